@@ -1,0 +1,1 @@
+"""Every corpus format, read into the same tables."""

@@ -1,0 +1,1 @@
+"""Tasks derived from annotation."""

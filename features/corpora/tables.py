@@ -1,0 +1,80 @@
+"""The tables that every format is read into. Nothing after the reader knows the format."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from features.corpora.records import Note
+
+SENTENCES = pl.Schema(
+    {
+        "sentence_id": pl.Int64,  # from 1, in reading order; perturbed sentences come last
+        "split": pl.String,  # the publisher's, or by hash where there is none
+        "text": pl.String,
+        "length": pl.Int32,  # in words
+        "tree": pl.String,
+        "document": pl.String,
+        "genre": pl.String,
+        "pair_start": pl.Int32,
+        "origin_id": pl.Int64,
+        "sort_key": pl.Int64,  # splits.sort_key of the forms
+        "source": pl.String,
+        "line": pl.Int64,
+    }
+)
+WORDS = pl.Schema(
+    {
+        "sentence_id": pl.Int64,
+        "word_id": pl.Int32,
+        "form": pl.String,
+        "lemma": pl.String,
+        "upos": pl.String,
+        "xpos": pl.String,
+        "feats": pl.String,
+        "head": pl.Int32,
+        "deprel": pl.String,
+        "chunk": pl.String,
+        "misc": pl.String,
+    }
+)
+EXAMPLES = pl.Schema(
+    {
+        "task": pl.String,
+        "example_id": pl.Int64,  # from 1, unique in the corpus
+        "sentence_id": pl.Int64,
+        "word_id": pl.Int32,
+        "end_word_id": pl.Int32,
+        "label": pl.String,
+        "split": pl.String,  # decides for the task; the missing splits are made
+        "group": pl.String,
+        "attractors": pl.Int32,
+        "intervening": pl.Int32,
+        "distance": pl.Int32,
+        "right_form": pl.String,
+        "wrong_form": pl.String,
+    }
+)
+LEFT_OUT = pl.Schema(
+    {
+        "task": pl.String,
+        "malformed": pl.Boolean,
+        "reason": pl.String,
+        "source": pl.String,
+        "line": pl.Int64,
+        "text": pl.String,
+    }
+)
+SCHEMAS = {"sentences": SENTENCES, "words": WORDS, "examples": EXAMPLES, "left_out": LEFT_OUT}
+
+
+@dataclass(frozen=True)
+class Tables:
+    """A parsed corpus. `words` is sorted by sentence and word."""
+
+    format: str
+    sentences: pl.DataFrame
+    words: pl.DataFrame
+    examples: pl.DataFrame
+    left_out: pl.DataFrame
+    notes: tuple[Note, ...]
+    published_splits: tuple[str, ...]  # those that the files themselves name

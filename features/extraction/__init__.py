@@ -1,0 +1,1 @@
+"""Words in, arrays out."""

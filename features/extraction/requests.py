@@ -1,0 +1,104 @@
+"""What is asked of a model and what comes back. Importing this loads neither torch nor a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Raise this when a change alters any vector: it is part of every feature set's identity.
+EXTRACTION_VERSION = 1
+
+Site = Literal["hidden", "ff", "pooler", "attention", "input", "logits"]
+Unit = Literal["cls", "mean", "last", "word", "subword", "root", "span", "mask", "before"]
+Pooling = Literal["first", "last", "mean"]
+Variant = Literal["standard", "as-published"]
+Precision = Literal["float32", "float16", "bfloat16"]
+Layer = int | None  # None at the sites that belong to no layer: pooler, input and logits
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """Everything needed to load a model."""
+
+    name: str  # on the hub, or a folder
+    revision: str | None = None
+    tokenizer: str | None = None  # where the tokenizer is, if not with the model
+    tokenizer_revision: str | None = None
+    trust_remote_code: bool = False
+    untrained_seed: int | None = None
+    precision: Precision = "float32"
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """What a model offers. Stored as JSON, so that using its vectors needs no transformers."""
+
+    revision: str | None  # the hub's commit; None for a folder
+    tokenizer_revision: str | None
+    architecture: str
+    depth: int
+    heads: int
+    dim: int
+    input_dim: int  # of the token embeddings
+    parameters: int  # outside the embeddings: a token costs about twice as many FLOPs
+    window: int  # the most tokens that an input may have
+    causal: bool
+    has_cls: bool
+    has_mask: bool
+    missing_sites: dict[str, str]  # site: why this model cannot give it
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    """Words that the model reads together. Positions count from 0.
+
+    A `target` word is hidden from the model: it becomes one mask token or, for a model that is
+    causal or has no mask token, the input ends before it.
+    """
+
+    words: tuple[str, ...]
+    pair_start: int | None = None
+    target: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """One place to read, in the input with the index `input`."""
+
+    input: int
+    word: int | None = None  # units word and root; a span's first word
+    end_word: int | None = None  # a span's last word
+    candidates: tuple[str, ...] = ()  # site logits: the forms to score
+
+
+@dataclass(frozen=True)
+class Request:
+    """Readings of one kind.
+
+    A reading gives one row, except:
+    - `span`: two, the first word's first subword and the last word's last;
+    - `subword`: one per token, special tokens included, with `word_id` (from 1; 0 for a special
+      token) and `token_id`;
+    - `attention` (unit `word`; a reading is a whole input): one per `head` (from 1) and `word_id`,
+      in that order, as wide as the input has words.
+    """
+
+    site: Site
+    unit: Unit
+    layers: tuple[Layer, ...]
+    readings: Sequence[Reading]
+    pooling: Pooling = "first"  # of a word's subwords
+    variant: Variant = "standard"
+
+
+@dataclass(frozen=True)
+class Extracted:
+    """The rows of a request, in the order of its readings."""
+
+    readings: NDArray[np.int32]  # (rows,) the index of each row's reading
+    vectors: dict[Layer, NDArray[np.float32]]  # (rows, dim); for attention, the rows end to end
+    columns: dict[str, NDArray[np.int32]] = field(default_factory=dict)  # each (rows,)
+    widths: NDArray[np.int32] | None = None  # (rows,), for attention
+    skipped: dict[int, str] = field(default_factory=dict)  # reading: why it has no rows

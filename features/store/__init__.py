@@ -1,0 +1,1 @@
+"""Corpora, feature sets and results on disk."""

@@ -1,0 +1,1 @@
+"""Classifiers, controls and intervals: arrays in, numbers out."""
