@@ -1,0 +1,144 @@
+"""Tiny models with random weights, saved with their tokenizers. Each returns its folder."""
+
+import string
+from pathlib import Path
+
+import torch
+import transformers as hf
+from tokenizers import pre_tokenizers
+
+COMMON = """
+a about after all also an and any are as at back be because been before being between big bird
+birds book books both boy boys but by cabinet came can cat cats child children come could day did
+do does dog dogs down each even few first for from girl girls give go goes good had has have he her
+here him his house houses how i if in into is it its just key keys know knows like likes little
+long look made make makes man many may me men more most much must my near new no not now of old on
+one only or other our out over people run runs said sat saw say says see sees she should sleep
+sleeps small so some table take than that the their them then there these they think this those
+through time to two under up us very was way we well were what when where which while who will with
+woman women work works would year you your
+"""
+WORDS = COMMON.split()
+ASCII = string.ascii_letters + string.digits + string.punctuation
+
+
+def tiny_bert(folder, layers=3, dim=32, heads=4, seed=0, head=True, pooler=True, **settings):
+    """Uncased WordPiece: common words are one token, others are spelt letter by letter."""
+    tokenizer = _wordpiece()
+    config = hf.BertConfig(**_sizes(tokenizer, layers, dim, heads) | settings)
+    torch.manual_seed(seed)
+    if head:
+        model = hf.BertForPreTraining(config) if pooler else hf.BertForMaskedLM(config)
+    else:
+        model = hf.BertModel(config, add_pooling_layer=pooler)
+    return _save(folder, model, tokenizer)
+
+
+def tiny_distilbert(folder, layers=3, dim=32, heads=4, seed=0):
+    tokenizer = _wordpiece(hf.DistilBertTokenizer)
+    config = hf.DistilBertConfig(
+        vocab_size=len(tokenizer), n_layers=layers, dim=dim, n_heads=heads, hidden_dim=2 * dim
+    )
+    torch.manual_seed(seed)
+    return _save(folder, hf.DistilBertForMaskedLM(config), tokenizer)
+
+
+def tiny_roberta(folder, layers=3, dim=32, heads=4, seed=0):
+    """Byte-level BPE. Like roberta-base, it has an output head and no pooler."""
+    tokenizer = hf.RobertaTokenizer(**_byte_pairs(["<s>", "<pad>", "</s>", "<unk>", "<mask>"]))
+    sizes = _sizes(tokenizer, layers, dim, heads) | {"max_position_embeddings": 514}
+    torch.manual_seed(seed)
+    model = hf.RobertaForMaskedLM(hf.RobertaConfig(**sizes, type_vocab_size=1))
+    return _save(folder, model, tokenizer)
+
+
+def tiny_gpt2(folder, layers=3, dim=32, heads=4, seed=0):
+    """Causal, with byte-level BPE and no special token around the text."""
+    tokenizer = hf.GPT2Tokenizer(**_byte_pairs(["<|endoftext|>"]))
+    config = hf.GPT2Config(
+        vocab_size=len(tokenizer), n_layer=layers, n_embd=dim, n_head=heads, n_positions=512
+    )
+    config.bos_token_id = config.eos_token_id = 0
+    torch.manual_seed(seed)
+    return _save(folder, hf.GPT2LMHeadModel(config), tokenizer)
+
+
+def tiny_t5(folder, layers=3, dim=32, heads=4, seed=0):
+    """An encoder and a decoder, with a SentencePiece unigram vocabulary."""
+    pieces = [(token, 0.0) for token in ("<pad>", "</s>", "<unk>")]
+    pieces += [(f"▁{word}", -3.0) for word in WORDS] + [(letter, -5.0) for letter in f"▁{ASCII}"]
+    tokenizer = hf.T5Tokenizer(vocab=pieces, extra_ids=0, model_max_length=512)
+    config = hf.T5Config(
+        vocab_size=len(tokenizer),
+        num_layers=layers,
+        num_decoder_layers=1,
+        d_model=dim,
+        num_heads=heads,
+        d_kv=dim // heads,
+        d_ff=2 * dim,
+    )
+    torch.manual_seed(seed)
+    return _save(folder, hf.T5ForConditionalGeneration(config), tokenizer)
+
+
+def tiny_llama(folder, layers=3, dim=32, heads=4, seed=0):
+    """Causal, with SentencePiece BPE and a token that begins the text."""
+    bytes_ = [f"<0x{byte:02X}>" for byte in range(256)]
+    pairs = _pairs(["<unk>", "<s>", "</s>", *bytes_, "▁", *ASCII], space="▁")
+    tokenizer = hf.LlamaTokenizer(**pairs, add_bos_token=True)
+    config = hf.LlamaConfig(**_sizes(tokenizer, layers, dim, heads), num_key_value_heads=heads // 2)
+    torch.manual_seed(seed)
+    return _save(folder, hf.LlamaForCausalLM(config), tokenizer)
+
+
+def tiny_modernbert(folder, layers=3, dim=32, heads=4, seed=0):
+    """Its local attention is narrow enough to matter in a short sentence."""
+    tokenizer = _wordpiece()
+    ends = {"bos_token_id": 2, "cls_token_id": 2, "eos_token_id": 3, "sep_token_id": 3}
+    sizes = _sizes(tokenizer, layers, dim, heads)
+    config = hf.ModernBertConfig(**sizes, **ends, pad_token_id=0, local_attention=8)
+    torch.manual_seed(seed)
+    return _save(folder, hf.ModernBertForMaskedLM(config), tokenizer)
+
+
+def _sizes(tokenizer, layers, dim, heads):
+    return {
+        "vocab_size": len(tokenizer),
+        "num_hidden_layers": layers,
+        "hidden_size": dim,
+        "num_attention_heads": heads,
+        "intermediate_size": 2 * dim,
+        "max_position_embeddings": 512,
+    }
+
+
+def _wordpiece(kind=hf.BertTokenizer):
+    letters = string.ascii_lowercase + string.digits
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *string.punctuation]
+    tokens += [f"##{letter}" for letter in letters] + WORDS
+    return kind(vocab=_numbered(tokens), model_max_length=512)
+
+
+def _byte_pairs(special):
+    return _pairs([*special, *sorted(pre_tokenizers.ByteLevel.alphabet())], space="Ġ")
+
+
+def _pairs(alphabet, space):
+    """A BPE vocabulary in which each common word grows from the space, a letter at a time."""
+    merges = {(space + word[:end], word[end]): 0 for word in WORDS for end in range(len(word))}
+    return {"vocab": _numbered([*alphabet, *map("".join, merges)]), "merges": list(merges)}
+
+
+def _numbered(tokens):
+    return {token: index for index, token in enumerate(dict.fromkeys(tokens))}
+
+
+def _save(folder, model, tokenizer):
+    # Fresh biases are 0, fresh norms 1 and fresh attention flat, which would hide mistakes.
+    with torch.no_grad():
+        for weight in model.parameters():
+            weight += 0.1 * torch.randn_like(weight)
+    hf.logging.disable_progress_bar()
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return Path(folder)
