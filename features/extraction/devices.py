@@ -26,3 +26,24 @@ def _present_devices() -> list[str]:
     if torch.backends.mps.is_available():
         names.append("mps")
     return [*names, "cpu"]
+
+
+def check_precision(precision: str, device: torch.device) -> None:
+    """Refuse half precision where the hardware lacks it: emulation is slower than float32."""
+    allowed = ["float32", *_half_precisions(device)]
+    if precision not in allowed:
+        raise UserError(
+            f"The device {device} cannot compute in {precision}. Choose {' or '.join(allowed)} "
+            "as the precision, or another --device."
+        )
+
+
+def _half_precisions(device: torch.device) -> list[str]:
+    float16 = bfloat16 = True
+    if device.type == "cuda":
+        bfloat16 = torch.cuda.get_device_capability(device) >= (8, 0)
+    elif device.type == "cpu":
+        onednn = torch.backends.mkldnn.is_available()
+        float16 = onednn and torch.ops.mkldnn._is_mkldnn_fp16_supported()
+        bfloat16 = onednn and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return ["float16"] * float16 + ["bfloat16"] * bfloat16

@@ -1,0 +1,49 @@
+"""Linear layers on the quickest back end. torch's default is slow on AMD processors."""
+
+import time
+from collections.abc import Callable
+from functools import cache
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+Linear = Callable[[Tensor], Tensor]  # from (rows, inputs) to (rows, outputs)
+Backend = Callable[
+    [Tensor, Tensor, bool], Linear
+]  # from a weight, a bias, and whether GELU follows
+
+
+def default_linear(weight: Tensor, bias: Tensor, gelu: bool) -> Linear:
+    if gelu:
+        return lambda rows: functional.gelu(functional.linear(rows, weight, bias))
+    return lambda rows: functional.linear(rows, weight, bias)
+
+
+def onednn_linear(weight: Tensor, bias: Tensor, gelu: bool) -> Linear:
+    """The weight is laid out for the processor once, and GELU is fused into the product."""
+    packed = torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
+    bias = bias.clone()  # a view would keep the whole checkpoint mapped
+    after = ("gelu", [], "none") if gelu else ("none", [], "")
+    return lambda rows: torch.ops.mkldnn._linear_pointwise(rows, packed, bias, *after)
+
+
+@cache
+def quickest_backend(device: torch.device, dtype: torch.dtype) -> Backend:
+    if device.type != "cpu" or not torch.backends.mkldnn.is_available():
+        return default_linear
+    rows, weight = torch.ones(256, 768, dtype=dtype), torch.ones(768, 768, dtype=dtype)
+    backends: list[Backend] = [default_linear, onednn_linear]
+    try:
+        linears = {backend: backend(weight, weight[0], False) for backend in backends}
+        # Many short turns, so that each has one that nothing interrupts.
+        times = [(_seconds(linears[each], rows), each) for _ in range(10) for each in backends]
+    except (AttributeError, RuntimeError):  # these operators are private to torch
+        return default_linear
+    return min(times, key=lambda turn: turn[0])[1]
+
+
+def _seconds(linear: Linear, rows: Tensor) -> float:
+    start = time.perf_counter()
+    linear(rows)
+    return time.perf_counter() - start

@@ -1,0 +1,67 @@
+"""Where a model's files are: in a folder, on the hub at one commit, or in the hub's cache."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub as hub
+from huggingface_hub import errors
+
+from features.errors import UserError
+
+HUB_PATIENCE = 10  # seconds
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    commit: str | None = None  # None for a folder
+    local: bool = True
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """For `from_pretrained`, beside the name."""
+        return {"revision": self.commit, "local_files_only": self.local}
+
+
+def locate(name: str, revision: str | None, file: str) -> Source:
+    """Pin `name` to a commit, by asking for a `file` that it must have."""
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        if revision is not None:
+            raise UserError(f"{name} is a folder, so it has no revision: leave out @{revision}.")
+        return Source(str(folder))
+    try:
+        url = hub.hf_hub_url(name, file, revision=revision)
+        # One try with a short limit: a download would retry for minutes.
+        hub.get_hf_file_metadata(url, timeout=HUB_PATIENCE)
+        return Source(name, _commit(hub.hf_hub_download(name, file, revision=revision)), False)
+    except errors.HFValidationError as error:
+        raise UserError(
+            f"The model {name} is neither a folder nor a hub name such as "
+            "google-bert/bert-base-uncased. Check the path."
+        ) from error
+    except Exception as error:  # the HTTP client has errors of its own
+        cached = hub.try_to_load_from_cache(name, file, revision=revision)
+        if isinstance(cached, str):
+            return Source(name, _commit(cached))
+        raise UserError(_explain(error, name, revision, file)) from error
+
+
+def _commit(cached_file: str) -> str:
+    return Path(cached_file).parent.name
+
+
+def _explain(error: Exception, name: str, revision: str | None, file: str) -> str:
+    if isinstance(error, errors.RevisionNotFoundError):
+        return f"The model {name} has no revision {revision}. Name a branch, tag or commit."
+    wanted = f"{name}@{revision}" if revision else name
+    if isinstance(error, errors.HfHubHTTPError) and error.response.status_code in (401, 403, 404):
+        return (
+            f"The model {wanted} is not a folder, and the hub offers no {file} under that name. "
+            "Check the spelling; for a private or gated model, run `hf auth login`."
+        )
+    return (
+        f"The hub cannot be reached ({type(error).__name__}), and {wanted} is not in its local "
+        "cache. Check the connection, or give the folder of a saved model."
+    )
