@@ -19,7 +19,7 @@ from features.messages import notice
 
 # Tokens in a batch, padding included. On a CPU, padding soon costs more than size gains.
 PADDED_CPU_TOKENS = 512
-PACKED_CPU_TOKENS = 2048
+PACKED_CPU_TOKENS = 1024
 GPU_TOKENS = 16384
 
 # A sheet, some of its places, and their values on the way to the CPU.

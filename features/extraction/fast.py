@@ -11,7 +11,7 @@ from torch.nn import functional
 from features.extraction.alignment import Tokens
 from features.extraction.describing import agree
 from features.extraction.general import GeneralPass, States, Tap
-from features.extraction.products import Backend, quickest_backend
+from features.extraction.products import quickest_linear
 from features.messages import notice
 
 # A block's query, key, value, attention output, its norm, up, down, and the last norm.
@@ -35,21 +35,20 @@ _PARTS = {
 
 
 class _Block:
-    def __init__(self, block: Any, names: Sequence[str], backend: Backend) -> None:
+    def __init__(self, block: Any, names: Sequence[str]) -> None:
         *qkv, out, self.middle_norm, up, down, self.last_norm = map(block.get_submodule, names)
         weight, bias = torch.cat([p.weight for p in qkv]), torch.cat([p.bias for p in qkv])
-        self.qkv = backend(weight, bias, False)
-        self.out = backend(out.weight, out.bias, False)
-        self.up = backend(up.weight, up.bias, True)
-        self.down = backend(down.weight, down.bias, False)
+        self.qkv = quickest_linear(weight, bias, False)
+        self.out = quickest_linear(out.weight, out.bias, False)
+        self.up = quickest_linear(up.weight, up.bias, True)
+        self.down = quickest_linear(down.weight, down.bias, False)
 
 
 class FastPass:
     def __init__(self, general: GeneralPass) -> None:
         encoder = general.encoder
-        backend = quickest_backend(encoder.device, encoder.dtype)
         names = _PARTS[encoder.config.model_type]
-        self._blocks = [_Block(block, names, backend) for block in general.blocks]
+        self._blocks = [_Block(block, names) for block in general.blocks]
         self._embeddings = encoder.embeddings
         self._heads = encoder.config.num_attention_heads
 

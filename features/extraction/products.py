@@ -1,4 +1,4 @@
-"""Linear layers on the quickest back end. torch's default is slow on AMD processors."""
+"""Linear layers on the quickest back end, which differs from one processor to the next."""
 
 import time
 from collections.abc import Callable
@@ -16,7 +16,7 @@ Backend = Callable[
 
 def default_linear(weight: Tensor, bias: Tensor, gelu: bool) -> Linear:
     if gelu:
-        return lambda rows: functional.gelu(functional.linear(rows, weight, bias))
+        return lambda rows: torch.ops.aten.gelu_(functional.linear(rows, weight, bias))
     return lambda rows: functional.linear(rows, weight, bias)
 
 
@@ -28,16 +28,20 @@ def onednn_linear(weight: Tensor, bias: Tensor, gelu: bool) -> Linear:
     return lambda rows: torch.ops.mkldnn._linear_pointwise(rows, packed, bias, *after)
 
 
+def quickest_linear(weight: Tensor, bias: Tensor, gelu: bool) -> Linear:
+    return _quickest_backend(weight.device, weight.dtype, gelu)(weight, bias, gelu)
+
+
 @cache
-def quickest_backend(device: torch.device, dtype: torch.dtype) -> Backend:
+def _quickest_backend(device: torch.device, dtype: torch.dtype, gelu: bool) -> Backend:
     if device.type != "cpu" or not torch.backends.mkldnn.is_available():
         return default_linear
     rows, weight = torch.ones(256, 768, dtype=dtype), torch.ones(768, 768, dtype=dtype)
     backends: list[Backend] = [default_linear, onednn_linear]
     try:
-        linears = {backend: backend(weight, weight[0], False) for backend in backends}
+        linears = {backend: backend(weight, weight[0], gelu) for backend in backends}
         # Many short turns, so that each has one that nothing interrupts.
-        times = [(_seconds(linears[each], rows), each) for _ in range(10) for each in backends]
+        times = [(_seconds(linears[each], rows), each) for _ in range(8) for each in backends]
     except (AttributeError, RuntimeError):  # these operators are private to torch
         return default_linear
     return min(times, key=lambda turn: turn[0])[1]

@@ -61,7 +61,7 @@ def test_a_request_alone_and_stopped_early_equals_a_plain_pass(
 def test_either_back_end_equals_a_plain_pass(folder_of, plain_of, monkeypatch, backend):
     if backend is products.onednn_linear and not torch.backends.mkldnn.is_available():
         pytest.skip("this build of torch lacks oneDNN")
-    monkeypatch.setattr(fast, "quickest_backend", lambda device, dtype: backend)
+    monkeypatch.setattr(fast, "quickest_linear", backend)
     extractor = Extractor(ModelSpec(folder_of("bert")), "cpu")
     assert extractor.fast
     check_against(plain_of("bert"), extractor, *every_request(extractor.info))
@@ -71,7 +71,7 @@ def test_a_fast_pass_that_differs_is_not_used(folder_of, plain_of, monkeypatch, 
     def without_gelu(weight, bias, gelu):
         return products.default_linear(weight, bias, False)
 
-    monkeypatch.setattr(fast, "quickest_backend", lambda device, dtype: without_gelu)
+    monkeypatch.setattr(fast, "quickest_linear", without_gelu)
     extractor = Extractor(ModelSpec(folder_of("bert")), "cpu")
     assert not extractor.fast
     assert "differs" in caplog.text
@@ -120,11 +120,11 @@ def test_only_distinct_inputs_that_are_read_are_run(extractor_of):
 
 
 def test_the_pass_stops_at_the_deepest_layer_wanted(extractor_of):
-    ran = []
+    extractor, ran = extractor_of("gpt2"), []
     with torch.nn.modules.module.register_module_forward_hook(
         lambda module, inputs, output: ran.append(type(module).__name__)
     ):
-        extract(extractor_of("gpt2"), TEXTS, replace(MEANS, layers=(1, 2)))
+        extract(extractor, TEXTS, replace(MEANS, layers=(1, 2)))
     assert ran.count("GPT2MLP") == 2
 
 
