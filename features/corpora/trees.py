@@ -7,6 +7,7 @@ from dataclasses import dataclass
 MAX_DEPTH = 150  # several times any real parse, and safely within Python's recursion limit
 
 _TOKEN = re.compile(r"[()]|[^\s()]+")
+_RESERVED = re.compile(r"[()\s]")
 _QUOTES = {"``", "''"}
 _ESCAPES = {
     "-LRB-": "(",
@@ -66,7 +67,7 @@ def unescape(form: str) -> str:
 
 
 def _escape(form: str) -> str:
-    return re.sub(r"\s", "-SPACE-", form.replace("(", "-LRB-").replace(")", "-RRB-"))
+    return _RESERVED.sub(lambda match: {"(": "-LRB-", ")": "-RRB-"}.get(match[0], "-SPACE-"), form)
 
 
 def parse_tree(text: str) -> Tree:
@@ -129,19 +130,18 @@ def _nested(text: str) -> _Nested:
 
 
 def _labelled(node: _Nested) -> Tree | None:
-    match node:
-        case ["-NONE-", *_]:
-            return None
-        case [str(tag), str(form)]:
-            return Tree(tag, form=unescape(form))
-        case [str(label)]:
-            raise TreeError(f"({label}) needs both a tag and a word")
-        case [str(label), *parts]:
-            children = tuple(filter(None, [_labelled(part) for part in parts]))
-            return Tree(label, children) if children else None
-        case str(form):
-            raise TreeError(f"the word {form!r} has no tag of its own")
-    raise TreeError("a bracket has no label")
+    if isinstance(node, str):
+        raise TreeError(f"the word {node!r} has no tag of its own")
+    if not node or not isinstance(label := node[0], str):
+        raise TreeError("a bracket has no label")
+    if len(node) == 1:
+        raise TreeError(f"({label}) needs both a tag and a word")
+    if label == "-NONE-":
+        return None
+    if len(node) == 2 and isinstance(node[1], str):
+        return Tree(label, (), unescape(node[1]))
+    children = tuple(filter(None, map(_labelled, node[1:])))
+    return Tree(label, children) if children else None
 
 
 def _unlabelled(node: _Nested) -> Tree:

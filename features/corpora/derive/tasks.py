@@ -2,9 +2,26 @@
 
 from collections.abc import Iterable, Iterator
 
-from features.corpora.records import Record
+from features.corpora.derive.agreement import add_agreement
+from features.corpora.derive.annotation import Annotated
+from features.corpora.derive.sentence_tasks import add_sentence_tasks
+from features.corpora.derive.spans import add_spans
+from features.corpora.records import Record, Sentence
+from features.corpora.splits import completed_split
 
 
 def with_derived_tasks(records: Iterable[Record]) -> Iterator[Record]:
-    """The records, with the examples that their annotation allows."""
-    yield from records
+    """The records, with the examples that their annotation allows and a note on each task.
+
+    Paradigms and class sizes depend on the whole corpus, so pass all of its files at once.
+    """
+    given = list(records)
+    rows = [record for record in given if isinstance(record, Sentence)]
+    published = {row.split for row in rows if row.split}
+    sentences = [
+        Annotated(row, completed_split(" ".join(w.form for w in row.words), row.split, published))
+        for row in rows
+    ]
+    derived = [*add_spans(sentences), *add_agreement(sentences), *add_sentence_tasks(sentences)]
+    yield from given
+    yield from derived
