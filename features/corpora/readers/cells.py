@@ -1,0 +1,162 @@
+"""A table's rows as strings, found under their header. Delimited text is parsed here."""
+
+import csv
+import re
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+
+from features.corpora.decoding import CorpusFile, Line
+from features.corpora.readers.rows import BadRow
+from features.corpora.records import Note, Record, Sentence
+from features.errors import UserError
+
+DELIMITERS = "\t,;|"
+TITLE_ROWS = 20  # a header is looked for this far down
+MAX_CELL_LINES = 1000  # a quote that stays open for longer was never meant to open a cell
+
+Cells = list[str] | BadRow
+Row = tuple[int, str, Cells]  # its line, the row as typed, and its cells
+
+
+def column_key(name: str) -> str:
+    """Headers match whatever their letter case and spacing."""
+    return re.sub(r"[\s_-]+", "_", name.strip().lower())
+
+
+@dataclass
+class Sheet:
+    file: CorpusFile
+    header: list[str]
+    rows: Iterable[Row]
+    note: str | None = None
+
+    def has(self, name: str) -> bool:
+        return column_key(name) in map(column_key, self.header)
+
+    def columns(self) -> str:
+        return ", ".join(repr(name[:40]) for name in self.header[:50] if name) or "none"
+
+    def require(self, name: str, way_out: str) -> None:
+        found = list(map(column_key, self.header)).count(column_key(name))
+        if found != 1:
+            problem, mend = ("no", way_out) if not found else ("more than one", "Rename one")
+            raise UserError(
+                f"{self.file} has {problem} column {name!r}. Its columns: {self.columns()}. {mend}."
+            )
+
+    def read(
+        self, parse: Callable[[CorpusFile, int, dict[str, str]], Sentence], task: str | None
+    ) -> Iterator[Record]:
+        """`parse` gets each row's cells by `column_key`."""
+        keys = list(map(column_key, self.header))
+        if self.note:
+            yield Note(self.note)
+        for line, typed, cells in self.rows:
+            try:
+                if isinstance(cells, BadRow):
+                    raise cells
+                if not any(cells):
+                    continue
+                if not _fills(cells, len(keys)):
+                    raise BadRow(f"not the header's {len(keys)} fields")
+                if cells[: len(keys)] == self.header:
+                    raise BadRow("repeats the header", malformed=False)
+                yield parse(self.file, line, dict(zip(keys, cells, strict=False)))
+            except BadRow as problem:
+                yield problem.left_out(self.file, line, typed, task)
+
+
+def find_header(rows: list[list[str]], column: str) -> int | None:
+    """Which of the first rows names `column`; a title of one cell yields to a wider header."""
+    named = [at for at, row in enumerate(rows) if column_key(column) in map(column_key, row)]
+    return min(named, key=lambda at: sum(map(bool, rows[at])) == 1, default=None)
+
+
+def likely_header(rows: list[list[str]]) -> int:
+    """For the message about a missing column: the first of the fullest rows."""
+    return max(range(len(rows)), key=lambda at: sum(map(bool, rows[at])))
+
+
+def titled(file: CorpusFile, above: int, header: list[str], rows: Iterable[Row]) -> Sheet:
+    """The sheet of a header with `above` rows over it."""
+    while header and not header[-1]:
+        header.pop()
+    note = f"{file.name}: what stands above the header was taken for a title." if above else None
+    return Sheet(file, header, rows, note)
+
+
+def delimiter_of(lines: list[str], column: str) -> str:
+    """The one that sets `column` apart in the header, or else the most regular one."""
+
+    def merit(delimiter: str) -> tuple[bool, int, int]:
+        rows = [split_cells(line, delimiter) for line in lines]
+        at = find_header(rows, column)
+        width, times = Counter(map(len, rows)).most_common(1)[0]
+        return at is not None, 0 if at is None else len(rows[at]), times * (width > 1)
+
+    best = max(DELIMITERS, key=merit)
+    # With one column, commas and their like belong to the text.
+    return "\t" if merit(best)[:2] == (True, 1) else best
+
+
+def split_cells(line: str, delimiter: str) -> list[str]:
+    """One line by itself, forgiving of its quotes."""
+    return _quoted(iter([line]), delimiter) or _unquoted(line, delimiter)
+
+
+def delimited(file: CorpusFile, column: str) -> Sheet:
+    """CSV, TSV and their like. The header is the row that names `column`."""
+    delimiter = delimiter_of(file.head[:TITLE_ROWS], column)
+    first = [split_cells(line, delimiter) for line in file.head[:TITLE_ROWS]]
+    at = find_header(first, column)
+    at = likely_header(first) if at is None else at
+    header_line, _ = next(islice(file.rows(), at, None))
+    lines = islice(file.lines(), header_line, None)
+    above = sum(map(any, first[:at]))
+    return titled(file, above, first[at], _rows(lines, delimiter, len(first[at])))
+
+
+def _rows(lines: Iterator[Line], delimiter: str, width: int) -> Iterator[Row]:
+    ahead: deque[Line] = deque()  # read in search of a closing quote, and not yet used
+    while line := (ahead.popleft() if ahead else next(lines, None)):
+        number, text = line
+        if '"' not in text:
+            yield number, text, _unquoted(text, delimiter)
+            continue
+        used: list[Line] = []
+        cells = _quoted(chain([text], _following(ahead, lines, used)), delimiter)
+        typed = [text, *(more for _, more in used)]
+        # Many tab-separated files know no quoting: a `"` in them is part of the text.
+        plain = delimiter == "\t" and bool(used) and all(t.count("\t") == width - 1 for t in typed)
+        if cells and not (plain and width > 1) and (not used or _fills(cells, width)):
+            yield number, "\n".join(typed), cells
+            continue
+        ahead.extendleft(reversed(used))
+        as_typed = _unquoted(text, delimiter)
+        yield number, text, as_typed if delimiter == "\t" else BadRow("a misplaced quotation mark")
+
+
+def _following(ahead: deque[Line], lines: Iterator[Line], used: list[Line]) -> Iterator[str]:
+    while len(used) < MAX_CELL_LINES and (line := ahead.popleft() if ahead else next(lines, None)):
+        used.append(line)
+        yield line[1]
+
+
+def _quoted(lines: Iterator[str], delimiter: str) -> list[str] | None:
+    """The first row by the rules of CSV, which takes only the lines that it needs."""
+    ended = (line.rstrip(" ") + "\n" for line in lines)
+    try:
+        cells = next(csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return None
+    return [cell.strip() for cell in cells]
+
+
+def _unquoted(line: str, delimiter: str) -> list[str]:
+    return [cell.strip() for cell in line.split(delimiter)]
+
+
+def _fills(cells: list[str], width: int) -> bool:
+    return len(cells) >= width and not any(cells[width:])

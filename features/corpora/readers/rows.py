@@ -1,0 +1,87 @@
+"""What the readers share: bad rows become records, and raw text becomes words."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from features.corpora.decoding import CorpusFile
+from features.corpora.records import Example, LeftOut, Record, Sentence, Word
+
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+
+
+class BadRow(Exception):
+    """Raised while parsing a row. Its reason is the same for every row of a kind."""
+
+    def __init__(self, reason: str, *, malformed: bool = True) -> None:
+        self.reason = reason
+        self.malformed = malformed
+
+    def left_out(self, file: CorpusFile, line: int, text: str, task: str | None = None) -> LeftOut:
+        return LeftOut(self.reason, file.name, line, text, task, self.malformed)
+
+
+def each_row(
+    files: Sequence[CorpusFile],
+    parse: Callable[[CorpusFile, int, str], Sentence | None],
+    task: str | None = None,
+) -> Iterator[Record]:
+    """Read files that have one row a line; `parse` gives None for a row that adds nothing."""
+    for file in files:
+        for line, text in file.rows():
+            try:
+                if sentence := parse(file, line, text):
+                    yield sentence
+            except BadRow as problem:
+                yield problem.left_out(file, line, text, task)
+
+
+def mostly(lines: Sequence[str], test: Callable[[str], object]) -> bool:
+    """Whether at least half of the lines pass: a few bad rows must not hide a format."""
+    return bool(lines) and 2 * sum(1 for line in lines if test(line)) >= len(lines)
+
+
+def sentence_of(file: CorpusFile, line: int, forms: Sequence[str], *examples: Example) -> Sentence:
+    """A sentence without annotation, in the split that its file is named for."""
+    if not forms:
+        raise BadRow("the text is empty")
+    words = list(map(Word, forms))
+    return Sentence(words, " ".join(forms), file.name, line, file.split, examples=list(examples))
+
+
+def tab_fields(text: str) -> list[str]:
+    return [field.strip() for field in text.rstrip().split("\t")]
+
+
+def whole_number(text: str, what: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 10):
+        raise BadRow(f"{what} is not a whole number")
+    return int(text)
+
+
+def json_object(text: str) -> dict[str, Any]:
+    """One line of JSON Lines. Numbers stay as typed."""
+    try:
+        row = json.loads(text, parse_int=str, parse_float=str, parse_constant=str, strict=False)
+        if _SURROGATE_ESCAPE.search(text):
+            json.dumps(row, ensure_ascii=False).encode()  # fails on half of a pair
+    except (ValueError, RecursionError) as error:
+        raise BadRow("not valid JSON") from error
+    if not isinstance(row, dict):
+        raise BadRow("not a JSON object")
+    return row
+
+
+def json_strings(text: str, *keys: str) -> list[str]:
+    row = json_object(text)
+    for key in keys:
+        if not isinstance(row.get(key), str):
+            raise BadRow(f"no {key}")
+    return [row[key] for key in keys]
+
+
+def words_around(text: str, start: int, end: int) -> tuple[list[str], int, int]:
+    """The words of a text with `text[start:end]` cut loose, and that part's first and last id."""
+    before, target, after = text[:start].split(), text[start:end].split(), text[end:].split()
+    return before + target + after, len(before) + 1, len(before) + len(target)

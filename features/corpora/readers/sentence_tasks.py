@@ -1,0 +1,80 @@
+"""What SentEval's and X-Probe's files share: task names, and splits that may be copies."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations
+
+from features.corpora.decoding import CorpusFile
+from features.corpora.readers.rows import BadRow, each_row, sentence_of
+from features.corpora.records import Example, LeftOut, Note, Record, Sentence, Split
+from features.corpora.splits import SPLITS, fraction
+
+COPY_SHARE = 0.9  # two splits are copies if each has this share of its sentences in the other
+
+Row = tuple[Split | None, str, str]  # split, label, text
+
+
+def read_tasks(
+    files: Sequence[CorpusFile],
+    name_of: Callable[[CorpusFile], str],
+    parse: Callable[[CorpusFile, str], Row],
+) -> Iterator[Record]:
+    """The records of one task after another."""
+    tasks: dict[str, list[CorpusFile]] = defaultdict(list)
+    for file in files:
+        tasks[re.sub(r"\W+", "_", name_of(file).lower()).strip("_") or "labels"].append(file)
+    for task, its_files in tasks.items():
+        yield from _read_task(task, its_files, parse)
+
+
+def _read_task(
+    task: str, files: list[CorpusFile], parse: Callable[[CorpusFile, str], Row]
+) -> Iterator[Record]:
+    def labelled(file: CorpusFile, line: int, row: str) -> Sentence:
+        split, label, text = parse(file, row)
+        if not label:
+            raise BadRow("the label is empty")
+        sentence = sentence_of(file, line, text.split(), Example(task, label))
+        sentence.split = split
+        return sentence
+
+    records = list(each_row(files, labelled, task))
+    texts: dict[Split | None, set[str]] = defaultdict(set)
+    for record in records:
+        if isinstance(record, Sentence):
+            texts[record.split].add(record.text)
+    copies = _copies(texts)
+    if copies:
+        names = " and ".join(copies)
+        yield Note(f"The {names} splits are copies: they were merged and split anew.", task)
+    yield from _merged(records, task, copies, only_copies=len(copies) == len(texts))
+
+
+def _copies(texts: dict[Split | None, set[str]]) -> list[Split]:
+    copied: set[Split | None] = set()
+    for (one, these), (other, those) in combinations(texts.items(), 2):
+        if len(these & those) >= COPY_SHARE * max(len(these), len(those)):
+            copied |= {one, other}
+    return [split for split in SPLITS if split in copied]
+
+
+def _merged(
+    records: list[Record], task: str, copies: list[Split], only_copies: bool
+) -> Iterator[Record]:
+    homes: dict[str, Split | None] = {}
+    for record in records:
+        if isinstance(record, Sentence) and record.split in copies:
+            if homes.setdefault(record.text, record.split) != record.split:
+                reason = "repeats a row of the split that this one is a copy of"
+                yield LeftOut(reason, record.source, record.line, record.text, task, False)
+                continue
+            record.split = None if only_copies else _new_split(record.text, copies)
+        yield record
+
+
+def _new_split(text: str, copies: list[Split]) -> Split:
+    """Beside a split that is sound. If train was copied, the other is carved from it later."""
+    if "train" in copies:
+        return "train"
+    return "dev" if fraction(text, "split") < 0.5 else "test"

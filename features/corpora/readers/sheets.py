@@ -1,0 +1,120 @@
+"""Tables that are not delimited text (JSON Lines, Parquet, xlsx), as rows of strings."""
+
+import json
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from features.corpora.decoding import CorpusFile
+from features.corpora.readers.cells import (
+    TITLE_ROWS,
+    Row,
+    Sheet,
+    column_key,
+    find_header,
+    likely_header,
+    titled,
+)
+from features.corpora.readers.rows import BadRow, json_object
+from features.corpora.unpacking import check_size
+from features.errors import UserError
+
+PARQUET_MAGIC = b"PAR1"
+
+
+def json_lines(file: CorpusFile) -> Sheet:
+    """The columns are all the keys; a row that lacks one has an empty cell."""
+    names: dict[str, str] = {}
+    for _, text in file.rows():
+        with suppress(BadRow):
+            names = {column_key(name): name for name in json_object(text)} | names
+
+    def rows() -> Iterator[Row]:
+        for line, text in file.rows():
+            try:
+                row = {column_key(name): value for name, value in json_object(text).items()}
+                yield line, text, [_as_text(row.get(key)) for key in names]
+            except BadRow as problem:
+                yield line, text, problem
+
+    return Sheet(file, list(names.values()), rows())
+
+
+def parquet(file: CorpusFile) -> Sheet:
+    """Its rows count as lines, from 1."""
+    from pyarrow.parquet import ParquetFile
+
+    rows: list[list[str]] = []
+    with file.member.open() as stream, _damage(file, "Parquet"):
+        source, size = ParquetFile(stream), 0
+        groups = map(source.metadata.row_group, range(source.num_row_groups))
+        check_size(file.member.path, sum(group.total_byte_size for group in groups))
+        for batch in source.iter_batches(batch_size=256):
+            size += batch.nbytes  # a dictionary can hide far more than the metadata shows
+            check_size(file.member.path, size)
+            columns = [map(_as_text, column.to_pylist()) for column in batch.columns]
+            rows += map(list, zip(*columns, strict=True))
+        return Sheet(file, source.schema_arrow.names, list(map(_row, enumerate(rows, 1))))
+
+
+def workbook(file: CorpusFile, column: str) -> Sheet:
+    """The first worksheet that has `column`."""
+    worksheets = _worksheets(file)
+    if not worksheets:
+        raise UserError(f"{file} is an empty workbook. Give one with a column {column!r}.")
+    heads = {name: [cells for _, cells in rows[:TITLE_ROWS]] for name, rows in worksheets.items()}
+    name = max(heads, key=lambda name: find_header(heads[name], column) is not None)
+    at = find_header(heads[name], column)
+    at = likely_header(heads[name]) if at is None else at
+    header = heads[name][at]
+    padded = [(line, cells + [""] * len(header)) for line, cells in worksheets[name][at + 1 :]]
+    sheet = titled(file, at, header, map(_row, padded))
+    if len(worksheets) > 1:
+        sheet.note = f"Of the worksheets in {file.name}, only {name!r} was read."
+    return sheet
+
+
+def _worksheets(file: CorpusFile) -> dict[str, list[tuple[int, list[str]]]]:
+    """The rows that are not empty, of each worksheet that has any."""
+    import openpyxl
+
+    found = {}
+    with file.member.open() as stream, _damage(file, "a workbook"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about styles and extensions, which we do not read
+        for worksheet in openpyxl.load_workbook(stream, read_only=True, data_only=True):
+            worksheet.reset_dimensions()  # some programs record a wrong size
+            rows = (list(map(_as_text, row)) for row in worksheet.iter_rows(values_only=True))
+            if filled := [(line, cells) for line, cells in enumerate(rows, 1) if any(cells)]:
+                found[worksheet.title] = filled
+    return found
+
+
+def _row(numbered: tuple[int, list[str]]) -> Row:
+    line, cells = numbered
+    return line, "\t".join(cells).rstrip(), cells
+
+
+def _as_text(value: object) -> str:
+    match value:
+        case None:
+            return ""
+        case bytes():
+            return value.decode(errors="backslashreplace").strip()
+        case list() if all(isinstance(item, str) for item in value):  # a tokenised text
+            return " ".join(value).strip()
+        case bool() | list() | dict():
+            return json.dumps(value, ensure_ascii=False, default=str)
+    return str(value).strip()
+
+
+@contextmanager
+def _damage(file: CorpusFile, kind: str) -> Iterator[None]:
+    # Neither library has one error for a damaged file.
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(
+            f"{file} cannot be read as {kind}: {error}. Save it again, or as CSV."
+        ) from error

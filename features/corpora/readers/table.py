@@ -1,0 +1,146 @@
+"""A user's own table of texts and labels: CSV, TSV, JSON Lines, Parquet or xlsx."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from functools import partial
+
+from features.corpora.decoding import CorpusFile, split_named
+from features.corpora.options import ReadOptions
+from features.corpora.readers import cells, sheets, targets
+from features.corpora.readers.cells import Sheet, column_key
+from features.corpora.readers.rows import BadRow, mostly, sentence_of, words_around
+from features.corpora.records import Example, Note, Record, Sentence
+from features.corpora.unpacking import ZIP_MAGIC
+
+TASK = "labels"
+
+_NUMBER = re.compile(r"[+-]?(\d+|\d{1,3}(\.\d{3})+(?=,))(,\d+)?([eE][+-]?\d+)?")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+def is_binary(file: CorpusFile) -> bool:
+    return file.member.start(4) in (sheets.PARQUET_MAGIC, ZIP_MAGIC)
+
+
+def names_its_text(file: CorpusFile) -> bool:
+    """Whether the first line is a header with the text column and others."""
+    column = column_key(file.options.text_column or "text")
+    rows = (cells.split_cells(file.head[0], delimiter) for delimiter in cells.DELIMITERS)
+    return any(len(row) > 1 and column in map(column_key, row) for row in rows)
+
+
+def fits(file: CorpusFile) -> bool:
+    if file.suffix in (".csv", ".tsv") or column_flags(file.options) or _is_json(file):
+        return True
+    first = file.head[: cells.TITLE_ROWS]
+    delimiter = cells.delimiter_of(first, "text")
+    rows = [cells.split_cells(line, delimiter) for line in file.head]
+    at = cells.find_header(rows[: cells.TITLE_ROWS], "text")
+    if at is not None and len(rows[at]) > 1:
+        return 2 * sum(len(row) == len(rows[at]) for row in rows[at + 1 :]) >= len(rows) - at - 1
+    # Prose has a space after its commas, and not as many of them in every line.
+    is_regular = len(rows) > 2 and {len(row) for row in rows} == {len(rows[0])} != {1}
+    return first[0].strip() == "text" or (is_regular and f"{delimiter} " not in first[0])
+
+
+def column_flags(options: ReadOptions) -> list[str]:
+    """The flags given that only a table can obey."""
+    return [f"--{role}-column" for role in _named_columns(options)]
+
+
+def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
+    records: list[Record] = []
+    for file in files:
+        sheet = _sheet(file)
+        columns = _columns(sheet)
+        if "label" not in columns:
+            yield Note(
+                f"{file.name} has no column 'label'. Its columns: {sheet.columns()}. "
+                "Name the one with the labels with --label-column.",
+                TASK,
+            )
+        records += sheet.read(partial(_sentence, columns), TASK if "label" in columns else None)
+    examples = [
+        one for record in records if isinstance(record, Sentence) for one in record.examples
+    ]
+    yield from _mend_decimal_commas(examples)
+    yield from _spellings(examples)
+    yield from records
+
+
+def _is_json(file: CorpusFile) -> bool:
+    return mostly(file.head, lambda line: re.fullmatch(r'\s*\{\s*".*\}\s*', line))
+
+
+def _sheet(file: CorpusFile) -> Sheet:
+    column = file.options.text_column or "text"
+    if file.member.start(4) == sheets.PARQUET_MAGIC:
+        return sheets.parquet(file)
+    if is_binary(file):
+        return sheets.workbook(file, column)
+    return sheets.json_lines(file) if _is_json(file) else cells.delimited(file, column)
+
+
+def _named_columns(options: ReadOptions) -> dict[str, str]:
+    given = {field: name for field, name in asdict(options).items() if name is not None}
+    return {f.removesuffix("_column"): name for f, name in given.items() if f.endswith("_column")}
+
+
+def _columns(sheet: Sheet) -> dict[str, str]:
+    """The key of the column in each role: text, label, split, target, pair, group."""
+    usual = {role: role for role in ("text", "label", "split") if role == "text" or sheet.has(role)}
+    columns = usual | _named_columns(sheet.file.options)
+    for role, name in columns.items():
+        way_out = f"Name the right one with --{role}-column"
+        if role == "text":
+            way_out += "; if the file has no header, add one or give its --corpus-format"
+        sheet.require(name, way_out)
+    return {role: column_key(name) for role, name in columns.items()}
+
+
+def _sentence(
+    columns: dict[str, str], file: CorpusFile, line: int, row: dict[str, str]
+) -> Sentence:
+    cell = {role: row[key] for role, key in columns.items()}
+    for role in ("text", "pair", "label", "group"):
+        if cell.get(role) == "":
+            raise BadRow(f"the {role} is empty")
+    text = " ".join(cell["text"].split())
+    forms, second = text.split(), cell.get("pair", "").split()
+    example = Example(TASK, cell.get("label", ""), group=cell.get("group"))
+    if "target" in cell:
+        forms, first, last = words_around(text, *targets.locate(cell["target"], text))
+        example.word_id, example.end_word_id = first, last if last > first else None
+    sentence = sentence_of(file, line, forms + second, *[example] * ("label" in cell))
+    sentence.text = " ".join([text, *second])
+    sentence.pair_start = len(forms) + 1 if second else None
+    if cell.get("split"):
+        sentence.split = split_named(cell["split"])
+        if sentence.split is None:
+            raise BadRow("the split is not train, dev or test")
+    return sentence
+
+
+def _mend_decimal_commas(examples: list[Example]) -> Iterator[Note]:
+    commas = [example.label for example in examples if "," in example.label]
+    if not commas or not all(_NUMBER.fullmatch(example.label) for example in examples):
+        return
+    if all(map(_THOUSANDS.fullmatch, commas)):
+        yield Note(
+            f"The comma in labels such as {commas[0]} may mark decimals or thousands, so they "
+            "stay as typed. To make them numbers, write them with a point or with no mark.",
+            TASK,
+        )
+        return
+    for example in examples:
+        example.label = example.label.replace(".", "").replace(",", ".")
+    yield Note(f"Labels such as {commas[0]} were read as numbers with a decimal comma.", TASK)
+
+
+def _spellings(examples: list[Example]) -> Iterator[Note]:
+    seen: dict[str, str] = {}
+    for label in dict.fromkeys(example.label for example in examples):
+        if (other := seen.setdefault(label.lower(), label)) != label:
+            yield Note(f"The labels {other!r} and {label!r} count as two classes.", TASK)
+            return

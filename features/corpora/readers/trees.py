@@ -1,0 +1,78 @@
+"""Bracketed trees in the style of the Penn Treebank, on one line or several each."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from features.corpora.decoding import CorpusFile, Line
+from features.corpora.readers.rows import mostly
+from features.corpora.records import LeftOut, Record, Sentence, Word
+from features.corpora.trees import TreeError, parse_tree
+
+_OPENING = re.compile(r"\s*\(\s*([^\s()]*)")
+_TREE_LINE = re.compile(r"\s*(\([^\s()]*\s*(\(.*|[^\s()]+\)[\s)]*(\(.*)?)?|\)[\s)]*)")
+_COMMENTS = ("#", "*x*")
+
+
+def fits(file: CorpusFile) -> bool:
+    lines = [line for line in file.head if not line.startswith(_COMMENTS)]
+    return mostly(lines, _TREE_LINE.fullmatch) and any(line.count(")") > 1 for line in lines)
+
+
+def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
+    for file in files:
+        for lines in _bracketings(file):
+            yield _sentence(file, lines[0][0], " ".join(text.strip() for _, text in lines))
+
+
+def _sentence(file: CorpusFile, line: int, bracketing: str) -> Record:
+    if bracketing.count("(") != bracketing.count(")"):
+        return LeftOut("unbalanced brackets", file.name, line, bracketing)
+    try:
+        tree = parse_tree(bracketing)
+    except TreeError as error:
+        return LeftOut("not a well-formed tree", file.name, line, f"{error}: {bracketing}")
+    words = [Word(form, xpos=tag or None) for form, tag in tree.words()]
+    text = " ".join(word.form for word in words)
+    return Sentence(words, text, file.name, line, file.split, tree=str(tree))
+
+
+def _bracketings(file: CorpusFile) -> Iterator[list[Line]]:
+    """Each tree's lines. The layout parts them, so that a lost bracket costs only its own tree."""
+    lines: list[Line] = []
+    depth, after_blank = 0, False
+    for number, text in file.lines():
+        if not text.strip() or (text.startswith(_COMMENTS) and (depth <= 0 or after_blank)):
+            after_blank = True
+            continue
+        if lines and _starts_tree(text, lines, depth, after_blank):
+            yield lines
+            lines, depth = [], 0
+        lines.append((number, text))
+        file.check_length(lines)
+        depth, after_blank = depth + text.count("(") - text.count(")"), False
+    if lines:
+        yield lines
+
+
+def _starts_tree(text: str, lines: list[Line], depth: int, after_blank: bool) -> bool:
+    first = lines[0][1]
+    if text.lstrip().startswith(")"):
+        return False
+    if _indent(text) > _indent(first):
+        # Either a whole tree that happens to be indented, or the rest of one closed too early.
+        return depth == 0 and (after_blank or _label(text) == _label(first))
+    if depth <= 0 or after_blank:
+        return True
+    # The tree is still open: it lacks a bracket, unless its lines are not indented at all.
+    if len(lines) == 1:
+        return first.rstrip().endswith(")")
+    return _indent(lines[1][1]) > _indent(first) or _label(text) == _label(first) != "S"
+
+
+def _indent(text: str) -> int:
+    return len(text) - len(text.lstrip())
+
+
+def _label(text: str) -> str | None:
+    found = _OPENING.match(text)
+    return found and found[1]

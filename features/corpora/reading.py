@@ -1,0 +1,142 @@
+"""From paths to a corpus: find the files, tell their format, read them, judge the result."""
+
+import io
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from features.corpora.decoding import CorpusFile
+from features.corpora.derive.tasks import with_derived_tasks
+from features.corpora.formats import ANNOTATED, READERS, detect
+from features.corpora.options import ReadOptions
+from features.corpora.readers import gulordava, table
+from features.corpora.records import LeftOut, Note, Record, Sentence
+from features.corpora.tables import Tables
+from features.corpora.tabulate import tabulate
+from features.corpora.unpacking import is_data, members
+from features.errors import UserError
+from features.messages import counted
+
+SHOWN_ROWS = 5
+
+
+def corpus_files(paths: Sequence[Path]) -> list[Path]:
+    """Every file whose bytes decide the corpus, in reading order. None is opened."""
+    files: dict[Path, Path] = {}
+    for path in paths:
+        for file in _walk(path):
+            for found in gulordava.with_partner(file):
+                files.setdefault(found.resolve(), found)
+    return list(files.values())
+
+
+def read_corpus(paths: Sequence[Path], options: ReadOptions = ReadOptions()) -> Tables:  # noqa: B008
+    """Read files and folders of one format, which is detected unless `options` names it."""
+    _check_options(options)
+    where = ", ".join(map(str, paths))
+    found = [CorpusFile(one, options) for path in corpus_files(paths) for one in members(path)]
+    files, notes = _worth_reading(found)
+    if not files:
+        raise UserError(f"There is no text in {where}. Give a file or folder with sentences.")
+    format = options.corpus_format or detect(files)
+    if format != "table" and (flags := table.column_flags(options)):
+        raise UserError(
+            f"{flags[0]} is for tables of labels, but {where} is read as {format}. "
+            "Leave it out, or give --corpus-format table."
+        )
+    records = _judged(_read(files, format, notes), where, format)
+    tables = tabulate(with_derived_tasks(records) if format in ANNOTATED else records, format)
+    if options.strict:
+        _refuse_malformed(tables)
+    return tables
+
+
+def _walk(path: Path) -> list[Path]:
+    try:
+        if path.is_file():
+            return [path]
+        if not path.is_dir():
+            problem = "is not a regular file" if path.exists() else "does not exist"
+            raise UserError(f"{path} {problem}. Give the path of a corpus file or folder.")
+        inside = [child for child in sorted(path.iterdir()) if is_data(Path(child.name))]
+    except OSError as error:
+        raise UserError(f"{path} cannot be read: {error.strerror}.") from error
+    above = {folder.resolve() for folder in (path, *path.parents)}  # a link may lead back up
+    return [file for child in inside if child.resolve() not in above for file in _walk(child)]
+
+
+def _check_options(options: ReadOptions) -> None:
+    if options.corpus_format not in (None, *READERS):
+        raise UserError(
+            f"--corpus-format takes one of {', '.join(sorted(READERS))}; "
+            f"got {options.corpus_format!r}."
+        )
+    try:
+        io.TextIOWrapper(io.BytesIO(), options.encoding or "utf-8")
+    except LookupError as error:
+        raise UserError(
+            f"--encoding takes a name such as utf-8, latin-2 or shift_jis; "
+            f"got {options.encoding!r}."
+        ) from error
+
+
+def _worth_reading(found: list[CorpusFile]) -> tuple[list[CorpusFile], list[Note]]:
+    """Without empty files, and the `.txt` copies that SNLI and UD ship beside the real ones."""
+    real = {(f.folder, f.stem): f.name for f in found if f.suffix in (".jsonl", ".conllu")}
+    files, notes = [], []
+    for file in found:
+        if file.suffix == ".txt" and (twin := real.get((file.folder, file.stem))):
+            notes.append(Note(f"{file.name} was passed over as a copy of {twin}."))
+        elif table.is_binary(file) or file.head:
+            files.append(file)
+        else:
+            notes.append(Note(f"{file.name} is empty."))
+    return files, notes
+
+
+def _read(files: list[CorpusFile], format: str, notes: list[Note]) -> Iterator[Record]:
+    yield from notes
+    yield from READERS[format].read(files)
+    for file in files:
+        yield from file.notes()
+
+
+def _judged(records: Iterable[Record], where: str, format: str) -> Iterator[Record]:
+    """Pass the records on, and refuse at their end what is hardly a corpus of this format."""
+    kinds: Counter[str] = Counter()
+    first: dict[str, LeftOut] = {}
+    for record in records:
+        if isinstance(record, LeftOut):
+            kind = "malformed" if record.malformed else "unusable"
+            kinds[kind] += 1
+            first.setdefault(kind, record)
+        elif isinstance(record, Sentence):
+            kinds["usable"] += 1
+        yield record
+    if kinds["usable"] and kinds["malformed"] <= kinds["usable"] + kinds["unusable"]:
+        return
+    problem = "mostly malformed rows" if kinds["usable"] else "no usable sentence"
+    row = first.get("malformed") or first.get("unusable")
+    example = f" The first: {_shown(row.source, row.line, row.reason, row.text)}." if row else ""
+    raise UserError(
+        f"Read as {format}, {where} has {problem}.{example} "
+        "Mend the file, or name its format with --corpus-format."
+    )
+
+
+def _refuse_malformed(tables: Tables) -> None:
+    bad = tables.left_out.filter(pl.col("malformed")).select("source", "line", "reason", "text")
+    if bad.height:
+        lines = [f"  {_shown(*row)}" for row in bad.head(SHOWN_ROWS).iter_rows()]
+        if bad.height > SHOWN_ROWS:
+            lines.append(f"  and {bad.height - SHOWN_ROWS:,} more")
+        raise UserError(
+            f"The corpus has {counted(bad.height, 'malformed row')}:\n" + "\n".join(lines) + "\n"
+            "Mend them, or leave out --strict to read the rest."
+        )
+
+
+def _shown(source: str, line: int, reason: str, text: str) -> str:
+    return f"{source}, line {line}: {reason}: {text[:80]!r}{'…' if len(text) > 80 else ''}"
