@@ -35,7 +35,8 @@ def tiny_bert(folder, layers=3, dim=32, heads=4, seed=0, head=True, pooler=True,
 
 
 def tiny_distilbert(folder, layers=3, dim=32, heads=4, seed=0):
-    tokenizer = _wordpiece(hf.DistilBertTokenizer)
+    """Like the real one, it has no token types although its tokenizer gives them."""
+    tokenizer = _wordpiece()
     config = hf.DistilBertConfig(
         vocab_size=len(tokenizer), n_layers=layers, dim=dim, n_heads=heads, hidden_dim=2 * dim
     )
@@ -55,10 +56,8 @@ def tiny_roberta(folder, layers=3, dim=32, heads=4, seed=0):
 def tiny_gpt2(folder, layers=3, dim=32, heads=4, seed=0):
     """Causal, with byte-level BPE and no special token around the text."""
     tokenizer = hf.GPT2Tokenizer(**_byte_pairs(["<|endoftext|>"]))
-    config = hf.GPT2Config(
-        vocab_size=len(tokenizer), n_layer=layers, n_embd=dim, n_head=heads, n_positions=512
-    )
-    config.bos_token_id = config.eos_token_id = 0
+    sizes = {"n_layer": layers, "n_embd": dim, "n_head": heads, "n_positions": 512}
+    config = hf.GPT2Config(vocab_size=len(tokenizer), **sizes, bos_token_id=0, eos_token_id=0)
     torch.manual_seed(seed)
     return _save(folder, hf.GPT2LMHeadModel(config), tokenizer)
 
@@ -112,11 +111,11 @@ def _sizes(tokenizer, layers, dim, heads):
     }
 
 
-def _wordpiece(kind=hf.BertTokenizer):
+def _wordpiece():
     letters = string.ascii_lowercase + string.digits
     tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *string.punctuation]
     tokens += [f"##{letter}" for letter in letters] + WORDS
-    return kind(vocab=_numbered(tokens), model_max_length=512)
+    return hf.BertTokenizer(vocab=_numbered(tokens), model_max_length=512)
 
 
 def _byte_pairs(special):

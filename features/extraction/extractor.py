@@ -43,7 +43,7 @@ class Extractor:
         with quietly(), torch.no_grad():
             self._model = load(spec, self.device)
             self._aligner = Aligner(self._model.tokenizer)
-            general = GeneralPass(self._model.encoder)
+            general = GeneralPass(self._model.encoder, self._model.tokenizer)
             self.info = describe(spec.name, self._model, general, self._aligner)
             packed = take_over(general, self._examples()) if fast else None
         self.fast = packed is not None

@@ -50,6 +50,7 @@ class FastPass:
         names = _PARTS[encoder.config.model_type]
         self._blocks = [_Block(block, names) for block in general.blocks]
         self._embeddings = encoder.embeddings
+        self._typed = general.typed
         self._heads = encoder.config.num_attention_heads
 
     def __call__(self, batch: Sequence[Tokens], taps: Collection[Tap], kept: Tensor) -> States:
@@ -79,7 +80,7 @@ class FastPass:
 
     def _embed(self, group: list[Tokens], device: torch.device) -> Tensor:
         inputs = {"input_ids": torch.tensor([tokens.ids for tokens in group], device=device)}
-        if any(any(tokens.types) for tokens in group):
+        if self._typed:
             inputs["token_type_ids"] = torch.tensor([each.types for each in group], device=device)
         embedded: Tensor = self._embeddings(**inputs)
         return embedded.flatten(0, 1)

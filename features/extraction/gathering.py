@@ -94,7 +94,7 @@ class Sheet:
         if plan.request.site == "attention":
             self._sizes = [info.heads * words**2 for words in self._sizes]
         self._starts = starts(self._sizes)
-        self._values = {
+        self._values: dict[Layer, NDArray[np.float32]] = {
             layer: np.empty((sum(self._sizes), self._width), np.float32)
             for layer in plan.request.layers
         }

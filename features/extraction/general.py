@@ -1,5 +1,6 @@
 """The forward pass of any architecture: transformers' own, on a padded batch."""
 
+import inspect
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -39,8 +40,14 @@ ForwardPass = Callable[[Sequence[Tokens], Collection[Tap], Tensor], States]
 
 
 class GeneralPass:
-    def __init__(self, encoder: Any) -> None:
+    def __init__(self, encoder: Any, tokenizer: Any) -> None:
         self.encoder = encoder
+        # DistilBERT, for one, has no token types and may come with a tokenizer that gives them.
+        self.typed = (
+            "token_type_ids" in tokenizer.model_input_names
+            and "token_type_ids" in inspect.signature(encoder.forward).parameters
+            and getattr(encoder.config, "type_vocab_size", None) != 1
+        )
         self.blocks = _blocks(encoder)
         self.projections = _projections(self.blocks)
 
@@ -76,7 +83,7 @@ class GeneralPass:
 
         real = padded([(1,) * len(tokens) for tokens in batch], 0)
         extras: dict[str, Any] = {}
-        if any(any(tokens.types) for tokens in batch):
+        if self.typed:
             extras["token_type_ids"] = padded([tokens.types for tokens in batch], 0)
         output = self.encoder(
             input_ids=padded([tokens.ids for tokens in batch], pad),

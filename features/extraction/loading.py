@@ -1,5 +1,6 @@
 """Load a model and its tokenizer, and refuse what would give wrong vectors."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -54,7 +55,7 @@ def load(spec: ModelSpec, device: torch.device) -> Checkpoint:
 def quietly() -> Iterator[None]:
     """Hide transformers' warnings and loading bars. The hub's download bars stay."""
     verbosity = hf.logging.get_verbosity()
-    hf.logging.set_verbosity(hf.logging.CRITICAL)
+    hf.logging.set_verbosity(logging.CRITICAL)
     hook = hf.logging.set_tqdm_hook(lambda bar, args, kw: bar(*args, **kw | {"disable": True}))
     try:
         yield

@@ -24,8 +24,9 @@ def onednn_linear(weight: Tensor, bias: Tensor, gelu: bool) -> Linear:
     """The weight is laid out for the processor once, and GELU is fused into the product."""
     packed = torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
     bias = bias.clone()  # a view would keep the whole checkpoint mapped
-    after = ("gelu", [], "none") if gelu else ("none", [], "")
-    return lambda rows: torch.ops.mkldnn._linear_pointwise(rows, packed, bias, *after)
+    after, approximation = ("gelu", "none") if gelu else ("none", "")
+    product = torch.ops.mkldnn._linear_pointwise
+    return lambda rows: product(rows, packed, bias, after, [], approximation)
 
 
 def quickest_linear(weight: Tensor, bias: Tensor, gelu: bool) -> Linear:

@@ -30,6 +30,8 @@ def locate(name: str, revision: str | None, file: str) -> Source:
     if folder.is_dir():
         if revision is not None:
             raise UserError(f"{name} is a folder, so it has no revision: leave out @{revision}.")
+        if not (folder / file).is_file() and file == "config.json":
+            raise UserError(f"{name} has no {file}. Give a folder written by save_pretrained.")
         return Source(str(folder))
     try:
         url = hub.hf_hub_url(name, file, revision=revision)

@@ -1,0 +1,241 @@
+"""Models are loaded as they are, or refused with the way out."""
+
+import json
+import shutil
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers as hf
+from huggingface_hub import constants
+from safetensors.torch import load_file, save_file
+
+from features.errors import UserError
+from features.extraction import devices
+from features.extraction.extractor import Extractor
+from features.extraction.loading import load
+from features.extraction.requests import ModelSpec, Reading, Request
+from tests.features.extraction.plain import TEXTS, Plain, difference, extract
+from tests.tiny_models import tiny_bert
+
+CPU = torch.device("cpu")
+MEAN = Request("hidden", "mean", (3,), [Reading(0)])
+COMMIT = "0123456789" * 4
+
+
+def vector(name, **options):
+    return extract(Extractor(ModelSpec(str(name), **options), "cpu"), TEXTS, MEAN)[0].vectors[3]
+
+
+@pytest.fixture
+def bert(folder_of, tmp_path):
+    """A copy that a test may damage."""
+    return Path(shutil.copytree(folder_of("bert"), tmp_path / "bert"))
+
+
+def change_weights(folder, change):
+    weights = {name: each.clone() for name, each in load_file(folder / "model.safetensors").items()}
+    changed = {name: change(name, each) for name, each in weights.items()}
+    save_file({k: v for k, v in changed.items() if v is not None}, folder / "model.safetensors")
+
+
+def change_config(folder, **settings):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | settings))
+
+
+@pytest.mark.parametrize(
+    ("kind", "causal", "cls_and_mask", "missing"),
+    [
+        ("bert", False, True, set()),
+        ("roberta", False, True, {"pooler"}),
+        ("modernbert", False, True, {"pooler"}),
+        ("gpt2", True, False, {"pooler"}),
+        ("llama", True, False, {"pooler"}),
+        ("t5", False, False, {"pooler", "logits"}),
+    ],
+)
+def test_a_model_says_what_it_offers(extractor_of, kind, causal, cls_and_mask, missing):
+    info = extractor_of(kind).info
+    assert (info.architecture, info.depth, info.heads, info.dim) == (kind, 3, 4, 32)
+    assert (info.causal, info.has_cls, info.has_mask) == (causal, cls_and_mask, cls_and_mask)
+    assert set(info.missing_sites) == missing
+
+
+@pytest.mark.parametrize(("part", "site"), [("head", "logits"), ("pooler", "pooler")])
+def test_a_part_that_the_checkpoint_lacks_is_not_offered(tmp_path, capfd, part, site):
+    folder = tiny_bert(tmp_path, **{part: False})
+    assert set(Extractor(ModelSpec(str(folder)), "cpu").info.missing_sites) == {site}
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_pooler_that_was_saved_but_never_trained_is_not_offered(bert):
+    change_weights(bert, lambda name, each: each * 0 if "pooler.dense.bias" in name else each)
+    assert "pooler" in Extractor(ModelSpec(str(bert)), "cpu").info.missing_sites
+
+
+def test_the_tied_head_of_a_classifier_is_not_offered(folder_of, tmp_path):
+    hf.GPT2ForSequenceClassification.from_pretrained(folder_of("gpt2")).save_pretrained(tmp_path)
+    spec = ModelSpec(str(tmp_path), tokenizer=folder_of("gpt2"))
+    assert "logits" in Extractor(spec, "cpu").info.missing_sites
+
+
+def test_an_encoder_decoder_gives_its_encoder(folder_of, plain_of, tmp_path):
+    tokenizer = plain_of("roberta").tokenizer
+    sizes = {"d_model": 32, "encoder_layers": 3, "decoder_layers": 1}
+    model = hf.BartModel(hf.BartConfig(vocab_size=len(tokenizer), **sizes)).eval()
+    model.save_pretrained(tmp_path)
+    with torch.no_grad():
+        states = model.encoder(**plain_of("roberta").encode(TEXTS[0])[0]).last_hidden_state
+    ours = vector(tmp_path, tokenizer=folder_of("roberta"))
+    assert difference(ours, states[:, 1:-1].mean(1).numpy()) < 1e-4
+
+
+def test_no_pretrained_weight_survives_in_an_untrained_model(bert):
+    change_weights(bert, lambda name, each: torch.full_like(each, torch.nan))
+    checkpoint = load(ModelSpec(str(bert), untrained_seed=1), CPU)
+    weights = [*checkpoint.encoder.parameters(), *checkpoint.pooler.parameters()]
+    assert all(each.isfinite().all() for each in weights)
+    assert checkpoint.language_model is None
+
+
+def test_an_untrained_model_depends_on_its_seed_alone(bert):
+    state = torch.get_rng_state()
+    first = vector(bert, untrained_seed=1)
+    assert torch.equal(torch.get_rng_state(), state)
+    torch.rand(3)
+    assert np.array_equal(vector(bert, untrained_seed=1), first)
+    assert difference(vector(bert, untrained_seed=2), first) > 0.1
+
+
+def test_a_half_precision_checkpoint_runs_in_float32(bert):
+    change_weights(bert, lambda name, each: each.bfloat16())
+    change_config(bert, dtype="bfloat16")
+    (result,) = extract(Extractor(ModelSpec(str(bert)), "cpu"), TEXTS, MEAN)
+    assert Plain(bert).largest_difference(TEXTS, MEAN, result) < 1e-4
+
+
+def test_half_precision_is_refused_or_gives_float32_close_to_the_exact(bert, monkeypatch):
+    monkeypatch.setattr(devices, "_half_precisions", lambda device: ["bfloat16"])
+    with pytest.raises(UserError, match="cannot compute in float16"):
+        vector(bert, precision="float16")
+    half = vector(bert, precision="bfloat16")
+    assert half.dtype == np.float32
+    assert 1e-4 < difference(half, vector(bert)) < 0.05
+
+
+def test_values_that_are_not_finite_are_refused(bert):
+    change_weights(bert, lambda name, each: each * torch.inf if "2.output" in name else each)
+    with pytest.raises(UserError, match="NaN or infinite values at the site hidden, layer 3"):
+        vector(bert)
+
+
+def test_missing_encoder_weights_are_refused(bert):
+    change_weights(bert, lambda name, each: None if "layer.1.output" in name else each)
+    with pytest.raises(UserError, match=r"lacks 4 of the model's weights, such as .*layer\.1"):
+        vector(bert)
+
+
+@pytest.mark.parametrize("file", ["model.safetensors", "config.json", "tokenizer.json"])
+def test_a_truncated_file_is_refused(bert, file):
+    (bert / file).write_bytes((bert / file).read_bytes()[:200])
+    with pytest.raises(UserError, match="cannot be loaded"):
+        vector(bert)
+
+
+@pytest.mark.parametrize("kind", ["bert", "roberta", "gpt2", "t5", "llama", "modernbert"])
+def test_a_folder_without_a_tokenizer_needs_one_named(folder_of, tmp_path, kind):
+    folder = tmp_path / "bare"
+    shutil.copytree(folder_of(kind), folder, ignore=shutil.ignore_patterns("tokenizer*"))
+    with pytest.raises(UserError, match="--tokenizer"):
+        vector(folder)
+    assert np.array_equal(vector(folder, tokenizer=folder_of(kind)), vector(folder_of(kind)))
+
+
+def test_a_tokenizer_larger_than_the_embeddings_is_refused(folder_of):
+    with pytest.raises(UserError, match="has embeddings for only"):
+        vector(folder_of("bert"), tokenizer=folder_of("gpt2"))
+
+
+def test_a_model_of_images_is_refused(tmp_path):
+    sizes = {"hidden_size": 12, "num_hidden_layers": 1, "intermediate_size": 8}
+    hf.ViTModel(hf.ViTConfig(**sizes)).save_pretrained(tmp_path)
+    with pytest.raises(UserError, match=r"\(vit\) does not read text"):
+        vector(tmp_path)
+
+
+def test_a_models_own_code_runs_only_when_trusted(bert, tmp_path, monkeypatch):
+    monkeypatch.setattr(hf.dynamic_module_utils, "HF_MODULES_CACHE", str(tmp_path / "modules"))
+    expected, witness = vector(bert), tmp_path / "ran"
+    (bert / "own.py").write_text(
+        f"import transformers\nopen({str(witness)!r}, 'w').close()\n"
+        "class Config(transformers.BertConfig):\n    model_type = 'own'\n"
+        "class Model(transformers.BertModel):\n    config_class = Config\n"
+    )
+    change_config(
+        bert, model_type="own", auto_map={"AutoConfig": "own.Config", "AutoModel": "own.Model"}
+    )
+    with pytest.raises(UserError, match="--trust-remote-code"):
+        vector(bert)
+    assert not witness.exists()
+    assert difference(vector(bert, trust_remote_code=True), expected) < 1e-4
+
+
+def test_paths_that_are_no_models_are_refused(bert, tmp_path):
+    with pytest.raises(UserError, match="neither a folder nor a hub name"):
+        vector(tmp_path / "absent")
+    with pytest.raises(UserError, match="has no config.json"):
+        vector(tmp_path)
+    with pytest.raises(UserError, match="is a folder, so it has no revision"):
+        vector(bert, revision="main")
+
+
+@pytest.fixture
+def use_hub(tmp_path, monkeypatch):
+    """Points the hub's client at a loopback port, with an empty cache."""
+
+    def use(port):
+        template = f"http://127.0.0.1:{port}/{{repo_id}}/resolve/{{revision}}/{{filename}}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+    return use
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [("RepoNotFound", "Check the spelling"), ("RevisionNotFound", "has no revision v2")],
+)
+def test_what_the_hub_does_not_know_is_named(use_hub, code, message):
+    class NotFound(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(404)
+            self.send_header("X-Error-Code", code)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), NotFound) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        use_hub(server.server_port)
+        with pytest.raises(UserError, match=message):
+            vector("lab/model", revision="v2")
+
+
+def test_without_the_hub_its_cache_is_used(use_hub, bert, tmp_path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        use_hub(deaf.getsockname()[1])
+        with pytest.raises(UserError, match="hub cannot be reached"):
+            vector("lab/model")
+
+        cached = tmp_path / "cache" / "models--lab--model"
+        shutil.copytree(bert, cached / "snapshots" / COMMIT)
+        (cached / "refs").mkdir()
+        (cached / "refs" / "main").write_text(COMMIT)
+        assert Extractor(ModelSpec("lab/model"), "cpu").info.revision == COMMIT
+        assert np.array_equal(vector("lab/model", revision=COMMIT), vector(bert))
