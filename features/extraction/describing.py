@@ -20,7 +20,7 @@ def describe(
     encoder = checkpoint.encoder
     hidden, attention = _try_out(name, general)
     # The two inputs differ in their last token, which a causal model's first token cannot see.
-    causal = agree(hidden[-1][0, :1], hidden[-1][1, :1], 1e-5)
+    causal = torch.allclose(hidden[-1][0, 0], hidden[-1][1, 0], atol=1e-6)
 
     missing = {}
     if checkpoint.pooler is None:
@@ -53,16 +53,29 @@ def describe(
     )
 
 
-def agree(ours: Tensor, reference: Tensor, tolerance: float) -> bool:
-    """Whether each vector is within a share of its reference's norm."""
+def ignores_padding(general: GeneralPass, depth: int) -> bool:
+    """Convolutions and Fourier transforms mix padding into the words, whatever the mask says."""
+    short, tap = _trial_input(general, 0, 1, 2), ("hidden", depth)
+    kept = torch.arange(len(short), device=general.encoder.device)
+    padded = general([short, _trial_input(general, *range(6))], [tap], kept)
+    return agree(padded.vectors[tap], general([short], [tap], kept).vectors[tap])
+
+
+def agree(ours: Tensor, reference: Tensor) -> bool:
+    """Whether each vector differs from its reference by no more than rounding explains."""
+    tolerance = max(1e-4, 32 * torch.finfo(reference.dtype).eps)
     error = (ours.float() - reference.float()).norm(dim=-1)
     return bool((error <= tolerance * reference.float().norm(dim=-1)).all())
 
 
+def _trial_input(general: GeneralPass, *steps: int) -> Tokens:
+    middle = general.encoder.config.vocab_size // 2  # far from the special tokens
+    return Tokens(tuple(middle + step for step in steps), (0,) * len(steps))
+
+
 def _try_out(name: str, general: GeneralPass) -> tuple[list[Tensor], list[Any]]:
     """Hidden states (2, 3, dim) and attention maps (2, heads, 3, 3), by layer."""
-    middle = general.encoder.config.vocab_size // 2
-    batch = [Tokens((middle, middle + 1, middle + last), (0, 0, 0)) for last in (2, 3)]
+    batch = [_trial_input(general, 0, 1, last) for last in (2, 3)]
     try:
         output, _ = general.run(batch, attention=True)
         hidden = list(output.hidden_states)
@@ -74,6 +87,12 @@ def _try_out(name: str, general: GeneralPass) -> tuple[list[Tensor], list[Any]]:
         raise UserError(
             f"The model {name} does not give one vector of one width for each token in each "
             "layer. Choose another model."
+        )
+    first = general(batch, [("hidden", 1)], torch.arange(6, device=general.encoder.device))
+    if not agree(first.vectors["hidden", 1], hidden[1].flatten(0, 1)):
+        raise UserError(
+            f"The hidden states of the model {name} do not begin with its embeddings, so its "
+            "layers would be numbered wrongly. Choose another model."
         )
     return hidden, list(getattr(output, "attentions", None) or ())
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from features.errors import UserError
 from features.extraction.alignment import Aligner, Tokens
-from features.extraction.describing import describe
+from features.extraction.describing import describe, ignores_padding
 from features.extraction.devices import check_precision, resolve_device
 from features.extraction.fast import take_over
 from features.extraction.gathering import Share, Sheet
@@ -16,6 +16,8 @@ from features.extraction.jobs import Job, plan_job
 from features.extraction.loading import load, quietly
 from features.extraction.requests import Extracted, Input, Layer, ModelSpec, Request
 from features.messages import notice
+
+__all__ = ["Extractor", "Job"]
 
 # Tokens in a batch, padding included. On a CPU, padding soon costs more than size gains.
 PADDED_CPU_TOKENS = 512
@@ -46,6 +48,7 @@ class Extractor:
             general = GeneralPass(self._model.encoder, self._model.tokenizer)
             self.info = describe(spec.name, self._model, general, self._aligner)
             packed = take_over(general, self._examples()) if fast else None
+            self._mixes_lengths = packed is not None or ignores_padding(general, self.info.depth)
         self.fast = packed is not None
         self._forward: ForwardPass = packed or general
         on_cpu = PACKED_CPU_TOKENS if self.fast else PADDED_CPU_TOKENS
@@ -64,8 +67,7 @@ class Extractor:
             deliveries = self._look_up_inputs(job, sheets)
             done = 0
             while done < len(job.sequences):
-                size = max(1, self.batch_tokens // len(job.sequences[done]))
-                batch = job.sequences[done : done + size]
+                batch = self._batch(job.sequences, done)
                 try:
                     deliveries += self._run_batch(batch, job, sheets)
                 except (RuntimeError, MemoryError) as error:
@@ -80,6 +82,11 @@ class Extractor:
         for sheet, places, values in deliveries:
             sheet.fill(places, values)
         return [sheet.finish() for sheet in sheets]
+
+    def _batch(self, sequences: list[Tokens], start: int) -> list[Tokens]:
+        longest = len(sequences[start])
+        batch = sequences[start : start + max(1, self.batch_tokens // longest)]
+        return [tokens for tokens in batch if self._mixes_lengths or len(tokens) == longest]
 
     def _run_batch(self, batch: list[Tokens], job: Job, sheets: list[Sheet]) -> list[_Delivery]:
         shares = {

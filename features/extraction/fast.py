@@ -132,5 +132,4 @@ def _equal(fast: FastPass, general: GeneralPass, examples: Sequence[Tokens]) -> 
     ours, theirs = fast(examples, taps, kept), general(examples, taps, kept)
     pairs = [(ours.vectors[tap], vectors) for tap, vectors in theirs.vectors.items()]
     pairs += zip(ours.attention[depth], theirs.attention[depth], strict=True)
-    tolerance = max(1e-4, 32 * torch.finfo(general.encoder.dtype).eps)
-    return all(agree(*pair, tolerance) for pair in pairs)
+    return all(agree(*pair) for pair in pairs)

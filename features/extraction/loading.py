@@ -160,8 +160,8 @@ def _pooler(
     biases = [weight for name, weight in pooler.named_parameters() if name.endswith("bias")]
     if spec.untrained_seed is None and not any(bias.any() for bias in biases):
         return None
-    if isinstance(pooler, torch.nn.Linear):  # ALBERT keeps the activation apart
-        return torch.nn.Sequential(torch.nn.Flatten(), pooler, encoder.pooler_activation)
+    if isinstance(pooler, torch.nn.Linear):  # ALBERT and BigBird keep the activation apart
+        return torch.nn.Sequential(torch.nn.Flatten(), pooler, torch.nn.Tanh())
     return pooler
 
 

@@ -95,6 +95,38 @@ def test_an_encoder_decoder_gives_its_encoder(folder_of, plain_of, tmp_path):
     assert difference(ours, states[:, 1:-1].mean(1).numpy()) < 1e-4
 
 
+def save_other(folder, kind, **sizes):
+    """Another architecture, for the tokenizer of the tiny BERT."""
+    sizes |= {"vocab_size": 400, "hidden_size": 32, "num_hidden_layers": 3}
+    torch.manual_seed(0)
+    model = hf.AutoModel.from_config(hf.AutoConfig.for_model(kind, **sizes)).eval()
+    for weight in model.requires_grad_(False).parameters():
+        weight += 0.1 * torch.randn_like(weight)
+    model.save_pretrained(folder)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("kind", "site", "layer"),
+    [("convbert", "hidden", 3), ("fnet", "hidden", 3), ("albert", "pooler", None)],
+)
+def test_models_that_see_padding_or_share_layers_equal_a_plain_pass(
+    folder_of, plain_of, tmp_path, kind, site, layer
+):
+    model = save_other(tmp_path, kind, num_attention_heads=4, intermediate_size=64)
+    extractor = Extractor(ModelSpec(str(tmp_path), tokenizer=folder_of("bert")), "cpu")
+    request = Request(site, "cls", (layer,), [Reading(index) for index in range(len(TEXTS))])
+    outputs = [model(**plain_of("bert").encode(text)[0]) for text in TEXTS]
+    rows = [each.last_hidden_state[0, 0] if layer else each.pooler_output[0] for each in outputs]
+    assert difference(extract(extractor, TEXTS, request)[0].vectors[layer], np.stack(rows)) < 1e-4
+
+
+def test_a_model_whose_states_skip_the_embeddings_is_refused(folder_of, tmp_path):
+    save_other(tmp_path, "mamba")
+    with pytest.raises(UserError, match="numbered wrongly"):
+        vector(tmp_path, tokenizer=folder_of("bert"))
+
+
 def test_no_pretrained_weight_survives_in_an_untrained_model(bert):
     change_weights(bert, lambda name, each: torch.full_like(each, torch.nan))
     checkpoint = load(ModelSpec(str(bert), untrained_seed=1), CPU)
@@ -188,7 +220,7 @@ def test_a_models_own_code_runs_only_when_trusted(bert, tmp_path, monkeypatch):
 def test_paths_that_are_no_models_are_refused(bert, tmp_path):
     with pytest.raises(UserError, match="neither a folder nor a hub name"):
         vector(tmp_path / "absent")
-    with pytest.raises(UserError, match="has no config.json"):
+    with pytest.raises(UserError, match=r"has no config\.json"):
         vector(tmp_path)
     with pytest.raises(UserError, match="is a folder, so it has no revision"):
         vector(bert, revision="main")
