@@ -64,7 +64,7 @@ def activations(sizes: tuple[int, ...], classes: int, signal: float, seed: int =
 
 
 def scikit_learn(train: Data, dev: Data, test: Data) -> float:
-    """The same split and grid. Like ours it does not refit; it may take enough steps to converge."""
+    """The same split and grid. Like ours, it runs to convergence and does not refit."""
     scaler = StandardScaler().fit(train.x)
     search = LogisticRegressionCV(
         Cs=list(C_PATH),

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
 from probes.fitting.fitted import Array, Data, Fitted, log_softmax
-from probes.fitting.intervals import group_indices
+from probes.fitting.resampling import group_indices
 
 # Where the online code's portions end, as in Voita and Titov (2020).
 PORTIONS = (0.001, 0.002, 0.004, 0.008, 0.016, 0.032, 0.0625, 0.125, 0.25, 0.5, 1.0)

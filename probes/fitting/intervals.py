@@ -1,18 +1,18 @@
-"""95% intervals and a paired test. Examples of one group (a sentence's words) count as one draw."""
+"""95% intervals and a paired test. Examples of one group (a sentence's words) count as one draw.
+
+Intervals come from the jackknife over groups. With few or unequal groups, such as authors, it
+keeps close to its stated rate where the percentile bootstrap is much too short.
+"""
 
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse, special
+from scipy import special
 
 from probes.fitting.fitted import Array
+from probes.fitting.resampling import Resamples, group_indices, jackknife_sums, unit_indices
 
-# More groups than this are pooled at random into this many units. Units are as independent as
-# groups are, so an interval's width moves by a few percent, while its cost stops growing.
-MAX_UNITS = 1000
 SIGN_FLIPS = 10_000
 
 
@@ -26,28 +26,6 @@ class Estimate:
     n: int
 
 
-@dataclass(frozen=True)
-class Resamples:
-    """A bootstrap: example `i` is in resample `r` `counts[r, units[i]]` times."""
-
-    units: Array
-    counts: Array
-
-    def sums(self, values: Any) -> Array:
-        """Sum `values`, dense (n,) or (n, k) or sparse (n, k), within each resample."""
-        n = len(self.units)
-        members = sparse.csr_array((np.ones(n), (self.units, np.arange(n))))
-        by_unit = members @ values
-        totals: Array = self.counts @ (by_unit.toarray() if sparse.issparse(by_unit) else by_unit)
-        return totals
-
-
-def resample_weights(groups: ArrayLike, resamples: int = 1000) -> Resamples:
-    """Draw whole groups with replacement. The same ids give the same draws, so results pair up."""
-    units = _pooled(group_indices(groups, np.size(groups)))
-    return Resamples(units, _draws(int(units.max()) + 1, resamples))
-
-
 def mean_interval(values: ArrayLike, groups: ArrayLike | None = None) -> Estimate:
     """The mean of `values` (n,), with a standard error that allows for the groups.
 
@@ -59,49 +37,46 @@ def mean_interval(values: ArrayLike, groups: ArrayLike | None = None) -> Estimat
     mean = float(values.mean()) if n else np.nan
     if not np.isfinite(mean) or not index.any():
         return Estimate(mean, None, None, n)
-    residuals = np.bincount(index, values - mean)
-    count = len(residuals)
-    # Few groups often understate the variance, so it is never put below that of ungrouped data.
-    variance = max(
-        residuals @ residuals / n**2 * count / (count - 1) * (n - 1) / n, values.var() / n
-    )
-    if values.min() >= 0 and values.max() <= 1:
-        return proportion_interval(mean, variance, n, count)
-    margin = float(_student(count) * np.sqrt(variance * n / (n - 1)))
-    return Estimate(mean, mean - margin, mean + margin, n)
-
-
-def proportion_interval(value: float, variance: float, n: int, groups: int) -> Estimate:
-    """Wilson's interval for the sample size that would give this variance (Korn and Graubard).
-
-    Where the data show no variance, as at 0% and 100%, each group counts as one example.
-    """
-    size = value * (1 - value) / variance if variance > 1e-20 and 0 < value < 1 else groups
-    z = special.ndtri(0.975) * _student(groups) / _student(n)
-    pull = z**2 / size
-    spread = pull * value * (1 - value)
-    centre, margin = value + pull / 2, np.sqrt(spread + pull**2 / 4)
-    # Wilson's interval is too short within about three examples of an end. Reaching the end there
-    # also keeps a paired difference that rests on so few examples from excluding zero.
-    low = 0.0 if value**2 <= spread else (centre - margin) / (1 + pull)
-    high = 1.0 if (1 - value) ** 2 <= spread else (centre + margin) / (1 + pull)
-    return Estimate(value, float(low), float(high), n)
+    variance, draws = values.var(ddof=1) / n, float(n)
+    if index.max() + 1 < n:
+        grouped, draws = _spread(np.bincount(index, mean - values) / (n - np.bincount(index)))
+        # Few groups often understate the variance, so it is never put below the ungrouped one.
+        variance = max(variance, grouped)
+    is_proportion = values.min() >= 0 and values.max() <= 1
+    return (_wilson if is_proportion else _student)(mean, variance, draws, n)
 
 
 def ratio_interval(
     numerators: ArrayLike, denominators: ArrayLike, groups: ArrayLike | None = None
 ) -> Estimate:
-    """`sum(numerators) / sum(denominators)`, with a percentile bootstrap over the groups."""
+    """`sum(numerators) / sum(denominators)`; within [0, 1] if each is a part of its whole."""
     terms = np.column_stack([numerators, denominators]).astype(np.float64)
-    n = len(terms)
-    index = group_indices(groups, n)
-    top, bottom = terms.sum(axis=0)
-    value = float(top / bottom) if bottom else np.nan
-    if not np.isfinite(value) or not index.any():
+    if not len(terms):
+        return Estimate(np.nan, None, None, 0)
+    ratios = divided(*jackknife_sums(terms, unit_indices(groups, len(terms))).T)
+    is_proportion = bool(terms.min() >= 0 and np.all(terms[:, 0] <= terms[:, 1]))
+    return jackknife_interval(ratios, len(terms), is_proportion)
+
+
+def jackknife_interval(scores: Array, n: int, is_proportion: bool) -> Estimate:
+    """The estimate from a score that was computed on each row of `jackknife_sums`."""
+    value = float(scores[0])
+    if len(scores) < 3 or not np.isfinite(scores).all():
         return Estimate(value, None, None, n)
-    tops, bottoms = resample_weights(index).sums(terms).T
-    low, high = np.quantile(tops[bottoms != 0] / bottoms[bottoms != 0], [0.025, 0.975])
-    return Estimate(value, min(float(low), value), max(float(high), value), n)
+    return (_wilson if is_proportion else _student)(value, *_spread(scores[1:] - value), n)
+
+
+def divided(top: Array, bottom: Array) -> Array:
+    """`top / bottom`, and NaN where `bottom` is zero."""
+    return np.asarray(top / np.where(bottom == 0, np.nan, bottom))
+
+
+def resample_weights(groups: ArrayLike, resamples: int = 1000) -> Resamples:
+    """Draw whole groups with replacement. The same ids give the same draws, so results pair up."""
+    units = unit_indices(groups, np.size(groups))
+    count = int(units.max()) + 1
+    drawn = np.random.default_rng(0).integers(count, size=(resamples, count))
+    return Resamples(units, np.array([np.bincount(row, minlength=count) for row in drawn], float))
 
 
 def paired_p_value(differences: ArrayLike, groups: ArrayLike | None = None) -> float:
@@ -113,7 +88,7 @@ def paired_p_value(differences: ArrayLike, groups: ArrayLike | None = None) -> f
     sums = sums[sums != 0]
     if not len(sums):
         return 1.0
-    sums = np.bincount(_pooled(np.arange(len(sums))), sums)
+    sums = np.bincount(unit_indices(None, len(sums)), sums)
     if 2 ** len(sums) <= SIGN_FLIPS:
         flips = np.arange(2 ** len(sums))[:, None] >> np.arange(len(sums)) & 1
     else:
@@ -123,28 +98,37 @@ def paired_p_value(differences: ArrayLike, groups: ArrayLike | None = None) -> f
     return float(np.mean(totals >= totals[0] - 1e-9 * np.abs(sums).sum()))
 
 
-def group_indices(groups: ArrayLike | None, n: int) -> Array:
-    """Number the groups of `n` examples from 0. Without groups each example is its own."""
-    if groups is None:
-        return np.arange(n)
-    return np.unique(np.asarray(groups), return_inverse=True)[1]
+def _spread(shifts: Array) -> tuple[float, float]:
+    """From how a score moves without each group: its variance, and the draws that this rests on.
+
+    The second is Satterthwaite's count: a variance that comes from a few groups is itself unsure.
+    """
+    squares, count = shifts**2, len(shifts)
+    share = min(1, 2 * squares.mean() ** 2 / squares.var()) if squares.var() else 1
+    return float(squares.mean() * (count - 1)), float(count * share)
 
 
-def _pooled(index: Array) -> Array:
-    count = int(index.max()) + 1
-    if count <= MAX_UNITS:
-        return index
-    units: Array = np.random.default_rng(0).permutation(count)[index] % MAX_UNITS
-    return units
+def _wilson(value: float, variance: float, draws: float, n: int) -> Estimate:
+    """Wilson's interval for the sample size that would give this variance (Korn and Graubard).
+
+    Where the data show no variance, as at 0% and 100%, each draw counts as one example.
+    """
+    varies = variance > 1e-20 and 0 < value < 1
+    size = value * (1 - value) / variance * n / (n - 1) if varies else draws
+    pull = (special.ndtri(0.975) * _quantile(draws) / _quantile(n)) ** 2 / size
+    spread = pull * value * (1 - value)
+    centre, margin = value + pull / 2, np.sqrt(spread + pull**2 / 4)
+    # Wilson's interval is too short within about three examples of an end. Reaching the end there
+    # also keeps a paired difference that rests on so few examples from excluding zero.
+    low = 0.0 if value**2 <= spread else (centre - margin) / (1 + pull)
+    high = 1.0 if (1 - value) ** 2 <= spread else (centre + margin) / (1 + pull)
+    return Estimate(value, float(low), float(high), n)
 
 
-@lru_cache(maxsize=8)
-def _draws(units: int, resamples: int) -> Array:
-    drawn = np.random.default_rng(0).integers(units, size=(resamples, units))
-    counts = np.array([np.bincount(row, minlength=units) for row in drawn], np.float64)
-    counts.flags.writeable = False
-    return counts
+def _student(value: float, variance: float, draws: float, n: int) -> Estimate:
+    margin = _quantile(draws) * float(np.sqrt(variance))
+    return Estimate(value, value - margin, value + margin, n)
 
 
-def _student(draws: int) -> float:
+def _quantile(draws: float) -> float:
     return float(special.stdtrit(draws - 1, 0.975))

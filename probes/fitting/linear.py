@@ -10,7 +10,7 @@ C_PATH = (1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0)
 ALPHA_PATH = (1e7, 1e6, 1e5, 1e4, 1e3, 1e2, 10.0, 1.0, 1e-1, 1e-2)
 # The path is solved well enough to choose a C, and only that one is solved closely.
 SEARCH_TOLERANCE = 1e-3
-FINAL_TOLERANCE = 1e-5
+FINAL_TOLERANCE = 1e-6
 
 
 def fit_linear(train: Data, dev: Data, classes: int, device: str = "cpu") -> Fitted:

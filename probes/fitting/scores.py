@@ -1,45 +1,43 @@
-"""Scores that are no plain mean over examples, with intervals from resampling whole groups.
+"""Scores that are no plain mean over examples, with intervals from leaving out whole groups.
 
 `y` is (n,) and `predicted` is (seeds, n). A score is the mean over the seeds.
 """
+
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from probes.fitting.fitted import Array
-from probes.fitting.intervals import (
-    Estimate,
-    Resamples,
-    group_indices,
-    proportion_interval,
-    ratio_interval,
-    resample_weights,
-)
+from probes.fitting.intervals import Estimate, divided, jackknife_interval
+from probes.fitting.resampling import jackknife_sums, unit_indices
 
 
 def balanced_accuracy(y: Array, predicted: Array, groups: ArrayLike | None = None) -> Estimate:
     """The mean recall of the classes in `y`; undefined unless there are two."""
     if len(np.unique(y)) < 2:
         return Estimate(np.nan, None, None, len(y))
-    index = group_indices(groups, len(y))
-    tally = _Tally(index, y, predicted)
-    hits = tally(y, (np.atleast_2d(predicted) == y).mean(axis=0))
-    return _estimate(_mean_over_classes(hits, tally(y)), y, index)
+    units, classes = unit_indices(groups, len(y)), int(y.max()) + 1
+    right = np.atleast_2d(predicted) == y
+    hits = _tally(y, classes, units, right.sum(axis=0)) / len(right)
+    recall = _mean_over_classes(hits, _tally(y, classes, units))
+    return jackknife_interval(recall, len(y), is_proportion=True)
 
 
 def macro_f1(y: Array, predicted: Array, groups: ArrayLike | None = None) -> Estimate:
     """The mean F1 of the classes that are in `y` or are predicted, as in scikit-learn."""
     if not len(y):
         return Estimate(np.nan, None, None, 0)
-    index = group_indices(groups, len(y))
-    tally = _Tally(index, y, predicted)
-    support = tally(y)
+    units, classes = unit_indices(groups, len(y)), int(max(y.max(), np.max(predicted))) + 1
+    support = _tally(y, classes, units)
     by_seed = [
-        _mean_over_classes(2 * tally(y, guesses == y), support + tally(guesses))
+        _mean_over_classes(
+            2 * _tally(y, classes, units, guesses == y), support + _tally(guesses, classes, units)
+        )
         for guesses in np.atleast_2d(predicted)
     ]
-    return _estimate(np.mean(by_seed, axis=0), y, index)
+    return jackknife_interval(np.mean(by_seed, axis=0), len(y), is_proportion=True)
 
 
 def r2(y: Array, predicted: Array, groups: ArrayLike | None = None) -> Estimate:
@@ -47,34 +45,21 @@ def r2(y: Array, predicted: Array, groups: ArrayLike | None = None) -> Estimate:
     if not len(y) or y.min() == y.max():
         return Estimate(np.nan, None, None, len(y))
     y = y.astype(np.float64)
-    total = np.square(y - y.mean())
-    residual = np.square(np.atleast_2d(predicted) - y).mean(axis=0)
-    return ratio_interval(total - residual, total, groups)
+    centred = y - np.median(y)
+    errors = np.square(np.atleast_2d(predicted) - y).mean(axis=0)
+    terms = np.column_stack([np.ones(len(y)), centred, centred**2, errors])
+    n, sums, squares, residual = jackknife_sums(terms, unit_indices(groups, len(y))).T
+    scores = 1 - divided(residual, squares - divided(sums**2, n))
+    estimate = jackknife_interval(scores, len(y), is_proportion=False)
+    return estimate if estimate.high is None else replace(estimate, high=min(estimate.high, 1.0))
 
 
-class _Tally:
-    """Counts examples by class: (1 + resamples, classes), the first row for the data as it is."""
-
-    def __init__(self, index: Array, y: Array, predicted: Array) -> None:
-        drawn = resample_weights(index)
-        self.resamples = Resamples(drawn.units, np.insert(drawn.counts, 0, 1, axis=0))
-        self.shape = len(y), int(max(y.max(), np.max(predicted))) + 1
-
-    def __call__(self, labels: Array, weights: Array | float = 1.0) -> Array:
-        cells = np.arange(len(labels)), labels
-        one_hot = sparse.csr_array((np.ones(len(labels)) * weights, cells), shape=self.shape)
-        return self.resamples.sums(one_hot)
+def _tally(labels: Array, classes: int, units: Array, weights: Array | float = 1.0) -> Array:
+    """Jackknife counts (1 + units, classes) of the examples with each label."""
+    n = len(labels)
+    one_hot = sparse.csr_array((np.ones(n) * weights, (np.arange(n), labels)), shape=(n, classes))
+    return jackknife_sums(one_hot, units)
 
 
 def _mean_over_classes(hits: Array, totals: Array) -> Array:
-    means: Array = (hits / np.maximum(totals, 1)).sum(axis=1) / np.count_nonzero(totals, axis=1)
-    return means
-
-
-def _estimate(scores: Array, y: Array, index: Array) -> Estimate:
-    """Only the resamples' variance is used: rare classes bias their percentiles."""
-    value, groups = float(scores[0]), int(index.max()) + 1
-    if groups < 2:
-        return Estimate(value, None, None, len(y))
-    variance = scores[1:].var() * groups / (groups - 1)
-    return proportion_interval(value, variance, len(y), groups)
+    return divided((hits / np.maximum(totals, 1)).sum(axis=1), np.count_nonzero(totals, axis=1))
