@@ -10,7 +10,7 @@ from features.extraction.requests import ModelInfo, Reading, Request, Unit
 NO_SUBWORD = "the tokenizer drops a word that is to be read"
 NOTHING_BEFORE = "no word comes before the target"
 
-_UNITS: dict[str, tuple[str, ...]] = {
+UNITS_OF_SITE: dict[str, tuple[str, ...]] = {
     "hidden": get_args(Unit),
     "ff": get_args(Unit),
     "pooler": ("cls",),
@@ -70,8 +70,10 @@ def check_request(request: Request, info: ModelInfo) -> None:
     site, unit = request.site, request.unit
     if site in info.missing_sites:
         raise UserError(f"This model has no site {site}: {info.missing_sites[site]}.")
-    if unit not in _UNITS[site]:
-        raise UserError(f"The site {site} takes the unit {' or '.join(_UNITS[site])}, not {unit}.")
+    if unit not in UNITS_OF_SITE[site]:
+        raise UserError(
+            f"The site {site} takes the unit {' or '.join(UNITS_OF_SITE[site])}, not {unit}."
+        )
     if unit == "cls" and not info.has_cls:
         raise UserError("This model has no [CLS] token. Use the unit last or mean.")
     if unit == "mask" and not info.has_mask:
