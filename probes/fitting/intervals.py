@@ -89,6 +89,7 @@ def paired_p_value(differences: ArrayLike, groups: ArrayLike | None = None) -> f
     if not len(sums):
         return 1.0
     sums = np.bincount(unit_indices(None, len(sums)), sums)
+    flips: Array
     if 2 ** len(sums) <= SIGN_FLIPS:
         flips = np.arange(2 ** len(sums))[:, None] >> np.arange(len(sums)) & 1
     else:

@@ -44,7 +44,8 @@ class Logistic:
 
     def by_class(self, weights: Array) -> Array:
         """The same classifier as (classes, columns), summing to zero over the classes."""
-        return np.vstack([-weights, weights]) / 2 if self.binary else weights - weights.mean(axis=0)
+        rows = np.vstack([np.zeros_like(weights), weights]) if self.binary else weights
+        return np.asarray(rows - rows.mean(axis=0))
 
     def solve(self, c: float, weights: Array, tolerance: float) -> Array:
         """Descend from `weights` until a step promises less than `tolerance` of the objective."""
