@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from statistics import median_low
 
 from features.corpora.derive.annotation import Annotated, category, relation, word_class
 from features.corpora.derive.balance import MIN_CLASS_SIZE, Candidate
@@ -13,6 +14,7 @@ SHORTEST, LONGEST = 5, 28  # words, as in SentEval
 _BIN_WIDTH = 4
 _MAX_WORDS = 1000
 _SENTENCES_A_WORD = 200
+_HELD_OUT_A_WORD = 5
 _MAX_SEQUENCES = 19
 _MAX_FORM_SHARE = 0.01
 
@@ -25,10 +27,16 @@ def sentence_length(sentences: Sequence[Annotated]) -> Iterator[Candidate]:
 
 def word_content(sentences: Sequence[Annotated]) -> Iterator[Candidate]:
     targets = _target_words(sentences)
+    candidates = []
     for sentence in sentences:
         found = [form for form in map(str.lower, sentence.forms) if form in targets]
         if len(found) == 1:
-            yield Candidate(sentence, found[0], sentence.split)
+            candidates.append(Candidate(sentence, found[0], sentence.split))
+    # One word that is scarce in a held-out split would make every class scarce there.
+    counts = Counter((candidate.label, candidate.split) for candidate in candidates)
+    held_out = {form: min(counts[form, "dev"], counts[form, "test"]) for form in targets}
+    enough = min(_HELD_OUT_A_WORD, median_low(held_out.values())) if targets else 0
+    return (candidate for candidate in candidates if held_out[candidate.label] >= enough)
 
 
 def _target_words(sentences: Sequence[Annotated]) -> set[str]:
@@ -42,7 +50,7 @@ def _target_words(sentences: Sequence[Annotated]) -> set[str]:
     wanted = min(_MAX_WORDS, max(4, len(sentences) // _SENTENCES_A_WORD))
     is_tagged = content.total() > 0
     usable = [
-        (-count.total(), form)
+        (-min(count["dev"], count["test"]), -count.total(), form)
         for form, count in counts.items()
         if form.isalpha()
         and (2 * content[form] > count.total() or not is_tagged)
@@ -50,7 +58,7 @@ def _target_words(sentences: Sequence[Annotated]) -> set[str]:
         # Twice the least, because sentences with two target words are lost.
         and all(count[split] >= 2 * least for split, least in MIN_CLASS_SIZE.items())
     ]
-    return {form for _, form in sorted(usable)[:wanted]}
+    return {form for *_, form in sorted(usable)[:wanted]}
 
 
 def tree_depth(sentences: Sequence[Annotated]) -> Iterator[Candidate]:
