@@ -34,7 +34,7 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
     codecs.BOM_UTF8: "utf-8",
 }
-_UNDECODED = re.compile("[\udc80-\udcff]")  # what "surrogateescape" makes of a stray byte
+_UNDECODED = re.compile("[\ud800-\udfff]")  # what "surrogateescape" makes of a stray byte
 
 
 def split_named(name: str) -> Split | None:

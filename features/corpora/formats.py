@@ -1,5 +1,6 @@
 """The formats that can be read, and how a file's content tells them apart."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
@@ -47,6 +48,8 @@ READERS: dict[str, Reader] = {
 }
 ANNOTATED = ("conllu", "trees", "conll2000")  # tasks are derived from these
 
+_JSON_ARRAY = re.compile(r'\s*\[\s*\{\s*"')
+
 
 def detect(files: Sequence[CorpusFile]) -> str:
     """The one format of all the files."""
@@ -65,6 +68,10 @@ def detect(files: Sequence[CorpusFile]) -> str:
 def _format_of(file: CorpusFile) -> str:
     if table.is_binary(file) or table.names_its_text(file):
         return "table"
+    if _JSON_ARRAY.match("".join(file.head[:3])):
+        raise UserError(
+            f"{file} is one JSON array. Save it as JSON Lines, with one object on each line."
+        )
     for format, reader in READERS.items():
         if reader.fits(file):
             return format

@@ -24,19 +24,15 @@ SHOWN_ROWS = 5
 
 def corpus_files(paths: Sequence[Path]) -> list[Path]:
     """Every file whose bytes decide the corpus, in reading order. None is opened."""
-    files: dict[Path, Path] = {}
-    for path in paths:
-        for file in _walk(path):
-            for found in gulordava.with_partner(file):
-                files.setdefault(found.resolve(), found)
-    return list(files.values())
+    return _once(found for file in _named(paths) for found in gulordava.with_partner(file))
 
 
 def read_corpus(paths: Sequence[Path], options: ReadOptions = ReadOptions()) -> Tables:  # noqa: B008
     """Read files and folders of one format, which is detected unless `options` names it."""
     _check_options(options)
     where = ", ".join(map(str, paths))
-    found = [CorpusFile(one, options) for path in corpus_files(paths) for one in members(path)]
+    on_disk = corpus_files(paths) if options.corpus_format in (None, "gulordava") else _named(paths)
+    found = [CorpusFile(member, options) for path in on_disk for member in members(path)]
     files, notes = _worth_reading(found)
     if not files:
         raise UserError(f"There is no text in {where}. Give a file or folder with sentences.")
@@ -51,6 +47,14 @@ def read_corpus(paths: Sequence[Path], options: ReadOptions = ReadOptions()) -> 
     if options.strict:
         _refuse_malformed(tables)
     return tables
+
+
+def _named(paths: Sequence[Path]) -> list[Path]:
+    return _once(file for path in paths for file in _walk(path))
+
+
+def _once(paths: Iterable[Path]) -> list[Path]:
+    return list({path.resolve(): path for path in paths}.values())
 
 
 def _walk(path: Path) -> list[Path]:
@@ -119,7 +123,7 @@ def _judged(records: Iterable[Record], where: str, format: str) -> Iterator[Reco
         return
     problem = "mostly malformed rows" if kinds["usable"] else "no usable sentence"
     row = first.get("malformed") or first.get("unusable")
-    example = f" The first: {_shown(row.source, row.line, row.reason, row.text)}." if row else ""
+    example = f" The first: {_shown(row)}." if row else ""
     raise UserError(
         f"Read as {format}, {where} has {problem}.{example} "
         "Mend the file, or name its format with --corpus-format."
@@ -127,9 +131,9 @@ def _judged(records: Iterable[Record], where: str, format: str) -> Iterator[Reco
 
 
 def _refuse_malformed(tables: Tables) -> None:
-    bad = tables.left_out.filter(pl.col("malformed")).select("source", "line", "reason", "text")
+    bad = tables.left_out.filter(pl.col("malformed"))
     if bad.height:
-        lines = [f"  {_shown(*row)}" for row in bad.head(SHOWN_ROWS).iter_rows()]
+        lines = [f"  {_shown(LeftOut(**row))}" for row in bad.head(SHOWN_ROWS).to_dicts()]
         if bad.height > SHOWN_ROWS:
             lines.append(f"  and {bad.height - SHOWN_ROWS:,} more")
         raise UserError(
@@ -138,5 +142,7 @@ def _refuse_malformed(tables: Tables) -> None:
         )
 
 
-def _shown(source: str, line: int, reason: str, text: str) -> str:
-    return f"{source}, line {line}: {reason}: {text[:80]!r}{'…' if len(text) > 80 else ''}"
+def _shown(row: LeftOut) -> str:
+    text = repr(row.text[:80]) + ("…" if len(row.text) > 80 else "")
+    task = f" (task {row.task})" if row.task else ""  # X-Probe's files share their names
+    return f"{row.source}, line {row.line}: {row.reason}: {text}{task}"

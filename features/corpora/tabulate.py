@@ -1,6 +1,6 @@
 """From a stream of records to the corpus tables: ids, the fixed order, and complete splits."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from operator import attrgetter
 from typing import Any
@@ -90,7 +90,7 @@ class _Frames:
         splits = [(sentence.origin or sentence).split for sentence in batch]
         sentences = _frame(
             batch,
-            pl.Schema({**SENTENCES, "key": pl.String}),
+            {**SENTENCES, "key": pl.String()},
             sentence_id=ids,
             split=splits,
             length=[len(sentence.words) for sentence in batch],
@@ -107,7 +107,7 @@ class _Frames:
         owned = [(at, example) for at, s in enumerate(batch) for example in s.examples]
         examples = _frame(
             [example for _, example in owned],
-            pl.Schema({**EXAMPLES, "key": pl.String}),
+            {**EXAMPLES, "key": pl.String()},
             example_id=[None] * len(owned),
             sentence_id=[ids[at] for at, _ in owned],
             split=[example.split or splits[at] for at, example in owned],
@@ -116,7 +116,9 @@ class _Frames:
         self._chunks.append((sentences, words, examples))
 
 
-def _frame(items: Sequence[object], schema: pl.Schema, **given: Sequence[Any]) -> pl.DataFrame:
+def _frame(
+    items: Sequence[object], schema: Mapping[str, pl.DataType], **given: Sequence[Any]
+) -> pl.DataFrame:
     """The columns that are not `given` are the items' attributes of the same name."""
     columns = []
     for name, dtype in schema.items():

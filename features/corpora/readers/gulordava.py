@@ -25,8 +25,9 @@ def fits(file: CorpusFile) -> bool:
 def with_partner(path: Path) -> list[Path]:
     """A `.text` file and its `.gold`, given either; any other file alone."""
     plain = path.with_name(plain_name(path.name))
-    other = {".text": ".gold", ".gold": ".text"}.get(plain.suffix)
+    other = {".text": ".gold", ".gold": ".text"}.get(plain.suffix.lower())
     if other:
+        other = other.upper() if plain.suffix.isupper() else other
         for packing in (path.name.removeprefix(plain.name), "", ".gz", ".bz2", ".xz"):
             if (partner := plain.with_name(plain.stem + other + packing)).is_file():
                 return sorted([path, partner])
@@ -52,13 +53,13 @@ def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
 def _read_pair(file: CorpusFile, gold: CorpusFile) -> Iterator[Record]:
     for row, answer in zip_longest(file.rows(), gold.rows()):
         if row is None or answer is None:
-            longer, (line, _) = (gold, answer) if row is None else (file, row)
+            longer, (line, _) = file if row else gold, row or answer
             raise UserError(
                 f"{file} and {gold.name} must match line by line, but {longer.name} goes on at "
                 f"line {line} after the other has ended. Restore the missing lines."
             )
         try:
-            yield _sentence(file, *row, answer[1].split())
+            yield _sentence(file, row[0], row[1], answer[1].split())
         except BadRow as problem:
             yield problem.left_out(file, row[0], f"{answer[1]}\t{row[1]}", verbs.TASK)
 

@@ -1,5 +1,6 @@
 """Linzen et al. (2016): a table of Wikipedia sentences, each with a subject and its verb."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from features.corpora.decoding import CorpusFile
@@ -27,7 +28,7 @@ def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
 
 def _sentence(file: CorpusFile, line: int, row: dict[str, str]) -> Sentence:
     # The indices count what plain spaces part; a word may hold another kind.
-    forms = [form for form in row["orig_sentence"].split(" ") if form]
+    forms = re.findall(r"[^ \t\n]+", row["orig_sentence"])
     counts = {
         name: whole_number(row[name], name)
         for name in ("verb_index", "n_intervening", "n_diff_intervening", "subj_index")

@@ -8,6 +8,8 @@ from typing import Any
 from features.corpora.decoding import CorpusFile
 from features.corpora.records import Example, LeftOut, Record, Sentence, Word
 
+_QUOTED = re.compile(r'"(?! )([^"]|"")*+"')  # in tokenised text, a space follows a real quote
+_WHOLE_NUMBER = re.compile(r"(\d{1,9})(\.0+)?")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -51,13 +53,15 @@ def sentence_of(file: CorpusFile, line: int, forms: Sequence[str], *examples: Ex
 
 
 def tab_fields(text: str) -> list[str]:
-    return [field.strip() for field in text.rstrip().split("\t")]
+    """For the formats without quoting. Only the quotes that a spreadsheet adds are undone."""
+    fields = [field.strip() for field in text.rstrip().split("\t")]
+    return [f[1:-1].replace('""', '"').strip() if _QUOTED.fullmatch(f) else f for f in fields]
 
 
 def whole_number(text: str, what: str) -> int:
-    if not (text.isascii() and text.isdigit() and len(text) < 10):
-        raise BadRow(f"{what} is not a whole number")
-    return int(text)
+    if found := _WHOLE_NUMBER.fullmatch(text):
+        return int(found[1])
+    raise BadRow(f"{what} is not a whole number")
 
 
 def json_object(text: str) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from features.corpora.decoding import CorpusFile
 from features.corpora.readers.rows import BadRow, each_row, sentence_of
 from features.corpora.records import Example, LeftOut, Note, Record, Sentence, Split
 from features.corpora.splits import SPLITS, fraction
+from features.errors import UserError
 
 COPY_SHARE = 0.9  # two splits are copies if each has this share of its sentences in the other
 
@@ -25,6 +26,11 @@ def read_tasks(
     for file in files:
         tasks[re.sub(r"\W+", "_", name_of(file).lower()).strip("_") or "labels"].append(file)
     for task, its_files in tasks.items():
+        if other := next((f for f in its_files if f.folder != its_files[0].folder), None):
+            raise UserError(
+                f"{its_files[0]} and {other} both give the task {task}. Give one of their "
+                "folders (one language, say), or rename a task."
+            )
         yield from _read_task(task, its_files, parse)
 
 

@@ -78,14 +78,18 @@ def _worksheets(file: CorpusFile) -> dict[str, list[tuple[int, list[str]]]]:
     """The rows that are not empty, of each worksheet that has any."""
     import openpyxl
 
-    found = {}
+    found: dict[str, list[tuple[int, list[str]]]] = {}
+    size = 0
     with file.member.open() as stream, _damage(file, "a workbook"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about styles and extensions, which we do not read
         for worksheet in openpyxl.load_workbook(stream, read_only=True, data_only=True):
             worksheet.reset_dimensions()  # some programs record a wrong size
-            rows = (list(map(_as_text, row)) for row in worksheet.iter_rows(values_only=True))
-            if filled := [(line, cells) for line, cells in enumerate(rows, 1) if any(cells)]:
-                found[worksheet.title] = filled
+            for line, row in enumerate(worksheet.iter_rows(values_only=True), 1):
+                cells = list(map(_as_text, row))
+                size += 8 * (len(cells) + 1) + sum(map(len, cells))  # empty cells cost memory too
+                check_size(file.member.path, size)
+                if any(cells):
+                    found.setdefault(worksheet.title, []).append((line, cells))
     return found
 
 

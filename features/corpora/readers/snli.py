@@ -19,6 +19,7 @@ def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
 
     def new_premise(file: CorpusFile, line: int, row: str) -> Sentence | None:
         text, parse = json_strings(row, "sentence1", _PARSE)
+        text = " ".join(text.split())
         if text not in seen:
             sentence = _sentence(file, line, text, parse)
             seen[text] = file.split
@@ -38,7 +39,7 @@ def _sentence(file: CorpusFile, line: int, text: str, parse: str) -> Sentence:
     sentence = sentence_of(file, line, [form for form, _ in tree.words()])
     if _letters(sentence.text) != _letters(text):
         raise BadRow("the parse disagrees with its sentence")
-    sentence.text, sentence.tree = " ".join(text.split()), str(tree)
+    sentence.text, sentence.tree = text, str(tree)
     return sentence
 
 

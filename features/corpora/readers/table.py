@@ -15,7 +15,7 @@ from features.corpora.unpacking import ZIP_MAGIC
 
 TASK = "labels"
 
-_NUMBER = re.compile(r"[+-]?(\d+|\d{1,3}(\.\d{3})+(?=,))(,\d+)?([eE][+-]?\d+)?")
+_NUMBER = re.compile(r"[+-]?(\d+|\d{1,3}(\s\d{3})+|\d{1,3}(\.\d{3})+(?=,))(,\d+)?([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -103,6 +103,8 @@ def _sentence(
     columns: dict[str, str], file: CorpusFile, line: int, row: dict[str, str]
 ) -> Sentence:
     cell = {role: row[key] for role, key in columns.items()}
+    if cell["text"] in ("Total", "TOTAL", "Grand Total") and cell.get("label", "")[-1:].isdigit():
+        raise BadRow("a spreadsheet's row of totals", malformed=False)
     for role in ("text", "pair", "label", "group"):
         if cell.get(role) == "":
             raise BadRow(f"the {role} is empty")
@@ -134,7 +136,7 @@ def _mend_decimal_commas(examples: list[Example]) -> Iterator[Note]:
         )
         return
     for example in examples:
-        example.label = example.label.replace(".", "").replace(",", ".")
+        example.label = re.sub(r"[.\s]", "", example.label).replace(",", ".")
     yield Note(f"Labels such as {commas[0]} were read as numbers with a decimal comma.", TASK)
 
 

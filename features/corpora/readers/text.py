@@ -6,11 +6,11 @@ from features.corpora.decoding import CorpusFile
 from features.corpora.readers.rows import each_row, mostly, sentence_of
 from features.corpora.records import Record
 
-_MARKUP = ("<?xml", "<!doctype", "<html", "%pdf", "{\\rtf", '[{"', "version https://git-lfs")
+_MARKUP = ("<?xml", "<!doctype", "<html", "%pdf", "{\\rtf", "version https://git-lfs")
 
 
 def fits(file: CorpusFile) -> bool:
-    """Anything but what would be wrong to take for sentences: markup, JSON, or columns."""
+    """Anything but what would be wrong to take for sentences: markup, or columns."""
     if file.head[0].lstrip().lower().startswith(_MARKUP) or file.suffix == ".json":
         return False
     return not mostly(file.head, lambda line: "\t" in line.strip())

@@ -9,7 +9,7 @@ from features.corpora.records import LeftOut, Record, Sentence, Word
 from features.corpora.trees import TreeError, parse_tree
 
 _OPENING = re.compile(r"\s*\(\s*([^\s()]*)")
-_TREE_LINE = re.compile(r"\s*(\([^\s()]*\s*(\(.*|[^\s()]+\)[\s)]*(\(.*)?)?|\)[\s)]*)")
+_TREE_LINE = re.compile(r"\s*(\([^\s()]*+\s*(\(.*|[^\s()]+\)[\s)]*(\(.*)?)?|\)[\s)]*)")
 _COMMENTS = ("#", "*x*")
 
 

@@ -41,7 +41,7 @@ def number_of(form: str) -> str | None:
     word = form.lower()
     if word in _PLURAL_OF or word in _SINGULAR_OF:
         return "Sing" if word in _PLURAL_OF else "Plur"
-    if not re.fullmatch("[a-z][a-z-]*[a-z]", word) or _NO_NUMBER.fullmatch(word):
+    if not re.fullmatch("[a-z][a-z-]{0,40}[a-z]", word) or _NO_NUMBER.fullmatch(word):
         return None
     return "Sing" if re.search(r"(?<!s)(?<!focu)(?<!bia)(?<!alia)s$", word) else "Plur"
 

@@ -19,7 +19,7 @@ def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
 
 
 def _task(file: CorpusFile) -> str:
-    return file.folder.resolve().stem if split_named(file.stem) else file.stem
+    return file.folder.resolve().name.removesuffix(".zip") if split_named(file.stem) else file.stem
 
 
 def _row(file: CorpusFile, text: str) -> Row:

@@ -1,0 +1,126 @@
+"""Downloading the papers' corpora from their publishers."""
+
+import hashlib
+import logging
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from features.corpora.sources import SOURCES, Source, SourceFile
+from features.corpora.unpacking import Member, members
+from features.errors import UserError
+from features.messages import notice, progress
+
+__all__ = ["SOURCES", "Source", "SourceFile", "fetch"]
+
+TIMEOUT = (5, 30)  # seconds to connect, and to wait for more of a file
+
+
+def fetch(name: str, folder: Path) -> list[Path]:
+    """Download a corpus's files into `folder`, except those that are there and sound."""
+    if name not in SOURCES:
+        raise UserError(f"There is no download named {name!r}. Choose from: {', '.join(SOURCES)}.")
+    source = SOURCES[name]
+    notice(f"{source.title}. Licence: {source.licence}. Please cite {source.citation}.")
+    for file in source.files:
+        path = folder / file.name
+        if path.exists() and not _fault(file, path):
+            continue
+        if failures := _retrieve(file, path):
+            wanted = "".join(f"\n  {one.urls[0]}" for one in source.files)
+            raise UserError(
+                f"{file.name} could not be downloaded: {'; '.join(failures)}.\n"
+                f"Try again later, or get by other means:{wanted}\n"
+                f"and add the file, or a folder that holds them, with: probe data add {name} PATH"
+            )
+    return [folder / file.name for file in source.files]
+
+
+def _retrieve(file: SourceFile, path: Path) -> list[str]:
+    """Why each address failed; nothing if one served. Pooch renames only a finished file."""
+    import pooch
+
+    pooch.get_logger().setLevel(logging.WARNING)
+    failures = []
+    for url in file.urls:
+        try:
+            path.unlink(missing_ok=True)
+            download = partial(_download, file)
+            pooch.retrieve(url, None, fname=path.name, path=path.parent, downloader=download)
+        except (OSError, ValueError) as error:  # the errors of `requests` are OSErrors
+            failures.append(f"{url} {_explained(error)}")
+        else:
+            return []
+    return failures
+
+
+def _download(file: SourceFile, url: str, temporary: str, _: object) -> None:
+    import pooch
+
+    with ExitStack() as stack:
+        bar = _Bar(file.name, stack)
+        download = pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 16, timeout=TIMEOUT)
+        download(url, temporary, None)
+    if fault := _fault(file, Path(temporary)):
+        raise ValueError(fault)
+
+
+def _fault(file: SourceFile, path: Path) -> str | None:
+    """What shows that `path` is not the publisher's file."""
+    try:
+        members(path)
+        start = Member(path).start(100).strip().lower()
+    except UserError:
+        return "sent a damaged archive"
+    if not start or start.startswith((b"<!doctype", b"<html")):
+        return "sent a web page or an empty file"
+    if file.checksum is None:
+        notice(f"No checksum is known for {file.name}, so its content is not verified.")
+    elif (found := _checksum(path, file.checksum.partition(":")[0])) != file.checksum:
+        if file.confirmed:
+            return f"sent a file whose checksum is {found}, not {file.checksum}"
+        notice(f"{file.name} differs from the copy that we tested: its checksum is {found}.")
+    return None
+
+
+def _checksum(path: Path, kind: str) -> str:
+    digest = hashlib.sha1(b"blob %d\0" % path.stat().st_size) if kind == "git" else hashlib.sha256()
+    with Member(path).open() as stream:
+        while block := stream.read(1 << 20):
+            digest.update(block)
+    return f"{kind}:{digest.hexdigest()}"
+
+
+def _explained(error: Exception) -> str:
+    response = getattr(error, "response", None)
+    if response is not None:
+        return f"answered {response.status_code} {response.reason}"
+    if hasattr(error, "request"):
+        return "could not be reached, or broke off (are you offline?)"
+    return f"could not be saved: {error}" if isinstance(error, OSError) else str(error)
+
+
+class _Bar:
+    """Our progress bar behind the methods that pooch calls. It sets `total` before the first."""
+
+    def __init__(self, title: str, stack: ExitStack) -> None:
+        self._title, self._stack = title, stack
+        self._left = 0.0
+
+    @property
+    def total(self) -> float:
+        return self._left
+
+    @total.setter
+    def total(self, size: int) -> None:
+        self._left = size or float("inf")
+        self._advance = self._stack.enter_context(progress(self._title, size / 1e6 or None, "MB"))
+
+    def update(self, size: int) -> None:
+        step = min(size, self._left)  # pooch counts a whole last chunk, and then all again
+        self._left -= step
+        self._advance(step / 1e6)
+
+    def reset(self) -> None: ...
+
+    def close(self) -> None: ...
