@@ -1,15 +1,34 @@
 """Notices and progress, which go to standard error so that results can be piped."""
 
 import logging
+import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 log = logging.getLogger("layerprobe")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def notice(message: str) -> None:
     """Tell the user something that they would not want to miss."""
     log.warning("%s", message)
+
+
+def send_notices_to_stderr() -> None:
+    """For the command line. A Python program configures the `layerprobe` logger as it likes."""
+    log.handlers, log.propagate = [_StandardError()], False
+
+
+class _StandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time: a progress bar replaces sys.stderr, to print above itself.
+        print("\n".join(map(plain, record.getMessage().split("\n"))), file=sys.stderr)
+
+
+def plain(text: str) -> str:
+    """Without control characters, which could break a row or command the terminal."""
+    return _CONTROL.sub(lambda match: " " if match[0].isspace() else repr(match[0])[1:-1], text)
 
 
 def counted(number: int, noun: str) -> str:

@@ -10,7 +10,7 @@ from features.extraction.requests import ModelInfo, Reading, Request, Unit
 NO_SUBWORD = "the tokenizer drops a word that is to be read"
 NOTHING_BEFORE = "no word comes before the target"
 
-UNITS_OF_SITE: dict[str, tuple[str, ...]] = {
+UNITS_OF_SITE: dict[str, tuple[Unit, ...]] = {
     "hidden": get_args(Unit),
     "ff": get_args(Unit),
     "pooler": ("cls",),
@@ -68,6 +68,8 @@ def _positions(
 def check_request(request: Request, info: ModelInfo) -> None:
     """Refuse, by name, what this model cannot give."""
     site, unit = request.site, request.unit
+    if site not in UNITS_OF_SITE:
+        raise UserError(f"There is no site {site!r}. Choose from {', '.join(UNITS_OF_SITE)}.")
     if site in info.missing_sites:
         raise UserError(f"This model has no site {site}: {info.missing_sites[site]}.")
     if unit not in UNITS_OF_SITE[site]:
@@ -94,4 +96,7 @@ def _check_layers(request: Request, depth: int) -> None:
     for layer in request.layers:
         if layer not in allowed:
             has = "no layers" if lowest is None else f"layers {lowest} to {depth} in this model"
-            raise UserError(f"There is no layer {layer}: the site {request.site} has {has}.")
+            raise UserError(
+                f"There is no layer {layer}: the site {request.site} has {has}. "
+                "Choose another --layer."
+            )

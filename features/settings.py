@@ -1,0 +1,104 @@
+"""The options that building and every probe share."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from glob import glob
+from pathlib import Path
+from typing import Literal
+
+from features.corpora.options import ReadOptions
+from features.errors import UserError
+from features.options import check_options, option
+
+DEFAULT_MODEL = "google-bert/bert-base-uncased"
+_DEEPER_THAN_ANY_MODEL = 10_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(ReadOptions):
+    corpus: str = option("sample", "A stored corpus's name, or the path of a file or folder.")
+    model: str = option(DEFAULT_MODEL, "A hub name, name@revision, or a folder.")
+    layer: str | None = option(
+        None, "Such as 8, 3,6,11 or 1-12; 0 is the embeddings. Default: all."
+    )
+    limit: int | None = option(None, "Use this many examples a task, or sentences.", minimum=1)
+    seed: int = option(0, "Changes fits and random weights, never order or splits.", minimum=0)
+    device: str = option("auto", "auto, cpu, cuda, cuda:N or mps.")
+    tokenizer: str | None = option(None, "For a checkpoint that was saved without its tokenizer.")
+    trust_remote_code: bool = option(False, "Let the model's repository run its own code.")
+    precision: Literal["float32", "float16", "bfloat16"] = option(
+        "float32", "What the model computes in."
+    )
+    storage: Literal["float32", "float16"] = option("float32", "What vectors are stored in.")
+
+    def __post_init__(self) -> None:
+        # Python callers may give paths, and layers as a number or numbers.
+        for name in ("corpus", "model", "tokenizer", "layer"):
+            value = getattr(self, name)
+            if isinstance(value, Iterable) and not isinstance(value, str):
+                value = ",".join(map(str, value))
+            object.__setattr__(self, name, None if value is None else str(value))
+        check_options(self)
+        if self.layer is not None:
+            parse_layers(self.layer)
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device):
+            raise UserError(f"--device takes auto, cpu, cuda, cuda:N or mps; got {self.device!r}.")
+
+    @property
+    def read_options(self) -> ReadOptions:
+        return ReadOptions(**{each.name: getattr(self, each.name) for each in fields(ReadOptions)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildOptions:
+    """The options of `probe features build` alone."""
+
+    site: tuple[str, ...] = option((), "hidden (default), ff, pooler, attention, input or logits.")
+    unit: tuple[str, ...] = option(
+        (), "cls (default), mean, last, word, subword, root, span, mask or before."
+    )
+    pooling: Literal["first", "last", "mean"] | None = option(
+        None, "Which subword stands for a word. Default: first; last for causal models."
+    )
+    untrained: bool = option(False, "Also build for the same architecture with random weights.")
+    as_published: bool = option(False, "Feed and read the model as the papers' scripts do.")
+    dry_run: bool = option(False, "Only print the tokens and disk that the build needs.")
+    shard: str | None = option(None, "I/N: build the I-th of N parts, as in a SLURM array.")
+    ray: str | None = option(
+        None, "Build on Ray: the cluster's address, or nothing for the default."
+    )
+
+    def __post_init__(self) -> None:
+        check_options(self)
+
+
+def expand_models(names: Iterable[str]) -> list[str]:
+    """Model names, with each glob replaced by its folders: checkpoint-9 before checkpoint-10."""
+
+    def natural(name: str) -> list[str]:
+        return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+
+    models = []
+    for name in names:
+        if not re.search(r"[*?[]", name) or Path(name).exists():
+            models.append(name)
+            continue
+        matches = glob(str(Path(name).expanduser()))  # noqa: PTH207 (the pattern may be absolute)
+        if not (folders := [match for match in matches if Path(match).is_dir()]):
+            raise UserError(f"--model {name} matches no folder. Check the pattern.")
+        models += sorted(folders, key=natural)
+    return list(dict.fromkeys(models))
+
+
+def parse_layers(text: str, flag: str = "--layer") -> tuple[int, ...] | None:
+    """The layers that `8`, `3,6,11` or `1-12` names, in order; None for `all`."""
+    if text.strip() == "all":
+        return None
+    layers: set[int] = set()
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*(\d+)\s*(?:-\s*(\d+)\s*)?", part)
+        if not match or not int(match[1]) <= int(match[2] or match[1]) < _DEEPER_THAN_ANY_MODEL:
+            raise UserError(f"{flag} takes numbers from 0, as in 8, 3,6,11 or 1-12; got {text!r}.")
+        layers.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return tuple(sorted(layers))

@@ -1,0 +1,117 @@
+"""One version of a stored corpus."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from features.corpora.splits import take
+from features.corpora.tables import SCHEMAS, Tables
+from features.errors import UserError
+from features.messages import counted
+from features.store.files import read_manifest, write_manifest
+from features.store.frames import digest_frames, read_frame, write_frame
+
+SAMPLE = "sample"
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """A corpus's tables, each read when it is first used."""
+
+    name: str
+    _folder: Path
+
+    @property
+    def hash(self) -> str:
+        """Identifies the parsed content."""
+        return self._folder.name
+
+    @cached_property
+    def sentences(self) -> pl.DataFrame:
+        return read_frame(self._folder / "sentences.parquet")
+
+    @cached_property
+    def words(self) -> pl.DataFrame:
+        return read_frame(self._folder / "words.parquet")
+
+    @cached_property
+    def examples(self) -> pl.DataFrame:
+        return read_frame(self._folder / "examples.parquet")
+
+    @cached_property
+    def left_out(self) -> pl.DataFrame:
+        """Malformed rows, and rows that a task could not use, each with its reason."""
+        return read_frame(self._folder / "left_out.parquet")
+
+    @cached_property
+    def _about(self) -> dict[str, Any]:
+        return read_manifest(self._folder / "manifest.json")
+
+    @property
+    def format(self) -> str:
+        return str(self._about["format"])
+
+    @property
+    def synthetic(self) -> bool:
+        return self.format == SAMPLE
+
+    @property
+    def published_splits(self) -> tuple[str, ...]:
+        """The splits that the corpus's own files name."""
+        return tuple(self._about["published_splits"])
+
+    @property
+    def tasks(self) -> dict[str, int]:
+        """How many examples each task has."""
+        return dict(self._about["tasks"])
+
+    def notes(self, task: str | None = None) -> list[str]:
+        """What a user of the corpus, or of one task, should know: also what was left out."""
+        notes = [note["text"] for note in self._about["notes"] if note["task"] == task]
+        rows = self.left_out.filter(pl.col("task").eq_missing(task))
+        for (malformed, reason), kind in rows.group_by("malformed", "reason", maintain_order=True):
+            places = [f"{source}:{line}" for source, line in kind["source", "line"][:4].rows()]
+            where = f" ({', '.join(places)}{', …' if kind.height > 4 else ''})" if malformed else ""
+            what = counted(kind.height, "malformed row" if malformed else "case")
+            notes.append(f"{what} left out: {reason}{where}.")
+        return notes
+
+    def select_sentences(
+        self, limit: int | None = None, splits: Sequence[str] | None = None
+    ) -> pl.DataFrame:
+        """The first `limit` sentences of the fixed order, without the perturbed ones."""
+        rows = self.sentences.filter(pl.col("origin_id").is_null())
+        return take(rows if splits is None else rows.filter(pl.col("split").is_in(splits)), limit)
+
+    def select_examples(self, task: str, limit: int | None = None) -> pl.DataFrame:
+        """The first `limit` examples of a task, each with its sentence's text and length."""
+        if task not in self.tasks:
+            tasks = ", ".join(self.tasks) or "none"
+            raise UserError(
+                " ".join([f"The corpus {self.name} has no {task} examples.", *self.notes(task)])
+                + f" Its tasks: {tasks}. Choose another corpus with --corpus."
+            )
+        facts = self.sentences["sentence_id", "text", "length", "sort_key"]
+        rows = self.examples.filter(task=task).join(facts, on="sentence_id", maintain_order="left")
+        return take(rows, limit)
+
+
+def content_hash(tables: Tables) -> str:
+    frames = (getattr(tables, name).drop("source", "line", strict=False) for name in SCHEMAS)
+    return digest_frames(*frames, pl.DataFrame({"split": sorted(tables.published_splits)}))
+
+
+def write_tables(tables: Tables, folder: Path) -> None:
+    for name in SCHEMAS:
+        write_frame(getattr(tables, name), folder / f"{name}.parquet")
+    about = {
+        "format": tables.format,
+        "published_splits": tables.published_splits,
+        "tasks": dict(tables.examples.group_by("task", maintain_order=True).len().rows()),
+        "notes": [asdict(note) for note in tables.notes],
+    }
+    write_manifest(folder / "manifest.json", about)  # last: it marks the version as whole

@@ -1,0 +1,124 @@
+"""Writing to the store so that a crash, at any point, leaves nothing half-written."""
+
+import errno
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import xxhash
+from filelock import BaseFileLock, FileLock
+
+from features.errors import UserError
+
+# Raising this needs a migration: a store of any earlier version must still open.
+FORMAT_VERSION = 1
+
+_DISK_FAULTS = {
+    errno.ENOSPC: "the disk is full. Free some space (`probe features list`, `probe features rm`)",
+    errno.EDQUOT: "the disk quota is used up. Free some space (`probe features rm`)",
+    errno.EFBIG: "the file is larger than this system allows. Lift the limit",
+    errno.EROFS: "the workspace is read-only. Copy it, or set PROBE_HOME to a writable folder",
+    errno.EACCES: "it is read-only for you. Mend its permissions, or set PROBE_HOME elsewhere",
+    errno.EPERM: "it is read-only for you. Mend its permissions, or set PROBE_HOME elsewhere",
+    errno.ENOTDIR: "a file stands where a folder is needed. Set PROBE_HOME to a folder",
+}
+
+
+@contextmanager
+def explaining_disk_faults(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _DISK_FAULTS:
+            raise
+        raise UserError(
+            f"Cannot write {path}: {_DISK_FAULTS[error.errno]}, then run the command again. "
+            "What was stored before is kept."
+        ) from error
+
+
+@contextmanager
+def atomically(path: Path, draft_name: str | None = None) -> Iterator[Path]:
+    """Yield a hidden path to write a file or folder at; it becomes `path` once it is whole.
+
+    The draft's name is fixed, so the next writer clears what a killed one left. Writers of one
+    path must therefore hold a lock.
+    """
+    draft = path.with_name(f".{draft_name or path.name}.draft")
+    with explaining_disk_faults(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        remove(draft)
+        try:
+            yield draft
+            draft.replace(path)
+        finally:
+            remove(draft)
+
+
+def remove(path: Path) -> None:
+    """Delete a file or folder. A link is deleted, never what it points to."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    elif path.is_symlink() or path.exists():
+        path.unlink()
+
+
+def lock(path: Path) -> BaseFileLock:
+    """A lock that the system releases when its holder dies, and that any thread may release."""
+    with explaining_disk_faults(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    return FileLock(path, thread_local=False)
+
+
+def write_manifest(path: Path, content: dict[str, Any]) -> None:
+    with atomically(path) as draft, draft.open("w", encoding="utf-8") as file:
+        json.dump({"format_version": FORMAT_VERSION, **content}, file, indent=2)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def read_manifest(path: Path) -> dict[str, Any]:
+    try:
+        content: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
+        version = int(content.pop("format_version"))
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise UserError(
+            f"{path} is damaged. Restore it from a copy, or delete it and run the command again."
+        ) from error
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"{path} has store format version {version}, and this layerprobe reads up to version "
+            f"{FORMAT_VERSION}. Upgrade layerprobe, or set PROBE_HOME to another workspace."
+        )
+    return content
+
+
+def manifests(folder: Path) -> list[Path]:
+    """The manifest of each finished subfolder."""
+    found = sorted(folder.glob("*/manifest.json"))
+    return [path for path in found if not path.parent.name.startswith(".")]
+
+
+def digest(*parts: object) -> str:
+    """A name for JSON-like values that is the same in every release."""
+    return xxhash.xxh3_64_hexdigest(json.dumps(parts, sort_keys=True).encode())
+
+
+def digest_files(paths: Iterable[Path]) -> str:
+    """A name for the files' names and bytes, wherever they lie."""
+    parts = []
+    for path in paths:
+        content = xxhash.xxh3_128()
+        try:
+            with path.open("rb") as file:
+                while chunk := file.read(1 << 20):
+                    content.update(chunk)
+        except OSError as error:
+            raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+        parts.append((path.name, content.hexdigest()))
+    return digest(parts)

@@ -1,0 +1,57 @@
+"""Where things lie in a workspace's `store/` folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import BaseFileLock
+
+from features.errors import UserError
+from features.store.files import lock, read_manifest, write_manifest
+
+
+@dataclass(frozen=True)
+class Store:
+    """Opening a store writes nothing: its folders appear with the first thing stored."""
+
+    home: Path
+
+    def __post_init__(self) -> None:
+        if self.home.exists() and not self.home.is_dir():
+            raise UserError(f"The workspace {self.home} is a file. Set PROBE_HOME to a folder.")
+        if self._manifest.exists():
+            read_manifest(self._manifest)  # refuses a newer format
+
+    @property
+    def root(self) -> Path:
+        return self.home / "store"
+
+    @property
+    def corpora(self) -> Path:
+        return self.root / "corpora"
+
+    @property
+    def downloads(self) -> Path:
+        return self.root / "downloads"
+
+    @property
+    def models(self) -> Path:
+        return self.root / "models"
+
+    @property
+    def features(self) -> Path:
+        return self.root / "features"
+
+    @property
+    def runs(self) -> Path:
+        return self.root / "runs"
+
+    @property
+    def _manifest(self) -> Path:
+        return self.root / "manifest.json"
+
+    def lock(self, name: str) -> BaseFileLock:
+        """The lock to hold while writing the thing called `name`."""
+        if not self._manifest.exists():
+            with lock(self.root / ".locks" / "store"):
+                write_manifest(self._manifest, {})
+        return lock(self.root / ".locks" / name)

@@ -1,0 +1,170 @@
+"""Models as the store knows them: pinned to exact weights, and described without loading."""
+
+import re
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from features.errors import UserError
+from features.extraction.requests import Layer, ModelInfo, ModelSpec, Precision, Site
+from features.messages import notice
+from features.store.files import digest, digest_files, read_manifest, write_manifest
+from features.store.layout import Store
+from features.store.sets import SetManifest
+
+if TYPE_CHECKING:
+    from features.extraction.extractor import Extractor
+
+# What a trainer leaves beside a checkpoint: large, and no part of the model.
+_TRAINING_STATE = re.compile(
+    r"(optimizer|scheduler|rng_state|trainer_state|training_args).*|.*\.md"
+)
+_loaded: dict[tuple[str, str], "Extractor"] = {}
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str  # as the user gave it
+    revision: str  # the hub's commit, or a digest of a folder's files
+    info: ModelInfo
+    _tokenizer_revision: str | None
+    _spec: ModelSpec
+
+    @property
+    def label(self) -> str:
+        """The name in results and views. Random weights never pass for the trained ones."""
+        seed = self._spec.untrained_seed
+        return self.name if seed is None else f"{self.name} (untrained, seed {seed})"
+
+    def untrained(self, seed: int) -> "Model":
+        """The same architecture and tokenizer with seeded random weights."""
+        return replace(self, _spec=replace(self._spec, untrained_seed=seed))
+
+    def layers(self, site: Site = "hidden") -> tuple[Layer, ...]:
+        if site in ("pooler", "input", "logits"):
+            return (None,)
+        return tuple(range(0 if site == "hidden" else 1, self.info.depth + 1))
+
+
+def identity(model: Model) -> dict[str, Any]:
+    """All about a model that changes its vectors."""
+    return {
+        "revision": model.revision,
+        "tokenizer_revision": model._tokenizer_revision,
+        "untrained_seed": model._spec.untrained_seed,
+        "precision": model._spec.precision,
+    }
+
+
+def open_model(
+    store: Store,
+    name: str,
+    *,
+    tokenizer: str | None = None,
+    trust_remote_code: bool = False,
+    precision: Precision = "float32",
+    device: str = "auto",
+) -> Model:
+    """Load a model only if it is new to the store, or if its folder has changed."""
+    path = store.models / f"{digest(name, tokenizer)}.json"
+    known = read_manifest(path) if path.exists() else {}
+    weights = _locate(name, known.get("weights"))
+    vocabulary = _locate(tokenizer, known.get("tokenizer")) if tokenizer else None
+
+    def described(info: ModelInfo) -> Model:
+        pinned = replace(spec, revision=info.revision, tokenizer_revision=info.tokenizer_revision)
+        words = vocabulary and (vocabulary.get("content") or info.tokenizer_revision)
+        return Model(
+            name, weights.get("content") or str(info.revision), info, words or None, pinned
+        )
+
+    spec = ModelSpec(
+        name=weights["source"],
+        revision=weights.get("revision"),
+        tokenizer=vocabulary["source"] if vocabulary else None,
+        tokenizer_revision=vocabulary.get("revision") if vocabulary else None,
+        trust_remote_code=trust_remote_code,
+        precision=precision,
+    )
+    if known and _same(known["weights"], weights) and _same(known["tokenizer"], vocabulary):
+        return described(ModelInfo(**known["info"]))
+
+    extractor = _load(spec, device)
+    model = described(extractor.info)
+    _loaded[digest(identity(model)), device] = extractor
+    record = {"weights": weights, "tokenizer": vocabulary, "info": asdict(model.info)}
+    with store.lock("models"):
+        write_manifest(
+            path, {"name": name, "tokenizer_name": tokenizer, "revision": model.revision, **record}
+        )
+    return model
+
+
+def reopen_model(store: Store, built: SetManifest, device: str, trust_remote_code: bool) -> Model:
+    """The model that a feature set was built from, as its name now stands."""
+    name = built.model.partition(" (untrained")[0]
+    records = (read_manifest(path) for path in store.models.glob("[!.]*.json"))
+    candidates = (
+        open_model(
+            store,
+            name,
+            tokenizer=record["tokenizer_name"],
+            trust_remote_code=trust_remote_code,
+            precision=built.precision,
+            device=device,
+        )
+        for record in records
+        if record["name"] == name
+    )
+    model = next(
+        (each for each in candidates if each._tokenizer_revision == built.tokenizer_revision), None
+    )
+    if model is None:
+        raise UserError(f"The store no longer knows the model {name}. Run the build again.")
+    return model if built.untrained_seed is None else model.untrained(built.untrained_seed)
+
+
+def extractor_of(model: Model, device: str) -> "Extractor":
+    key = (digest(identity(model)), device)
+    if key not in _loaded:
+        _loaded[key] = _load(model._spec, device)
+    return _loaded[key]
+
+
+def unload() -> None:
+    """Give the model's memory back."""
+    _loaded.clear()
+
+
+def _load(spec: ModelSpec, device: str) -> "Extractor":
+    from features.extraction.extractor import Extractor
+
+    unload()
+    return Extractor(spec, device)
+
+
+def _locate(name: str, known: dict[str, str] | None) -> dict[str, str]:
+    """Where a name leads: to a folder with its content's digest, or to the hub."""
+    folder = Path(name).expanduser()
+    if not name.strip():
+        raise UserError("The model's name is empty. Give a hub name or a folder.")
+    if folder.is_dir():
+        files = sorted(
+            file
+            for file in folder.iterdir()
+            if file.is_file() and not _TRAINING_STATE.fullmatch(file.name) and file.name[0] != "."
+        )
+        # Unlike the modification time, the change time cannot be set back.
+        stamp = digest([(str(f), f.stat().st_size, f.stat().st_ctime_ns) for f in files])
+        unchanged = known and known.get("stamp") == stamp
+        content = known["content"] if known and unchanged else digest_files(files)
+        return {"source": str(folder.resolve()), "stamp": stamp, "content": content}
+    if known and "content" in known:
+        notice(f"The folder {name} is gone. Using the features that were built from it.")
+        return known
+    source, _, revision = name.partition("@")
+    return {"source": source, "revision": revision} if revision else {"source": source}
+
+
+def _same(known: dict[str, str] | None, found: dict[str, str] | None) -> bool:
+    return (known or {}).get("content") == (found or {}).get("content")

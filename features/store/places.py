@@ -1,0 +1,120 @@
+"""Where a feature set reads: the corpus's distinct inputs, cut into blocks, and places in them.
+
+All of this follows from the corpus alone, so every builder and reader agrees on it.
+"""
+
+import polars as pl
+
+from features.errors import UserError
+from features.extraction.requests import Site, Unit
+from features.store.corpus import Corpus
+
+# About a quarter of a minute of BERT on a laptop: the most that a killed build can lose.
+BLOCK_WORDS = 4096
+
+INPUT = ["sort_key", "pair_start", "target"]
+POSITION = ["word_id", "end_word_id", "candidates"]
+_COLUMNS = pl.Schema(
+    {
+        "sentence_id": pl.Int64,
+        "example_id": pl.Int64,
+        "word_id": pl.Int32,
+        "end_word_id": pl.Int32,
+        "target": pl.Int32,
+        "candidates": pl.String,  # joined by tabs
+    }
+)
+
+
+def hides_target(unit: Unit) -> bool:
+    return unit in ("mask", "before")
+
+
+def key_columns(site: Site, unit: Unit) -> list[str]:
+    """The columns by which a user's rows name their places."""
+    if unit == "span" or hides_target(unit):
+        return ["example_id"]
+    return ["sentence_id", "word_id"] if unit == "word" and site != "attention" else ["sentence_id"]
+
+
+def places(corpus: Corpus, site: Site, unit: Unit) -> pl.DataFrame:
+    """One row per place in the corpus, sorted by `item`.
+
+    Places with the same input and position are one item, which is computed and stored once.
+    The items of a block are consecutive.
+    """
+    found = _with_inputs(corpus, _wanted(corpus, site, unit))
+    # The targets of every site share one cut, and so do sentences, so one pass serves them all.
+    shared = _targets(corpus) if hides_target(unit) else corpus.sentences[["sentence_id"]]
+    inputs = _cut_into_blocks(corpus, _with_inputs(corpus, shared))
+    return (
+        found.join(inputs, on=INPUT, nulls_equal=True)
+        .sort("input", *POSITION, "sentence_id", "example_id")
+        .with_columns(item=pl.struct("input", *POSITION).rle_id().cast(pl.Int32))
+    )
+
+
+def _wanted(corpus: Corpus, site: Site, unit: Unit) -> pl.DataFrame:
+    if unit in ("cls", "mean", "last"):
+        return corpus.sentences[["sentence_id"]]
+    if hides_target(unit):
+        targets = _targets(corpus)
+        if site == "logits":
+            # In alphabetical order, so that the set does not depend on which form is right.
+            forms = pl.concat_list("right_form", "wrong_form").list.sort().list.join("\t")
+            targets = targets.drop_nulls(["right_form", "wrong_form"]).with_columns(
+                candidates=forms
+            )
+        return _required(targets, corpus, unit, "examples with a target word")
+    if unit == "span":
+        return _required(corpus.examples.drop_nulls("end_word_id"), corpus, unit, "labelled spans")
+    originals = corpus.select_sentences()[["sentence_id"]]
+    if unit == "subword" or site == "attention":
+        return originals
+    words = corpus.words["sentence_id", "word_id", "head"].join(originals, on="sentence_id")
+    if unit == "word":
+        return words
+    roots = words.filter(head=0).filter(pl.col("sentence_id").is_unique())
+    return _required(roots, corpus, unit, "dependency trees")
+
+
+def _targets(corpus: Corpus) -> pl.DataFrame:
+    one_word = pl.col("word_id").is_not_null() & pl.col("end_word_id").is_null()
+    return corpus.examples.filter(one_word).with_columns(target="word_id")
+
+
+def _required(rows: pl.DataFrame, corpus: Corpus, unit: Unit, what: str) -> pl.DataFrame:
+    if rows.is_empty():
+        raise UserError(
+            f"The unit {unit} needs {what}, and the corpus {corpus.name} has none. "
+            "Choose another --unit or --corpus."
+        )
+    return rows
+
+
+def _with_inputs(corpus: Corpus, rows: pl.DataFrame) -> pl.DataFrame:
+    absent = (pl.lit(None, kind).alias(name) for name, kind in _COLUMNS.items() if name not in rows)
+    facts = corpus.sentences["sentence_id", "sort_key", "pair_start", "length", "origin_id"]
+    return rows.with_columns(absent).select(_COLUMNS.names()).join(facts, on="sentence_id")
+
+
+def _cut_into_blocks(corpus: Corpus, rows: pl.DataFrame) -> pl.DataFrame:
+    """Number the distinct inputs in the order of --limit, so that a selection fills whole blocks.
+
+    Inputs that are used apart lie apart: perturbed sentences, and the tasks of a corpus that is
+    a collection of separate tasks.
+    """
+    examples = corpus.examples
+    if examples.height == examples["sentence_id"].n_unique() == corpus.sentences.height:
+        rows = rows.join(examples.select("sentence_id", part="task"), on="sentence_id")
+    else:
+        rows = rows.with_columns(part=pl.col("origin_id").is_not_null())
+    words_before = (pl.col("length").cast(pl.Int64).cum_sum() - pl.col("length")).over("part")
+    return (
+        rows.group_by(INPUT)
+        .agg(pl.col("part", "length").min())
+        .sort("part", *INPUT)
+        .with_columns(block=pl.struct("part", words_before // BLOCK_WORDS).rle_id().cast(pl.Int32))
+        .with_row_index("input")
+        .drop("part", "length")
+    )

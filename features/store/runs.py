@@ -1,0 +1,53 @@
+"""Results in the store: a folder per run, which appears whole or not at all."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from features.store.files import atomically, manifests, read_manifest, write_manifest
+from features.store.layout import Store
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    run_id: str
+    probe: str
+    model: str
+    revision: str
+    corpus: str
+    corpus_hash: str
+    options: dict[str, Any]
+    time: str  # when it started, in ISO 8601
+    seconds: float
+    feature_sets: list[str]
+    notices: list[str]
+    versions: dict[str, str]
+    parent: str | None = None
+    # The name and hash of the corpus that a view's rows are about, where it is not the run's.
+    other_corpora: dict[str, tuple[str, str]] = field(default_factory=dict)
+
+    def folder(self, store: Store) -> Path:
+        return store.runs / self.run_id
+
+
+def new_run_id() -> str:
+    """Sorts by time, and is short enough to type."""
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+
+
+@contextmanager
+def writing_run(store: Store, record: RunRecord) -> Iterator[Path]:
+    """Yield the folder to fill: `views/NAME.parquet` for SQL, and `artifacts/` for people."""
+    with store.lock("runs"), atomically(record.folder(store), draft_name="run") as draft:
+        write_manifest(draft / "manifest.json", asdict(record))
+        yield draft
+
+
+def stored_runs(store: Store) -> list[RunRecord]:
+    """Oldest first."""
+    records = (RunRecord(**read_manifest(path)) for path in manifests(store.runs))
+    return sorted(records, key=lambda record: record.time)

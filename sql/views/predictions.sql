@@ -1,0 +1,19 @@
+-- One row per tested example and layer; with several seeds of the MLP, one per seed.
+select
+    null::varchar as run_id,
+    null::varchar as probe,
+    null::varchar as model,
+    null::varchar as corpus,
+    null::integer as layer,
+    null::bigint as example_id,
+    null::varchar as label,
+    null::varchar as predicted,
+    null::varchar as task,
+    null::bigint as sentence_id,
+    null::integer as word_id,
+    null::varchar as "group",
+    null::integer as attractors,
+    null::bigint as seed
+where false
+union all by name
+select * from stored.predictions
