@@ -1,1 +1,268 @@
-def main() -> None: ...
+"""The `probe` command: it parses arguments, calls the library and prints.
+
+Each command imports what it needs, so that `--help` and `sql` start quickly.
+"""
+
+import inspect
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+from typer.core import TyperGroup
+
+from features.corpora.options import ReadOptions
+from features.errors import UserError
+from features.messages import counted, notice, send_notices_to_stderr
+from features.settings import BuildOptions, Settings, expand_models
+from features.workspace import Workspace
+from probes.framework.finding import built_in_probes, find_probe
+from probes.framework.flags import with_default_values, with_flags
+
+AsJson = Annotated[bool, Option("--json", help="Print the result as one line of JSON.")]
+SetIds = Annotated[list[str] | None, Argument(help="Ids of feature sets, or their beginnings.")]
+
+
+class ProbeCommands(TyperGroup):
+    """Lists the probes by their summaries, and imports only the one that is run."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if args[0].startswith("-"):
+            return super().resolve_command(ctx, args)
+        return args[0], probe_command(args[0]), args[1:]
+
+
+def group(text: str, **settings: Any) -> typer.Typer:
+    return typer.Typer(
+        help=text,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode="markdown",
+        **settings,
+    )
+
+
+app = group(
+    "Find out what a language model's layers know. Start with `probe run agreement`.\n\n"
+    "The workspace is the current folder, or PROBE_HOME."
+)
+data = group("Add, fetch and look at corpora.")
+features = group("Run a model once, and look after the stored vectors.")
+run = group("Run a probe, or your own: `probe run my_probe.py`.", cls=ProbeCommands)
+app.add_typer(data, name="data")
+app.add_typer(features, name="features")
+app.add_typer(run, name="run")
+for probe_name, summary in built_in_probes().items():
+    run.command(probe_name, help=summary)(lambda: None)
+
+
+def probe_command(name: str) -> Any:
+    probe = find_probe(name)
+
+    @with_flags({"This probe": probe, "Shared options": Settings})
+    def command(json: AsJson = False, **options: Any) -> None:
+        from probes.framework.running import execute
+        from probes.reporting.terminal import show_run
+
+        for model in expand_models(options.pop("model")):
+            show_run(*execute(probe, Workspace(), {**options, "model": model}), as_json=json)
+
+    single = group("")
+    single.command(name, help=inspect.getdoc(probe))(command)
+    return typer.main.get_command(single)
+
+
+@data.command("list")
+def list_corpora() -> None:
+    """List the stored corpora."""
+    from probes.reporting.listings import corpora_table
+    from probes.reporting.terminal import show_table
+
+    show_table(corpora_table(Workspace()._store))
+
+
+@data.command("add")
+@with_flags({"Reading the corpus": ReadOptions})
+def add_corpus(
+    name: Annotated[str, Argument(help="What to call the corpus.")],
+    paths: Annotated[list[Path], Argument(help="Files or folders; the format is detected.")],
+    **options: Any,
+) -> None:
+    """Read files as a named corpus.
+
+    Example: probe data add ewt en_ewt-ud-train.conllu en_ewt-ud-dev.conllu
+    """
+    from probes.reporting.listings import corpus_tables
+    from probes.reporting.terminal import show_table
+
+    show_table(*corpus_tables(Workspace().add_corpus(name, *paths, **options)))
+
+
+@data.command("fetch")
+def fetch_corpus(
+    name: Annotated[str, Argument(help="conll2000, gulordava, gum, linzen, senteval or snli.")],
+) -> None:
+    """Download one of the papers' corpora from its publisher, and add it.
+
+    Example: probe data fetch gulordava
+    """
+    from features.corpora.fetch import fetch
+
+    add_corpus(name, fetch(name, Workspace()._store.downloads))
+
+
+@data.command("show")
+def show_corpus(name: Annotated[str, Argument(help="A corpus's name or path.")]) -> None:
+    """Show a corpus's size, annotation and tasks, and the rows that were left out.
+
+    Example: probe data show sample
+    """
+    from probes.reporting.listings import corpus_tables
+    from probes.reporting.terminal import show_table
+
+    show_table(*corpus_tables(Workspace().corpus(name)))
+
+
+@features.command("build")
+@with_flags({"What to build": BuildOptions, "Shared options": Settings})
+def build_features(
+    probes: Annotated[
+        list[str] | None,
+        Option("--for", metavar="PROBE", help="Build what a probe needs. May be repeated."),
+    ] = None,
+    **options: Any,
+) -> None:
+    """Run the model over a corpus and store the vectors. What is stored is not built again.
+
+    Example: probe features build --corpus ewt --unit word --layer 4-8
+    """
+    from probes.framework.prebuilding import prebuild
+
+    for model in expand_models(options.pop("model")):
+        print(prebuild(Workspace()._store, probes or [], {**options, "model": model}))
+
+
+@features.command("list")
+def list_features() -> None:
+    """List the feature sets."""
+    from probes.reporting.listings import feature_sets_table
+    from probes.reporting.terminal import show_table
+
+    show_table(feature_sets_table(Workspace()._store))
+
+
+@features.command("show")
+def show_features(sets: SetIds = None) -> None:
+    """Show all that decides a feature set's vectors.
+
+    Example: probe features show 3fa2
+    """
+    from features.store.maintenance import find_sets
+    from probes.reporting.listings import feature_set_table
+    from probes.reporting.terminal import show_table
+
+    show_table(*map(feature_set_table, find_sets(Workspace()._store, sets or [])))
+
+
+@features.command("verify")
+def verify_features(
+    sets: SetIds = None,
+    repair: Annotated[bool, Option("--repair", help="Rebuild the damaged shards.")] = False,
+    device: Annotated[str, Option(help="Where to rebuild.")] = "auto",
+    trust_remote_code: Annotated[
+        bool, Option("--trust-remote-code", help="If the model needed it to build.")
+    ] = False,
+) -> None:
+    """Check every shard against its checksum. Exits with 1 if one is damaged.
+
+    Example: probe features verify --repair
+    """
+    from features.store.maintenance import verify
+
+    report, sound = verify(Workspace()._store, sets or [], repair, device, trust_remote_code)
+    print(report)
+    raise typer.Exit(0 if sound else 1)
+
+
+@features.command("rm")
+def remove_features(
+    sets: SetIds = None,
+    everything: Annotated[bool, Option("--all", help="Delete every feature set.")] = False,
+) -> None:
+    """Delete feature sets. Corpora and results stay.
+
+    Example: probe features rm 3fa2
+    """
+    from features.store.maintenance import remove_sets
+
+    removed = remove_sets(Workspace()._store, sets or [], everything)
+    print(f"Deleted {counted(len(removed), 'feature set')}.")
+
+
+@app.command()
+def sql(
+    query: Annotated[str | None, Argument(help="A DuckDB query over the views.")] = None,
+    file: Annotated[str | None, Option(help="A .sql file, or a ready-made query's name.")] = None,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="NAME=VALUE", help="A value for the query's getvariable('NAME')."),
+    ] = None,
+    form: Annotated[
+        Literal["table", "csv", "json"] | None,
+        Option("--format", help="Default: as the ending of --output says, or table."),
+    ] = None,
+    output: Annotated[Path | None, Option(help="Write to this file.")] = None,
+    export: Annotated[
+        bool, Option("--export", help="Write a script that gives other DuckDB clients the views.")
+    ] = False,
+) -> None:
+    """Query corpora, vectors and results, read-only.
+
+    Example: probe sql "select layer, count(1) from activations group by 1 order by 1"
+
+    Ready-made: best_layer, nearest_neighbours, norm_by_layer, top_sentences.
+    """
+    from features.store.queries import choose_query, export_script, parse_parameters, run_query
+    from probes.reporting.terminal import show_rows, write_output
+
+    store = Workspace()._store
+    if export:
+        write_output(output or (Path(query) if query else None), export_script(store))
+    else:
+        text = choose_query(query, file)
+        show_rows(run_query(store, text, parse_parameters(settings or [], text)), form, output)
+
+
+@app.command()
+def ui(
+    port: Annotated[int | None, Option(help="Default: the first free from 5000.")] = None,
+) -> None:
+    """Serve MLflow's pages for this workspace, on this machine only.
+
+    Example: probe ui --port 8080
+    """
+    from probes.reporting.ui import serving
+
+    with serving(Workspace()._store, port) as (address, server):
+        print(f"Open {address}", flush=True)
+        notice("Stop the server with Ctrl-C.")
+        server.wait()
+
+
+def main(arguments: list[str] | None = None) -> None:
+    send_notices_to_stderr()
+    # As an exit, a termination unwinds: locks are released and the MLflow run is marked.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    given = sys.argv[1:] if arguments is None else arguments
+    try:
+        app(with_default_values(given, ray="default"), prog_name="probe")
+    except UserError as error:
+        notice(f"Error: {error}")
+        sys.exit(2)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,239 @@
+"""Subject-verb agreement: hide the verb, and tell its number from each layer.
+
+Jawahar et al. (2019), section 5. An attractor is a noun between subject and verb whose number
+is the opposite of the subject's: "The *keys* to the *cabinet* [MASK] on the table."
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from features.corpora.splits import fraction
+from features.errors import UserError
+from features.extraction.requests import Variant
+from features.messages import counted
+from features.options import option
+from features.store.needs import Need
+from features.store.vectors import Vectors
+from features.study import Study
+from probes.fitting.intervals import mean_interval
+from probes.fitting.scores import balanced_accuracy
+from probes.framework.classifying import ClassifyingProbe
+from probes.framework.folds import groups_of, without_leaks
+from probes.framework.result import Result
+from probes.reporting.controls import add_controls_table
+from probes.reporting.figures import layer_curves
+from probes.reporting.tables import percent
+
+TASKS = {"Number": "agreement", "Person": "agreement_person", "Gender": "agreement_gender"}
+SMALL_BUCKET = 30
+
+# As in the paper, a sentence is in a bucket only if all its intervening nouns are attractors.
+# Where a corpus gives only the attractors, its authors have already chosen such sentences.
+BUCKET = pl.when(
+    pl.col("intervening").fill_null(pl.col("attractors")) == pl.col("attractors")
+).then("attractors")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Agreement(ClassifyingProbe):
+    """Hide the verb, and classify its number from the vector at the mask, layer by layer.
+
+    Example: probe run agreement --corpus de_gsd.conllu --feature Person --folds 5
+    """
+
+    feature: Literal["Number", "Person", "Gender"] = option("Number", "What the verb agrees in.")
+    max_train_attractors: int = option(
+        1, "Train on sentences with at most this many attractors; test all with more.", minimum=0
+    )
+    paper_splits: bool = option(
+        False, "Split 9/1/90 whatever the attractors, as the paper splits Linzen's corpus."
+    )
+    as_published: bool = option(
+        False, "Read the position that the authors' released script reads, before the mask."
+    )
+
+    real_corpus = "Linzen's sentences (probe data fetch gulordava) or a UD treebank"
+
+    def needs(self, study: Study) -> dict[str, Need]:
+        examples, unit = self._examples(study), study.target_unit()
+        if self.as_published:
+            study.tell("As published: this reads a token before the mask, not the mask itself.")
+        variant: Variant = "as-published" if self.as_published else "standard"
+        needs = self.with_untrained(study, {"verb": study.need(examples, unit, variant=variant)})
+        if reason := study.model.info.missing_sites.get("logits"):
+            study.tell(f"No lm_accuracy for {study.model.name}: {reason}")
+        elif examples["wrong_form"].is_not_null().any():
+            needs["forms"] = study.need(examples, unit, "logits")
+        return needs
+
+    def run(self, study: Study, features: dict[str, Vectors]) -> Result:
+        result, scores = Result(), {"balanced_accuracy": balanced_accuracy}
+        outcome = self.classify(study, self.labelled(study, features, "verb"), self.feature)
+        outcome.report(result, scores)
+        for attractors, members in _buckets(outcome.rows).items():
+            outcome.report_slice(result, members, scores, attractors=attractors)
+        _add_distances(result, outcome.rows)
+        if "forms" in features:
+            _add_lm_accuracy(result, features["forms"])
+
+        study.tell(*_bucket_notices(outcome.rows))
+        self._add_table(result, outcome.best_layer)
+        add_controls_table(result)
+        self._add_figure(result)
+        return result
+
+    def _examples(self, study: Study) -> pl.DataFrame:
+        task = TASKS[self.feature]
+        examples = study.corpus.select_examples(task, study.limit)
+        if self.paper_splits:
+            if self.folds:
+                raise UserError("--paper-splits and --folds both decide the splits. Give one.")
+            study.tell(*(note for note in study.corpus.notes(task) if "split" not in note))
+            return _with_paper_splits(examples, study)
+        study.tell(*study.corpus.notes(task))
+        # A sentence with one hard verb is tested with all its verbs, so none of it is trained on.
+        hard = (pl.col("attractors").max().over("sort_key") > self.max_train_attractors).fill_null(
+            False
+        )
+        examples = examples.with_columns(
+            split=pl.when(hard).then(pl.lit("test")).otherwise("split"), test_only=hard
+        )
+        if self.folds:
+            return examples
+        examples, notices = without_leaks(examples)
+        study.tell(*notices)
+        return examples
+
+    def _add_table(self, result: Result, best_layer: int) -> None:
+        accuracy = _by_bucket(result, "accuracy")
+        first = accuracy.filter(pl.col("layer") == pl.col("layer").min())
+        lines = [
+            _line(str(layer), rows, percent)
+            for (layer,), rows in accuracy.group_by("layer", maintain_order=True)
+        ]
+        best_row = accuracy["layer"].unique(maintain_order=True).index_of(best_layer) or 0
+        marked = [(best_row, "layer")] if len(lines) > 1 else []
+        best = accuracy.filter(layer=best_layer)
+        lines += [
+            _line(f"95% from (layer {best_layer})", best.with_columns(value="low"), percent),
+            _line("to", best.with_columns(value="high"), percent),
+            _line("majority", _by_bucket(result, "majority").filter(layer=best_layer), percent),
+            _line("output head", _by_bucket(result, "lm_accuracy"), percent),
+            _line("mean distance", _by_bucket(result, "distance"), "{:.1f}".format),
+            _line("n", first.with_columns(value="n"), lambda n: f"{n:,}{'†' * (n < SMALL_BUCKET)}"),
+        ]
+        notes = [
+            "* The best layer on validation data." * bool(marked),
+            f"† Under {SMALL_BUCKET} examples." * bool((first["n"] < SMALL_BUCKET).any()),
+            "The output head is scored on all splits." * (result.metrics("lm_accuracy").height > 0),
+        ]
+        result.add_table(
+            "agreement",
+            f"Accuracy (%) on the verb's {self.feature.lower()}, by attractors{self._caveat}",
+            pl.DataFrame([line for line in lines if len(line) > 1], schema=list(lines[0])),
+            note=" ".join(filter(None, notes)),
+            marked=marked,
+        )
+
+    def _add_figure(self, result: Result) -> None:
+        accuracy = _by_bucket(result, "accuracy")
+        curves = accuracy.filter((pl.col("n") >= SMALL_BUCKET) | (pl.col("attractors") == "all"))
+        figure = layer_curves(
+            curves,
+            title=f"Agreement in {self.feature.lower()}{self._caveat}",
+            y_label="Accuracy",
+            by="attractors",
+            legend_title="Attractors",
+            percent=True,
+        )
+        result.add_figure("accuracy_by_layer", figure, curves)
+
+    @property
+    def _caveat(self) -> str:
+        return " (as published)" if self.as_published else ""
+
+
+def _with_paper_splits(examples: pl.DataFrame, study: Study) -> pl.DataFrame:
+    short = examples.filter(pl.col("length") <= 50)
+    study.tell(
+        "Split 9/1/90 by a fixed hash of the text, after leaving out "
+        f"{counted(examples.height - short.height, 'sentence')} of over 50 words."
+    )
+    places = [fraction(str(key), "paper") for key in short["sort_key"]]
+    splits = ["train" if place < 0.09 else "dev" if place < 0.1 else "test" for place in places]
+    return short.with_columns(split=pl.Series(splits, dtype=pl.String))
+
+
+def _buckets(rows: pl.DataFrame) -> dict[int, np.ndarray]:
+    bucket = rows.select(BUCKET).to_series()
+    return {
+        count: bucket.eq_missing(count).to_numpy() for count in bucket.drop_nulls().unique().sort()
+    }
+
+
+def _add_distances(result: Result, rows: pl.DataFrame) -> None:
+    known = rows.drop_nulls("distance")
+    if not known.is_empty():
+        _add_means(result, "distance", known, known["distance"].to_numpy())
+
+
+def _add_lm_accuracy(result: Result, forms: Vectors) -> None:
+    """Whether the model's own output head prefers the right form. No probe is trained for this."""
+    if forms.rows.is_empty():
+        return
+    first, second = forms.matrix().T  # the two forms are stored in alphabetical order
+    right_is_first = (forms.rows["right_form"] < forms.rows["wrong_form"]).to_numpy()
+    _add_means(
+        result, "lm_accuracy", forms.rows, np.where(right_is_first, first > second, second > first)
+    )
+
+
+def _add_means(result: Result, metric: str, rows: pl.DataFrame, values: np.ndarray) -> None:
+    groups = groups_of(rows)
+    result.add_metric(metric, mean_interval(values, groups))
+    for attractors, members in _buckets(rows).items():
+        result.add_metric(
+            metric, mean_interval(values[members], groups[members]), attractors=attractors
+        )
+
+
+def _bucket_notices(tested: pl.DataFrame) -> list[str]:
+    if tested["attractors"].null_count() == tested.height:
+        return ["This corpus does not count attractors, so there are no buckets."]
+    sizes = {attractors: int(members.sum()) for attractors, members in _buckets(tested).items()}
+    small = {
+        count: sizes.get(count, 0)
+        for count in sorted({1, 2, *sizes})
+        if sizes.get(count, 0) < SMALL_BUCKET
+    }
+    notices = []
+    if small:
+        listed = ", ".join(f"{size} with {count}" for count, size in small.items())
+        notices.append(
+            f"Few test sentences by attractors ({listed}): a bucket under {SMALL_BUCKET} says "
+            "little, and is not drawn."
+        )
+    if mixed := tested.height - sum(sizes.values()):
+        notices.append(
+            f"{counted(mixed, 'test example')} in no bucket, only in the overall score: "
+            "not all their intervening nouns are attractors."
+        )
+    return notices
+
+
+def _by_bucket(result: Result, metric: str) -> pl.DataFrame:
+    rows = result.metrics(metric)
+    bucket = pl.col("attractors") if "attractors" in rows else pl.lit(None)
+    return rows.with_columns(attractors=bucket.cast(pl.String).fill_null("all")).sort(
+        "layer", maintain_order=True
+    )
+
+
+def _line(name: str, rows: pl.DataFrame, show: Callable[[Any], str]) -> dict[str, str]:
+    return {"layer": name} | {
+        bucket: show(value) for bucket, value in rows["attractors", "value"].rows()
+    }

@@ -1,0 +1,71 @@
+"""Command-line flags from options classes, so that a new probe needs no command-line code."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import fields
+from typing import Literal, TypeVar, get_args, get_origin
+
+import typer
+
+from features.corpora.options import ReadOptions
+from features.errors import UserError
+from features.options import flag, option_types
+from features.settings import DEFAULT_MODEL
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+
+def with_flags(groups: Mapping[str, type]) -> Callable[[Command], Command]:
+    """Give a command a flag for each option of each group; they arrive as its `**options`."""
+
+    def decorate(command: Command) -> Command:
+        own = inspect.signature(command).parameters.values()
+        parameters = [each for each in own if each.kind != each.VAR_KEYWORD]
+        for panel, options in groups.items():
+            parameters += _parameters(options, panel)
+        names = [each.name for each in parameters]
+        if taken := [name for name in names if names.count(name) > 1]:
+            raise UserError(f"Every probe has {flag(taken[0])} already. Rename your option.")
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {each.name: each.annotation for each in parameters}
+        return command
+
+    return decorate
+
+
+def with_default_values(arguments: list[str], **defaults: str) -> list[str]:
+    """Let a flag stand without its value, as `--ray` does. Typer has no such flags."""
+    values = {flag(name): value for name, value in defaults.items()}
+    return [
+        f"{argument}={values[argument]}"
+        if argument in values and following[:1] == "-"
+        else argument
+        for argument, following in zip(arguments, [*arguments[1:], "-"], strict=False)
+    ]
+
+
+def _parameters(options: type, panel: str) -> list[inspect.Parameter]:
+    types, parameters = option_types(options), []
+    reading = {each.name for each in fields(ReadOptions)}
+    for each in fields(options):
+        kind, default, text = types[each.name], each.default, each.metadata.get("help", "")
+        metavar = {int: "N", float: "X"}.get(kind)
+        if each.name == "model":
+            kind, default = list[str], [DEFAULT_MODEL]
+            text += " Repeat it, or quote a glob of folders, for one run each."
+        elif get_origin(kind) is tuple:
+            kind, default = list[str], list(default or ())
+        elif get_origin(kind) is Literal:  # checked by the options class, in our own words
+            kind, metavar = str, "|".join(get_args(kind))
+        name = flag(each.name)
+        described = typer.Option(
+            default,
+            f"{name}/--no-{name[2:]}" if default is True else name,
+            help=text,
+            metavar=metavar,
+            show_default=default not in (None, False, []) or (kind is int and default == 0),
+            rich_help_panel="Reading the corpus" if each.name in reading else panel,
+        )
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        parameters.append(inspect.Parameter(each.name, keyword, default=described, annotation=kind))
+    return parameters

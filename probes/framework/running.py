@@ -1,0 +1,129 @@
+"""One run of a probe: build what it lacks, run it, store the result, and copy it to MLflow."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from features.errors import UserError
+from features.settings import Settings
+from features.store.building import provide
+from features.store.frames import read_frame
+from features.store.layout import Store
+from features.store.needs import Need
+from features.store.runs import RunRecord, new_run_id, writing_run
+from features.study import Study
+from features.workspace import Workspace
+from probes.framework.finding import find_probe, name_of
+from probes.framework.probe import Probe
+from probes.framework.result import Result
+from probes.reporting.artifacts import write_result
+from probes.reporting.style import figure_style
+from probes.reporting.tracking import tracked
+
+_PACKAGES = ("layerprobe", "torch", "transformers", "scikit-learn", "numpy")
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A finished run, as the store holds it."""
+
+    run_id: str
+    probe: str
+    model: str
+    corpus: str
+    metrics: pl.DataFrame  # metric, layer, the slices, value, low, high, n
+    artifacts: list[Path]
+    notices: list[str]
+
+
+def run(
+    probe: "str | Path | type[Probe]", *, workspace: Workspace | None = None, **options: Any
+) -> Run:
+    """Run a probe, given by name, file or class. The options are its flags, with `_` for `-`."""
+    return execute(probe, workspace or Workspace(), options)[0]
+
+
+def execute(
+    probe: "str | Path | type[Probe]",
+    workspace: Workspace,
+    options: Mapping[str, Any],
+    parent: str | None = None,
+) -> tuple[Run, Result]:
+    store, started, clock = workspace._store, datetime.now(UTC), time.monotonic()
+    experiment, study = configure(probe, store, options)
+    needs = experiment.needs(study)
+    if not needs:
+        raise UserError("The probe's needs() asked for no vectors. Return at least one need.")
+    first = next(iter(needs.values()))
+    _tell_if_synthetic(experiment, study, first)
+    about: dict[str, Any] = {
+        "run_id": new_run_id(),
+        "probe": name_of(type(experiment)),
+        "model": study.model.name,
+        "revision": study.model.revision,
+        "corpus": first.corpus.name,
+        "corpus_hash": first.corpus.hash,
+        "options": {**asdict(study._settings), **asdict(experiment)},
+        "time": started.isoformat(),
+        "versions": {package: version(package) for package in _PACKAGES},
+        "parent": parent,
+    }
+    begun = RunRecord(**about, seconds=0, feature_sets=[], notices=[])
+    with tracked(store, begun), figure_style():
+        built = provide(store, list(needs.values()), study.device, every_layer=True)
+        for vectors in built:
+            study.tell(*vectors._left_out_notices())
+        result = experiment.run(study, dict(zip(needs, built, strict=True)))
+        record = RunRecord(
+            **about,
+            seconds=round(time.monotonic() - clock, 2),
+            feature_sets=list(dict.fromkeys(vectors.feature_set for vectors in built)),
+            notices=study._notices,
+            other_corpora=result._other_corpora,
+        )
+        with writing_run(store, record) as folder:
+            write_result(result, folder, record.notices, synthetic=first.corpus.synthetic)
+    return load_run(store, record), result
+
+
+def configure(
+    probe: "str | Path | type[Probe]", store: Store, options: Mapping[str, Any]
+) -> tuple[Probe, Study]:
+    """Part the options into the probe's own and the shared ones."""
+    kind = probe if isinstance(probe, type) else find_probe(str(probe))
+    own, shared = ({each.name for each in fields(group)} for group in (kind, Settings))
+    if unknown := sorted(set(options) - own - shared):
+        raise UserError(
+            f"The probe {name_of(kind)} has no option {unknown[0]}. "
+            f"Its options: {', '.join([*sorted(own), *sorted(shared)])}."
+        )
+    settings = Settings(**{name: options[name] for name in shared.intersection(options)})
+    experiment = kind(**{name: options[name] for name in own.intersection(options)})
+    return experiment, Study(store, settings)
+
+
+def load_run(store: Store, record: RunRecord) -> Run:
+    folder = record.folder(store)
+    return Run(
+        record.run_id,
+        record.probe,
+        record.model,
+        record.corpus,
+        metrics=read_frame(folder / "views" / "results.parquet"),
+        artifacts=sorted(folder.glob("artifacts/*")),
+        notices=record.notices,
+    )
+
+
+def _tell_if_synthetic(experiment: Probe, study: Study, need: Need) -> None:
+    if need.corpus.synthetic:
+        study.tell(
+            "The sample corpus is synthetic: it shows how the probe works, and its figures are "
+            f"not for a paper. For real ones use {experiment.real_corpus}."
+        )

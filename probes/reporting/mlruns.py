@@ -1,0 +1,90 @@
+"""The workspace's own MLflow database: made safely, and mended when the workspace has moved."""
+
+import logging
+import os
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from features.store.files import atomically, remove
+from features.store.layout import Store
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+_DEFAULTS = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    # MLflow's own settings keep retrying a server that is down for several minutes.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+}
+
+
+def team_server() -> str | None:
+    return os.environ.get("MLFLOW_TRACKING_URI") or None
+
+
+def mlruns(store: Store) -> Path:
+    return store.home / "mlruns"
+
+
+def open_client(store: Store) -> "MlflowClient":
+    for name, value in _DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    from mlflow import MlflowClient
+
+    for name in ("mlflow", "alembic"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    if server := team_server():
+        return MlflowClient(server)
+    database = mlruns(store) / "mlflow.db"
+    with store.lock("mlflow"):
+        if not database.exists():
+            _create(database)
+        _follow_move(database, artifact_root(store))
+        return MlflowClient(database_uri(database))
+
+
+def artifact_root(store: Store) -> str:
+    return (mlruns(store) / "artifacts").as_uri()
+
+
+def database_uri(database: Path) -> str:
+    from sqlalchemy import URL
+
+    return URL.create("sqlite", database=str(database)).render_as_string()
+
+
+def _create(database: Path) -> None:
+    """A database whose creation was cut short is broken for good, so it is made aside."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    with atomically(database) as draft:
+        draft.mkdir()  # a folder, so that a killed attempt's journal goes with it
+        made = draft / database.name
+        SqlAlchemyStore(database_uri(made), draft.as_uri()).engine.dispose()
+        content = made.read_bytes()
+        remove(draft)
+        draft.write_bytes(content)
+
+
+def _follow_move(database: Path, root: str) -> None:
+    """MLflow keeps artifact paths absolute; after a move it would list no artifacts."""
+    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+        experiments = connection.execute("select experiment_id, artifact_location from experiments")
+        for experiment_id, old in experiments.fetchall():
+            _, ours, name = old.rpartition("/mlruns/artifacts/")
+            new = f"{root}/{name if ours else 'default'}"
+            if new != old and (ours or experiment_id == 0):
+                connection.execute(
+                    "update experiments set artifact_location = ? where experiment_id = ?",
+                    (new, experiment_id),
+                )
+                connection.execute(
+                    "update runs set artifact_uri = replace(artifact_uri, ?, ?) "
+                    "where experiment_id = ?",
+                    (old, new, experiment_id),
+                )

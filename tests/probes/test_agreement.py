@@ -1,0 +1,170 @@
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from transformers import AutoModelForMaskedLM, AutoTokenizer
+
+import probes
+from features import UserError
+from tests.planting import metric, plant, signal_at
+from tests.tiny_models import tiny_bert, tiny_gpt2
+
+SUBJECTS = ["cat", "dog", "man", "book", "key", "house", "car", "girl", "boy", "tree"]
+
+
+def goldberg(path, sentences=120, attractors=lambda number: number % 3):
+    lines = []
+    for number in range(sentences):
+        right, wrong, ending = [("is", "are", ""), ("are", "is", "s")][number % 2]
+        words = f"the {SUBJECTS[number % 10]}{ending} of {number} " + "{} here ."
+        row = [attractors(number), words.format(right), words.format("***mask***"), right, wrong]
+        lines.append("\t".join(map(str, row)))
+    path.write_text("\n".join(lines) + "\n")
+    return path
+
+
+def test_a_planted_signal_is_found_at_its_layer_and_noise_gives_chance(workspace, bert):
+    options = {"model": bert, "limit": 900, "control": True, "mdl": True, "untrained": True}
+    plant(workspace, "agreement", signal_at(2), **options)
+    run = probes.run("agreement", **options)
+
+    assert metric(run, "best_layer")["value"] == 2
+    assert metric(run, "accuracy", layer=2)["value"] > 0.99
+    assert metric(run, "accuracy", layer=2, attractors=3)["value"] > 0.99
+    for control in ("selectivity", "gain"):
+        assert metric(run, control, layer=2)["low"] > 0.3
+        assert abs(metric(run, control, layer=1)["value"]) < 0.15
+    assert metric(run, "compression", layer=2)["value"] > 5
+    for layer in (0, 1, 3):
+        assert 0.4 < metric(run, "balanced_accuracy", layer=layer)["value"] < 0.6
+        assert 0.9 < metric(run, "compression", layer=layer)["value"] < 1.1
+
+
+def test_the_mlp_finds_the_signal_with_every_seed(workspace, bert):
+    options = {"model": bert, "limit": 300, "layer": 2, "classifier": "mlp", "seeds": 2}
+    plant(workspace, "agreement", signal_at(2), **options)
+    run = probes.run("agreement", **options)
+
+    assert metric(run, "accuracy", layer=2)["value"] > 0.99
+    assert workspace.sql("select distinct seed from predictions order by 1")["seed"].to_list() == [
+        0,
+        1,
+    ]
+
+
+@pytest.mark.parametrize("most", [0, 1])
+def test_every_sentence_with_more_attractors_is_tested(workspace, bert, tmp_path, most):
+    corpus = goldberg(tmp_path / "pairs.tsv")
+    run = probes.run("agreement", model=bert, corpus=corpus, layer=1, max_train_attractors=most)
+
+    for attractors in range(3):
+        tested = metric(run, "accuracy", layer=1, attractors=attractors)["n"]
+        assert (tested == 40) == (attractors > most)
+
+
+def test_the_metrics_follow_from_the_predictions_in_sql(workspace, bert):
+    run = probes.run("agreement", model=bert, limit=600, layer=3)
+    recounted = workspace.sql("""
+        select e.attractors, avg((p.label = predicted)::int) as accuracy, count(*) as n,
+            avg((p.label = 'Sing')::int) as singular, avg(distance) as distance
+        from predictions p join examples e using (corpus, example_id)
+        where intervening = e.attractors group by 1""")
+
+    assert recounted.height == 5
+    for attractors, accuracy, n, singular, distance in recounted.rows():
+        row = metric(run, "accuracy", layer=3, attractors=attractors)
+        assert (row["value"], row["n"]) == (pytest.approx(accuracy), n)
+        majority = metric(run, "majority", layer=3, attractors=attractors)["value"]
+        assert majority == pytest.approx(max(singular, 1 - singular))
+        assert metric(run, "distance", attractors=attractors)["value"] == pytest.approx(distance)
+    assert metric(run, "accuracy", layer=3)["n"] > recounted["n"].sum()  # mixed ones have no bucket
+
+
+def test_lm_accuracy_equals_a_plain_pass(workspace, bert, tmp_path):
+    corpus = goldberg(tmp_path / "pairs.tsv", attractors=lambda number: int(number % 4 == 0))
+    run = probes.run("agreement", model=bert, corpus=corpus, layer=1)
+
+    tokenizer, model = (
+        AutoTokenizer.from_pretrained(bert),
+        AutoModelForMaskedLM.from_pretrained(bert),
+    )
+    wins = []
+    for line in corpus.read_text().splitlines():
+        attractors, _, masked, right, wrong = line.split("\t")
+        ids = tokenizer(masked.replace("***mask***", "[MASK]"), return_tensors="pt").input_ids
+        with torch.no_grad():
+            scores = model(ids).logits[ids == tokenizer.mask_token_id][0]
+        wins.append(
+            (int(attractors), bool(scores[tokenizer.vocab[right]] > scores[tokenizer.vocab[wrong]]))
+        )
+    for attractors in (0, 1):
+        expected = np.mean([win for count, win in wins if count == attractors])
+        assert metric(run, "lm_accuracy", attractors=attractors)["value"] == pytest.approx(expected)
+    assert metric(run, "lm_accuracy")["n"] == 120
+
+
+def test_a_checkpoint_without_a_head_gives_no_lm_accuracy(workspace, tmp_path):
+    run = probes.run(
+        "agreement", model=tiny_bert(tmp_path / "bare", head=False), limit=200, layer=1
+    )
+
+    assert "lm_accuracy" not in run.metrics["metric"]
+    assert any("No lm_accuracy" in notice for notice in run.notices)
+
+
+def test_a_causal_model_is_read_before_the_verb_and_the_run_says_so(workspace, tmp_path):
+    run = probes.run("agreement", model=tiny_gpt2(tmp_path / "gpt2"), limit=200, layer=1)
+
+    assert set(workspace.sql("select unit from feature_sets")["unit"]) == {"before"}
+    assert any("cannot fill a mask" in notice for notice in run.notices)
+
+
+def test_as_published_keeps_its_vectors_apart(workspace, bert):
+    for as_published in (False, True):
+        probes.run("agreement", model=bert, limit=200, layer=1, as_published=as_published)
+
+    variants = workspace.sql("select variant from feature_sets where site = 'hidden' order by 1")
+    assert variants["variant"].to_list() == ["as-published", "standard"]
+
+
+def test_folds_test_every_example_once(workspace, bert, tmp_path):
+    probes.run("agreement", model=bert, corpus=goldberg(tmp_path / "pairs.tsv"), layer=1, folds=4)
+
+    tested = workspace.sql("select example_id from predictions")["example_id"]
+    assert sorted(tested) == list(range(1, 121))
+
+
+def test_the_papers_splits_test_nine_in_ten(workspace, bert):
+    run = probes.run("agreement", model=bert, layer=1, paper_splits=True)
+
+    share = metric(run, "accuracy", layer=1)["n"] / workspace.corpus().tasks["agreement"]
+    assert 0.87 < share < 0.93
+
+
+def test_small_buckets_and_the_synthetic_corpus_are_named(probe, bert):
+    outcome = probe("run", "agreement", "--model", bert, "--limit", 200, "--layer", 1)
+
+    assert "† Under 30 examples" in outcome.out
+    assert "Few test sentences" in outcome.err
+    assert "synthetic" in outcome.err and "probe data fetch gulordava" in outcome.err
+
+
+def test_too_little_data_is_refused_and_leaves_no_run(workspace, bert, tmp_path):
+    with pytest.raises(UserError, match=r"too few examples to split \(.*Plur.*--limit"):
+        probes.run("agreement", model=bert, corpus=goldberg(tmp_path / "few.tsv", sentences=4))
+    assert workspace.sql("select * from runs").is_empty()
+
+
+def test_a_corpus_without_agreement_is_refused(workspace, bert, tmp_path):
+    (path := tmp_path / "notes.txt").write_text("Just a line of text.\n")
+    with pytest.raises(UserError, match=r"notes has no agreement examples.*--corpus"):
+        probes.run("agreement", model=bert, corpus=path)
+
+
+@pytest.mark.real_model
+def test_bert_knows_the_number_at_its_last_layer_and_not_at_its_first(workspace):
+    run = probes.run("agreement", limit=250, layer="0,12", max_train_attractors=0)
+
+    accuracy = run.metrics.filter(pl.col("attractors").is_null(), metric="accuracy")["value"]
+    assert accuracy[0] < 0.7 < 0.85 < accuracy[1]
+    assert metric(run, "lm_accuracy")["value"] > 0.9
