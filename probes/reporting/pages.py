@@ -1,0 +1,37 @@
+"""Self-contained HTML pages. They need no network, and a user's text stays text in them."""
+
+from base64 import b64encode
+from io import BytesIO
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_CSS_PIXELS_AN_INCH = 125  # so that a figure's 8-point text is as large as a caption's
+
+
+def render_page(template: str, **values: Any) -> str:
+    """Fill a file of `templates/`. Each extends `base.html`, which needs a `title`."""
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template(template).render(values)
+
+
+def embedded(figure: "Figure", description: str) -> Markup:
+    """An `<img>` that holds the figure itself. The description is for those who cannot see it."""
+    picture = BytesIO()
+    figure.savefig(picture, format="png", dpi=200)
+    return Markup('<img alt="{}" width="{}" src="data:image/png;base64,{}">').format(
+        description,
+        round(figure.get_figwidth() * _CSS_PIXELS_AN_INCH),
+        b64encode(picture.getvalue()).decode(),
+    )
