@@ -27,6 +27,7 @@ METRIC_COLUMNS = pl.Schema(
     }
 )
 _FILE_NAME = re.compile(r"\w[\w.-]*")
+_KEYS_OF_A_RUN = ("run_id", "probe", "model", "corpus", "artifacts", "notices", "metrics")
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Result:
     _figures: dict[str, tuple["Figure", pl.DataFrame]] = field(default_factory=dict, init=False)
     _files: dict[str, bytes] = field(default_factory=dict, init=False)
     _views: dict[str, list[pl.DataFrame]] = field(default_factory=dict, init=False)
+    _facts: dict[str, Any] = field(default_factory=dict, init=False)
     _other_corpora: dict[str, tuple[str, str]] = field(default_factory=dict, init=False)
 
     def add_metric(
@@ -104,6 +106,12 @@ class Result:
 
     def add_file(self, name: str, content: str | bytes) -> None:
         self._files[_file_name(name)] = content.encode() if isinstance(content, str) else content
+
+    def add_fact(self, name: str, value: Any) -> None:
+        """One more top-level key for the object that --json prints. `value` is plain JSON data."""
+        if name in _KEYS_OF_A_RUN:
+            raise UserError(f"Every run's JSON has the key {name} already. Rename your fact.")
+        self._facts[name] = value
 
     def add_rows(self, view: str, rows: pl.DataFrame, corpus: "Corpus | None" = None) -> None:
         """Rows for a SQL view, such as `predictions`. It adds run_id, probe, model and corpus.

@@ -14,13 +14,14 @@ from rich.text import Text
 from features.errors import UserError
 from features.messages import notice, plain
 from probes.framework.result import METRIC_COLUMNS, Result, Table
-from probes.reporting.tables import as_csv, as_terminal
+from probes.reporting.tables import as_csv, as_latex, as_markdown, as_terminal
 
 if TYPE_CHECKING:
     from probes.framework.running import Run
 
 QueryFormat = Literal["table", "csv", "json"]
 ROWS_ON_A_TERMINAL = 200
+_WRITERS = {"csv": lambda table: as_csv(table.cells), "markdown": as_markdown, "latex": as_latex}
 
 
 def show_table(*tables: Table, console: Console | None = None) -> None:
@@ -36,11 +37,13 @@ def show_table(*tables: Table, console: Console | None = None) -> None:
             console.print(Text(plain(table.note), "dim"), end="\n\n")
 
 
-def show_result(result: Result, folder: Path | None) -> None:
+def show_result(result: Result, folder: Path | None, form: str = "table") -> None:
     tables = list(result._tables.values()) or [Table("Metrics", result.metrics())]
-    for table in tables:
-        if table.printed:
-            show_table(table)
+    printed = [table for table in tables if table.printed]
+    if form != "table":
+        print(*map(_WRITERS[form], printed), sep="\n", end="")
+        return
+    show_table(*printed)
     for name in [*(f"{name}.png" for name in result._figures), *result._files]:
         if folder and name.endswith((".png", ".html")):
             print(f"{'Page' if name.endswith('.html') else 'Figure'}: {_nearby(folder / name)}")
@@ -53,6 +56,7 @@ def show_run(run: "Run", result: Result, as_json: bool) -> None:
             for row in run.metrics.iter_rows(named=True)
         ]
         about = {"run_id": run.run_id, "probe": run.probe, "model": run.model, "corpus": run.corpus}
+        about |= result._facts
         files = [str(path) for path in run.artifacts]
         print(
             json.dumps(about | {"artifacts": files, "notices": run.notices, "metrics": metrics}),
