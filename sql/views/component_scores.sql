@@ -9,8 +9,10 @@ select
     null::integer as layer,
     null::bigint as sentence_id,
     null::integer as word_id,
+    null::bigint as example_id,
     null::bigint as pc,
-    null::double as score
+    null::double as score,
+    null::double as squared_norm  -- of the centred vector: the sum of all its squared scores
 where false
 union all by name
 select * from stored.component_scores

@@ -1,0 +1,149 @@
+"""The principal components of one set of vectors, with all that helps to read them."""
+
+from dataclasses import asdict, dataclass
+
+import numpy as np
+import polars as pl
+
+from features.extraction.requests import Layer
+from features.store.vectors import Vectors
+from probes.fitting.association import adjusted_r2, enrichment, spearman_interval
+from probes.fitting.components import (
+    FEWEST_FOR_TSNE,
+    Components,
+    fit_components,
+    neuron_correlations,
+    tsne,
+)
+from probes.fitting.fitted import Array, Scaler
+from probes.fitting.intervals import Estimate, ratio_interval
+from probes.fitting.traits import Traits, surface_features, traits_of
+
+# Ranks and word features cannot be streamed, so they come from at most this many vectors.
+SAMPLE = 10_000
+FALSE_DISCOVERIES = 0.05
+END_SHARE = 0.05
+SHARES = (50, 90, 99)  # per cent of the variance, for which the components are counted
+_SMALLEST_END = 10
+_IDS = ("sentence_id", "word_id", "end_word_id", "example_id", "position")
+
+
+@dataclass(frozen=True)
+class Component:
+    """Its estimates are named as their metrics are."""
+
+    pc: int
+    explained_variance: Estimate
+    spearman_length: Estimate
+    spearman_hapax: Estimate
+    surface_r2: Estimate
+
+
+@dataclass(frozen=True)
+class Exploration:
+    site: str
+    unit: str
+    layer: Layer
+    rows: pl.DataFrame  # for each vector: its ids and its sentence's facts
+    fit: Components
+    components: list[Component]
+    tested: int  # vectors in the enrichment test, one for each distinct sentence
+    enriched: pl.DataFrame  # pc, end, kind, value and the test's columns; strongest first
+    dim: int
+    neurons: Array  # those that vary, from 0, in clustered order
+    correlations: Array  # (neurons, neurons)
+    drawn: Array  # the rows in the scatter plots
+    tsne: Array | None  # (drawn, 2)
+
+    @property
+    def name(self) -> str:
+        return name_of(self.site, self.unit, self.layer)
+
+
+def name_of(site: str, unit: str, layer: Layer) -> str:
+    return site if site == "pooler" else f"{site}/{unit}" + f" {layer}" * (layer is not None)
+
+
+def explore(
+    vectors: Vectors,
+    layer: Layer,
+    facts: pl.DataFrame,
+    words: pl.DataFrame,
+    *,
+    components: int,
+    points: int,
+    seed: int,
+) -> Exploration | None:
+    """None if the vectors do not vary. `facts` are the `sentence_facts` of their sentences."""
+    rows = vectors.rows.select(
+        name if name in vectors.rows else pl.lit(None, pl.Int32).alias(name) for name in _IDS
+    ).join(facts, on="sentence_id", maintain_order="left")
+    shuffled = np.random.default_rng(seed).permutation(rows.height)
+    sample = _gather(vectors, layer, shuffled[:SAMPLE])
+    if not _varies(sample):
+        return None
+    neurons, correlations = neuron_correlations(sample)
+    fit = fit_components(lambda: vectors.batches(layer), components)
+
+    # A repeated sentence, or a sentence's many words, would count as more evidence than it is.
+    tested = shuffled[rows["sort_key"].gather(shuffled).is_first_distinct().to_numpy()][:SAMPLE]
+    traits = traits_of(rows[tested], words, own_word=vectors.unit != "root")
+    drawn = np.sort(tested[:points])
+    plotted = _gather(vectors, layer, drawn)
+    return Exploration(
+        vectors.site,
+        vectors.unit,
+        layer,
+        rows,
+        fit,
+        components=_describe(fit, rows, tested),
+        tested=len(tested),
+        enriched=_enriched(traits, fit.scores[tested]),
+        dim=sample.shape[1],
+        neurons=neurons,
+        correlations=correlations,
+        drawn=drawn,
+        tsne=tsne(plotted, seed) if len(drawn) >= FEWEST_FOR_TSNE and _varies(plotted) else None,
+    )
+
+
+def end_size(n: int) -> int:
+    """How many of `n` scores make an end of a component."""
+    return min(max(round(END_SHARE * n), _SMALLEST_END), n // 2)
+
+
+def _gather(vectors: Vectors, layer: Layer, rows: Array) -> Array:
+    """These rows' vectors, in the order of the table."""
+    return vectors.where(np.isin(np.arange(vectors.rows.height), rows)).matrix(layer)
+
+
+def _varies(x: Array) -> bool:
+    return len(x) > 1 and bool(Scaler.fit(x).factor.any())
+
+
+def _describe(fit: Components, rows: pl.DataFrame, tested: Array) -> list[Component]:
+    groups, length, hapaxes = (rows[name].to_numpy() for name in ("sort_key", "length", "hapaxes"))
+    surface = surface_features(rows[tested])
+    return [
+        Component(
+            pc,
+            ratio_interval(np.minimum(scores**2, fit.squared_norms), fit.squared_norms, groups),
+            spearman_interval(scores, length, groups),
+            spearman_interval(scores, hapaxes, groups),
+            Estimate(adjusted_r2(surface, scores[tested]), None, None, len(tested)),
+        )
+        for pc, scores in enumerate(fit.scores.T, start=1)
+    ]
+
+
+def _enriched(traits: Traits, scores: Array) -> pl.DataFrame:
+    """The discoveries at both ends of each column of `scores` (n, components)."""
+    n, size = len(scores), end_size(len(scores))
+    ranks = scores.argsort(axis=0, kind="stable").argsort(axis=0).T
+    members = np.stack([ranks < size, ranks >= n - size], axis=1).reshape(-1, n)
+    test = enrichment(traits.has, members)
+    ends, features = np.nonzero((test.q <= FALSE_DISCOVERIES) & (test.phi > 0))
+    places = pl.DataFrame({"pc": ends // 2 + 1, "end": np.array(["low", "high"])[ends % 2]})
+    numbers = pl.DataFrame({name: values[ends, features] for name, values in asdict(test).items()})
+    found = places.hstack(traits.names[features]).hstack(numbers)
+    return found.sort("pc", "end", "phi", descending=[False, True, True], maintain_order=True)
