@@ -52,6 +52,12 @@ class Study:
         """A corpus of one sentence, whose words are separated by white space."""
         return corpus_of_text(self._store, sentence)
 
+    def sql(self, query: str) -> pl.DataFrame:
+        """The result of one read-only query over the workspace's views."""
+        from features.store.queries import run_query
+
+        return run_query(self._store, query)
+
     def open_model(self, name: str) -> Model:
         settings = self._settings
         return open_model(
