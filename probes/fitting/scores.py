@@ -54,6 +54,20 @@ def r2(y: Array, predicted: Array, groups: ArrayLike | None = None) -> Estimate:
     return estimate if estimate.high is None else replace(estimate, high=min(estimate.high, 1.0))
 
 
+def r2_shares(y: Array, predicted: Array) -> Array:
+    """(n,) values whose mean is `r2`, and whose spread is its own to first order.
+
+    Two fits' shares can thus be subtracted for a paired interval, as hits can.
+    """
+    errors = np.square(np.atleast_2d(predicted) - y).mean(axis=0)
+    squares = np.square(y - y.mean())
+    if y.min() == y.max():
+        return np.full(len(y), np.nan)
+    unexplained = errors.mean() / squares.mean()
+    shares: Array = 1 - unexplained - (errors - unexplained * squares) / squares.mean()
+    return shares
+
+
 def _tally(labels: Array, classes: int, units: Array, weights: Array | float = 1.0) -> Array:
     """Jackknife counts (1 + units, classes) of the examples with each label."""
     n = len(labels)
