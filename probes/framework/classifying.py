@@ -14,14 +14,12 @@ from features.options import option
 from features.store.needs import Need
 from features.store.vectors import Matrix, Vectors
 from features.study import Study
-from probes.fitting.controls import control_labels, online_codelength, shuffled_labels
-from probes.fitting.fitted import Array, Data, Fitted, Scaler, merit
-from probes.fitting.linear import fit_linear
-from probes.framework.folds import Fold, groups_of, make_folds
+from probes.fitting.fitted import Scaler
+from probes.fitting.linear import fit_linear, fit_ridge
+from probes.framework.cross_fitting import Kind, Learner, Task
+from probes.framework.folds import Fold, make_folds
 from probes.framework.probe import Probe
-from probes.framework.scoring import Classification, LayerFit
-
-Fit = Callable[[Data, Data], Fitted]
+from probes.framework.scoring import Classification, Regression
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,24 +65,66 @@ class ClassifyingProbe(Probe):
         study.tell(*check_classes(rows, folds, what))
         classes = tuple(sorted(rows["label"].unique()))
         y = rows["label"].cast(pl.Enum(classes)).to_physical().to_numpy().astype(np.int64)
-        task = _Task(self, study, rows, y, classes, folds)
-        fits = {}
+        task = Task(Classification, self._learner(study), rows, y, classes, folds)
+        return self._fit_layers(study, task, data, what)
+
+    def regress(self, study: Study, data: "Labelled", what: str) -> Regression:
+        """Like `classify`, with ridge regression, for labels that are numbers."""
+        rows, folds = data.rows, make_folds(data.rows, self.folds)
+        self.check_numbers(rows, what)
+        y = rows["label"].cast(pl.Float64).to_numpy()
+        task = Task(Regression, lambda classes, seed: fit_ridge, rows, y, (), folds)
+        return self._fit_layers(study, task, data, what)
+
+    def check_numbers(self, rows: pl.DataFrame, what: str) -> None:
+        """Refuse a regression that cannot be fitted and tested."""
+        if self.mdl or self.classifier == "mlp":
+            raise UserError(
+                f"{'--mdl' if self.mdl else '--classifier mlp'} needs classes, and {what} is read "
+                "as numbers. Leave it out, or give --label-type class."
+            )
+        for fold in make_folds(rows, self.folds):
+            values = rows["label"].cast(pl.Float64).filter(fold.train).n_unique()
+            if values < 2 or not fold.dev.any() or not fold.test.any():
+                raise UserError(
+                    f"{what} has too few examples to split: {_sizes(fold)}, and training needs two "
+                    "different values. Use more data, a larger --limit, or --folds."
+                )
+
+    def _learner(self, study: Study) -> Learner:
+        if self.classifier == "linear":
+            return lambda classes, seed: partial(fit_linear, classes=classes, device=study.device)
+        from probes.fitting.mlp import fit_mlp
+
+        return lambda classes, seed: partial(
+            fit_mlp, classes=classes, seed=seed, wide_grid=self.grid, device=study.device
+        )
+
+    def _fit_layers(self, study: Study, task: Task[Kind], data: "Labelled", what: str) -> Kind:
+        fits, seeds = {}, self.seed_values(study)
+        # The linear fit has no random part, so its seeds would all agree.
+        fitted_seeds = seeds if self.classifier == "mlp" else seeds[:1]
+        if len(fitted_seeds) < len(seeds):
+            study.tell("A linear fit has no random part: --seeds varies only the controls.")
         with progress(f"Fitting {what}", len(data.layers), "layers") as advance:
             for layer in data.layers:
-                x = data.matrix(layer)
-                if is_constant(x):
+                if is_constant(x := data.matrix(layer)):
                     study.tell(
                         f"Layer {layer} is skipped: it has the same vector for every example."
                     )
                 else:
-                    fits[layer] = task.fit_layer(
-                        x, [partial(twin, layer) for twin in data.untrained]
-                    )
+                    fit = fits[layer] = task.fit_layer(x, fitted_seeds)
+                    fit.control = task.control(x, seeds) if self.control else None
+                    fit.code = task.code(x, seeds) if self.mdl else None
+                    if data.untrained:
+                        twins = (twin(layer) for twin in data.untrained)
+                        fit.untrained = task.on_other_vectors(twins, seeds)
                 advance(1)
         if not fits:
             raise UserError(f"{what}: no layer is left to probe. Choose another --layer or unit.")
-        tested = np.any([fold.test for fold in folds], axis=0)
-        return Classification(rows.filter(tested), y[tested], classes, list(task.seeds), fits)
+        outcome = task.outcome(fits, fitted_seeds)
+        study.tell(*outcome.notices(what))
+        return outcome
 
 
 @dataclass(frozen=True)
@@ -92,7 +132,7 @@ class Labelled:
     """Rows with `label`, `split`, `example_id` and `sort_key`, and their vectors by layer.
 
     A `word_type` column makes the control task Hewitt and Liang's; a `group` column is kept
-    within one fold and resampled whole.
+    within one fold and resampled whole; a `bag_of_words` column of texts adds that baseline.
     """
 
     rows: pl.DataFrame
@@ -118,9 +158,8 @@ def check_classes(rows: pl.DataFrame, folds: Sequence[Fold], what: str) -> list[
         trained = rows["label"].filter(fold.train).value_counts()["count"]
         if (trained >= 2).sum() < 2 or not fold.dev.any() or not fold.test.any():
             raise UserError(
-                f"{what} has too few examples to split ({sizes}): {fold.train.sum()} would train, "
-                f"{fold.dev.sum()} tune and {fold.test.sum()} test, and training needs two classes "
-                "of two or more. Use more data, a larger --limit, or --folds."
+                f"{what} has too few examples to split ({sizes}): {_sizes(fold)}, and training "
+                "needs two classes of two or more. Use more data, a larger --limit, or --folds."
             )
     unseen = pl.concat(
         rows.filter(
@@ -138,78 +177,11 @@ def check_classes(rows: pl.DataFrame, folds: Sequence[Fold], what: str) -> list[
     ]
 
 
+def _sizes(fold: Fold) -> str:
+    return f"{fold.train.sum()} would train, {fold.dev.sum()} tune and {fold.test.sum()} test"
+
+
 def _stacked(parts: Sequence[Vectors]) -> Callable[[int | None], Matrix]:
     if len(parts) == 1:
         return parts[0].matrix
     return lambda layer: np.concatenate([part.matrix(layer) for part in parts])
-
-
-@dataclass(frozen=True)
-class _Task:
-    options: ClassifyingProbe
-    study: Study
-    rows: pl.DataFrame
-    y: Array
-    classes: tuple[str, ...]
-    folds: list[Fold]
-
-    @property
-    def seeds(self) -> range:
-        return self.options.seed_values(self.study)
-
-    def fit_layer(self, x: Matrix, untrained: Sequence[Callable[[], Matrix]]) -> LayerFit:
-        # The linear fit has no random part, so its seeds would all agree.
-        seeds = self.seeds if self.options.classifier == "mlp" else self.seeds[:1]
-        runs = [self._cross_fit(x, self.y, seed) for seed in seeds]
-        predicted, validation, fitted = zip(*runs, strict=True)
-        result = LayerFit(
-            np.array(predicted),
-            np.mean(validation, axis=0),
-            replace(fitted[0], classes=self.classes),
-        )
-        if untrained:
-            twins = zip(untrained, self.seeds, strict=True)
-            result.untrained = np.mean(
-                [self._hits(twin(), self.y, seed) for twin, seed in twins], 0
-            )
-        if self.options.control:
-            hits = [self._hits(x, self._control_labels(seed), seed) for seed in self.seeds]
-            result.control = np.mean(hits, axis=0)
-        if self.options.mdl:
-            train = self.folds[0].train
-            sent, groups = Data(x[train], self.y[train]), groups_of(self.rows)[train]
-            count = len(self.classes)
-            bits = [online_codelength(self._fit(s), sent, count, s, groups) for s in self.seeds]
-            result.code = (float(np.mean(bits)), int(train.sum()))
-        return result
-
-    def _fit(self, seed: int) -> Fit:
-        count, device = len(self.classes), self.study.device
-        if self.options.classifier == "linear":
-            return partial(fit_linear, classes=count, device=device)
-        from probes.fitting.mlp import fit_mlp
-
-        return partial(
-            fit_mlp, classes=count, seed=seed, wide_grid=self.options.grid, device=device
-        )
-
-    def _cross_fit(self, x: Matrix, y: Array, seed: int) -> tuple[Array, Array, Fitted]:
-        """Test predictions; accuracy and log likelihood on dev; the first fold's fit."""
-        data, predicted = Data(x, y), np.full(len(y), -1)
-        validation, fits = [], []
-        for fold in self.folds:
-            dev = data.take(fold.dev)
-            fits.append(fitted := self._fit(seed)(data.take(fold.train), dev))
-            predicted[fold.test] = fitted.predict(x[fold.test])
-            validation.append(merit(fitted.log_probabilities(dev.x), dev.y))
-        return predicted[predicted >= 0], np.mean(validation, axis=0), fits[0]
-
-    def _hits(self, x: Matrix, y: Array, seed: int) -> Array:
-        tested = np.any([fold.test for fold in self.folds], axis=0)
-        hits: Array = self._cross_fit(x, y, seed)[0] == y[tested]
-        return hits
-
-    def _control_labels(self, seed: int) -> Array:
-        if "word_type" not in self.rows:
-            return shuffled_labels(self.y, seed)
-        return control_labels(self.rows["word_type"].to_list(), self.y, self.folds[0].train, seed)

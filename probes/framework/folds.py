@@ -22,8 +22,7 @@ class Fold:
 
 def groups_of(rows: pl.DataFrame) -> NDArray[np.int64]:
     """What stays within one split and is resampled whole: a row's group, or else its sentence."""
-    key = _group_key(rows).rank("dense").cast(pl.Int64)
-    return rows.select(key).to_series().to_numpy()
+    return _numbered(rows, _group_key(rows))
 
 
 def make_folds(rows: pl.DataFrame, count: int | None) -> list[Fold]:
@@ -35,27 +34,33 @@ def make_folds(rows: pl.DataFrame, count: int | None) -> list[Fold]:
         return [Fold(*((rows["split"] == name).to_numpy() for name in ("train", "dev", "test")))]
     keys = rows.select(_group_key(rows)).to_series()
     order = sorted(keys.unique(), key=lambda key: fraction(key, "fold"))
-    if len(order) < 2 * count:
+    if len(order) < (fewest := 4 if count == 2 else count):
         raise UserError(
-            f"--folds {count} needs at least {2 * count} sentences or groups; there are "
+            f"--folds {count} needs at least {fewest} sentences or groups; there are "
             f"{len(order)}. Use fewer folds, or more data."
         )
     rank = keys.replace_strict(order, list(range(len(order)))).to_numpy()
     usable = ~rows["test_only"].to_numpy() if "test_only" in rows else np.ones(len(rank), bool)
-    folds = []
+    places, folds = _numbered(rows, _place(rows)), []
     for number in range(count):
         test = rank % count == number
+        # Two groups can hold the same text, and what a fold tests or tunes on must be new to it.
+        free = usable & ~np.isin(places, places[test])
         # Each fold tunes on another stretch of the order.
-        shifted = (rank - number * len(order) // count) % len(order)
-        tuning = shifted < max(2, HELD_OUT * len(order))
-        folds.append(Fold(usable & ~test & ~tuning, usable & ~test & tuning, test))
+        others = np.unique(rank[free])
+        tuning = np.roll(others, -number * len(others) // count)
+        dev = free & np.isin(rank, tuning[: max(1, round(HELD_OUT * len(others)))])
+        folds.append(Fold(free & ~np.isin(places, places[dev]), dev, test))
     return folds
 
 
-def without_leaks(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
-    """Keep a sentence that stands in several splits in the first of train, dev and test only."""
+def without_leaks(rows: pl.DataFrame, by_word: bool = False) -> tuple[pl.DataFrame, list[str]]:
+    """Keep a sentence that stands in several splits in the first of train, dev and test only.
+
+    With `by_word`, different words of one sentence may stay in different splits.
+    """
     stage = pl.col("split").replace_strict({"train": 0, "dev": 1, "test": 2})
-    leaked = stage > stage.min().over("sort_key")
+    leaked = stage > stage.min().over(_place(rows) if by_word else "sort_key")
     notices = [
         f"{counted(number, 'example')} of the {split} split kept out of its score: "
         "the same sentence stands in an earlier split."
@@ -64,6 +69,37 @@ def without_leaks(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     return rows.filter(~leaked), notices
 
 
+def divided_groups(rows: pl.DataFrame) -> pl.Series:
+    """The groups that stand in more than one split."""
+    splits = rows.drop_nulls("group").group_by("group").agg(pl.col("split").n_unique())
+    return splits.filter(pl.col("split") > 1)["group"].sort()
+
+
+def split_by_group(rows: pl.DataFrame) -> pl.DataFrame:
+    """Share out three or more whole groups, as near to 70/15/15 as their sizes allow."""
+    keys = rows.select(_group_key(rows)).to_series()
+    left = sorted(keys.value_counts().rows(), key=lambda group: fraction(group[0], "split"))
+    splits = {}
+    for split, reserved in (("test", 2), ("dev", 1)):
+        room, taken = HELD_OUT * rows.height, []
+        for key, size in left:
+            if size < 2 * room and len(left) - len(taken) > reserved:
+                taken.append(key)
+                room -= size
+        splits |= dict.fromkeys(taken or [min(left, key=lambda group: group[1])[0]], split)
+        left = [group for group in left if group[0] not in splits]
+    return rows.with_columns(split=keys.replace_strict(splits, default="train"))
+
+
 def _group_key(rows: pl.DataFrame) -> pl.Expr:
     sentence = pl.col("sort_key").cast(pl.String)
     return pl.coalesce("group", sentence) if "group" in rows else sentence
+
+
+def _place(rows: pl.DataFrame) -> pl.Expr:
+    """Equal for rows that have the same vector."""
+    return pl.struct(name for name in ("sort_key", "word_id", "end_word_id") if name in rows)
+
+
+def _numbered(rows: pl.DataFrame, key: pl.Expr) -> NDArray[np.int64]:
+    return rows.select(key.rank("dense").cast(pl.Int64)).to_series().to_numpy()

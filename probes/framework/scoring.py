@@ -1,84 +1,166 @@
-"""From a classifier's test predictions to metric rows."""
+"""From a probe's test predictions to metric rows."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
 
-from probes.fitting.fitted import Array, Fitted
+from probes.fitting.fitted import Array, Data, Fitted, merit
 from probes.fitting.intervals import Estimate, mean_interval
+from probes.fitting.scores import r2, r2_shares
 from probes.framework.folds import groups_of
 from probes.framework.result import Result
 
 Score = Callable[[Array, Array, Array], Estimate]  # labels, predictions by seed, groups
 
-
-@dataclass
-class LayerFit:
-    predicted: Array  # (seeds, tested rows) class indices
-    validation: Array  # accuracy and log likelihood on dev
-    fitted: Fitted  # of the first seed and fold
-    untrained: Array | None = None  # (tested rows,) the share of seeds that got each right
-    control: Array | None = None  # likewise
-    code: tuple[float, int] | None = None  # bits, and the number of labels sent
+# Kept with each prediction where the rows have them.
+PREDICTION_FACTS = ("task", "example_id", "sentence_id", "word_id", "group", "attractors")
 
 
 @dataclass(frozen=True)
-class Classification:
+class Code:
+    """What it costs to send some labels."""
+
+    bits: float  # to one who has the vectors
+    uniform_bits: float  # to one who knows only the classes
+    prior_bits: float  # to one who knows how frequent each is
+    labels: int
+
+
+@dataclass
+class LayerFit:
+    predicted: Array  # (seeds, tested rows) class indices, or numbers
+    validation: Array  # (folds, 2) the score on dev, and what breaks its ties
+    fitted: Fitted  # of the first seed and fold
+    untrained: Array | None = None  # (tested rows,) each one's credit
+    control: Array | None = None  # likewise
+    code: Code | None = None
+
+
+@dataclass(frozen=True)
+class Outcome(ABC):
+    """Every layer's test predictions. The score is the mean of the tested rows' credits."""
+
+    score: ClassVar[str]
+
     rows: pl.DataFrame  # the tested ones
     y: Array
     classes: tuple[str, ...]
     seeds: list[int]
     layers: dict[Any, LayerFit]
+    fold: Array  # which fold tested each row
+    bag_of_words: Array | None = None  # each row's credit without a model
+
+    @staticmethod
+    @abstractmethod
+    def credit(y: Array, predicted: Array) -> Array:
+        """(rows,) each row's part in the score, from predictions (rows,) or (seeds, rows)."""
+
+    @staticmethod
+    @abstractmethod
+    def merit(fitted: Fitted, dev: Data) -> tuple[float, float]:
+        """The score on validation data, and what breaks its ties."""
+
+    @abstractmethod
+    def _estimates(self, predicted: Array, keep: Array) -> dict[str, Estimate]:
+        """The score, and the metrics that go with it, over the rows that `keep` marks."""
+
+    @abstractmethod
+    def _as_text(self, predicted: Array) -> pl.Series: ...
 
     @property
     def best_layer(self) -> Any:
         """Chosen on validation data alone."""
-        return max(self.layers, key=lambda layer: tuple(self.layers[layer].validation))
+        return self._best(lambda validation: validation.mean(axis=0))
 
-    def hits(self, layer: int | None) -> Array:
-        """For each tested row, the share of seeds that got it right."""
-        hits: Array = (self.layers[layer].predicted == self.y).mean(axis=0)
-        return hits
+    @property
+    def best_predictions(self) -> Array:
+        """(seeds, rows): each fold's predictions at the layer that its own validation rows chose.
+
+        One fold's validation rows are other folds' test rows, so a layer that all folds choose
+        together has seen the test data.
+        """
+        predicted = self.layers[self.best_layer].predicted.copy()
+        for number in np.unique(self.fold):
+            layer, tested = self._best(lambda merits, n=number: merits[n]), self.fold == number
+            predicted[:, tested] = self.layers[layer].predicted[:, tested]
+        return predicted
+
+    def notices(self, what: str) -> list[str]:
+        notices = []
+        if self.fold.any() and len(self.layers) > 1:
+            notices.append(
+                f"With --folds, best_{self.score} scores each fold at the layer that its own "
+                f"validation data chose. It can be below the {self.score} at best_layer."
+            )
+        if self._groups.max() == 1:
+            notices.append(
+                f"{what}: only one sentence or group is tested, so there are no intervals. "
+                "--folds tests them all."
+            )
+        return notices
 
     def report(self, result: Result, scores: Mapping[str, Score], **slices: Any) -> None:
         """Add the metrics over all tested rows, the best layer, and the predictions."""
-        self.report_slice(result, np.ones(len(self.y), bool), scores, **slices)
+        everything = np.ones(len(self.y), bool)
+        self.report_slice(result, everything, scores, **slices)
         for layer, fit in self.layers.items():
-            result.add_metric("dev_accuracy", fit.validation[0], layer=layer, **slices)
-            if fit.code:
-                bits, sent = fit.code
-                compression = sent * np.log2(len(self.classes)) / bits
-                result.add_metric("codelength", bits, layer=layer, n=sent, **slices)
-                result.add_metric("compression", compression, layer=layer, n=sent, **slices)
-            for seed, predicted in zip(self.seeds, fit.predicted, strict=False):
+            place = {"layer": layer, **slices}
+            result.add_metric(f"dev_{self.score}", fit.validation[:, 0].mean(), **place)
+            if len(self.seeds) > 1:
+                by_seed = [self.credit(self.y, each).mean() for each in fit.predicted]
+                result.add_metric("seed_deviation", float(np.std(by_seed, ddof=1)), **place)
+            if code := fit.code:
+                result.add_metric("codelength", code.bits, n=code.labels, **place)
+                compression = code.uniform_bits / code.bits
+                result.add_metric("compression", compression, n=code.labels, **place)
+            for seed, predicted in zip(self.seeds, fit.predicted, strict=True):
                 result.add_rows("predictions", self._predictions(layer, seed, predicted, slices))
-        best = mean_interval(self.hits(self.best_layer), groups_of(self.rows))
+        if code := self.layers[self.best_layer].code:
+            compression = code.uniform_bits / code.prior_bits
+            result.add_metric("prior_compression", compression, n=code.labels, **slices)
+        best = self._estimates(self.best_predictions, everything)[self.score]
         result.add_metric("best_layer", self.best_layer, **slices)
-        result.add_metric("best_accuracy", best, **slices)
+        result.add_metric(f"best_{self.score}", best, **slices)
 
     def report_slice(
         self, result: Result, keep: Array, scores: Mapping[str, Score], **slices: Any
     ) -> None:
         """Add the metrics of the tested rows that `keep` marks, for each layer."""
-        y, groups = self.y[keep], groups_of(self.rows)[keep]
-        majority = mean_interval(y == np.bincount(y).argmax(), groups)
+        y, groups = self.y[keep], self._groups[keep]
+        if self.bag_of_words is not None:
+            baseline = mean_interval(self.bag_of_words[keep], groups)
+            result.add_metric(f"bow_{self.score}", baseline, **slices)
         for layer, fit in self.layers.items():
-            hits = self.hits(layer)[keep]
-            values = {"accuracy": hits}
-            if fit.untrained is not None:
-                untrained = fit.untrained[keep]
-                values |= {"untrained_accuracy": untrained, "gain": hits - untrained}
-            if fit.control is not None:
-                control = fit.control[keep]
-                values |= {"control_accuracy": control, "selectivity": hits - control}
-            estimates = {name: mean_interval(each, groups) for name, each in values.items()}
+            estimates = self._estimates(fit.predicted, keep)
+            for name, values in self._against_controls(fit).items():
+                estimates[name] = mean_interval(values[keep], groups)
             for name, score in scores.items():
                 estimates[name] = score(y, fit.predicted[:, keep], groups)
-            for name, estimate in {**estimates, "majority": majority}.items():
+            for name, estimate in estimates.items():
                 result.add_metric(name, estimate, layer=layer, **slices)
+
+    @cached_property
+    def _groups(self) -> Array:
+        return groups_of(self.rows)
+
+    def _best(self, merit_of: Callable[..., Array]) -> Any:
+        return max(self.layers, key=lambda layer: tuple(merit_of(self.layers[layer].validation)))
+
+    def _against_controls(self, fit: LayerFit) -> dict[str, Array]:
+        """Row by row: each control's credit, and the probe's lead over it."""
+        credit, values = self.credit(self.y, fit.predicted), {}
+        if fit.untrained is not None:
+            values |= {f"untrained_{self.score}": fit.untrained, "gain": credit - fit.untrained}
+        if fit.control is not None:
+            values |= {f"control_{self.score}": fit.control, "selectivity": credit - fit.control}
+        if self.bag_of_words is not None:
+            values["gain_over_bow"] = credit - self.bag_of_words
+        return values
 
     def _predictions(
         self, layer: int | None, seed: int, predicted: Array, slices: Mapping[str, Any]
@@ -87,11 +169,56 @@ class Classification:
         return self.rows.select(
             *known,
             "label",
-            predicted=pl.Series(self.classes).gather(predicted),
+            predicted=self._as_text(predicted),
             layer=pl.lit(layer, pl.Int32),
             seed=pl.lit(seed, pl.Int64),
         ).with_columns(**{name: pl.lit(value) for name, value in slices.items()})
 
 
-# Kept with each prediction where the rows have them.
-PREDICTION_FACTS = ("task", "example_id", "sentence_id", "word_id", "group", "attractors")
+class Classification(Outcome):
+    score = "accuracy"
+
+    @staticmethod
+    def credit(y: Array, predicted: Array) -> Array:
+        """The share of seeds that got each row right."""
+        return np.asarray((np.atleast_2d(predicted) == y).mean(axis=0))
+
+    @staticmethod
+    def merit(fitted: Fitted, dev: Data) -> tuple[float, float]:
+        return merit(fitted.log_probabilities(dev.x), dev.y)
+
+    def hits(self, layer: int | None) -> Array:
+        """For each tested row, the share of seeds that got it right."""
+        return self.credit(self.y, self.layers[layer].predicted)
+
+    def _estimates(self, predicted: Array, keep: Array) -> dict[str, Estimate]:
+        y, groups = self.y[keep], self._groups[keep]
+        return {
+            "accuracy": mean_interval(self.credit(y, predicted[:, keep]), groups),
+            # The best that any constant answer does on these very rows.
+            "majority": mean_interval(y == np.bincount(y).argmax(), groups),
+        }
+
+    def _as_text(self, predicted: Array) -> pl.Series:
+        return pl.Series(self.classes).gather(predicted)
+
+
+class Regression(Outcome):
+    score = "r2"
+
+    @staticmethod
+    def credit(y: Array, predicted: Array) -> Array:
+        return r2_shares(y, predicted)
+
+    @staticmethod
+    def merit(fitted: Fitted, dev: Data) -> tuple[float, float]:
+        error = float(np.square(fitted.predict(dev.x) - dev.y).mean())
+        return (1 - error / dev.y.var() if dev.y.min() < dev.y.max() else -np.inf), -error
+
+    def _estimates(self, predicted: Array, keep: Array) -> dict[str, Estimate]:
+        y, guesses, groups = self.y[keep], predicted[:, keep], self._groups[keep]
+        errors = np.abs(guesses - y).mean(axis=0)
+        return {"r2": r2(y, guesses, groups), "mae": mean_interval(errors, groups)}
+
+    def _as_text(self, predicted: Array) -> pl.Series:
+        return pl.Series(predicted).cast(pl.String)

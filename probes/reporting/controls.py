@@ -1,17 +1,32 @@
 """The table of the controls that a classifying probe was asked for."""
 
+from collections.abc import Callable
+from typing import Any
+
 import polars as pl
 
 from probes.framework.result import Result
 from probes.reporting.tables import percent
 
-_IN_PER_CENT = ("accuracy", "control_accuracy", "selectivity", "untrained_accuracy", "gain")
 _OF_THE_CODE = {"codelength": "{:,.0f}", "compression": "{:.2f}"}
+_DIFFERENCES = ("selectivity", "gain")
+
+
+def decimals(value: float | None) -> str:
+    return "–" if value is None else f"{value:.3f}"
+
+
+def with_interval(row: dict[str, Any], show: Callable[[float | None], str]) -> str:
+    """A metric row as `value [low, high]`."""
+    interval = "" if row["low"] is None else f" [{show(row['low'])}, {show(row['high'])}]"
+    return show(row["value"]) + interval
 
 
 def add_controls_table(result: Result, printed: bool = True) -> None:
     """A row per layer (and task), over all tested examples. Without controls, nothing."""
-    rows = result.metrics(*_IN_PER_CENT, *_OF_THE_CODE)
+    score, show = ("accuracy", percent) if result.metrics("r2").is_empty() else ("r2", decimals)
+    names = (score, f"control_{score}", f"untrained_{score}", *_DIFFERENCES, *_OF_THE_CODE)
+    rows = result.metrics(*names)
     if rows["metric"].n_unique() == 1:
         return
     if "attractors" in rows:
@@ -20,15 +35,22 @@ def add_controls_table(result: Result, printed: bool = True) -> None:
     lines: dict[tuple[object, ...], dict[str, object]] = {}
     for row in rows.iter_rows(named=True):
         metric, value = row["metric"], row["value"]
-        cell = _OF_THE_CODE[metric].format(value) if metric in _OF_THE_CODE else percent(value)
-        if metric in ("selectivity", "gain"):
-            cell += f" [{percent(row['low'])}, {percent(row['high'])}]"
+        if metric in _OF_THE_CODE:
+            cell = _OF_THE_CODE[metric].format(value)
+        else:
+            cell = with_interval(row, show) if metric in _DIFFERENCES else show(value)
         place = {key: row[key] for key in keys}
-        lines.setdefault(tuple(place.values()), place)[metric.removesuffix("_accuracy")] = cell
-    result.add_table(
-        "controls",
-        "Controls",
-        pl.DataFrame(list(lines.values())),
-        note="Accuracies in per cent, differences with paired 95% intervals, codelength in bits.",
-        printed=printed,
-    )
+        lines.setdefault(tuple(place.values()), place)[metric.removesuffix(f"_{score}")] = cell
+    cells = pl.DataFrame(list(lines.values()))
+    result.add_table("controls", "Controls", cells, note=_note(result, cells), printed=printed)
+
+
+def _note(result: Result, cells: pl.DataFrame) -> str:
+    notes = [
+        "Accuracies in per cent." * ("accuracy" in cells),
+        "Differences have paired 95% intervals." * any(name in cells for name in _DIFFERENCES),
+        "Codelength in bits." * ("codelength" in cells),
+    ]
+    if (prior := result.metrics("prior_compression")).height == 1:
+        notes.append(f"Knowing only the labels' frequencies compresses by {prior['value'][0]:.2f}.")
+    return " ".join(filter(None, notes))
