@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from features.errors import UserError
 from features.extraction.requests import Layer, Site, Unit
 from features.messages import counted
+from features.store.corpus import Corpus
 from features.store.models import Model
 from features.store.needs import Need, Placement
 from features.store.shard_format import Integers, Rows, stored_rows, stored_values
@@ -36,6 +37,10 @@ class Vectors:
     @property
     def feature_set(self) -> str:
         return self._placement.feature_set.id
+
+    @property
+    def corpus(self) -> Corpus:
+        return self._placement.need.corpus
 
     @property
     def model(self) -> Model:
