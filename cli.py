@@ -237,6 +237,35 @@ def sql(
 
 
 @app.command()
+def compare(
+    runs: Annotated[
+        list[str] | None,
+        Argument(help="Run ids (or their ends), or a probe's name for its latest runs."),
+    ] = None,
+    metric: Annotated[
+        list[str] | None, Option(help="What to draw; may be repeated. Default: the main metric.")
+    ] = None,
+    where: Annotated[
+        list[str] | None, Option(metavar="SLICE=VALUE", help="Such as attractors=2.")
+    ] = None,
+    form: Annotated[
+        Literal["table", "csv", "markdown", "latex"], Option("--format", help="How to print.")
+    ] = "table",
+    output: Annotated[Path | None, Option(help="The folder for figures and tables.")] = None,
+) -> None:
+    """Set runs side by side: parameters, layer curves, and a paired test against the first.
+
+    Example: probe compare agreement --where attractors=2 --format latex
+    """
+    from probes.framework.comparing import choose_runs
+    from probes.reporting.comparison import report_comparison
+    from probes.reporting.terminal import show_result
+
+    comparison = choose_runs(Workspace()._store, runs or [])
+    show_result(*report_comparison(comparison, metric or [], where or [], output), form)
+
+
+@app.command()
 def ui(
     port: Annotated[int | None, Option(help="Default: the first free from 5000.")] = None,
 ) -> None:

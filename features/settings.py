@@ -66,7 +66,7 @@ class BuildOptions:
     dry_run: bool = option(False, "Only print the tokens and disk that the build needs.")
     shard: str | None = option(None, "I/N: build the I-th of N parts, as in a SLURM array.")
     ray: str | None = option(
-        None, "Build on Ray: the cluster's address, or nothing for the default."
+        None, "Build on Ray: a cluster's address, auto, or nothing to start one here."
     )
 
     def __post_init__(self) -> None:

@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass
 
+from features.options import option
+
 
 @dataclass(frozen=True)
 class ReadOptions:
     """Each field is a flag of the same name; the `_column` ones are for tables of labels."""
 
-    corpus_format: str | None = None
-    encoding: str | None = None
-    strict: bool = False  # refuse a corpus with a malformed row
-    text_column: str | None = None  # default "text"
-    label_column: str | None = None  # default "label"
-    split_column: str | None = None  # default "split", if there is one
-    target_column: str | None = None  # the word (or its position from 1) that the label is about
-    pair_column: str | None = None  # a second text
-    group_column: str | None = None
+    corpus_format: str | None = option(None, "The format, where it is not detected rightly.")
+    encoding: str | None = option(None, "Default: UTF-8, UTF-16 or Windows-1252, as detected.")
+    strict: bool = option(False, "Refuse a corpus that has a malformed row.")
+    text_column: str | None = option(None, "In a table, the text. Default: text.")
+    label_column: str | None = option(None, "In a table, the label. Default: label.")
+    split_column: str | None = option(None, "In a table, the split. Default: split, if there.")
+    target_column: str | None = option(None, "In a table, the labelled word or its position.")
+    pair_column: str | None = option(None, "In a table, a second text.")
+    group_column: str | None = option(None, "In a table, what must stay within one split.")

@@ -97,7 +97,7 @@ class _Catalogue:
             path.stem: partial(path.read_text, "utf-8") for path in sorted(SQL.glob("views/*.sql"))
         }
         of_runs = {path.stem for path in self.store.runs.glob("[!.]*/views/*.parquet")}
-        of_runs |= {"results", "predictions", "component_scores", "clusters", "arcs", "tpdn_errors"}
+        of_runs |= {name for name, read in public.items() if f"stored.{name}" in read()}
         stored: dict[str, Callable[[], str]] = {
             **{name: partial(self._run_rows, name) for name in sorted(of_runs)},
             **{name: partial(self._corpus_rows, name) for name in _CORPUS_TABLES},

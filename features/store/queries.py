@@ -72,7 +72,7 @@ def export_script(store: Store) -> str:
 def _refuse_writing(query: str) -> None:
     """Guards against accidents; it is no sandbox."""
     encoded = query.encode()
-    starts = (start for start, _ in duckdb.tokenize(query))
+    starts = (start for start, kind in duckdb.tokenize(query) if kind != duckdb.token_type.comment)
     heads = (re.match(rb"\w+|.", encoded[start : start + 20], re.S) for start in starts)
     tokens = [head[0].decode(errors="replace").lower() for head in heads if head]
     while tokens and tokens[-1] == ";":

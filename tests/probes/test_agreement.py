@@ -7,20 +7,8 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer
 import probes
 from features import UserError
 from tests.planting import metric, plant, signal_at
+from tests.stores import write_pairs
 from tests.tiny_models import tiny_bert, tiny_gpt2
-
-SUBJECTS = ["cat", "dog", "man", "book", "key", "house", "car", "girl", "boy", "tree"]
-
-
-def goldberg(path, sentences=120, attractors=lambda number: number % 3):
-    lines = []
-    for number in range(sentences):
-        right, wrong, ending = [("is", "are", ""), ("are", "is", "s")][number % 2]
-        words = f"the {SUBJECTS[number % 10]}{ending} of {number} " + "{} here ."
-        row = [attractors(number), words.format(right), words.format("***mask***"), right, wrong]
-        lines.append("\t".join(map(str, row)))
-    path.write_text("\n".join(lines) + "\n")
-    return path
 
 
 def test_a_planted_signal_is_found_at_its_layer_and_noise_gives_chance(workspace, bert):
@@ -54,7 +42,7 @@ def test_the_mlp_finds_the_signal_with_every_seed(workspace, bert):
 
 @pytest.mark.parametrize("most", [0, 1])
 def test_every_sentence_with_more_attractors_is_tested(workspace, bert, tmp_path, most):
-    corpus = goldberg(tmp_path / "pairs.tsv")
+    corpus = write_pairs(tmp_path / "pairs.tsv")
     run = probes.run("agreement", model=bert, corpus=corpus, layer=1, max_train_attractors=most)
 
     for attractors in range(3):
@@ -81,7 +69,7 @@ def test_the_metrics_follow_from_the_predictions_in_sql(workspace, bert):
 
 
 def test_lm_accuracy_equals_a_plain_pass(workspace, bert, tmp_path):
-    corpus = goldberg(tmp_path / "pairs.tsv", attractors=lambda number: int(number % 4 == 0))
+    corpus = write_pairs(tmp_path / "pairs.tsv", attractors=lambda number: int(number % 4 == 0))
     run = probes.run("agreement", model=bert, corpus=corpus, layer=1)
 
     tokenizer, model = (
@@ -128,7 +116,9 @@ def test_as_published_keeps_its_vectors_apart(workspace, bert):
 
 
 def test_folds_test_every_example_once(workspace, bert, tmp_path):
-    probes.run("agreement", model=bert, corpus=goldberg(tmp_path / "pairs.tsv"), layer=1, folds=4)
+    probes.run(
+        "agreement", model=bert, corpus=write_pairs(tmp_path / "pairs.tsv"), layer=1, folds=4
+    )
 
     tested = workspace.sql("select example_id from predictions")["example_id"]
     assert sorted(tested) == list(range(1, 121))
@@ -151,7 +141,7 @@ def test_small_buckets_and_the_synthetic_corpus_are_named(probe, bert):
 
 def test_too_little_data_is_refused_and_leaves_no_run(workspace, bert, tmp_path):
     with pytest.raises(UserError, match=r"too few examples to split \(.*Plur.*--limit"):
-        probes.run("agreement", model=bert, corpus=goldberg(tmp_path / "few.tsv", sentences=4))
+        probes.run("agreement", model=bert, corpus=write_pairs(tmp_path / "few.tsv", sentences=4))
     assert workspace.sql("select * from runs").is_empty()
 
 

@@ -1,0 +1,78 @@
+"""Builds spread over real processes on loopback. Ray's usage reporting is off."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from features import Workspace
+from tests.stores import assert_same_store, finish, shards, start, wait_for, write_text
+
+QUIET_RAY = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+
+
+@pytest.fixture
+def build(bert, tmp_path):
+    """The arguments of a build of many blocks, which `tmp_path / "single"` holds already."""
+    corpus = write_text(tmp_path / "lines.txt", sentences=6000)
+    Workspace(tmp_path / "single").vectors(model=bert, corpus=corpus, layer=3)
+    return ("features", "build", "--model", bert, "--corpus", corpus, "--layer", 3)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as trial:
+        return trial.getsockname()[1]
+
+
+def test_an_array_of_processes_builds_the_same_store(build, tmp_path):
+    for process in [start(tmp_path / "array", *build, "--shard", f"{i}/2") for i in (1, 2)]:
+        finish(process)
+
+    assert_same_store(tmp_path / "array", tmp_path / "single")
+
+
+def test_ray_builds_the_same_store_although_a_worker_is_killed(build, tmp_path):
+    pytest.importorskip("ray")
+    home = tmp_path / "ray"
+    process = start(home, *build, "--ray", RAY_ADDRESS="", **QUIET_RAY)
+    wait_for(lambda: shards(home), process)
+    children = psutil.Process(process.pid).children(recursive=True)
+    workers = [child for child in children if "_Worker" in " ".join(child.cmdline())]
+    for worker in workers:
+        worker.kill()
+    unfinished = len(shards(home)) < len(shards(tmp_path / "single"))
+    finish(process)
+
+    assert workers and unfinished
+    assert_same_store(home, tmp_path / "single")
+
+
+def test_ray_joins_a_running_cluster_by_its_address(build, tmp_path):
+    pytest.importorskip("ray")
+    # Without this file a head asks the clouds' metadata services where it runs.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    port = free_port()
+    command = [Path(sys.executable).with_name("ray"), "start", "--head", "--block", "--num-cpus=1"]
+    command += [f"--port={port}", "--include-dashboard=false", "--disable-usage-stats"]
+    settings = {**os.environ, **QUIET_RAY, "HOME": str(tmp_path), "PYTHONUNBUFFERED": "1"}
+    with subprocess.Popen(command, env=settings, stdout=subprocess.PIPE, text=True) as head:
+        try:
+            assert any("Ray runtime started" in line for line in head.stdout)
+            finish(start(tmp_path / "ray", *build, "--ray", f"127.0.0.1:{port}", **QUIET_RAY))
+        finally:
+            head.send_signal(signal.SIGTERM)
+
+    assert_same_store(tmp_path / "ray", tmp_path / "single")
+
+
+def test_a_cluster_that_does_not_answer_is_named(probe, bert):
+    pytest.importorskip("ray")
+    address = f"127.0.0.1:{free_port()}"
+    outcome = probe("features", "build", "--model", bert, "--limit", 5, "--ray", address)
+
+    assert outcome.status == 2 and f"No Ray cluster answers at {address}" in outcome.err

@@ -1,0 +1,79 @@
+import gzip
+
+import pytest
+
+from features import UserError
+from features.store import importing
+
+TREEBANK = (
+    "1\tCats\tcat\tNOUN\t_\t_\t2\tnsubj\t_\t_\n2\tsleep\tsleep\tVERB\t_\t_\t0\troot\t_\t_\n\n"
+)
+PAIRS = "".join(f"0\tcat {n} is here\tcat {n} ***mask*** here\tis\tare\n" for n in range(9))
+
+
+def test_the_same_content_is_the_same_corpus_whatever_its_path_or_bytes(workspace, tmp_path):
+    (first := tmp_path / "one.conllu").write_text(TREEBANK)
+    (second := tmp_path / "two.conllu.gz").write_bytes(
+        gzip.compress(TREEBANK.replace("\n", "\r\n").encode())
+    )
+
+    assert workspace.corpus(first).name == workspace.corpus(second).name == "one"
+
+
+def test_different_files_of_one_name_get_different_corpora(workspace, tmp_path):
+    for folder in "ab":
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "lines.txt").write_text(f"Line {folder}\n")
+
+    assert [workspace.corpus(tmp_path / folder / "lines.txt").name for folder in "aba"] == [
+        "lines",
+        "lines-2",
+        "lines",
+    ]
+
+
+def test_an_unchanged_file_is_not_parsed_again(workspace, tmp_path, monkeypatch):
+    (path := tmp_path / "one.conllu").write_text(TREEBANK)
+    workspace.add_corpus("mine", path)
+    monkeypatch.delattr(importing, "read_corpus")
+
+    assert workspace.corpus("mine").hash == workspace.corpus(path).hash
+
+
+def test_malformed_rows_are_named_each_time_kept_in_a_table_and_refused_by_strict(
+    probe, workspace, bert, tmp_path
+):
+    (path := tmp_path / "pairs.tsv").write_text(PAIRS + "0\tbroken\n")
+    for _ in range(2):
+        outcome = probe("features", "build", "--corpus", path, "--model", bert)
+        assert (
+            outcome.status == 0
+            and "1 malformed row" in outcome.err
+            and "pairs.tsv:10" in outcome.err
+        )
+    assert workspace.sql("select source, line from left_out where malformed").rows() == [
+        ("pairs.tsv", 10)
+    ]
+
+    for corpus in (path, "pairs"):
+        refusal = probe("features", "build", "--corpus", corpus, "--model", bert, "--strict")
+        assert refusal.status == 2 and "10" in refusal.err
+
+
+@pytest.mark.parametrize(
+    "name", ["../out", "/tmp/out", "a/b", "..", "", ".hidden", "sample", "a@b", "a\n"]
+)
+def test_a_name_cannot_leave_the_store(workspace, tmp_path, name):
+    (path := tmp_path / "lines.txt").write_text("A line\n")
+    with pytest.raises(UserError, match="cannot be called"):
+        workspace.add_corpus(name, path)
+
+
+def test_add_list_and_show(probe, tmp_path):
+    (train := tmp_path / "x-train.conllu").write_text(TREEBANK)
+    (test := tmp_path / "x-test.conllu").write_text(TREEBANK.replace("Cats", "[red]Dogs"))
+
+    assert probe("data", "add", "mine", test, train).status == 0
+    listing, shown = probe("data", "list").out, probe("data", "show", "mine").out
+    assert "mine" in listing and "conllu" in listing and "sample" in listing
+    assert "2 (test 1, train 1)" in shown and "[red]Dogs sleep" in shown
