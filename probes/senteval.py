@@ -38,6 +38,7 @@ TASKS = {
 }
 # Their splits share no target word, so that a classifier cannot get by on remembering words.
 SPLIT_BY_TARGET = ("past_present", "subj_number", "obj_number", "odd_man_out")
+FEW_TESTED = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +82,11 @@ class SentEval(ClassifyingProbe):
         result = Result()
         for task, outcome in outcomes.items():
             outcome.report(result, {}, task=task)
+        if few := [task for task, outcome in outcomes.items() if len(outcome.y) < FEW_TESTED]:
+            study.tell(
+                f"{', '.join(few)}: under {FEW_TESTED} sentences are tested, too few to rank the "
+                "layers. Use more data, a larger --limit, or --folds."
+            )
         headings = {task: TASKS.get(task, Heading(task, "other")) for task in outcomes}
         classes = {task: len(outcome.classes) for task, outcome in outcomes.items()}
         add_report(result, headings, classes, features[tasks[0]].unit)

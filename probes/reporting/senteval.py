@@ -1,5 +1,6 @@
 """The tables and figures of the sentence tasks."""
 
+import math
 from collections.abc import Callable, Mapping
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -109,13 +110,12 @@ def _add_best_layers(
             "tested": f"{accuracy['n']:,}",
             "layer": str(best[task]),
             "accuracy": percent(accuracy["value"]),
-            "95% interval": f"{percent(accuracy['low'])} to {percent(accuracy['high'])}",
+            "interval": f"{percent(accuracy['low'])}–{percent(accuracy['high'])}",
             "majority": percent(rows["majority"]["value"]),
         }
-        if "untrained_accuracy" in rows:
-            line["untrained"] = percent(rows["untrained_accuracy"]["value"])
         lines.append(line)
-    result.add_table("best_layers", "Each task at its best layer (%)", pl.DataFrame(lines))
+    title = "Each task at its best layer (%), with 95% intervals"
+    result.add_table("best_layers", title, pl.DataFrame(lines))
 
 
 def _heat_map(
@@ -134,7 +134,8 @@ def _heat_map(
         limits=(0, 100),
     )
     figure.set_figheight(figure.get_figheight() + 0.4)
-    axes, edge, middles = figure.axes[0], -0.5, {}
+    axes, edge = figure.axes[0], -0.5
+    middles: dict[str, float] = {}
     for level, names in _levels(headings):
         if middles:
             axes.axvline(edge, color="white", linewidth=2.5, zorder=0.5)
@@ -149,8 +150,8 @@ def _heat_map(
 
 def _curves(rows: pl.DataFrame, headings: Headings, title: str) -> Figure:
     """A panel per task, each on its own scale."""
-    lines = -(-len(headings) // _PANELS_A_ROW)
-    columns = -(-len(headings) // lines)
+    lines = math.ceil(len(headings) / _PANELS_A_ROW)
+    columns = math.ceil(len(headings) / lines)
     width = COLUMN_WIDTH if columns == 1 else PAGE_WIDTH
     figure = Figure(figsize=(width, 0.7 + 1.5 * lines))
     figure.suptitle(f"{title}, with 95% intervals", x=0.005, ha="left", size=8.5)

@@ -1,5 +1,7 @@
 """The tables and figures of phrase clustering."""
 
+import math
+
 import polars as pl
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -13,6 +15,7 @@ from probes.reporting.style import COLOURS, COLUMN_WIDTH, PAGE_WIDTH
 _NAMED_TYPES = 8  # more colours than these cannot be told apart as small dots
 _UNLABELLED, _RARE = ("no label", "#B8B8B8"), ("rarer types", "#000000")
 _PANELS_A_ROW = 4
+_LETTERS_AN_INCH = 15
 
 
 def add_nmi_report(
@@ -60,7 +63,7 @@ def add_tsne_figure(result: Result, points: pl.DataFrame, task: str) -> None:
     """A panel for each layer of `points` (layer, label, x, y), with one legend."""
     panels = points.partition_by("layer", maintain_order=True)
     colours, legend = _colours(panels[0])
-    columns, rows = min(len(panels), _PANELS_A_ROW), -(-len(panels) // _PANELS_A_ROW)
+    columns, rows = min(len(panels), _PANELS_A_ROW), math.ceil(len(panels) / _PANELS_A_ROW)
     width = COLUMN_WIDTH if columns == 1 else PAGE_WIDTH
     figure = Figure(figsize=(width, rows * (width / columns + 0.15) + 0.5))
     figure.suptitle(f"t-SNE of {task}, by type", x=0.005, ha="left", size=8.5)
@@ -72,11 +75,12 @@ def add_tsne_figure(result: Result, points: pl.DataFrame, task: str) -> None:
         # In the order of the draw, so that no type covers another.
         inks = [colours[label] for label in panel["label"]]
         axes.scatter(panel["x"], panel["y"], s=size, c=inks, linewidths=0)
+    legend_rows = math.ceil(sum(len(name) + 4 for name, _ in legend) / (_LETTERS_AN_INCH * width))
     figure.legend(
         [Line2D([], [], color=ink, marker="o", markersize=4, linestyle="") for _, ink in legend],
         [name for name, _ in legend],
         loc="outside lower center",
-        ncols=max(1, int(width * 17) // (max(len(name) for name, _ in legend) + 1)),
+        ncols=math.ceil(len(legend) / legend_rows),
         columnspacing=0.8,
         handletextpad=0,
     )

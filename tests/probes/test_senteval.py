@@ -81,6 +81,7 @@ def test_all_ten_run_on_the_sample_and_follow_from_the_predictions(probe, worksp
     assert len(header) <= 100
     assert "Surface: SentLen, WC. Syntactic: TreeDepth, TopConst, BShift." in outcome.out
     assert outcome.err.count("Layer 0 is skipped") == 1
+    assert "under 100 sentences are tested" in outcome.err
     recounted = workspace.sql("""
         select value, avg((e.label = predicted)::int) as hits
         from predictions join examples e using (corpus, task, example_id)
