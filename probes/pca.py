@@ -157,7 +157,10 @@ class Pca(Probe):
                 f"seeded sample of at most {SAMPLE:,} vectors; the components come from all."
             )
         if found.tsne is None:
-            notices.append(f"No t-SNE: it needs {FEWEST_FOR_TSNE} sentences whose vectors differ.")
+            notices.append(
+                f"{found.name}: no t-SNE, which needs {FEWEST_FOR_TSNE} different sentences "
+                "whose vectors vary."
+            )
         return notices
 
 
