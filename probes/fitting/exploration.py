@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 import polars as pl
 
-from features.extraction.requests import Layer
+from features.extraction.requests import Layer, Site, Unit
 from features.store.vectors import Vectors
 from probes.fitting.association import adjusted_r2, enrichment, spearman_interval
 from probes.fitting.components import (
@@ -26,6 +26,7 @@ END_SHARE = 0.05
 SHARES = (50, 90, 99)  # per cent of the variance, for which the components are counted
 _SMALLEST_END = 10
 _IDS = ("sentence_id", "word_id", "end_word_id", "example_id", "position")
+_FOR_ALL = ["sentence_id", "sort_key", "length", "hapaxes"]  # the facts kept for every vector
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,10 @@ class Component:
 
 @dataclass(frozen=True)
 class Exploration:
-    site: str
-    unit: str
+    site: Site
+    unit: Unit
     layer: Layer
-    rows: pl.DataFrame  # for each vector: its ids and its sentence's facts
+    rows: pl.DataFrame  # for each vector: its ids, and its sentence's sort_key, length and hapaxes
     fit: Components
     components: list[Component]
     tested: int  # vectors in the enrichment test, one for each distinct sentence
@@ -60,7 +61,7 @@ class Exploration:
         return name_of(self.site, self.unit, self.layer)
 
 
-def name_of(site: str, unit: str, layer: Layer) -> str:
+def name_of(site: Site, unit: Unit, layer: Layer) -> str:
     return site if site == "pooler" else f"{site}/{unit}" + f" {layer}" * (layer is not None)
 
 
@@ -77,7 +78,7 @@ def explore(
     """None if the vectors do not vary. `facts` are the `sentence_facts` of their sentences."""
     rows = vectors.rows.select(
         name if name in vectors.rows else pl.lit(None, pl.Int32).alias(name) for name in _IDS
-    ).join(facts, on="sentence_id", maintain_order="left")
+    ).join(facts[_FOR_ALL], on="sentence_id", maintain_order="left")
     shuffled = np.random.default_rng(seed).permutation(rows.height)
     sample = _gather(vectors, layer, shuffled[:SAMPLE])
     if not _varies(sample):
@@ -87,7 +88,8 @@ def explore(
 
     # A repeated sentence, or a sentence's many words, would count as more evidence than it is.
     tested = shuffled[rows["sort_key"].gather(shuffled).is_first_distinct().to_numpy()][:SAMPLE]
-    traits = traits_of(rows[tested], words, own_word=vectors.unit != "root")
+    described = rows[tested][list(_IDS)].join(facts, on="sentence_id", maintain_order="left")
+    traits = traits_of(described, words, own_word=vectors.unit != "root")
     drawn = np.sort(tested[:points])
     plotted = _gather(vectors, layer, drawn)
     return Exploration(
@@ -96,7 +98,7 @@ def explore(
         layer,
         rows,
         fit,
-        components=_describe(fit, rows, tested),
+        components=_describe(fit, rows, tested, surface_features(described)),
         tested=len(tested),
         enriched=_enriched(traits, fit.scores[tested]),
         dim=sample.shape[1],
@@ -121,9 +123,10 @@ def _varies(x: Array) -> bool:
     return len(x) > 1 and bool(Scaler.fit(x).factor.any())
 
 
-def _describe(fit: Components, rows: pl.DataFrame, tested: Array) -> list[Component]:
+def _describe(
+    fit: Components, rows: pl.DataFrame, tested: Array, surface: Array
+) -> list[Component]:
     groups, length, hapaxes = (rows[name].to_numpy() for name in ("sort_key", "length", "hapaxes"))
-    surface = surface_features(rows[tested])
     return [
         Component(
             pc,

@@ -76,7 +76,7 @@ def sentence_facts(sentences: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame
             root_id=pl.col("word_id").filter(pl.col("head") == 0).first(),
         )
     )
-    known = sentences["sentence_id", "sort_key", "text", "length", "genre"]
+    known = sentences["sentence_id", "sort_key", "length", "genre"]
     return known.join(facts, on="sentence_id", maintain_order="left")
 
 

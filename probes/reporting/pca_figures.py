@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, ScalarFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from probes.fitting.exploration import SHARES, Exploration
 from probes.reporting.style import COLOURS, COLUMN_WIDTH, DIVERGING, MARKERS, PAGE_WIDTH, SEQUENTIAL
@@ -15,7 +15,7 @@ _LEADING = 15
 
 def scree(explorations: list[Exploration], title: str) -> Shown:
     figure = Figure(figsize=(PAGE_WIDTH, 2.4))
-    each, together = figure.subplots(1, 2)
+    each, together = figure.subplots(1, 2, gridspec_kw={"wspace": 0.08})
     numbers = []
     for number, found in enumerate(explorations):
         shares, colour = found.fit.shares, COLOURS[number % len(COLOURS)]
@@ -27,10 +27,10 @@ def scree(explorations: list[Exploration], title: str) -> Shown:
         numbers.append(pl.DataFrame(setting | curve, schema_overrides={"layer": pl.Int32}))
     each.set(title=title, xlabel="Component", ylabel="Share of the variance", ylim=(0, None))
     each.locator_params(axis="x", integer=True)
-    each.yaxis.set_major_formatter(PercentFormatter(1))
+    each.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     together.set(title="Added up", xlabel="Components", xscale="log", ylim=(0, 1.02))
     together.set_yticks([0, *(share / 100 for share in SHARES)], ["0%", *map("{}%".format, SHARES)])
-    together.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
+    together.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
     for axes in (each, together):
         axes.grid(axis="y")
     figure.legend(loc="outside right center")

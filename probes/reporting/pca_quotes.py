@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from features.store.corpus import Corpus
 from probes.fitting.exploration import Exploration
 from probes.fitting.fitted import Array
 
@@ -40,12 +41,14 @@ class Quote:
 class Quoter:
     """Quotes the rows of an exploration. The same place in equal sentences is one, repeated."""
 
-    def __init__(self, found: Exploration, words: pl.DataFrame) -> None:
+    def __init__(self, found: Exploration, corpus: Corpus) -> None:
         place = pl.struct("sort_key", "word_id", "end_word_id", "position")
         self._rows = found.rows.with_columns(repeats=pl.len().over(place))
         self._distinct = found.rows.select(place.is_first_distinct().arg_true()).to_series()
         self._scores = found.fit.scores
-        self._forms, self._sentence_ids = words["form"], words["sentence_id"].to_numpy()
+        self._texts = corpus.sentences["sentence_id", "text", "genre"]
+        self._forms = corpus.words["form"]
+        self._sentence_ids = corpus.words["sentence_id"].to_numpy()
 
     def along(self, pc: int, count: int) -> dict[str, list[tuple[float, Quote]]]:
         """The scores and sentences of each end, from the outside in, and those at the median."""
@@ -61,7 +64,8 @@ class Quoter:
         }
 
     def quotes(self, rows: Array) -> list[Quote]:
-        return [self._quote(row) for row in self._rows[rows].iter_rows(named=True)]
+        chosen = self._rows[rows].join(self._texts, on="sentence_id", maintain_order="left")
+        return [self._quote(row) for row in chosen.iter_rows(named=True)]
 
     def _quote(self, row: dict[str, Any]) -> Quote:
         pieces = ("", "", row["text"])

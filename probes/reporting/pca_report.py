@@ -45,7 +45,7 @@ def add_report(
     sections = []
     for found in explorations:
         title = found.name + caveat * ((found.site, found.unit) == ("ff", "root"))
-        section = _section(found, title, Quoter(found, study.corpus.words), sentences)
+        section = _section(found, title, Quoter(found, study.corpus), sentences)
         _add_ends_table(result, section)
         sections.append(section | {"neuron_map": _add_figures(result, section)})
     result.add_file("sentences.csv", as_csv(_sentences(sections)))
@@ -63,7 +63,7 @@ def add_report(
         false_discoveries=FALSE_DISCOVERIES,
         surface_features=SURFACE_FEATURES,
         colours=COLOURS,
-        percent=percent,
+        percent=_with_percent_sign,
         signed=_signed,
     )
     result.add_file("pca.html", page)
@@ -98,8 +98,12 @@ def _components(explorations: list[Exploration]) -> pl.DataFrame:
     )
 
 
+def _with_percent_sign(share: float, decimals: int = 0) -> str:
+    return "–" if math.isnan(share) else f"{share:z.{decimals}%}"
+
+
 def _signed(correlation: float) -> str:
-    return "–" if math.isnan(correlation) else f"{correlation:+.2f}"
+    return "–" if math.isnan(correlation) else f"{correlation:+z.2f}"
 
 
 def _section(found: Exploration, title: str, quoter: Quoter, sentences: int) -> dict[str, Any]:
