@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 import polars as pl
 
+from features.store.corpus import Corpus
 from probes.fitting.fitted import Array, Data, Fitted, merit
 from probes.fitting.intervals import Estimate, mean_interval
 from probes.fitting.scores import r2, r2_shares
@@ -104,8 +105,17 @@ class Outcome(ABC):
             )
         return notices
 
-    def report(self, result: Result, scores: Mapping[str, Score], **slices: Any) -> None:
-        """Add the metrics over all tested rows, the best layer, and the predictions."""
+    def report(
+        self,
+        result: Result,
+        scores: Mapping[str, Score],
+        corpus: Corpus | None = None,
+        **slices: Any,
+    ) -> None:
+        """Add the metrics over all tested rows, the best layer, and the predictions.
+
+        Give `corpus` if the tested rows belong to another corpus than the run's.
+        """
         everything = np.ones(len(self.y), bool)
         self.report_slice(result, everything, scores, **slices)
         for layer, fit in self.layers.items():
@@ -119,7 +129,8 @@ class Outcome(ABC):
                 compression = code.uniform_bits / code.bits
                 result.add_metric("compression", compression, n=code.labels, **place)
             for seed, predicted in zip(self.seeds, fit.predicted, strict=True):
-                result.add_rows("predictions", self._predictions(layer, seed, predicted, slices))
+                predictions = self._predictions(layer, seed, predicted, slices)
+                result.add_rows("predictions", predictions, corpus)
         if code := self.layers[self.best_layer].code:
             compression = code.uniform_bits / code.prior_bits
             result.add_metric("prior_compression", compression, n=code.labels, **slices)
