@@ -1,0 +1,176 @@
+"""Labelled rows of a corpus, from whatever the user names: a column, a feature or a task."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from features.corpora.splits import describe_completion
+from features.errors import UserError
+from features.messages import counted
+from features.store.corpus import Corpus
+from features.study import Study
+
+WORD_COLUMNS = ("upos", "xpos", "deprel", "lemma", "chunk", "form")
+SENTENCE_COLUMNS = ("genre", "document", "length")
+TABLE_TASK = "labels"
+FEW_INTEGERS = 10
+
+
+@dataclass(frozen=True)
+class Labels:
+    """`rows` has the columns of `examples` that apply, and each sentence's text and sort_key."""
+
+    name: str
+    corpus: Corpus
+    rows: pl.DataFrame
+    are_examples: bool = False  # whether the corpus's own `examples` holds these rows
+
+
+def read_labels(study: Study, source: str | None, name: str | None, group: str | None) -> Labels:
+    """The labels called `name` in a corpus (None: the study's), with their `group` if given."""
+    corpus = study.open_corpus(source)
+    if corpus.format == "table":
+        columns = {"label_column": None if name in corpus.tasks else name, "group_column": group}
+        if given := {role: column for role, column in columns.items() if column}:
+            corpus = study.open_corpus(source, **given)
+        return _of_task(study, corpus, TABLE_TASK, name or "label")
+    if name is None:
+        name = _default_label(corpus)
+        study.tell(f"Classifying {name}. --label chooses another: {_choices(corpus)}.")
+    labels = (
+        _of_task(study, corpus, name) if name in corpus.tasks else _of_column(study, corpus, name)
+    )
+    return with_groups(labels, group) if group else labels
+
+
+def with_groups(labels: Labels, name: str) -> Labels:
+    """Group by a column of the sentences or, where words are labelled, of the words."""
+    corpus, rows = labels.corpus, labels.rows.drop("group", strict=False)
+    words = WORD_COLUMNS if rows["word_id"].null_count() == 0 else ()
+    known = [*_filled(corpus.sentences, SENTENCE_COLUMNS), *_filled(corpus.words, words)]
+    if name not in known:
+        raise UserError(f"--group takes {', '.join(known)} for these labels; got {name!r}.")
+    keys = ["sentence_id", "word_id"] if name in words else ["sentence_id"]
+    table = corpus.words if name in words else corpus.sentences
+    values = table.select(*keys, group=pl.col(name).cast(pl.String))
+    rows = rows.join(values, on=keys, how="left", maintain_order="left")
+    if missing := rows["group"].null_count():
+        raise UserError(
+            f"--group {name}: {counted(missing, 'example')} of {corpus.name} without a {name} (the "
+            f"first in sentence {rows.filter(pl.col('group').is_null())['sentence_id'][0]}). "
+            "Choose another --group, or select the others with --query."
+        )
+    return Labels(labels.name, corpus, rows, labels.are_examples)
+
+
+def places_of(corpus: Corpus, words: bool) -> pl.DataFrame:
+    """Every word, or every sentence, with an `example_id` that no other place or example has."""
+    last = int(corpus.examples.select(pl.col("example_id").max().fill_null(0)).item())
+    sentences = corpus.select_sentences()
+    if not words:
+        return sentences.with_columns(
+            example_id=last + pl.col("sentence_id"), word_id=pl.lit(None, pl.Int32)
+        )
+    first = last + corpus.sentences.height + 1
+    numbered = corpus.words.with_columns(example_id=first + pl.int_range(pl.len(), dtype=pl.Int64))
+    return numbered.join(sentences, on="sentence_id", maintain_order="left")
+
+
+def are_numbers(labels: pl.Series, label_type: str | None) -> tuple[bool, list[str]]:
+    """Whether to regress on the labels, and the notices that say why."""
+    texts = labels.unique(maintain_order=True)
+    numbers = texts.cast(pl.Float64, strict=False)
+    finite = numbers.is_finite().fill_null(False)
+    others, numbers = texts.filter(~finite), numbers.filter(finite).unique()
+    are_integers = bool((numbers == numbers.round()).all())
+    many = numbers.len() > (FEW_INTEGERS if are_integers else 2)
+    if label_type == "class" or (label_type is None and others.len() >= numbers.len()):
+        return False, []
+    if others.len() and (many or label_type):
+        raise UserError(
+            f"The label {others[0]!r} is no number ({counted(others.len(), 'such label')} among "
+            f"{texts.len():,}). Mend or remove those rows, or give --label-type class."
+        )
+    if label_type or others.len():
+        return bool(label_type), []
+    codes = texts.filter(texts.str.contains(r"^0\d"))
+    if many and codes.is_empty():
+        return True, [
+            f"The labels are {numbers.len():,} different numbers, so this is a regression. "
+            "If they name classes, give --label-type class."
+        ]
+    why = f"are codes such as {codes[0]}" if codes.len() else f"take only {numbers.len()} values"
+    return False, [f"The labels {why}, so they are classes. --label-type number regresses on them."]
+
+
+def _of_task(study: Study, corpus: Corpus, task: str, name: str | None = None) -> Labels:
+    if task not in corpus.tasks:  # a table without labels; the note lists its columns
+        notes = " ".join(corpus.notes(task)).replace("--label-column", "--label")
+        raise UserError(notes or f"The corpus {corpus.name} has no labelled row.")
+    study.tell(*corpus.notes(task))
+    return Labels(name or task, corpus, corpus.select_examples(task), are_examples=True)
+
+
+def _of_column(study: Study, corpus: Corpus, name: str) -> Labels:
+    keys = _keys(corpus)
+    if name in _filled(corpus.sentences, SENTENCE_COLUMNS):
+        places, label, noun = places_of(corpus, words=False), pl.col(name), "sentence"
+    elif name in _filled(corpus.words, WORD_COLUMNS):
+        places, label, noun = places_of(corpus, words=True), pl.col(name), "word"
+    elif name in keys:
+        places, noun = places_of(corpus, words=True), "word"
+        label = pl.col(keys[name]).str.extract(rf"(?:^|\|){pl.escape_regex(name)}=([^|]*)")
+    else:
+        raise UserError(
+            " ".join([f"The corpus {corpus.name} has no label {name!r}.", *corpus.notes(name)])
+            + f" --label takes: {_choices(corpus, shown=40)}."
+        )
+    rows = places.select(
+        *("example_id", "sentence_id", "word_id", "split", "text", "sort_key"),
+        label=label.cast(pl.String),
+        task=pl.lit(name),
+    ).drop_nulls("label")
+    if rows.height < places.height:
+        study.tell(f"Using the {rows.height:,} of {counted(places.height, noun)} that have {name}.")
+    study.tell(*filter(None, [describe_completion(corpus.published_splits)]))
+    return Labels(name, corpus, rows)
+
+
+def _default_label(corpus: Corpus) -> str:
+    if tags := _filled(corpus.words, ("upos", "xpos")):
+        return tags[0]
+    if len(corpus.tasks) == 1:
+        return next(iter(corpus.tasks))
+    raise UserError(
+        f"Say what to classify in the corpus {corpus.name} with --label ({_choices(corpus, 40)}) "
+        "or --query, or give --corpus a table of texts and labels."
+    )
+
+
+def _choices(corpus: Corpus, shown: int = 3) -> str:
+    kinds = {
+        "words": _filled(corpus.words, WORD_COLUMNS[:-1]),
+        "features": list(_keys(corpus)),
+        "sentences": _filled(corpus.sentences, SENTENCE_COLUMNS),
+        "tasks": list(corpus.tasks),
+    }
+    return "; ".join(
+        f"{kind}: {', '.join(names[:shown])}{', …' * (len(names) > shown)}"
+        for kind, names in kinds.items()
+        if names
+    )
+
+
+def _filled(table: pl.DataFrame, columns: tuple[str, ...]) -> list[str]:
+    return [name for name in columns if table[name].null_count() < table.height]
+
+
+def _keys(corpus: Corpus) -> dict[str, str]:
+    """The keys in the columns `feats` and `misc`, commonest first, each with its column."""
+    keys: dict[str, str] = {}
+    for column in ("feats", "misc"):
+        pairs = corpus.words[column].drop_nulls().str.split("|").explode()
+        names = pairs.str.extract(r"^([^=]+)=").drop_nulls().alias("key").value_counts()
+        for name in names.sort("count", "key", descending=[True, False])["key"]:
+            keys.setdefault(name, column)
+    return keys
