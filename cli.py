@@ -20,6 +20,7 @@ from features.settings import BuildOptions, Settings, expand_models
 from features.workspace import Workspace
 from probes.framework.finding import built_in_probes, find_probe
 from probes.framework.flags import with_default_values, with_flags
+from probes.reproduction.options import ReproduceOptions
 
 AsJson = Annotated[bool, Option("--json", help="Print the result as one line of JSON.")]
 SetIds = Annotated[list[str] | None, Argument(help="Ids of feature sets, or their beginnings.")]
@@ -111,7 +112,7 @@ def fetch_corpus(
     """
     from features.corpora.fetch import fetch
 
-    add_corpus(name, fetch(name, Workspace()._store.downloads))
+    add_corpus(name, fetch(name, Workspace()._store.downloads / name))
 
 
 @data.command("show")
@@ -263,6 +264,25 @@ def compare(
 
     comparison = choose_runs(Workspace()._store, runs or [])
     show_result(*report_comparison(comparison, metric or [], where or [], output), form)
+
+
+@app.command()
+@with_flags({"Options": ReproduceOptions})
+def reproduce(
+    paper: Annotated[str, Argument(help="jawahar or nikolaev.")],
+    json: AsJson = False,
+    **options: Any,
+) -> None:
+    """Run every table and figure of a paper, and write a report with a verdict on each claim.
+
+    Example: probe reproduce jawahar --data corpora/ --quick
+    """
+    from probes.reporting.terminal import show_run
+    from probes.reproduction.running import reproduce
+
+    for model in expand_models(options.pop("model")) or [None]:
+        if finished := reproduce(Workspace(), paper, ReproduceOptions(**options, model=model)):
+            show_run(*finished, as_json=json)
 
 
 @app.command()

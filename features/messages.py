@@ -15,6 +15,16 @@ def notice(message: str) -> None:
     log.warning("%s", message)
 
 
+@contextmanager
+def silence() -> Iterator[None]:
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+
+
 def send_notices_to_stderr() -> None:
     """For the command line. A Python program configures the `layerprobe` logger as it likes."""
     log.handlers, log.propagate = [_StandardError()], False

@@ -3,6 +3,7 @@
 import io
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
@@ -47,6 +48,19 @@ def read_corpus(paths: Sequence[Path], options: ReadOptions = ReadOptions()) -> 
     if options.strict:
         _refuse_malformed(tables)
     return tables
+
+
+def formats_in(folder: Path) -> dict[Path, str]:
+    """The format of each file under a folder, of those whose format is clear."""
+    formats = {}
+    for path in corpus_files([folder]):
+        with suppress(UserError):
+            files, _ = _worth_reading(
+                [CorpusFile(member, ReadOptions()) for member in members(path)]
+            )
+            if files:
+                formats[path] = detect(files)
+    return formats
 
 
 def _named(paths: Sequence[Path]) -> list[Path]:

@@ -9,13 +9,12 @@ from numpy.typing import NDArray
 
 from features.errors import UserError
 from features.extraction.alignment import Aligned, Aligner, Pieces, Tokens
-from features.extraction.requests import Input, ModelInfo, Reading, Request
+from features.extraction.requests import PUBLISHED_LENGTH, Input, ModelInfo, Reading, Request
 from features.extraction.units import Skip, check_request, positions
 
 TOO_LONG = "the input is longer than the model's window"
 NOT_ONE_TOKEN = "a form is not a single token of the model's vocabulary"
 SAME_TOKEN = "two forms are the same token to the model"
-PUBLISHED_LENGTH = 512  # to which the script of Nikolaev and Padó pads
 
 
 @dataclass(frozen=True, slots=True)

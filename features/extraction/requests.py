@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 # Raise this when a change alters any vector: it is part of every feature set's identity.
 EXTRACTION_VERSION = 1
+PUBLISHED_LENGTH = 512  # to which the script of Nikolaev and Padó pads
 
 Site = Literal["hidden", "ff", "pooler", "attention", "input", "logits"]
 Unit = Literal["cls", "mean", "last", "word", "subword", "root", "span", "mask", "before"]

@@ -22,6 +22,7 @@ class Cost:
 
     sets: int
     words: int
+    tokens: float  # a guess, made without the tokenizer
     size: float  # bytes
 
 
@@ -30,6 +31,7 @@ def cost_of(tasks: Sequence[Task]) -> Cost:
     return Cost(
         sets=len({gap.placement.feature_set.id for gap in gaps}),
         words=sum(task.words for task in tasks),
+        tokens=sum(task.tokens for task in tasks),
         size=sum(gap.size for gap in gaps),
     )
 

@@ -71,7 +71,7 @@ def lock(path: Path) -> BaseFileLock:
     """A lock that the system releases when its holder dies, and that any thread may release."""
     with explaining_disk_faults(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch()
+        path.open("a").close()
     return FileLock(path, thread_local=False)
 
 

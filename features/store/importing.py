@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, replace
 from itertools import count
+from os.path import commonpath
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ def open_corpus(store: Store, name_or_path: str, options: ReadOptions) -> Corpus
             notice(f"Using the stored corpus {entry.name}. For the path, write ./{entry.name}")
         return _reopen(store, entry, options)
     if name_or_path and path.exists():
-        return _import(store, [path], options)
+        return import_files(store, [path], options)
     raise UserError(
         f"No corpus is called {name_or_path!r}, and no file or folder either. Stored corpora: "
         f"{', '.join(sorted({SAMPLE, *entries}))}. Give a path, or see `probe data fetch --help`."
@@ -47,7 +48,7 @@ def add_corpus(store: Store, name: str, paths: Sequence[Path], options: ReadOpti
             f"A corpus cannot be called {name!r}. Choose up to 64 letters, digits, '_', '-' and "
             f"'.', starting with a letter or digit, other than {SAMPLE!r}."
         )
-    return _import(store, paths, options, name)
+    return import_files(store, paths, options, name)
 
 
 def corpus_of_text(store: Store, text: str) -> Corpus:
@@ -78,7 +79,7 @@ def _reopen(store: Store, entry: CorpusEntry, options: ReadOptions) -> Corpus:
     wanted = {**entry.options, **_chosen(options)}
     if paths and all(path.exists() for path in paths):
         name = entry.name if wanted == entry.options else None
-        return _import(store, paths, ReadOptions(**wanted, strict=options.strict), name)
+        return import_files(store, paths, ReadOptions(**wanted, strict=options.strict), name)
     corpus = Corpus(entry.name, entry.folder(store))
     if wanted != entry.options or (options.strict and _has_malformed_rows(corpus)):
         raise UserError(
@@ -88,9 +89,10 @@ def _reopen(store: Store, entry: CorpusEntry, options: ReadOptions) -> Corpus:
     return corpus
 
 
-def _import(
+def import_files(
     store: Store, paths: Sequence[Path], options: ReadOptions, name: str | None = None
 ) -> Corpus:
+    """Without a name, the corpus takes that of its earlier version, its twin, or its path."""
     files = corpus_files(paths)
     # A folder's name can name a task, so it is part of what was read.
     folders = [file.absolute().parent.name for file in files]
@@ -112,7 +114,11 @@ def _import(
         if twin and not entry.name and twin.folder(store).exists():
             replace(twin, digests=[*twin.digests, seen]).save(store)
             return Corpus(twin.name, twin.folder(store))
-        entry = replace(entry, name=entry.name or _free_name(paths[0], entries))
+        entry = replace(
+            entry,
+            name=entry.name
+            or _free_name(Path(commonpath([path.resolve() for path in paths])), entries),
+        )
         if (earlier := entries.get(entry.name)) and earlier.hash != entry.hash:
             notice(
                 f"The corpus {entry.name} has changed. In SQL, its earlier version and the runs "

@@ -51,6 +51,10 @@ class Need:
         if absent := [key for key in key_columns(self.site, self.unit) if key not in self.rows]:
             raise UserError(f"Rows for the unit {self.unit} need the column {absent[0]}.")
 
+    @property
+    def is_padded(self) -> bool:
+        return self.variant == "as-published" and not hides_target(self.unit)
+
 
 @dataclass(frozen=True, eq=False)
 class Placement:
@@ -104,8 +108,8 @@ class Placement:
     def pass_key(self) -> tuple[object, ...]:
         """Equal for the sets that one forward pass can fill."""
         need = self.need
-        padded = need.variant == "as-published" and not hides_target(need.unit)
-        return (digest(identity(need.model)), need.corpus.hash, hides_target(need.unit), padded)
+        model = digest(identity(need.model))
+        return (model, need.corpus.hash, hides_target(need.unit), need.is_padded)
 
     def locate(self, rows: pl.DataFrame) -> pl.DataFrame:
         """`rows` with each one's `item`, null where it has no place; for roots, `word_id` too."""

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from features.extraction.requests import Layer
+from features.extraction.requests import PUBLISHED_LENGTH, Layer
 from features.store.layout import Store
 from features.store.needs import Need, Placement
 from features.store.shard_format import Integers
 
 EVERY_LAYER_BELOW = 2e9  # bytes
-_SUBWORDS_A_WORD = 1.5  # a generous guess, for sizing before any text is tokenised
+_SUBWORDS_A_WORD = 1.25  # a guess, for sizing before any text is tokenised
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +61,13 @@ class Task:
     @property
     def words(self) -> int:
         return int(self.inputs()["length"].sum())
+
+    @property
+    def tokens(self) -> float:
+        need, inputs = self.gaps[0].placement.need, self.inputs().height
+        if need.is_padded:
+            return inputs * min(PUBLISHED_LENGTH, need.model.info.window)
+        return self.words * _SUBWORDS_A_WORD + 2 * inputs
 
 
 def place(store: Store, needs: Iterable[Need]) -> list[Placement]:

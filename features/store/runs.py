@@ -22,10 +22,10 @@ class RunRecord:
     corpus_hash: str
     options: dict[str, Any]
     time: str  # when it started, in ISO 8601
-    seconds: float
-    feature_sets: list[str]
-    notices: list[str]
     versions: dict[str, str]
+    seconds: float = 0
+    feature_sets: list[str] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
     parent: str | None = None
     # The name and hash of the corpus that a view's rows are about, where it is not the run's.
     other_corpora: dict[str, tuple[str, str]] = field(default_factory=dict)
@@ -47,7 +47,11 @@ def writing_run(store: Store, record: RunRecord) -> Iterator[Path]:
         yield draft
 
 
+def read_run(store: Store, run_id: str) -> RunRecord:
+    return RunRecord(**read_manifest(store.runs / run_id / "manifest.json"))
+
+
 def stored_runs(store: Store) -> list[RunRecord]:
     """Oldest first."""
-    records = (RunRecord(**read_manifest(path)) for path in manifests(store.runs))
+    records = (read_run(store, path.parent.name) for path in manifests(store.runs))
     return sorted(records, key=lambda record: record.time)

@@ -10,7 +10,6 @@ import typer
 from features.corpora.options import ReadOptions
 from features.errors import UserError
 from features.options import flag, option_types
-from features.settings import DEFAULT_MODEL
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -51,7 +50,7 @@ def _parameters(options: type, panel: str) -> list[inspect.Parameter]:
         kind, default, text = types[each.name], each.default, each.metadata.get("help", "")
         metavar = {int: "N", float: "X"}.get(kind)
         if each.name == "model":
-            kind, default = list[str], [DEFAULT_MODEL]
+            kind, default = list[str], [default] if default else []
             text += " Repeat it, or quote a glob of folders, for one run each."
         elif get_origin(kind) is tuple:
             kind, default = list[str], list(default or ())

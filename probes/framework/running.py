@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -13,10 +13,13 @@ import polars as pl
 from features.errors import UserError
 from features.settings import Settings
 from features.store.building import provide
+from features.store.corpus import Corpus
+from features.store.files import digest
 from features.store.frames import read_frame
 from features.store.layout import Store
+from features.store.models import Model
 from features.store.needs import Need
-from features.store.runs import RunRecord, new_run_id, writing_run
+from features.store.runs import RunRecord, new_run_id, stored_runs, writing_run
 from features.study import Study
 from features.workspace import Workspace
 from probes.framework.finding import find_probe, name_of
@@ -55,41 +58,56 @@ def execute(
     options: Mapping[str, Any],
     parent: str | None = None,
 ) -> tuple[Run, Result]:
-    store, started, clock = workspace._store, datetime.now(UTC), time.monotonic()
+    store, clock = workspace._store, time.monotonic()
     experiment, study = configure(probe, store, options)
     needs = experiment.needs(study)
-    if not needs:
-        raise UserError("The probe's needs() asked for no vectors. Return at least one need.")
-    first = next(iter(needs.values()))
-    _tell_if_synthetic(experiment, study, first)
-    about: dict[str, Any] = {
-        "run_id": new_run_id(),
-        "probe": name_of(type(experiment)),
-        "model": study.model.name,
-        "revision": study.model.revision,
-        "corpus": first.corpus.name,
-        "corpus_hash": first.corpus.hash,
-        "options": {**asdict(study._settings), **asdict(experiment)},
-        "time": started.isoformat(),
-        "versions": {package: version(package) for package in _PACKAGES},
-        "parent": parent,
-    }
-    begun = RunRecord(**about, seconds=0, feature_sets=[], notices=[])
-    with tracked(store, begun), figure_style():
+    record = replace(_record_of(experiment, study, needs), parent=parent)
+    if synthetic := any(need.corpus.synthetic for need in needs.values()):
+        study.tell(
+            "The sample corpus is synthetic: it shows how the probe works, and its figures are "
+            f"not for a paper. For real ones use {experiment.real_corpus}."
+        )
+    with tracked(store, record), figure_style():
         built = provide(store, list(needs.values()), study.device, every_layer=True)
         for vectors in built:
             study.tell(*vectors._left_out_notices())
         result = experiment.run(study, dict(zip(needs, built, strict=True)))
-        record = RunRecord(
-            **about,
+        record = replace(
+            record,
             seconds=round(time.monotonic() - clock, 2),
             feature_sets=list(dict.fromkeys(vectors.feature_set for vectors in built)),
             notices=study._notices,
             other_corpora=result._other_corpora,
         )
         with writing_run(store, record) as folder:
-            write_result(result, folder, record.notices, synthetic=first.corpus.synthetic)
+            write_result(result, folder, record.notices, synthetic)
     return load_run(store, record), result
+
+
+def begin_record(probe: str, model: Model, corpus: Corpus, options: dict[str, Any]) -> RunRecord:
+    return RunRecord(
+        run_id=new_run_id(),
+        probe=probe,
+        model=model.name,
+        revision=model.revision,
+        corpus=corpus.name,
+        corpus_hash=corpus.hash,
+        options=options,
+        time=datetime.now(UTC).isoformat(),
+        versions={package: version(package) for package in _PACKAGES},
+    )
+
+
+def identical_run(probe: str, store: Store, options: Mapping[str, Any]) -> RunRecord | None:
+    """The latest stored run with the same weights, corpus content, options and versions."""
+
+    def essence(record: RunRecord) -> str:
+        given = {**record.options, "corpus": None, "device": None}
+        return digest(record.probe, record.revision, record.corpus_hash, given, record.versions)
+
+    experiment, study = configure(probe, store, options)
+    wanted = essence(_record_of(experiment, study, experiment.needs(study)))
+    return next((run for run in reversed(stored_runs(store)) if essence(run) == wanted), None)
 
 
 def configure(
@@ -121,9 +139,11 @@ def load_run(store: Store, record: RunRecord) -> Run:
     )
 
 
-def _tell_if_synthetic(experiment: Probe, study: Study, need: Need) -> None:
-    if need.corpus.synthetic:
-        study.tell(
-            "The sample corpus is synthetic: it shows how the probe works, and its figures are "
-            f"not for a paper. For real ones use {experiment.real_corpus}."
-        )
+def _record_of(experiment: Probe, study: Study, needs: dict[str, Need]) -> RunRecord:
+    if not needs:
+        raise UserError("The probe's needs() asked for no vectors. Return at least one need.")
+    corpus, options = (
+        next(iter(needs.values())).corpus,
+        asdict(study._settings) | asdict(experiment),
+    )
+    return begin_record(name_of(type(experiment)), study.model, corpus, options)

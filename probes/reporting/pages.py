@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from probes.reporting.style import DOTS_AN_INCH
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -30,8 +32,19 @@ def embedded(figure: "Figure", description: str) -> Markup:
     """An `<img>` that holds the figure itself. The description is for those who cannot see it."""
     picture = BytesIO()
     figure.savefig(picture, format="png", dpi=200)
+    return _image(picture.getvalue(), figure.get_figwidth(), description)
+
+
+def embedded_file(png: Path, description: str) -> Markup:
+    """`embedded`, for a figure that a run has saved."""
+    content = png.read_bytes()
+    pixels = int.from_bytes(content[16:20])  # the width, in a PNG's header
+    return _image(content, pixels / DOTS_AN_INCH, description)
+
+
+def _image(png: bytes, inches: float, description: str) -> Markup:
     return Markup('<img alt="{}" width="{}" src="data:image/png;base64,{}">').format(
         description,
-        round(figure.get_figwidth() * _CSS_PIXELS_AN_INCH),
-        b64encode(picture.getvalue()).decode(),
+        round(inches * _CSS_PIXELS_AN_INCH),
+        b64encode(png).decode(),
     )

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,10 +15,10 @@ from filelock import Timeout
 
 from features.errors import UserError
 from features.messages import counted, notice
-from features.store.files import digest, explaining_disk_faults, read_manifest
+from features.store.files import digest, explaining_disk_faults
 from features.store.frames import read_frame
 from features.store.layout import Store
-from features.store.runs import RunRecord
+from features.store.runs import RunRecord, read_run
 from probes.framework.result import METRIC_COLUMNS
 from probes.reporting.mlruns import artifact_root, open_client, team_server
 
@@ -51,6 +52,14 @@ def tracked(store: Store, begun: RunRecord) -> Iterator[None]:
             if client:
                 with _surviving_outage():
                     _settle(client, store, marker, ending)
+
+
+def copy_as_child(store: Store, record: RunRecord, parent: str) -> None:
+    """Show an earlier run under a parent that uses its result."""
+    with _surviving_outage():
+        client = open_client(store)
+        copy = _create_run(client, store, replace(record, parent=parent))
+        _log_result(client, copy, store, record)
 
 
 def settle_earlier_runs(client: "MlflowClient", store: Store) -> None:
@@ -88,13 +97,11 @@ def _begin(store: Store, begun: RunRecord) -> "MlflowClient":
 
 def _settle(client: "MlflowClient", store: Store, marker: Path, ending: str) -> bool:
     """Finish a run's copy if the store has its result, else give it `ending`."""
-    manifest = store.runs / marker.name / "manifest.json"
     copy = _find(client, marker.read_text(encoding="utf-8"), marker.name)
-    if finished := manifest.exists():
-        record = RunRecord(**read_manifest(manifest))
+    if finished := (store.runs / marker.name).exists():
+        record = read_run(store, marker.name)
         copy = copy or _create_run(client, store, record)
         _log_result(client, copy, store, record)
-        client.set_terminated(copy)
     elif copy and ending == "REFUSED":  # the user's mistake is no experiment
         client.set_terminated(copy, "FAILED")
         client.delete_run(copy)
@@ -172,6 +179,7 @@ def _log_result(client: "MlflowClient", copy: str, store: Store, record: RunReco
     if record.notices:
         client.set_tag(copy, "mlflow.note.content", _as_code("\n".join(record.notices)[:4000]))
     client.log_artifacts(copy, str(folder / "artifacts"))
+    client.set_terminated(copy)
 
 
 def metric_key(row: dict[str, Any]) -> str:

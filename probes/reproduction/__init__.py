@@ -1,0 +1,1 @@
+"""Both papers in one command: their data, experiments, claims and the report."""

@@ -1,0 +1,118 @@
+"""Finding each experiment's corpus: in a folder, in the store, or at its publisher."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from features.corpora.fetch import fetch
+from features.corpora.options import ReadOptions
+from features.corpora.reading import formats_in
+from features.errors import UserError
+from features.messages import notice
+from features.store.corpus import SAMPLE, Corpus
+from features.store.importing import add_corpus, import_files, open_corpus
+from features.store.layout import Store
+from features.store.names import corpus_entries
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A paper's corpus, and what may stand in for it."""
+
+    title: str
+    download: str  # its name in `probe data fetch`
+    formats: tuple[str, ...]  # the paper's first, then the substitutes'
+    sentences: range  # how many the paper's has
+    substitute_download: str | None = None
+
+    def is_met_by(self, corpus: Corpus) -> bool:
+        return (
+            corpus.format == self.formats[0] and corpus.select_sentences().height in self.sentences
+        )
+
+
+CONLL2000 = Wanted(
+    "the CoNLL-2000 training chunks", "conll2000", ("conll2000", "trees"), range(8936, 8937)
+)
+SENTEVAL = Wanted(
+    "SentEval's probing tasks",
+    "senteval",
+    ("senteval", "xprobe", "trees", "conllu"),
+    range(100_000, 1_200_001),
+)
+LINZEN = Wanted(
+    "Linzen et al.'s Wikipedia sentences",
+    "linzen",
+    ("linzen", "gulordava", "goldberg", "conllu"),
+    range(1_000_000, 2_000_000),
+    "gulordava",
+)
+SNLI = Wanted(
+    "SNLI's premises, with its training split", "snli", ("snli", "trees"), range(100_000, 200_000)
+)
+# With or without the test split, which the paper does not use.
+GUM = Wanted("UD English GUM r2.8", "gum", ("conllu",), range(6507, 7403, 895))
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """The corpora in `folder`; with no folder, those that are stored or can be fetched."""
+
+    store: Store
+    folder: str | None
+
+    def __post_init__(self) -> None:
+        if self.folder not in (None, SAMPLE) and not Path(str(self.folder)).expanduser().is_dir():
+            raise UserError(
+                f"--data takes a folder, or {SAMPLE}; there is no folder {self.folder}."
+            )
+
+    def find(self, wanted: Wanted) -> Corpus:
+        if self.folder == SAMPLE:
+            return open_corpus(self.store, SAMPLE, ReadOptions())
+        if self.folder is None:
+            return self._fetched(wanted)
+        for name in wanted.formats:
+            if corpus := self.in_folder(name, wanted.download):
+                return corpus
+        raise UserError(
+            f"{self.folder} does not hold {wanted.title}, nor other files of the formats "
+            f"{', '.join(wanted.formats)}. Get it with `probe data fetch {wanted.download}`."
+        )
+
+    def in_folder(self, format: str, hint: str = "") -> Corpus | None:
+        """Of several corpora in one format: one whose path has the hint, and then the largest."""
+        found = [files for (kind, _), files in self._groups.items() if kind == format]
+        if not found:
+            return None
+        files = max(
+            found,
+            key=lambda files: (hint in str(files[0]).lower(), sum(f.stat().st_size for f in files)),
+        )
+        if format == "conll2000":  # the paper draws from the training file alone
+            files = [file for file in files if "train" in file.name] or files
+        return import_files(self.store, files, ReadOptions())
+
+    @cached_property
+    def _groups(self) -> dict[tuple[str, Path], list[Path]]:
+        """The files of one format in one folder are one corpus."""
+        groups = defaultdict(list)
+        if self.folder not in (None, SAMPLE):
+            for file, format in formats_in(Path(str(self.folder)).expanduser()).items():
+                groups[format, file.parents[1] if format == "xprobe" else file.parent].append(file)
+        return groups
+
+    def _fetched(self, wanted: Wanted) -> Corpus:
+        try:
+            return self._download(wanted.download)
+        except UserError as error:
+            if wanted.substitute_download is None:
+                raise
+            notice(str(error))
+            return self._download(wanted.substitute_download)
+
+    def _download(self, name: str) -> Corpus:
+        if name in corpus_entries(self.store):
+            return open_corpus(self.store, name, ReadOptions())
+        return add_corpus(self.store, name, fetch(name, self.store.downloads / name), ReadOptions())

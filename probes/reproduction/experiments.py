@@ -1,0 +1,159 @@
+"""The experiments of both papers, as runs of our probes with the papers' settings."""
+
+import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from features.errors import UserError
+from features.store.corpus import Corpus
+from features.store.models import Model
+from probes.reproduction.data import CONLL2000, GUM, LINZEN, SENTEVAL, SNLI, Shelf, Wanted
+
+PAPERS: dict[str, dict[str, Any]] = tomllib.loads(
+    Path(__file__).with_name("papers.toml").read_text("utf-8")
+)
+PAPER_DEPTH = 12
+EXAMPLE, EXAMPLE_ROOT = "The keys to the cabinet are on the table", "are"
+Options = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    title: str
+    probe: str
+    wanted: Wanted | None
+    options: Options = field(default_factory=dict)
+    scaled_down: Options = field(default_factory=dict)  # where the full size takes too long
+    quick: Options = field(default_factory=dict)
+    sized_like: str | None = None  # an earlier experiment, which decides whether to scale down
+    corpus: Corpus | None = None
+    problem: str | None = None  # why it cannot run
+
+
+def layer_like(model: Model, layer: int) -> int:
+    """The layer as far up in this model as `layer` is in the papers'."""
+    return max(1, round(layer * model.info.depth / PAPER_DEPTH))
+
+
+def jawahar(shelf: Shelf, model: Model) -> list[Experiment]:
+    blocks = f"1-{model.info.depth}"
+    spans = Experiment(
+        "spans", "Table 1, Figure 1: phrase clusters", "spans", CONLL2000, quick={"limit": 350}
+    )
+    tasks = Experiment(
+        "senteval",
+        "Table 2: sentence tasks",
+        "senteval",
+        SENTEVAL,
+        {"layer": blocks, "classifier": "mlp", "untrained": True},
+        scaled_down={"limit": 2000},
+        quick={"limit": 150},
+    )
+    agreement = Experiment(
+        "agreement",
+        "Table 3: agreement at the mask",
+        "agreement",
+        LINZEN,
+        {"layer": blocks, "classifier": "mlp"},
+        scaled_down={"limit": 20_000},
+        quick={"limit": 1000},
+    )
+    tpdn = Experiment(
+        "tpdn",
+        "Table 4: tensor product networks",
+        "tpdn",
+        SNLI,
+        {"layer": blocks, "seeds": 5},
+        scaled_down={"seeds": 1, "limit": 7000},
+        quick={
+            "seeds": 1,
+            "limit": 400,
+            "layer": ",".join(str(layer_like(model, n)) for n in (2, 6, 10)),
+        },
+    )
+    spans, tasks, agreement, tpdn = (
+        _supplied(each, shelf) for each in (spans, tasks, agreement, tpdn)
+    )
+    if agreement.corpus and agreement.corpus.format == "linzen":
+        agreement = replace(agreement, options={**agreement.options, "paper_splits": True})
+    as_published = replace(
+        agreement,
+        name="agreement-as-published",
+        title="Table 3: agreement at the script's position",
+        options={**agreement.options, "as_published": True},
+    )
+    trees = [
+        Experiment(
+            f"attention-{reading}-{weights}",
+            f"Figure 2: layer {layer}, head {head}, {weights} attention",
+            "attention",
+            None,
+            {
+                "sentence": EXAMPLE,
+                "root": EXAMPLE_ROOT,
+                "layer": str(layer),
+                "head": head,
+                "weights": weights,
+            },
+        )
+        for reading, layer, head in (("captioned", 2, 11), ("swapped", 11, 2))
+        for weights in ("raw", "log")
+    ]
+    return [spans, tasks, *_remaining_tasks(tasks, shelf), agreement, as_published, tpdn, *trees]
+
+
+def nikolaev(shelf: Shelf, model: Model) -> list[Experiment]:
+    whole = _supplied(
+        Experiment(
+            "pca", "Figure 1, Table 1: principal components", "pca", GUM, quick={"limit": 300}
+        ),
+        shelf,
+    )
+    padded = replace(
+        whole,
+        name="pca-as-published",
+        title="Root vectors, padded as in the script",
+        options={"site": ("ff",), "as_published": True},
+        scaled_down={"limit": 250},
+        quick={"limit": 30},
+    )
+    # Shares of variance depend on the sample's size, so the padded run has a masked twin.
+    masked = replace(
+        padded,
+        name="pca-masked",
+        title="Root vectors, masked, on the same sentences",
+        options={"site": ("ff",)},
+        sized_like=padded.name,
+    )
+    return [whole, padded, masked]
+
+
+EXPERIMENTS: dict[str, Callable[[Shelf, Model], list[Experiment]]] = {
+    "jawahar": jawahar,
+    "nikolaev": nikolaev,
+}
+
+
+def _supplied(experiment: Experiment, shelf: Shelf) -> Experiment:
+    try:
+        return replace(experiment, corpus=experiment.wanted and shelf.find(experiment.wanted))
+    except UserError as error:
+        return replace(experiment, problem=str(error))
+
+
+def _remaining_tasks(tasks: Experiment, shelf: Shelf) -> list[Experiment]:
+    """The tasks that a substitute corpus lacks, derived from a treebank if there is one."""
+    lacking = [
+        task
+        for task in PAPERS["jawahar"]["accuracy"]
+        if tasks.corpus and task not in tasks.corpus.tasks
+    ]
+    treebank = lacking and (shelf.in_folder("trees") or shelf.in_folder("conllu"))
+    if not treebank or not (derived := tuple(task for task in lacking if task in treebank.tasks)):
+        return []
+    options = {**tasks.options, "task": derived}
+    title = "Table 2: the remaining tasks, derived"
+    return [replace(tasks, name="senteval-derived", title=title, options=options, corpus=treebank)]

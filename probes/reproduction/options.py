@@ -1,0 +1,29 @@
+"""The options of `probe reproduce`."""
+
+from dataclasses import dataclass
+
+from features.errors import UserError
+from features.options import check_options, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReproduceOptions:
+    data: str | None = option(
+        None, "A folder in which to recognise the corpora, or sample. Default: fetch them."
+    )
+    limit: int | None = option(None, "Use this many examples an experiment or task.", minimum=1)
+    quick: bool = option(False, "Small sizes: minutes in all, to see that everything runs.")
+    full: bool = option(False, "Full size even where an experiment takes over half an hour.")
+    dry_run: bool = option(False, "Only show the plan.")
+    model: str | None = option(None, "Default: the paper's.")
+    seed: int = option(0, "Changes fits and random weights, never order or splits.", minimum=0)
+    device: str = option("auto", "auto, cpu, cuda, cuda:N or mps.")
+
+    def __post_init__(self) -> None:
+        check_options(self)
+        if self.quick and self.full:
+            raise UserError("--quick and --full contradict each other. Give one.")
+
+    @property
+    def size(self) -> str:
+        return "quick" if self.quick else "full" if self.full else "auto"

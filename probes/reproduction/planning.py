@@ -1,0 +1,136 @@
+"""The plan of a reproduction: each experiment's size, and the time and disk that it takes."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from features.errors import UserError
+from features.messages import silence
+from features.store.building import cost_of, missing
+from features.store.layout import Store
+from features.store.needs import Need
+from features.store.runs import RunRecord
+from probes.fitting.roles import SCHEMES
+from probes.fitting.tensor_cost import fit_seconds
+from probes.framework.running import configure, identical_run
+from probes.reproduction.experiments import Experiment, Options
+
+LONGEST = 30 * 60  # seconds that an experiment may take at full size
+
+# Nominal speeds, not measured ones: a machine must get the same plan again, in order to resume.
+_OPERATIONS_A_SECOND = 6e10  # a core's
+_CORES_A_GPU = 80
+_SECONDS_A_VECTOR = {"spans": 4e-3, "senteval": 7e-4, "agreement": 4e-4, "pca": 3e-3}  # to fit
+_NOTHING_BUILT = Store(Path(os.devnull) / "empty")
+
+
+@dataclass(frozen=True)
+class Step:
+    experiment: Experiment
+    options: Options
+    size: str = "full size"  # or how it was scaled down
+    needs: Sequence[Need] = ()
+    seconds: float = 0
+    bytes: float = 0
+    record: RunRecord | None = None  # once it has run
+    problem: str | None = None
+
+
+def plan_steps(
+    store: Store, experiments: Sequence[Experiment], shared: Options, size: str, limit: int | None
+) -> list[Step]:
+    """`size` is "quick", "full", or "auto" for full size within half an hour an experiment."""
+    steps: dict[str, Step] = {}
+    with silence():  # each run gives its own notices when its turn comes
+        for experiment in experiments:
+            try:
+                if experiment.problem:
+                    raise UserError(experiment.problem)
+                step = _sized(store, experiment, shared, size, limit, steps)
+                steps[experiment.name] = _priced(store, step, list(steps.values()))
+            except UserError as error:
+                steps[experiment.name] = Step(experiment, {}, "–", problem=str(error))
+    return list(steps.values())
+
+
+def _sized(
+    store: Store,
+    experiment: Experiment,
+    shared: Options,
+    size: str,
+    limit: int | None,
+    earlier: dict[str, Step],
+) -> Step:
+    corpus = {"corpus": experiment.corpus.name} if experiment.corpus else {}
+
+    def step(changes: Options) -> Step:
+        options = {**shared, **corpus, **experiment.options, **changes}
+        probe, study = configure(experiment.probe, store, options)
+        shown = ", ".join(f"--{name} {value}" for name, value in changes.items())
+        needs = list(probe.needs(study).values())
+        return Step(experiment, options, f"scaled down: {shown}" if changes else "full size", needs)
+
+    def without_idle_limit(changes: Options) -> Options:
+        whole = experiment.corpus and changes.get("limit", 0) >= _largest_task(experiment)
+        return {name: value for name, value in changes.items() if not (whole and name == "limit")}
+
+    asked = {"limit": limit} if limit and experiment.corpus else {}
+    if size == "quick":
+        return step(without_idle_limit(experiment.quick | asked))
+    candidate = step(without_idle_limit(asked))
+    if experiment.sized_like:
+        too_long = earlier[experiment.sized_like].size != candidate.size
+    else:
+        too_long = size == "auto" and _seconds(_NOTHING_BUILT, candidate, [])[0] > LONGEST
+    return step(without_idle_limit(experiment.scaled_down | asked)) if too_long else candidate
+
+
+def _largest_task(experiment: Experiment) -> int:
+    corpus = experiment.corpus
+    return max(corpus.sentences.height, *corpus.tasks.values(), 0) if corpus else 0
+
+
+def _priced(store: Store, step: Step, earlier: list[Step]) -> Step:
+    if record := identical_run(step.experiment.probe, store, step.options):
+        return replace(step, record=record)
+    built_by_then = [need for other in earlier if not other.record for need in other.needs]
+    seconds, size = _seconds(store, step, built_by_then)
+    return replace(step, seconds=seconds, bytes=size)
+
+
+def _seconds(store: Store, step: Step, before: list[Need]) -> tuple[float, float]:
+    """The time and the bytes that a step adds to building `before`."""
+    before = [need for need in before if need.corpus.hash == step.needs[0].corpus.hash]
+    total, shared = (cost_of(missing(store, needs)) for needs in ([*before, *step.needs], before))
+    building = 2 * step.needs[0].model.info.parameters * (total.tokens - shared.tokens)
+    cores = _cores(step.options["device"])
+    if step.experiment.probe == "tpdn":
+        fitting = _network_seconds(step) / cores
+    else:
+        vectors = sum(need.rows.height * len(need.layers) for need in step.needs)
+        fitting = vectors * _SECONDS_A_VECTOR.get(step.experiment.probe, 0) / min(cores, 4) ** 0.5
+    return building / _OPERATIONS_A_SECOND / cores + fitting + 3, total.size - shared.size
+
+
+def _network_seconds(step: Step) -> float:
+    targets = step.needs[0]
+    train = targets.rows.filter(split="train").height
+    return fit_seconds(
+        "network",
+        schemes=SCHEMES,
+        layers=len(targets.layers),
+        seeds=step.options["seeds"],
+        train=train,
+        held_out=targets.rows.height - train,
+        filler_dim=targets.model.info.input_dim,
+        dim=targets.model.info.dim,
+    )
+
+
+def _cores(device: str) -> int:
+    from features.extraction.devices import resolve_device
+
+    if resolve_device(device).type == "cuda":
+        return _CORES_A_GPU
+    return min(os.cpu_count() or 1, 6)  # beyond that, a laptop's further cores add little

@@ -1,0 +1,191 @@
+"""A reproduction's plan and result as tables, and the report as one page."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from features.messages import counted, readable_size, readable_time
+from features.store.runs import RunRecord
+from probes.framework.result import Result, Table
+from probes.reporting.pages import embedded_file, render_page
+from probes.reproduction import jawahar_claims, nikolaev_claims
+from probes.reproduction.evidence import Evidence
+from probes.reproduction.experiments import PAPERS
+from probes.reproduction.planning import Step
+from probes.reproduction.sections import SECTIONS, Grid, Section
+
+CLAIMS = {"jawahar": jawahar_claims.CLAIMS, "nikolaev": nikolaev_claims.CLAIMS}
+# The experiments' metrics that the parent run repeats.
+_HEADLINES = (
+    "nmi",
+    "accuracy",
+    "gain",
+    "mse",
+    "explained_variance",
+    "spearman_length",
+    "spearman_hapax",
+)
+
+
+def plan_table(paper: str, steps: Sequence[Step]) -> Table:
+    rows = [
+        {
+            "experiment": step.experiment.title,
+            "corpus": _corpus_name(step),
+            "size": step.size,
+            "time": _time(step),
+            "disk": readable_size(step.bytes) if step.bytes else "–",
+        }
+        for step in steps
+    ]
+    seconds, size = (sum(getattr(step, name) for step in steps) for name in ("seconds", "bytes"))
+    note = (
+        f"Roughly {readable_time(seconds)} and {readable_size(size)} in all. "
+        "If it is interrupted, the same command goes on where it stopped."
+    )
+    return Table(f"The plan for “{PAPERS[paper]['title']}”", pl.DataFrame(rows), note)
+
+
+def report(paper: str, evidence: Evidence, record: RunRecord) -> Result:
+    result, claims = Result(), []
+    for claim in CLAIMS[paper]:
+        verdict, numbers = claim.decision(evidence)
+        step = evidence.steps[claim.experiment]
+        claims.append(
+            {"claim": claim.text, "verdict": verdict, "evidence": numbers, "rule": claim.rule}
+            | {
+                "comparable": not _differences(paper, evidence, step),
+                "basis": _basis(paper, evidence, step),
+            }
+        )
+    result.add_fact("claims", claims)
+    result.add_rows("claims", pl.DataFrame(claims))
+    note = (
+        "A verdict on substitute or synthetic data, or on another model, is not one on the paper."
+    )
+    shown = pl.DataFrame(claims)["claim", "verdict", "basis"]
+    result.add_table(
+        "claims",
+        "The paper's claims",
+        shown,
+        note=note * (not all(c["comparable"] for c in claims)),
+    )
+    for name in filter(evidence.has, evidence.steps):
+        for row in (
+            evidence.view(name, "results").filter(pl.col("metric").is_in(_HEADLINES)).to_dicts()
+        ):
+            result.add_metric(row.pop("metric"), row.pop("value"), experiment=name, **row)
+
+    sections = [_section(paper, evidence, section) for section in SECTIONS[paper]]
+    result.add_table("values", "Ours beside the paper's", _values(sections), printed=False)
+    page = render_page(
+        f"{paper}.html",
+        title=f"Reproducing “{PAPERS[paper]['title']}”",
+        citation=PAPERS[paper]["citation"],
+        record=record,
+        claims=claims,
+        sections=sections,
+    )
+    result.add_file("report.html", page)
+    return result
+
+
+def _time(step: Step) -> str:
+    if step.problem:
+        return "cannot run"
+    return "done" if step.record else readable_time(step.seconds)
+
+
+def _corpus_name(step: Step) -> str:
+    corpus, wanted = step.experiment.corpus, step.experiment.wanted
+    if not (corpus and wanted):
+        return "missing" if wanted else "–"
+    return corpus.name + (
+        "" if wanted.is_met_by(corpus) else " (synthetic)" if corpus.synthetic else " (substitute)"
+    )
+
+
+def _differences(paper: str, evidence: Evidence, step: Step) -> list[str]:
+    """What makes an experiment's figures not comparable with the paper's."""
+    corpus, wanted, found = step.experiment.corpus, step.experiment.wanted, []
+    if not step.record:
+        return ["not run"]
+    if corpus and wanted and not wanted.is_met_by(corpus):
+        found.append("synthetic data" if corpus.synthetic else "substitute data")
+    if evidence.model.name not in (name := PAPERS[paper]["model"], name.partition("/")[2]):
+        found.append("another model")
+    return found
+
+
+def _basis(paper: str, evidence: Evidence, step: Step) -> str:
+    scaled = ["scaled down"] * step.size.startswith("scaled")
+    return ", ".join([*(_differences(paper, evidence, step) or ["the paper's data"]), *scaled])
+
+
+def _section(paper: str, evidence: Evidence, section: Section) -> dict[str, Any]:
+    steps = [evidence.steps[name] for name in section.experiments if name in evidence.steps]
+    figures = [
+        {"image": embedded_file(path, step.experiment.title), "caption": step.experiment.title}
+        for step in steps
+        if step.record
+        for pattern in section.figures
+        for path in sorted(step.record.folder(evidence.store).glob(f"artifacts/{pattern}.png"))
+    ]
+    return {
+        "title": section.title,
+        "experiments": [_experiment(paper, evidence, step) for step in steps],
+        "grids": section.grids(evidence),
+        "figures": figures,
+        "examples": section.examples(evidence),
+    }
+
+
+def _experiment(paper: str, evidence: Evidence, step: Step) -> dict[str, Any]:
+    experiment, differences = step.experiment, _differences(paper, evidence, step)
+    return {
+        "title": experiment.title,
+        "problem": step.problem,
+        "record": step.record,
+        "differences": differences,
+        "corpus": experiment.corpus,
+        "wanted": experiment.wanted,
+        "size": step.size,
+        "sample": _sample(evidence, step) if step.record else "",
+    }
+
+
+def _sample(evidence: Evidence, step: Step) -> str:
+    """How many items were used, and how many of them were scored."""
+    name, rows = step.experiment.name, step.needs[0].rows
+    if step.experiment.probe == "senteval":
+        tested = evidence.metric(name, "best_accuracy")["task", "n"].rows()
+        used = {need.rows["task"][0]: need.rows.height for need in step.needs}
+        return "; ".join(f"{task} {used[task]:,} ({n:,} tested)" for task, n in tested)
+    if step.experiment.probe in ("agreement", "tpdn"):
+        sizes = ", ".join(f"{rows.filter(split=s).height:,} {s}" for s in ("train", "dev", "test"))
+        return f"{counted(rows.height, 'sentence')}: {sizes}"
+    return counted(rows.height, "span" if step.experiment.probe == "spans" else "sentence")
+
+
+def _values(sections: list[dict[str, Any]]) -> pl.DataFrame:
+    def lines(title: str, grid: Grid) -> list[dict[str, Any]]:
+        return [
+            {"section": title, "table": grid.title, "row": row, "column": column}
+            | {
+                name: _scaled(getattr(cell.ours, name, None), grid)
+                for name in ("value", "low", "high")
+            }
+            | {"n": cell.ours and cell.ours.n, "paper": _scaled(cell.paper, grid)}
+            for row, cells in grid.rows.items()
+            for column, cell in cells.items()
+        ]
+
+    rows = [
+        line for each in sections for grid in each["grids"] for line in lines(each["title"], grid)
+    ]
+    return pl.DataFrame(rows, infer_schema_length=None)
+
+
+def _scaled(value: float | None, grid: Grid) -> float | None:
+    return None if value is None else round(float(value) * grid.scale, 6)

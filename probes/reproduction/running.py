@@ -1,0 +1,102 @@
+"""`probe reproduce`: plan a paper's experiments, run those that are missing, and report."""
+
+import time
+from dataclasses import asdict, replace
+from itertools import groupby
+
+from rich.console import Console
+
+from features.errors import UserError
+from features.messages import notice
+from features.settings import Settings
+from features.store.building import provide
+from features.store.runs import RunRecord, read_run, writing_run
+from features.study import Study
+from features.workspace import Workspace
+from probes.framework.result import Result
+from probes.framework.running import Run, begin_record, execute, load_run
+from probes.reporting.artifacts import write_result
+from probes.reporting.terminal import show_table
+from probes.reporting.tracking import copy_as_child, tracked
+from probes.reproduction.data import Shelf
+from probes.reproduction.evidence import Evidence
+from probes.reproduction.experiments import EXPERIMENTS, PAPERS
+from probes.reproduction.options import ReproduceOptions
+from probes.reproduction.planning import Step, plan_steps
+from probes.reproduction.report import plan_table, report
+
+
+def reproduce(
+    workspace: Workspace, paper: str, options: ReproduceOptions
+) -> tuple[Run, Result] | None:
+    """Returns the parent run; None for a dry run."""
+    if paper not in PAPERS:
+        raise UserError(f"There is no paper {paper!r}. Choose from {', '.join(PAPERS)}.")
+    store, clock = workspace._store, time.monotonic()
+    shared = {
+        "model": options.model or PAPERS[paper]["model"],
+        "seed": options.seed,
+        "device": options.device,
+    }
+    shelf = Shelf(store, options.data)
+    model = Study(store, Settings(**shared)).model
+    experiments = EXPERIMENTS[paper](shelf, model)
+    steps = plan_steps(store, experiments, shared, options.size, options.limit)
+    # For a dry run the plan is the result; otherwise it is a notice.
+    show_table(plan_table(paper, steps), console=Console(stderr=not options.dry_run))
+    for step in steps:
+        _tell_if_left_out(step)
+    if options.dry_run:
+        return None
+    if all(step.problem for step in steps):
+        raise UserError(
+            "No experiment can run. Give --data a folder that holds the paper's corpus."
+        )
+
+    corpus = next(step.needs[0].corpus for step in steps if step.needs)
+    record = begin_record("reproduce", model, corpus, {"paper": paper, **asdict(options), **shared})
+    with tracked(store, record):
+        finished = []
+        for _, group in groupby(steps, lambda step: step.options.get("corpus")):
+            finished += _run_together(workspace, list(group), record, options.device)
+        left_out = [
+            f"{step.experiment.title} did not run: {step.problem}"
+            for step in finished
+            if step.problem
+        ]
+        record = replace(record, seconds=round(time.monotonic() - clock, 2), notices=left_out)
+        evidence = Evidence(store, model, {step.experiment.name: step for step in finished})
+        result = report(paper, evidence, record)
+        with writing_run(store, record) as folder:
+            write_result(result, folder, left_out, synthetic=corpus.synthetic)
+    return load_run(store, record), result
+
+
+def _run_together(
+    workspace: Workspace, steps: list[Step], parent: RunRecord, device: str
+) -> list[Step]:
+    """Steps on one corpus are built first, all at once, since they may share a forward pass."""
+    provide(
+        workspace._store, [need for step in steps if not step.record for need in step.needs], device
+    )
+    return [_run(workspace, step, parent) for step in steps]
+
+
+def _run(workspace: Workspace, step: Step, parent: RunRecord) -> Step:
+    store = workspace._store
+    if step.record:
+        copy_as_child(store, step.record, parent.run_id)
+    if step.record or step.problem:
+        return step
+    notice(f"\n{step.experiment.title}")
+    try:
+        run, _ = execute(step.experiment.probe, workspace, step.options, parent.run_id)
+    except UserError as error:
+        return _tell_if_left_out(replace(step, problem=str(error)))
+    return replace(step, record=read_run(store, run.run_id))
+
+
+def _tell_if_left_out(step: Step) -> Step:
+    if step.problem:
+        notice(f"{step.experiment.title} is left out: {step.problem}")
+    return step
