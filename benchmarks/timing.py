@@ -1,0 +1,49 @@
+"""Timing contestants in turns, so that a machine's slow spells hit them all."""
+
+import os
+import platform
+import re
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from importlib.metadata import version
+from pathlib import Path
+
+Times = dict[str, list[float]]
+
+
+def race(title: str, contestants: Mapping[str, Callable[[], object]], rounds: int) -> Times:
+    """Print each contestant's median time, and the median over rounds of its ratio to the first."""
+    times: Times = {name: [] for name in contestants}
+    answers = {}
+    for number in range(rounds):
+        for name in reversed(times) if number % 2 else times:
+            start = time.perf_counter()
+            answers[name] = contestants[name]()
+            times[name].append(time.perf_counter() - start)
+    print(f"\n{title}")
+    for name, seconds in times.items():
+        ratios = [
+            own / first for own, first in zip(seconds, next(iter(times.values())), strict=True)
+        ]
+        accuracy = f"  accuracy {answers[name]:.4f}" if isinstance(answers[name], float) else ""
+        print(
+            f"  {name:34}{statistics.median(seconds):9.3f} s  {statistics.median(ratios):6.2f}"
+            f" times  ({min(ratios):.2f} to {max(ratios):.2f}){accuracy}",
+            flush=True,
+        )
+    return times
+
+
+def hardware() -> str:
+    import torch
+
+    facts = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", facts.read_text()) if facts.exists() else None
+    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
+    packages = ("torch", "transformers", "numpy", "scikit-learn", "duckdb", "polars")
+    return (
+        f"{named[1] if named else platform.processor()}, {os.cpu_count()} cores, "
+        f"{torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads, {gpu}\n"
+        + ", ".join(f"{package} {version(package)}" for package in packages)
+    )
