@@ -66,7 +66,8 @@ class Classify(ClassifyingProbe):
             raise UserError("--test-corpus and --folds both decide what is tested. Give one.")
 
     def needs(self, study: Study) -> dict[str, Need]:
-        parts = {"labels": (labels := self._grouped(study, self._labels(study, None, self.label)))}
+        labels = self._grouped(study, self._labels(study, None, self.label))
+        parts = {"labels": labels}
         if self.test_corpus:
             parts = self._for_transfer(study, labels, self.test_corpus)
         unit = self._unit(study, labels)
@@ -77,7 +78,8 @@ class Classify(ClassifyingProbe):
             ),
             how="diagonal_relaxed",
         )
-        # All of this comes before the limit, so that the limit changes nothing but the size.
+        # Decided before the limit, so that the limit changes only the size. The rows carry the
+        # decision to `run`.
         rows = rows.with_columns(numeric=self._are_numbers(study, labels, rows))
         if not self.folds:
             rows, notices = without_leaks(rows, by_word=True)
@@ -101,12 +103,8 @@ class Classify(ClassifyingProbe):
         if data.rows.is_empty():
             raise UserError("No example has a vector; see the notices. Choose another --unit.")
         what, result = data.rows["name"][0], Result()
-        if data.rows["numeric"].any():
-            outcome = self.regress(study, data, what)
-            outcome.report(result, {}, tested.corpus)
-        else:
-            outcome = self.classify(study, data, what)
-            outcome.report(result, {"macro_f1": macro_f1}, tested.corpus)
+        outcome = (self.regress if data.rows["numeric"].any() else self.classify)(study, data, what)
+        outcome.report(result, {"macro_f1": macro_f1} if outcome.classes else {}, tested.corpus)
         result.add_file("probe.safetensors", outcome.layers[outcome.best_layer].fitted.to_bytes())
         where = f", tested on {tested.corpus.name}" if self.test_corpus else ""
         add_report(result, outcome, f"{what} from {self.site}/{tested.unit}{where}")
@@ -162,26 +160,37 @@ class Classify(ClassifyingProbe):
         return numeric
 
     def _unit(self, study: Study, labels: Labels) -> Unit:
-        rows, fitting = labels.rows, ["cls", "mean", "last", "root"]
-        spans = rows["end_word_id"].count() if labels.are_examples else 0
-        if rows["word_id"].null_count() == 0:
-            fitting = ["word", *fitting] if labels.are_examples else ["word"]
-            if labels.are_examples and spans in (0, rows.height):
-                fitting = ["span", *fitting] if spans else [*fitting, "mask", "before"]
-        unit = self.unit or ("cls" if self.site == "pooler" else None)
-        if unit is None and "mask" in fitting and rows["right_form"].count():
-            unit = study.target_unit()  # an agreeing verb would give its own label away
-        unit = unit or (study.sentence_unit() if fitting[0] == "cls" else fitting[0])  # type: ignore[assignment]
-        if unit is None or unit not in fitting:
+        fitting = _fitting_units(labels)
+        unit: Unit = self.unit or ("cls" if self.site == "pooler" else fitting[0])
+        if not self.unit and self.site != "pooler":
+            if unit == "cls":
+                unit = study.sentence_unit()
+            elif "mask" in fitting and labels.rows["right_form"].count():
+                unit = study.target_unit()  # an agreeing verb would give its own label away
+        if unit not in fitting:
             raise UserError(
-                f"{labels.name} cannot be read at the unit {unit}. --unit takes "
-                f"{', '.join(fitting)} for these labels; the site pooler has only cls."
+                f"{labels.name} cannot be read at {self.site}/{unit}. "
+                f"--unit takes {', '.join(fitting)} for these labels."
             )
         if self.pooling and unit not in ("word", "root"):
             raise UserError(f"--pooling is for words, and the unit is {unit}. Leave it out.")
-        if unit == "word" and spans:
-            study.tell(f"{counted(spans, 'target')} of several words: the first word is read.")
+        if unit == "word" and labels.spans:
+            study.tell(
+                f"{counted(labels.spans, 'span')} among the targets: the first word is read."
+            )
         return unit
+
+
+def _fitting_units(labels: Labels) -> list[Unit]:
+    """The natural one first. The store has spans and masks only for a corpus's own examples."""
+    of_sentences: list[Unit] = ["cls", "mean", "last", "root"]
+    if labels.rows["word_id"].null_count():
+        return of_sentences
+    if not labels.are_examples:
+        return ["word"]
+    if labels.spans == labels.rows.height:
+        return ["span", "word", *of_sentences]
+    return ["word", *of_sentences] if labels.spans else ["word", "mask", "before", *of_sentences]
 
 
 def _described(labels: Labels, unit: Unit) -> pl.DataFrame:
@@ -191,8 +200,8 @@ def _described(labels: Labels, unit: Unit) -> pl.DataFrame:
         return rows.with_columns(bag_of_words="text")
     words = labels.corpus.words
     if unit == "word":
-        forms = words.select("sentence_id", "word_id", word_type="form", bag_of_words="form")
-        return rows.join(forms, on=["sentence_id", "word_id"], maintain_order="left")
+        types = words.select("sentence_id", "word_id", word_type="form", bag_of_words="form")
+        return rows.join(types, on=["sentence_id", "word_id"], maintain_order="left")
     forms, word = pl.col("form"), pl.col("word_id")
     before = forms.list.head(word - 1)
     seen = {

@@ -12,8 +12,7 @@ import numpy as np
 import polars as pl
 
 from features.errors import UserError
-from features.extraction.jobs import PUBLISHED_LENGTH
-from features.extraction.requests import Site, Unit, Variant
+from features.extraction.requests import PUBLISHED_LENGTH, Site, Unit, Variant
 from features.extraction.units import UNITS_OF_SITE
 from features.messages import counted, progress
 from features.options import option

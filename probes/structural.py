@@ -103,11 +103,11 @@ class Structural(Probe):
             study.tell(f"The maps have rank {rank}, which is all that the model's vectors have.")
         maps = {}
         for name, target in (("distance", "distances"), ("depth", "depths")):
-            data = (
+            training, tuning = (
                 Sentences(split.vectors(x), [getattr(tree, target) for tree in split.trees])
                 for split in (train, dev)
             )
-            fitted = fit_projection(*data, rank=rank, seed=study.seed, device=study.device)
+            fitted = fit_projection(training, tuning, rank, study.seed, study.device)
             maps[name] = np.ascontiguousarray(fitted)
         return maps
 

@@ -46,6 +46,20 @@ def enrichment(has: Any, members: Array) -> Enrichment:
     )
 
 
+def repeats_earlier(has: Any, overlap: float) -> Array:
+    """Which columns of `has`, sparse (n, k), share that much with an earlier one that stands.
+
+    The overlap of two features is the number of rows with both, over the number with either.
+    """
+    both = (has.T @ has).toarray()
+    sizes = both.diagonal()
+    alike = both >= overlap * (sizes[:, None] + sizes - both)
+    repeats = np.zeros(len(sizes), bool)
+    for column in range(len(sizes)):
+        repeats[column] = (alike[column, :column] & ~repeats[:column]).any()
+    return repeats
+
+
 def spearman_interval(x: Array, y: Array, groups: Array) -> Estimate:
     """Spearman's correlation, NaN if a side is constant. The jackknife keeps the ranks fixed."""
     from scipy.stats import rankdata

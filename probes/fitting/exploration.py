@@ -1,13 +1,14 @@
 """The principal components of one set of vectors, with all that helps to read them."""
 
 from dataclasses import asdict, dataclass
+from itertools import product
 
 import numpy as np
 import polars as pl
 
 from features.extraction.requests import Layer, Site, Unit
 from features.store.vectors import Vectors
-from probes.fitting.association import adjusted_r2, enrichment, spearman_interval
+from probes.fitting.association import adjusted_r2, enrichment, repeats_earlier, spearman_interval
 from probes.fitting.components import (
     FEWEST_FOR_TSNE,
     Components,
@@ -25,6 +26,7 @@ FALSE_DISCOVERIES = 0.05
 END_SHARE = 0.05
 SHARES = (50, 90, 99)  # per cent of the variance, for which the components are counted
 _SMALLEST_END = 10
+_SAME_FEATURE = 0.7  # the overlap at which a feature only restates another, as NNP does PROPN
 _IDS = ("sentence_id", "word_id", "end_word_id", "example_id", "position")
 _FOR_ALL = ["sentence_id", "sort_key", "length", "hapaxes"]  # the facts kept for every vector
 
@@ -145,8 +147,15 @@ def _enriched(traits: Traits, scores: Array) -> pl.DataFrame:
     ranks = scores.argsort(axis=0, kind="stable").argsort(axis=0).T
     members = np.stack([ranks < size, ranks >= n - size], axis=1).reshape(-1, n)
     test = enrichment(traits.has, members)
-    ends, features = np.nonzero((test.q <= FALSE_DISCOVERIES) & (test.phi > 0))
-    places = pl.DataFrame({"pc": ends // 2 + 1, "end": np.array(["low", "high"])[ends % 2]})
-    numbers = pl.DataFrame({name: values[ends, features] for name, values in asdict(test).items()})
-    found = places.hstack(traits.names[features]).hstack(numbers)
-    return found.sort("pc", "end", "phi", descending=[False, True, True], maintain_order=True)
+    columns, found = asdict(test), []
+    for index, (pc, end) in enumerate(product(range(1, scores.shape[1] + 1), ("low", "high"))):
+        order = np.argsort(-test.phi[index], kind="stable")
+        passed = order[test.q[index, order] <= FALSE_DISCOVERIES]
+        numbers = {name: values[index, passed] for name, values in columns.items()}
+        found.append(
+            traits.names[passed]
+            .hstack(pl.DataFrame(numbers))
+            .with_columns(pc=pc, end=pl.lit(end))
+            .with_columns(redundant=repeats_earlier(traits.has[:, passed], _SAME_FEATURE))
+        )
+    return pl.concat(found).select("pc", "end", pl.exclude("pc", "end"))

@@ -111,8 +111,8 @@ def _batches(data: Sentences, centre: Array, factor: Array, device: torch.device
         targets = np.zeros((len(members), *data.targets[members[-1]].shape), np.float32)
         shares = np.zeros_like(targets)
         for row, gold in enumerate(data.targets[i] for i in members):
-            filled = (row, *map(slice, gold.shape))
-            targets[filled], shares[filled] = gold, 1 / gold.size
+            filled = tuple(slice(size) for size in gold.shape)
+            targets[row][filled], shares[row][filled] = gold, 1 / gold.size
         parts = (pad_sequence(vectors, True), torch.from_numpy(targets), torch.from_numpy(shares))
         batches.append(_Batch(*(part.to(device) for part in parts)))
     return batches

@@ -15,12 +15,13 @@ from probes.fitting.fitted import Array
 FEWEST_WITH_FEATURE = 5
 SURFACE_FEATURES = (
     "log length, the shares of hapaxes, capitalised words and numbers, quotation marks, "
-    "a final question mark, any final stop, and the place of the word that was read"
+    "a final question mark, any final stop, the place of the word read and whether it is the first"
 )
 
 _FORM = pl.col("form")
 _QUOTES = _FORM.str.count_matches("[\"“”„«»]|``|''").sum()
 _LAST_MARK = _FORM.str.join("").str.strip_chars_end("\"'”“’»«)]").str.slice(-1)
+_PLACE = pl.when(pl.col("word_id") == 1).then(pl.lit("first word"))
 _FEATS = pl.col("feats").str.split("|")
 
 _OF_ANY_WORD = {
@@ -33,6 +34,7 @@ _OF_ANY_WORD = {
     "root lemma": pl.when(pl.col("head") == 0).then("lemma"),
     "root tag": pl.when(pl.col("head") == 0).then(pl.concat_list("upos", "xpos")),
     "root feature": pl.when(pl.col("head") == 0).then(_FEATS),
+    "root place": pl.when(pl.col("head") == 0).then(_PLACE),
     "root's dependent": pl.when(pl.col("head") == pl.col("root_id")).then("deprel"),
 }
 _OF_THE_WORD_READ = {
@@ -41,6 +43,7 @@ _OF_THE_WORD_READ = {
     "own tag": pl.concat_list("upos", "xpos"),
     "own feature": _FEATS,
     "own relation": pl.col("deprel"),
+    "own place": _PLACE,
 }
 _OF_THE_SENTENCE = {
     "genre": pl.col("genre"),
@@ -91,6 +94,7 @@ def surface_features(rows: pl.DataFrame) -> Array:
         question=pl.col("last_mark").is_in(list("?？؟")).cast(pl.Float64),
         stop=pl.col("last_mark").is_in(list(".!?…。！？؟।")).cast(pl.Float64),
         place=pl.col("word_id").fill_null(0) / pl.col("length"),
+        first=pl.col("word_id").eq_missing(1).cast(pl.Float64),
     ).to_numpy()
 
 

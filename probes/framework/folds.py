@@ -79,9 +79,10 @@ def split_by_group(rows: pl.DataFrame) -> pl.DataFrame:
     """Share out three or more whole groups, as near to 70/15/15 as their sizes allow."""
     keys = rows.select(_group_key(rows)).to_series()
     left = sorted(keys.value_counts().rows(), key=lambda group: fraction(group[0], "split"))
-    splits = {}
+    splits: dict[str, str] = {}
     for split, reserved in (("test", 2), ("dev", 1)):
-        room, taken = HELD_OUT * rows.height, []
+        room = HELD_OUT * rows.height
+        taken: list[str] = []
         for key, size in left:
             if size < 2 * room and len(left) - len(taken) > reserved:
                 taken.append(key)

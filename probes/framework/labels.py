@@ -25,6 +25,11 @@ class Labels:
     rows: pl.DataFrame
     are_examples: bool = False  # whether the corpus's own `examples` holds these rows
 
+    @property
+    def spans(self) -> int:
+        """How many rows label a span."""
+        return self.rows["end_word_id"].count() if self.are_examples else 0
+
 
 def read_labels(study: Study, source: str | None, name: str | None, group: str | None) -> Labels:
     """The labels called `name` in a corpus (None: the study's), with their `group` if given."""

@@ -164,7 +164,8 @@ class Outcome(ABC):
 
     def _against_controls(self, fit: LayerFit) -> dict[str, Array]:
         """Row by row: each control's credit, and the probe's lead over it."""
-        credit, values = self.credit(self.y, fit.predicted), {}
+        credit = self.credit(self.y, fit.predicted)
+        values: dict[str, Array] = {}
         if fit.untrained is not None:
             values |= {f"untrained_{self.score}": fit.untrained, "gain": credit - fit.untrained}
         if fit.control is not None:

@@ -12,6 +12,7 @@ from probes.fitting.fitted import Array
 
 PARTS = ("low", "middle", "high")
 _FROM_THE_MIDDLE = 4
+_LEAST_COVER = 0.05
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,8 @@ def cut_around(text: str, forms: list[str], first: int, last: int) -> tuple[str,
 
 
 def strongest(found: Exploration, pc: int, end: str, count: int) -> list[dict[str, Any]]:
-    """The best features of an end. At most two are of one kind, so that the list has breadth."""
-    features = found.enriched.filter(pc=pc, end=end)
-    return features.filter(pl.int_range(pl.len()).over("kind") < 2).head(count).to_dicts()
+    """The best features of an end, without those that restate another or cover little of it."""
+    features = found.enriched.filter(
+        pl.col("inside") >= _LEAST_COVER, pc=pc, end=end, redundant=False
+    )
+    return features.head(count).to_dicts()

@@ -155,6 +155,7 @@ def _add_ends_table(result: Result, section: dict[str, Any]) -> None:
         f"ends_{section['id']}",
         f"{section['title']}: the ends of each component",
         pl.DataFrame(lines, ["PC", "end", "enriched (here/elsewhere)", "sentences"], orient="row"),
+        note="Features and sentences are two separate lists. The page has more of both.",
     )
 
 

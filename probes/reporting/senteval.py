@@ -99,10 +99,8 @@ def _add_best_layers(
 ) -> None:
     metrics, lines = result.metrics(), []
     for task, heading in headings.items():
-        rows = {
-            row["metric"]: row for row in metrics.filter(task=task, layer=best[task]).to_dicts()
-        }
-        accuracy = rows["accuracy"]
+        accuracy = metrics.filter(task=task, metric="best_accuracy").row(0, named=True)
+        majority = metrics.filter(task=task, metric="majority")["value"][0]
         line = {
             "level": heading.level,
             "task": heading.name,
@@ -111,7 +109,7 @@ def _add_best_layers(
             "layer": str(best[task]),
             "accuracy": percent(accuracy["value"]),
             "interval": f"{percent(accuracy['low'])}–{percent(accuracy['high'])}",
-            "majority": percent(rows["majority"]["value"]),
+            "majority": percent(majority),
         }
         lines.append(line)
     title = "Each task at its best layer (%), with 95% intervals"

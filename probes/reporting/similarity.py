@@ -41,7 +41,7 @@ def add_report(result: Result, model: str, against: str | None, about: str) -> N
     figure.set_figheight(figure.get_figheight() + 0.3)
     result.add_figure("cka", figure, result.metrics("cka", "debiased_cka"))
     if against and same.height > 1:
-        figure = layer_curves(same, title=f"The same layer in both models ({about})", y_label="CKA")
+        figure = layer_curves(same, title="The same layer in both models", y_label="CKA")
         figure.axes[0].set_ylim(min(0, np.min(values)), 1.03)
         result.add_figure("cka_by_layer", figure, same)
 

@@ -17,6 +17,7 @@ DIVERGING = "RdBu_r"
 
 COLUMN_WIDTH = 3.4  # inches, in a two-column paper
 PAGE_WIDTH = 6.8
+DOTS_AN_INCH = 250
 
 _SETTINGS: dict[Any, Any] = {
     "font.size": 8,
@@ -35,7 +36,7 @@ _SETTINGS: dict[Any, Any] = {
     "grid.color": "#E6E6E6",
     "grid.linewidth": 0.5,
     "figure.constrained_layout.use": True,
-    "savefig.dpi": 250,
+    "savefig.dpi": DOTS_AN_INCH,
     "savefig.bbox": "tight",
     "savefig.pad_inches": 0.04,
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts

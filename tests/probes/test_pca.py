@@ -72,6 +72,7 @@ def test_a_planted_lemma_is_named_at_its_layer_and_noise_names_nothing(
     enriched = pl.read_csv(artifact(run, "enriched.csv"))
     assert enriched["layer", "pc", "end", "value"].unique().rows() == [(2, 1, "high", "have")]
     assert enriched.filter(kind="root lemma")["inside"].item() == 1
+    assert enriched["kind", "redundant"].rows() == [("root lemma", False), ("word", True)]
     assert metric(run, "explained_variance", site="ff", layer=2, pc=1)["low"] > 0.35
     assert metric(run, "explained_variance", site="ff", layer=1, pc=1)["high"] < 0.07
     assert abs(metric(run, "surface_r2", site="ff", layer=1, pc=1)["value"]) < 0.03

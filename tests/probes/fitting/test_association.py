@@ -4,7 +4,7 @@ from scipy import sparse
 from scipy.stats import false_discovery_control, fisher_exact, spearmanr
 from sklearn.linear_model import LinearRegression
 
-from probes.fitting.association import adjusted_r2, enrichment, spearman_interval
+from probes.fitting.association import adjusted_r2, enrichment, repeats_earlier, spearman_interval
 
 
 def test_enrichment_equals_fishers_test_table_by_table():
@@ -25,6 +25,14 @@ def test_enrichment_equals_fishers_test_table_by_table():
         assert found.outside[place] == pytest.approx(feature[~inside].mean())
     np.testing.assert_allclose(found.q.ravel(), false_discovery_control(p.ravel()))
     assert np.argwhere(found.q < 0.05).tolist() == [[1, 4]]
+
+
+def test_a_feature_repeats_only_one_that_stands():
+    rows = np.arange(20)[:, None]
+    starts = np.array([0, 1, 2, 10])
+    has = sparse.csr_array(((rows >= starts) & (rows < starts + 10)) * 1.0)
+
+    assert repeats_earlier(has, 0.7).tolist() == [False, True, False, False]
 
 
 def test_spearman_equals_scipys_and_its_interval_covers_the_truth():

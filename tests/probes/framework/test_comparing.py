@@ -8,9 +8,9 @@ from tests.stores import write_pairs
 from tests.tiny_models import tiny_bert
 
 
-def planted_run(workspace, model, layer, **options):
+def planted_run(workspace, model, planted_layer, **options):
     options = {"model": model, "limit": 300, **options}
-    plant(workspace, "agreement", signal_at(layer), **options)
+    plant(workspace, "agreement", signal_at(planted_layer), **options)
     return probes.run("agreement", **options)
 
 
