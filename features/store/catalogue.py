@@ -13,12 +13,13 @@ from typing import Any
 
 import duckdb
 
+from features.store.checking import newly_damaged
 from features.store.files import read_manifest
 from features.store.layout import Store
 from features.store.names import corpus_entries, version_label
 from features.store.runs import RunRecord, stored_runs
 from features.store.sets import FeatureSet, stored_sets
-from features.store.shards import Shard, damage, newly_damaged
+from features.store.shards import Shard, damage
 
 _PACKAGE = Path(__file__).parent.parent
 # An installed copy holds the folder inside this package; a checkout, beside it.

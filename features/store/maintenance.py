@@ -8,6 +8,7 @@ import polars as pl
 from features.errors import UserError
 from features.messages import counted, progress
 from features.store.building import provide
+from features.store.checking import by_block, unsound
 from features.store.corpus import Corpus
 from features.store.files import explaining_disk_faults, remove
 from features.store.layout import Store
@@ -58,14 +59,20 @@ def verify(
 
 def _damaged_shards(sets: Sequence[FeatureSet]) -> tuple[int, dict[FeatureSet, list[Shard]]]:
     """Hash every shard. Returns how many there are, and the damaged ones by set."""
-    shards = [(each, s) for each in sets for layer in each.layers() for s in each.shards(layer)]
+    blocks = [
+        (each, block)
+        for each in sets
+        for layer in each.layers()
+        for block in by_block(each.shards(layer))
+    ]
+    count = sum(len(block) for _, block in blocks)
     damaged: dict[FeatureSet, list[Shard]] = {}
-    with progress("Checking", len(shards), "shards") as advance:
-        for feature_set, shard in shards:
-            if not shard.is_intact():
-                damaged.setdefault(feature_set, []).append(shard)
-            advance(1)
-    return len(shards), damaged
+    with progress("Checking", count, "shards") as advance:
+        for feature_set, block in blocks:
+            if bad := unsound(block):
+                damaged.setdefault(feature_set, []).extend(bad)
+            advance(len(block))
+    return count, damaged
 
 
 def _repair(

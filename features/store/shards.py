@@ -2,7 +2,6 @@
 
 import os
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,8 +47,8 @@ def checksum(content: bytes | memoryview) -> str:
 def damage(shards: list[Shard]) -> UserError:
     others = f" (and {len(shards) - 1} more)" if len(shards) > 1 else ""
     return UserError(
-        f"The shard {shards[0].path}{others} was cut short or altered, so it is not used. "
-        "Run `probe features verify --repair`, which rebuilds it."
+        f"The shard {shards[0].path}{others} is cut short, altered, or repeats another's rows, so "
+        "it is not used. Run `probe features verify --repair`, which rebuilds it."
     )
 
 
@@ -61,28 +60,3 @@ def list_shards(folder: Path, block: int | None = None) -> list[Shard]:
         return []
     matches = filter(None, map(_NAME.fullmatch, names))
     return [Shard(folder, int(m[1]), int(m[2]), int(m[3]), m[4]) for m in matches]
-
-
-def newly_damaged(folder: Path, shards: list[Shard]) -> list[Shard]:
-    """Check the shards whose files have changed since this was last asked of their folder.
-
-    DuckDB opens shards itself, and hashing a whole store before every query would be too slow.
-    """
-    marker, draft = folder / ".checked", folder / f".checking-{os.getpid()}"
-    last_check = marker.stat().st_mtime_ns if marker.exists() else 0
-    changed = [
-        entry.name
-        for entry in os.scandir(folder)
-        if entry.name[0] != "." and entry.stat().st_ctime_ns >= last_check
-    ]
-    if not changed:
-        return []
-    with suppress(OSError):  # a read-only store is simply checked every time
-        draft.touch()
-    names = set(changed)
-    damaged = [shard for shard in shards if shard.name in names and not shard.is_intact()]
-    # A shard that arrived after the caller's listing has not been checked yet.
-    complete = not damaged and names <= {shard.name for shard in shards}
-    with suppress(OSError):
-        draft.replace(marker) if complete else draft.unlink()
-    return damaged

@@ -16,7 +16,7 @@ from features.store.corpus import Corpus
 from features.store.models import Model
 from features.store.needs import Need, Placement
 from features.store.shard_format import Integers, Rows, stored_rows, stored_values
-from features.store.shards import Shard
+from features.store.shards import Shard, damage
 
 Matrix = NDArray[np.float32]
 Positions = NDArray[np.intp]
@@ -114,15 +114,17 @@ class Vectors:
         """Each shard with the rows that it serves, and where in it their items start."""
         if layer not in self.layers:
             raise UserError(f"These vectors have the layers {list(self.layers)}, not {layer}.")
-        served = 0
+        served = np.zeros(self.rows.height, dtype=bool)
         for shard, positions in _relevant_shards(self._placement, layer, self._items):
             content = shard.read()
             rows = _plain_rows(self._placement, shard) or stored_rows(content)
             here = positions[np.isin(self._items[positions], rows.columns["item"])]
-            served += here.size
+            if served[here].any():
+                raise damage([shard])
+            served[here] = True
             if here.size:
                 yield here, np.searchsorted(rows.columns["item"], self._items[here]), content, rows
-        if served != self.rows.height:
+        if not served.all():
             raise UserError(
                 f"The feature set {self.feature_set} changed while it was read. "
                 "Run `probe features verify --repair`, then the command again."

@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 
@@ -76,3 +77,22 @@ def test_rm_does_not_follow_a_link_out_of_the_store(probe, workspace, built, tmp
 
     assert probe("features", "rm", "--all").status == 0
     assert not folder.exists() and (tmp_path / "elsewhere" / "manifest.json").exists()
+
+
+def test_stores_copied_into_one_never_serve_a_vector_twice(probe, workspace, bert, tmp_path):
+    text, other = write_text(tmp_path / "lines.txt", sentences=12), Workspace(tmp_path / "other")
+    # Five and seven rows add up to the block's twelve, but five of them are the same.
+    workspace.vectors(model=bert, corpus=text, limit=5, layer=1)
+    other.vectors(model=bert, corpus=text, limit=7, layer=1)
+    shutil.copytree(other.path / "store", workspace.path / "store", dirs_exist_ok=True)
+
+    with pytest.raises(UserError, match="--repair"):
+        workspace.vectors(model=bert, corpus=text, layer=1).matrix(1)
+    with pytest.raises(UserError, match="--repair"):
+        workspace.sql("select count(*) from activations")
+    assert probe("features", "verify").status == 1
+
+    assert probe("features", "verify", "--repair").status == 0
+    for each in (workspace, other):
+        each.vectors(model=bert, corpus=text, layer=1)
+    assert_same_store(workspace.path, other.path)
