@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 # What a trainer leaves beside a checkpoint: large, and no part of the model.
 _TRAINING_STATE = re.compile(
-    r"(optimizer|scheduler|rng_state|trainer_state|training_args).*|.*\.md"
+    r"(optimizer|scheduler|rng_state|trainer_state|training_args|events\.out).*|.*\.(md|log|out)"
 )
 _loaded: dict[tuple[str, str], "Extractor"] = {}
 
@@ -94,10 +94,20 @@ def open_model(
     _loaded[digest(identity(model)), device] = extractor
     record = {"weights": weights, "tokenizer": vocabulary, "info": asdict(model.info)}
     with store.lock("models"):
+        if "content" in weights:
+            _forget_other_weights(store, name, model.revision)
         write_manifest(
             path, {"name": name, "tokenizer_name": tokenizer, "revision": model.revision, **record}
         )
     return model
+
+
+def _forget_other_weights(store: Store, name: str, revision: str) -> None:
+    """A folder holds one set of weights, whichever tokenizer it was named with."""
+    for path in store.models.glob("[!.]*.json"):
+        record = read_manifest(path)
+        if record["name"] == name and record["revision"] != revision:
+            path.unlink()
 
 
 def reopen_model(store: Store, built: SetManifest, device: str, trust_remote_code: bool) -> Model:
@@ -127,8 +137,20 @@ def reopen_model(store: Store, built: SetManifest, device: str, trust_remote_cod
 def extractor_of(model: Model, device: str) -> "Extractor":
     key = (digest(identity(model)), device)
     if key not in _loaded:
-        _loaded[key] = _load(model._spec, device)
+        extractor = _load(model._spec, device)
+        _check_unchanged(model._spec.name, model.revision)
+        _check_unchanged(model._spec.tokenizer, model._tokenizer_revision)
+        _loaded[key] = extractor
     return _loaded[key]
+
+
+def _check_unchanged(source: str | None, content: str | None) -> None:
+    """A trainer may save over a folder between our looking at it and our loading it."""
+    if source and Path(source).is_absolute() and _locate(source, None).get("content") != content:
+        raise UserError(
+            f"The folder {source} has changed since this command began. Run it again; if a "
+            "trainer is still saving there, give a copy."
+        )
 
 
 def unload() -> None:
@@ -148,6 +170,9 @@ def _locate(name: str, known: dict[str, str] | None) -> dict[str, str]:
     folder = Path(name).expanduser()
     if not name.strip():
         raise UserError("The model's name is empty. Give a hub name or a folder.")
+    if not folder.is_dir() and known and "content" in known and Path(known["source"]).is_dir():
+        folder = Path(known["source"])  # a relative name, given from another directory
+        notice(f"There is no folder {name} here. Using {folder}, as before.")
     if folder.is_dir():
         files = sorted(
             file
