@@ -1,12 +1,13 @@
 """From paths to a corpus: find the files, tell their format, read them, judge the result."""
 
 import io
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
+import xxhash
 
 from features.corpora.decoding import CorpusFile
 from features.corpora.derive.tasks import with_derived_tasks
@@ -101,17 +102,45 @@ def _check_options(options: ReadOptions) -> None:
 
 
 def _worth_reading(found: list[CorpusFile]) -> tuple[list[CorpusFile], list[Note]]:
-    """Without empty files, and the `.txt` copies that SNLI and UD ship beside the real ones."""
+    """Without empty files and copies, such as the `.txt` that SNLI and UD ship beside the data."""
     real = {(f.folder, f.stem): f.name for f in found if f.suffix in (".jsonl", ".conllu")}
     files, notes = [], []
+    namesakes: dict[str, list[CorpusFile]] = defaultdict(list)
+    for file in sorted(found, key=lambda file: file.member.entry is not None):
+        namesakes[file.stem + file.suffix].append(file)
+    copies = {copy: first for same in namesakes.values() for copy, first in _copies(same)}
     for file in found:
         if file.suffix == ".txt" and (twin := real.get((file.folder, file.stem))):
             notes.append(Note(f"{file.name} was passed over as a copy of {twin}."))
+        elif first := copies.get(file):
+            notes.append(Note(f"{_placed(file)} was passed over as a copy of {_placed(first)}."))
         elif table.is_binary(file) or file.head:
             files.append(file)
         else:
             notes.append(Note(f"{file.name} is empty."))
     return files, notes
+
+
+def _copies(namesakes: list[CorpusFile]) -> Iterator[tuple[CorpusFile, CorpusFile]]:
+    """A download left beside what was unpacked from it would double every row."""
+    firsts: dict[bytes, CorpusFile] = {}
+    for file in namesakes if len(namesakes) > 1 else ():
+        with file.member.open() as stream:
+            content = xxhash.xxh3_128()
+            while block := stream.read(1 << 20):
+                content.update(block)
+        first = firsts.setdefault(content.digest(), file)
+        # Equal files in different folders may serve different tasks.
+        if first is not file and (first.folder == file.folder or _is_unpacked(first, file)):
+            yield file, first
+
+
+def _is_unpacked(loose: CorpusFile, packed: CorpusFile) -> bool:
+    return loose.member.entry is None and packed.member.entry is not None
+
+
+def _placed(file: CorpusFile) -> str:
+    return f"{file.name} in {file.member.path.name}" if file.member.entry else file.name
 
 
 def _read(files: list[CorpusFile], format: str, notes: list[Note]) -> Iterator[Record]:

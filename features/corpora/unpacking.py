@@ -27,7 +27,8 @@ _COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 }
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _NOT_DATA = re.compile(
-    r"(readme|licen[cs]e|copying|citation|contributing|changelog)([-_]\w+)?(\.(md|txt|rst|cff))?"
+    r"(readme([-_]\w+)?|licen[cs]e(-\w+)?|copying|citation|contributing|changelog)"
+    r"(\.(md|txt|rst|cff))?"
     r"|\..*|~\$.*|.*~|__macosx|icon\r|thumbs\.db|desktop\.ini|stats\.xml|eval\.log",
     re.IGNORECASE,
 )

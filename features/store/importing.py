@@ -86,6 +86,8 @@ def _reopen(store: Store, entry: CorpusEntry, options: ReadOptions) -> Corpus:
             f"The files of {entry.name} are gone ({', '.join(entry.paths)}), so it cannot be read "
             f"with these options. Add them again: probe data add {entry.name} PATH"
         )
+    if gone := next((path for path in paths if not path.exists()), None):
+        notice(f"{gone} is gone. Using the corpus {entry.name} as it was last read.")
     return corpus
 
 
@@ -98,12 +100,12 @@ def import_files(
     folders = [file.absolute().parent.name for file in files]
     seen = digest(READING_VERSION, digest_files(files), folders, _chosen(options))
     spelled = _spelled(store, paths)
-    for entry in corpus_entries(store).values():
+    for entry in sorted(corpus_entries(store).values(), key=lambda each: each.paths != spelled):
         asked_for = name is None or (entry.name, entry.paths) == (name, spelled)
         if asked_for and seen in entry.digests and entry.folder(store).exists():
             corpus = Corpus(entry.name, entry.folder(store))
             if not (options.strict and _has_malformed_rows(corpus)):
-                return corpus
+                return _known_as(store, entry, spelled)
 
     tables = read_corpus(paths, options)
     entry = CorpusEntry(name or "", content_hash(tables), spelled, _chosen(options), [seen])
@@ -113,7 +115,7 @@ def import_files(
         twin = next((other for other in entries.values() if other.hash == entry.hash), None)
         if twin and not entry.name and twin.folder(store).exists():
             replace(twin, digests=[*twin.digests, seen]).save(store)
-            return Corpus(twin.name, twin.folder(store))
+            return _known_as(store, twin, spelled)
         entry = replace(
             entry,
             name=entry.name
@@ -128,6 +130,15 @@ def import_files(
     sentences = counted(corpus.select_sentences().height, "sentence")
     notice(f"Read {sentences} ({tables.format} format) as the corpus {entry.name}.")
     return corpus
+
+
+def _known_as(store: Store, entry: CorpusEntry, spelled: list[str]) -> Corpus:
+    if entry.paths != spelled:
+        notice(
+            f"{', '.join(spelled)} has the same content as the stored corpus {entry.name}, "
+            "so results carry that name, and notes cite its files."
+        )
+    return Corpus(entry.name, entry.folder(store))
 
 
 def _save(store: Store, entry: CorpusEntry, tables: Tables) -> Corpus:

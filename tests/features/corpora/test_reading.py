@@ -220,3 +220,26 @@ def test_real_corpora(path, sentences, malformed):
     tables = read_corpus([DATA / path])
     assert tables.sentences["origin_id"].null_count() == sentences
     assert tables.left_out.filter("malformed")["line"].to_list() == malformed
+
+
+@pytest.mark.parametrize("format", ["conllu", "gulordava", "goldberg", "text"])
+@pytest.mark.parametrize("packing", ["gz", "zip"])
+def test_a_download_beside_what_was_unpacked_from_it_counts_once(tmp_path, format, packing):
+    alone = read(tmp_path, SAMPLES[format])
+    for name in SAMPLES[format]:
+        if packing == "gz":
+            (tmp_path / f"{name}.gz").write_bytes(gzip.compress((tmp_path / name).read_bytes()))
+        else:
+            with zipfile.ZipFile(tmp_path / "download.zip", "a") as archive:
+                archive.write(tmp_path / name, name)
+    both = read_corpus([tmp_path])
+
+    assert content(both) == content(alone)
+    assert "passed over as a copy" in notes(both)
+
+
+def test_data_is_not_taken_for_a_citation_or_licence(tmp_path):
+    data = ["citation_intent/a.txt", "citation_intent.txt", "license_train.txt"]
+    write(tmp_path, dict.fromkeys([*data, "CITATION.cff", "LICENSE-MIT", "README_en.md"], ""))
+
+    assert set(corpus_files([tmp_path])) == {tmp_path / name for name in data}

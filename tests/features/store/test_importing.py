@@ -77,3 +77,25 @@ def test_add_list_and_show(probe, tmp_path):
     listing, shown = probe("data", "list").out, probe("data", "show", "mine").out
     assert "mine" in listing and "conllu" in listing and "sample" in listing
     assert "2 (test 1, train 1)" in shown and "[red]Dogs sleep" in shown
+
+
+def test_a_file_that_answers_to_another_name_says_so(probe, tmp_path):
+    for name in ("old", "new"):
+        (tmp_path / f"{name}.txt").write_text("A line\n")
+    probe("data", "show", tmp_path / "old.txt")
+
+    for _ in range(2):
+        assert "the stored corpus old" in probe("data", "show", tmp_path / "new.txt").err
+    assert probe("data", "show", tmp_path / "old.txt").err == ""
+
+
+def test_a_corpus_that_no_longer_follows_its_files_says_so(probe, tmp_path):
+    paths = [tmp_path / "train.txt", tmp_path / "test.txt"]
+    for path in paths:
+        path.write_text(f"A line of {path.stem}\n")
+    probe("data", "add", "mine", *paths)
+    paths[0].write_text("A mended line\n")
+    paths[1].unlink()
+
+    outcome = probe("data", "show", "mine")
+    assert outcome.status == 0 and f"{paths[1]} is gone" in outcome.err
