@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -25,6 +26,10 @@ _DEFAULTS = {
 
 def team_server() -> str | None:
     return os.environ.get("MLFLOW_TRACKING_URI") or None
+
+
+def without_password(address: str) -> str:
+    return re.sub(r"//[^/]*@", "//", address)
 
 
 def mlruns(store: Store) -> Path:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -20,7 +19,7 @@ from features.store.frames import read_frame
 from features.store.layout import Store
 from features.store.runs import RunRecord, read_run
 from probes.framework.result import METRIC_COLUMNS
-from probes.reporting.mlruns import artifact_root, open_client, team_server
+from probes.reporting.mlruns import artifact_root, open_client, team_server, without_password
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -65,7 +64,12 @@ def copy_as_child(store: Store, record: RunRecord, parent: str) -> None:
 def settle_earlier_runs(client: "MlflowClient", store: Store) -> None:
     sent = 0
     for marker in sorted(_markers(store).glob("*")):
-        with suppress(Timeout), store.lock(f"tracking/{marker.name}").acquire(blocking=False):
+        # One run that the server keeps refusing must not hold up the others.
+        with (
+            _surviving_outage(f"the earlier run {marker.name}"),
+            suppress(Timeout),
+            store.lock(f"tracking/{marker.name}").acquire(blocking=False),
+        ):
             sent += marker.exists() and _settle(client, store, marker, "KILLED")
     if sent:
         notice(f"Copied {counted(sent, 'earlier run')} to MLflow.")
@@ -76,22 +80,24 @@ def _markers(store: Store) -> Path:
 
 
 @contextmanager
-def _surviving_outage() -> Iterator[None]:
+def _surviving_outage(what: str = "") -> Iterator[None]:
     try:
         yield
     except Exception as error:  # MLflow passes on the errors of many back ends
-        where = re.sub(r"//[^/]*@", "//", team_server() or "mlruns/mlflow.db")
+        where = without_password(team_server() or "mlruns/mlflow.db")
         cause = "no answer" if "Max retries exceeded" in str(error) else str(error).split("\n")[0]
         notice(
-            f"Cannot log to MLflow at {where} ({cause[:200]}). The result is kept in the store, "
-            "and is copied with the next run that reaches it. Check MLFLOW_TRACKING_URI."
+            f"Cannot log {what and f'{what} '}to MLflow at {where} ({cause[:200]}). The result is "
+            "kept in the store, and is copied with the next run that reaches it."
+            + " Check MLFLOW_TRACKING_URI."
+            * bool(team_server())
         )
 
 
 def _begin(store: Store, begun: RunRecord) -> "MlflowClient":
     client = open_client(store)
+    _create_run(client, store, begun)  # first: a server that is down is then tried only once
     settle_earlier_runs(client, store)
-    _create_run(client, store, begun)
     return client
 
 
@@ -139,7 +145,7 @@ def _create_run(client: "MlflowClient", store: Store, record: RunRecord) -> str:
         tags["mlflow.parentRunId"] = parent
     copy = client.create_run(
         _experiment_id(client, store, experiment_of(record)),
-        start_time=int(datetime.fromisoformat(record.time).timestamp() * 1000),
+        start_time=_started(record),
         tags=tags,
         run_name=f"{record.probe}: {Path(record.model).name} on {record.corpus}",
     )
@@ -154,6 +160,11 @@ def _create_run(client: "MlflowClient", store: Store, record: RunRecord) -> str:
     return str(copy.info.run_id)
 
 
+def _started(record: RunRecord) -> int:
+    """In milliseconds."""
+    return int(datetime.fromisoformat(record.time).timestamp() * 1000)
+
+
 def experiment_of(record: RunRecord) -> str:
     return "reproduce" if record.parent else record.probe
 
@@ -161,9 +172,10 @@ def experiment_of(record: RunRecord) -> str:
 def _log_result(client: "MlflowClient", copy: str, store: Store, record: RunRecord) -> None:
     from mlflow.entities import Dataset, DatasetInput, InputTag, Metric
 
-    folder, now = record.folder(store), int(time.time() * 1000)
+    # With the run's own time, a second try logs the same points, which MLflow keeps once.
+    folder, ended = record.folder(store), _started(record) + int(record.seconds * 1000)
     metrics = [
-        Metric(metric_key(row), row["value"], now, row["layer"] or 0)
+        Metric(metric_key(row), row["value"], ended, row["layer"] or 0)
         for row in read_frame(folder / "views" / "results.parquet").iter_rows(named=True)
         if row["value"] is not None
     ]
@@ -179,7 +191,7 @@ def _log_result(client: "MlflowClient", copy: str, store: Store, record: RunReco
     if record.notices:
         client.set_tag(copy, "mlflow.note.content", _as_code("\n".join(record.notices)[:4000]))
     client.log_artifacts(copy, str(folder / "artifacts"))
-    client.set_terminated(copy)
+    client.set_terminated(copy, end_time=ended)
 
 
 def metric_key(row: dict[str, Any]) -> str:
@@ -187,7 +199,8 @@ def metric_key(row: dict[str, Any]) -> str:
     slices = [f"{k}_{v}" for k, v in row.items() if k not in METRIC_COLUMNS and v is not None]
     parts = [row["metric"], *slices]
     safe = [re.sub(r"[^\w\- ]", "_", part, flags=re.ASCII)[:60] for part in parts]
-    return "/".join(safe)[:240] + ("" if safe == parts else f"_{digest(parts)[:6]}")
+    key = "/".join(safe)[:240]
+    return key if key.split("/") == parts else f"{key}_{digest(parts)[:6]}"
 
 
 def _text(value: Any) -> str:

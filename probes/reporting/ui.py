@@ -12,7 +12,14 @@ from contextlib import contextmanager
 from features.errors import UserError
 from features.store.layout import Store
 from features.store.runs import stored_runs
-from probes.reporting.mlruns import artifact_root, database_uri, mlruns, open_client, team_server
+from probes.reporting.mlruns import (
+    artifact_root,
+    database_uri,
+    mlruns,
+    open_client,
+    team_server,
+    without_password,
+)
 from probes.reporting.tracking import experiment_of, settle_earlier_runs
 
 HOST = "127.0.0.1"
@@ -24,8 +31,8 @@ def serving(store: Store, port: int | None) -> Iterator[tuple[str, subprocess.Po
     """Start the server, and yield the address of the latest run's table once it answers."""
     if server := team_server():
         raise UserError(
-            f"Runs go to MLFLOW_TRACKING_URI ({server}): open that server's own page, or unset "
-            "the variable to see this workspace's runs."
+            f"Runs go to MLFLOW_TRACKING_URI ({without_password(server)}): open that server's own "
+            "page, or unset the variable to see this workspace's runs."
         )
     port = _free_port(port)
     client = open_client(store)

@@ -89,3 +89,25 @@ def test_any_label_makes_a_valid_and_distinct_metric_key():
     assert len(set(keys)) == len(labels)
     for key in keys:
         _validate_metric_name(key)
+
+
+def test_a_run_that_mlflow_keeps_refusing_does_not_hold_up_later_ones(workspace, bert, monkeypatch):
+    from mlflow import MlflowClient
+
+    upload, refused = MlflowClient.log_artifacts, []
+
+    def refuse_the_first(client, copy, folder):
+        refused.append(copy)
+        if copy == refused[0]:
+            raise OSError("too large")
+        upload(client, copy, folder)
+
+    monkeypatch.setattr(MlflowClient, "log_artifacts", refuse_the_first)
+    for _ in range(2):
+        probes.run("agreement", model=bert, **QUICK)
+    client, (first, second) = copies(workspace)
+
+    assert second.info.status == "FINISHED"
+    # Another try adds no second point to a curve.
+    curve = client.get_metric_history(first.info.run_id, "accuracy")
+    assert [point.step for point in curve] == [1, 2]
