@@ -4,9 +4,8 @@ Jawahar et al. (2019), section 5. An attractor is a noun between subject and ver
 is the opposite of the subject's: "The *keys* to the *cabinet* [MASK] on the table."
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -21,15 +20,13 @@ from features.store.vectors import Vectors
 from features.study import Study
 from probes.fitting.intervals import mean_interval
 from probes.fitting.scores import balanced_accuracy
-from probes.framework.classifying import ClassifyingProbe
-from probes.framework.folds import groups_of, without_leaks
+from probes.framework.classifying import ClassifyingProbe, check_classes
+from probes.framework.folds import groups_of, make_folds, without_leaks
 from probes.framework.result import Result
-from probes.reporting.controls import add_controls_table
-from probes.reporting.figures import layer_curves
-from probes.reporting.tables import percent
+from probes.reporting.agreement import SMALL_BUCKET, add_report
 
 TASKS = {"Number": "agreement", "Person": "agreement_person", "Gender": "agreement_gender"}
-SMALL_BUCKET = 30
+USUAL_TRAIN_ATTRACTORS = 1
 
 # As in the paper, a sentence is in a bucket only if all its intervening nouns are attractors.
 # Where a corpus gives only the attractors, its authors have already chosen such sentences.
@@ -47,7 +44,9 @@ class Agreement(ClassifyingProbe):
 
     feature: Literal["Number", "Person", "Gender"] = option("Number", "What the verb agrees in.")
     max_train_attractors: int = option(
-        1, "Train on sentences with at most this many attractors; test all with more.", minimum=0
+        USUAL_TRAIN_ATTRACTORS,
+        "Train on sentences with at most this many attractors; test all with more.",
+        minimum=0,
     )
     paper_splits: bool = option(
         False, "Split 9/1/90 whatever the attractors, as the paper splits Linzen's corpus."
@@ -58,8 +57,17 @@ class Agreement(ClassifyingProbe):
 
     real_corpus = "Linzen's sentences (probe data fetch gulordava) or a UD treebank"
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.paper_splits and (
+            self.folds or self.max_train_attractors != USUAL_TRAIN_ATTRACTORS
+        ):
+            other = "--folds" if self.folds else "--max-train-attractors"
+            raise UserError(f"--paper-splits and {other} both decide the splits. Give one.")
+
     def needs(self, study: Study) -> dict[str, Need]:
         examples, unit = self._examples(study), study.target_unit()
+        check_classes(examples, make_folds(examples, self.folds), self.feature)
         if self.as_published:
             study.tell("As published: this reads a token before the mask, not the mask itself.")
         variant: Variant = "as-published" if self.as_published else "standard"
@@ -81,24 +89,18 @@ class Agreement(ClassifyingProbe):
             _add_lm_accuracy(result, features["forms"])
 
         study.tell(*_bucket_notices(outcome.rows))
-        self._add_table(result, outcome.best_layer)
-        add_controls_table(result)
-        self._add_figure(result)
+        add_report(result, outcome.best_layer, self.feature.lower(), self.as_published)
         return result
 
     def _examples(self, study: Study) -> pl.DataFrame:
         task = TASKS[self.feature]
         examples = study.corpus.select_examples(task, study.limit)
         if self.paper_splits:
-            if self.folds:
-                raise UserError("--paper-splits and --folds both decide the splits. Give one.")
             study.tell(*(note for note in study.corpus.notes(task) if "split" not in note))
             return _with_paper_splits(examples, study)
         study.tell(*study.corpus.notes(task))
         # A sentence with one hard verb is tested with all its verbs, so none of it is trained on.
-        hard = (pl.col("attractors").max().over("sort_key") > self.max_train_attractors).fill_null(
-            False
-        )
+        hard = pl.col("attractors").fill_null(0).max().over("sort_key") > self.max_train_attractors
         examples = examples.with_columns(
             split=pl.when(hard).then(pl.lit("test")).otherwise("split"), test_only=hard
         )
@@ -107,54 +109,6 @@ class Agreement(ClassifyingProbe):
         examples, notices = without_leaks(examples)
         study.tell(*notices)
         return examples
-
-    def _add_table(self, result: Result, best_layer: int) -> None:
-        accuracy = _by_bucket(result, "accuracy")
-        first = accuracy.filter(pl.col("layer") == pl.col("layer").min())
-        lines = [
-            _line(str(layer), rows, percent)
-            for (layer,), rows in accuracy.group_by("layer", maintain_order=True)
-        ]
-        best_row = accuracy["layer"].unique(maintain_order=True).index_of(best_layer) or 0
-        marked = [(best_row, "layer")] if len(lines) > 1 else []
-        best = accuracy.filter(layer=best_layer)
-        lines += [
-            _line(f"95% from (layer {best_layer})", best.with_columns(value="low"), percent),
-            _line("to", best.with_columns(value="high"), percent),
-            _line("majority", _by_bucket(result, "majority").filter(layer=best_layer), percent),
-            _line("output head", _by_bucket(result, "lm_accuracy"), percent),
-            _line("mean distance", _by_bucket(result, "distance"), "{:.1f}".format),
-            _line("n", first.with_columns(value="n"), lambda n: f"{n:,}{'†' * (n < SMALL_BUCKET)}"),
-        ]
-        notes = [
-            "* The best layer on validation data." * bool(marked),
-            f"† Under {SMALL_BUCKET} examples." * bool((first["n"] < SMALL_BUCKET).any()),
-            "The output head is scored on all splits." * (result.metrics("lm_accuracy").height > 0),
-        ]
-        result.add_table(
-            "agreement",
-            f"Accuracy (%) on the verb's {self.feature.lower()}, by attractors{self._caveat}",
-            pl.DataFrame([line for line in lines if len(line) > 1], schema=list(lines[0])),
-            note=" ".join(filter(None, notes)),
-            marked=marked,
-        )
-
-    def _add_figure(self, result: Result) -> None:
-        accuracy = _by_bucket(result, "accuracy")
-        curves = accuracy.filter((pl.col("n") >= SMALL_BUCKET) | (pl.col("attractors") == "all"))
-        figure = layer_curves(
-            curves,
-            title=f"Agreement in {self.feature.lower()}{self._caveat}",
-            y_label="Accuracy",
-            by="attractors",
-            legend_title="Attractors",
-            percent=True,
-        )
-        result.add_figure("accuracy_by_layer", figure, curves)
-
-    @property
-    def _caveat(self) -> str:
-        return " (as published)" if self.as_published else ""
 
 
 def _with_paper_splits(examples: pl.DataFrame, study: Study) -> pl.DataFrame:
@@ -223,17 +177,3 @@ def _bucket_notices(tested: pl.DataFrame) -> list[str]:
             "not all their intervening nouns are attractors."
         )
     return notices
-
-
-def _by_bucket(result: Result, metric: str) -> pl.DataFrame:
-    rows = result.metrics(metric)
-    bucket = pl.col("attractors") if "attractors" in rows else pl.lit(None)
-    return rows.with_columns(attractors=bucket.cast(pl.String).fill_null("all")).sort(
-        "layer", maintain_order=True
-    )
-
-
-def _line(name: str, rows: pl.DataFrame, show: Callable[[Any], str]) -> dict[str, str]:
-    return {"layer": name} | {
-        bucket: show(value) for bucket, value in rows["attractors", "value"].rows()
-    }

@@ -20,14 +20,14 @@ from features.study import Study
 from probes.fitting.arborescences import best_tree
 from probes.fitting.attachment import CHAINS, Gold, arc_scores, best_offset, chain_hits, head_hits
 from probes.fitting.fitted import Array
-from probes.fitting.intervals import Estimate, mean_interval
+from probes.fitting.intervals import Estimate, difference_interval, mean_interval
 from probes.framework.probe import Probe
 from probes.framework.result import Result
+from probes.framework.treebanks import PUNCTUATION, parsed_sentences
 from probes.reporting.attention_heads import DIRECTIONS, add_head_scores, add_relations
 from probes.reporting.attention_tree import add_tree
 
 MIN_ARCS = 10  # of a relation, both to choose its head on and to score it on
-PUNCTUATION = pl.col("upos").eq_missing("PUNCT") | pl.col("deprel").eq_missing("punct")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +62,8 @@ class Attention(Probe):
                     "--head and --root go with --sentence. On a corpus every head is scored, under "
                     "the gold root. Give a sentence, or leave them out."
                 )
-            return {"maps": study.need(_parsed_sentences(study), "word", "attention")}
+            sentences = parsed_sentences(study, ", or draw one tree with --sentence")
+            return {"maps": study.need(take(sentences, study.limit), "word", "attention")}
         corpus, info = study.corpus_of(self.sentence), study.model.info
         if self.head is None or len(study.chosen_layers or ()) != 1:
             raise UserError(
@@ -153,22 +154,6 @@ class Attention(Probe):
         return result
 
 
-def _parsed_sentences(study: Study) -> pl.DataFrame:
-    corpus = study.corpus
-    sentences = corpus.select_sentences()
-    parsed = sentences.join(
-        corpus.words.filter(head=0), on="sentence_id", how="semi", maintain_order="left"
-    )
-    if parsed.is_empty():
-        raise UserError(
-            f"The corpus {corpus.name} has no dependency trees to score heads on. Give a CoNLL-U "
-            "treebank as --corpus, or draw one tree with --sentence."
-        )
-    if unparsed := sentences.height - parsed.height:
-        study.tell(f"{counted(unparsed, 'sentence')} left out: no dependency tree.")
-    return take(parsed, study.limit)
-
-
 def _gold_trees(study: Study, sentences: pl.DataFrame) -> tuple[list[Gold], pl.DataFrame]:
     """Each sentence's tree, and one row for each arc of them all."""
     words = (
@@ -255,5 +240,6 @@ def _held_out(arcs: pl.DataFrame, found: Array, baseline: Array) -> list[Estimat
     """On the arcs that took no part in choosing: a score, its baseline's, and their difference."""
     held = ~arcs["chooses"].to_numpy()
     sentences = arcs["sort_key"].to_numpy()[held]
-    values = (found, baseline, found.astype(int) - baseline)
-    return [mean_interval(each[held], sentences) for each in values]
+    found, baseline = found[held].astype(int), baseline[held]
+    scores = [mean_interval(each, sentences) for each in (found, baseline)]
+    return [*scores, difference_interval(found - baseline, sentences)]

@@ -19,11 +19,19 @@ from features.store.vectors import Vectors
 from features.study import Study
 from probes.fitting.scores import macro_f1
 from probes.framework.classifying import ClassifyingProbe, check_classes
-from probes.framework.folds import divided_groups, make_folds, split_by_group, without_leaks
+from probes.framework.folds import (
+    divided_groups,
+    has_own_test_split,
+    make_folds,
+    split_by_group,
+    without_leaks,
+)
 from probes.framework.label_query import query_labels
 from probes.framework.labels import Labels, are_numbers, read_labels
 from probes.framework.result import Result
 from probes.reporting.classify import add_report
+
+SENTENCE_UNITS: tuple[Unit, ...] = ("cls", "mean", "last", "root")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,7 +90,7 @@ class Classify(ClassifyingProbe):
         # decision to `run`.
         rows = rows.with_columns(numeric=self._are_numbers(study, labels, rows))
         if not self.folds:
-            rows, notices = without_leaks(rows, by_word=True)
+            rows, notices = without_leaks(rows, by_word=unit not in SENTENCE_UNITS)
             study.tell(*notices)
         rows = take(rows, study.limit)
         if rows["numeric"].any():
@@ -141,15 +149,17 @@ class Classify(ClassifyingProbe):
             raise UserError("--test-corpus is the corpus that is trained on. Leave it out.")
         if labels.rows["word_id"].is_null().all() != other.rows["word_id"].is_null().all():
             raise UserError("One corpus labels words and the other sentences. They must be alike.")
-        published = "test" in other.corpus.published_splits
+        published = has_own_test_split(other.corpus)
         tested = other.rows.filter(split="test") if published else other.rows
         study.tell(
             f"Training and tuning on {labels.corpus.name}; testing on "
             f"{'the test split' if published else 'all'} of {other.corpus.name}."
         )
+        fitted = labels.rows.filter(pl.col("split") != "test")
+        other = replace(other, rows=tested.with_columns(split=pl.lit("test")))
         return {
-            "labels": replace(labels, rows=labels.rows.filter(pl.col("split") != "test")),
-            "test": replace(other, rows=tested.with_columns(split=pl.lit("test"))),
+            "labels": replace(labels, rows=fitted),
+            "test": _in_new_groups(study, other, fitted),
         }
 
     def _are_numbers(self, study: Study, labels: Labels, rows: pl.DataFrame) -> bool:
@@ -181,16 +191,34 @@ class Classify(ClassifyingProbe):
         return unit
 
 
-def _fitting_units(labels: Labels) -> list[Unit]:
+def _fitting_units(labels: Labels) -> tuple[Unit, ...]:
     """The natural one first. The store has spans and masks only for a corpus's own examples."""
-    of_sentences: list[Unit] = ["cls", "mean", "last", "root"]
     if labels.rows["word_id"].null_count():
-        return of_sentences
+        return SENTENCE_UNITS
     if not labels.are_examples:
-        return ["word"]
+        return ("word",)
     if labels.spans == labels.rows.height:
-        return ["span", "word", *of_sentences]
-    return ["word", *of_sentences] if labels.spans else ["word", "mask", "before", *of_sentences]
+        return ("span", "word", *SENTENCE_UNITS)
+    return (
+        ("word", *SENTENCE_UNITS) if labels.spans else ("word", "mask", "before", *SENTENCE_UNITS)
+    )
+
+
+def _in_new_groups(study: Study, tested: Labels, fitted: pl.DataFrame) -> Labels:
+    """Without the rows whose group is also trained or tuned on."""
+    if "group" not in tested.rows or "group" not in fitted:
+        return tested
+    rows, name = (
+        tested.rows.join(fitted, on="group", how="anti", maintain_order="left"),
+        tested.corpus.name,
+    )
+    if rows.is_empty():
+        raise UserError(
+            f"Every group of {name} is also trained on. Choose another --group, or none."
+        )
+    if known := tested.rows.height - rows.height:
+        study.tell(f"{counted(known, 'example')} of {name} kept out: their group is trained on.")
+    return replace(tested, rows=rows)
 
 
 def _described(labels: Labels, unit: Unit) -> pl.DataFrame:

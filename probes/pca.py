@@ -11,6 +11,7 @@ from typing import cast
 import numpy as np
 import polars as pl
 
+from features.corpora.splits import describe_completion
 from features.errors import UserError
 from features.extraction.requests import PUBLISHED_LENGTH, Site, Unit, Variant
 from features.extraction.units import UNITS_OF_SITE
@@ -20,8 +21,9 @@ from features.store.needs import Need
 from features.store.vectors import Vectors
 from features.study import Study
 from probes.fitting.components import FEWEST_FOR_TSNE
-from probes.fitting.exploration import SAMPLE, SHARES, Exploration, explore, name_of
 from probes.fitting.traits import sentence_facts
+from probes.framework.exploration import SAMPLE, SHARES, Exploration, explore, name_of
+from probes.framework.folds import has_own_test_split
 from probes.framework.probe import Probe
 from probes.framework.result import Result
 from probes.reporting.pca_report import add_report
@@ -44,7 +46,7 @@ class Pca(Probe):
         (), "Read these instead: cls, mean, last, root, word, subword, span, mask or before."
     )
     split: tuple[str, ...] = option(
-        (), "train, dev or test. Default: train and dev if the corpus has them, else everything."
+        (), "train, dev or test. Default: all but a test split that the corpus's files name."
     )
     components: int = option(5, "How many components to describe.", minimum=1)
     sentences: int = option(10, "How many sentences to list at each end.", minimum=1)
@@ -110,12 +112,12 @@ class Pca(Probe):
                 f"--split takes {', '.join(present)} for the corpus {corpus.name}; "
                 f"got {unknown[0]!r}."
             )
-        published = [split for split in PAPER_SPLITS if split in corpus.published_splits]
-        if self.split and not corpus.published_splits:
-            study.tell("The corpus has no splits of its own: these come from a hash of the text.")
-        elif published and not self.split and "test" in present:
-            study.tell(f"Using {' and '.join(published)}, without test; --split changes that.")
-        return corpus.select_sentences(study.limit, self.split or published or None)
+        if self.split:
+            study.tell(*filter(None, [describe_completion(corpus.published_splits)]))
+        elif has_own_test_split(corpus):
+            study.tell("Using all but the test split, as in the paper; --split changes that.")
+            return corpus.select_sentences(study.limit, PAPER_SPLITS)
+        return corpus.select_sentences(study.limit, self.split or None)
 
     def _chosen(self, study: Study) -> list[tuple[Site, Unit]]:
         """Each site with each of the units that it has."""

@@ -23,7 +23,7 @@ from features.store.vectors import Vectors
 from features.study import Study
 from probes.fitting.clustering import k_means, nmi, shuffled_nmi, span_vectors, tsne
 from probes.fitting.fitted import Array
-from probes.framework.classifying import is_constant
+from probes.framework.layers import varying_layers
 from probes.framework.probe import Probe
 from probes.framework.result import Result
 from probes.reporting.spans import add_nmi_report, add_tsne_figure
@@ -65,18 +65,11 @@ class Spans(Probe):
         spans, result, task = features["spans"], Result(), self._task(study.corpus)
         self._check(spans.rows)  # again: the model may have left some out
         seeds, scored = range(study.seed, study.seed + self.seeds), []
-        with progress("Clustering", len(spans.layers), "layers") as advance:
-            for layer in spans.layers:
-                x = span_vectors(spans.matrix(layer))
-                if is_constant(x):
-                    study.tell(f"Layer {layer} is skipped: it has the same vector for every span.")
-                else:
-                    clusters = {seed: k_means(x, self.clusters, seed) for seed in seeds}
-                    _add_layer(result, layer, spans.rows, clusters)
-                    scored.append(layer)
-                advance(1)
-        if not scored:
-            raise UserError("No layer is left to cluster. Choose another --layer.")
+        for layer, ends in varying_layers(study, "Clustering", spans.layers, spans.matrix):
+            x = span_vectors(ends)
+            clusters = {seed: k_means(x, self.clusters, seed) for seed in seeds}
+            _add_layer(result, layer, spans.rows, clusters)
+            scored.append(layer)
         _add_best_layer(result)
 
         add_nmi_report(result, spans.rows, task, self.clusters, self.seeds)

@@ -13,7 +13,7 @@ import safetensors.numpy
 from features.corpora.splits import SPLITS, describe_completion, take
 from features.errors import UserError
 from features.extraction.requests import Pooling
-from features.messages import counted, progress
+from features.messages import counted
 from features.options import option
 from features.store.needs import Need
 from features.store.vectors import Matrix, Vectors
@@ -22,13 +22,12 @@ from probes.fitting import tree_metrics
 from probes.fitting.fitted import Array
 from probes.fitting.intervals import Estimate
 from probes.fitting.tree_metrics import Tree
-from probes.framework.classifying import is_constant
 from probes.framework.folds import without_leaks
+from probes.framework.layers import varying_layers
 from probes.framework.probe import Probe
 from probes.framework.result import Result
+from probes.framework.treebanks import PUNCTUATION, parsed_sentences
 from probes.reporting.structural import add_report
-
-IS_WORD = pl.col("upos").ne_missing("PUNCT") & pl.col("deprel").ne_missing("punct")
 
 
 @dataclass(frozen=True)
@@ -56,9 +55,11 @@ class Structural(Probe):
     real_corpus = "a UD treebank (--corpus PATH, or probe data fetch gum)"
 
     def needs(self, study: Study) -> dict[str, Need]:
-        sentences = take(_parsed_sentences(study), study.limit)
+        sentences = take(_scorable_sentences(study), study.limit)
         _check_splits(sentences)
-        words = study.corpus.words.select("sentence_id", "word_id", "head", is_word=IS_WORD).join(
+        words = study.corpus.words.select(
+            "sentence_id", "word_id", "head", is_word=~PUNCTUATION
+        ).join(
             sentences["sentence_id", "split", "length", "sort_key"],
             on="sentence_id",
             maintain_order="left",
@@ -69,17 +70,10 @@ class Structural(Probe):
         words, result = _whole_sentences(study, features["words"]), Result()
         train, dev, test = (_split(words.rows, name) for name in SPLITS)
         maps, validation, scores = {}, {}, {}
-        with progress("Fitting distances and depths", len(words.layers), "layers") as advance:
-            for layer in words.layers:
-                if is_constant(x := words.matrix(layer)):
-                    study.tell(f"Layer {layer} is skipped: it has the same vector for every word.")
-                else:
-                    maps[layer] = self._fit(study, x, train, dev)
-                    validation[layer] = _uuas(dev, x, maps[layer])
-                    scores[layer] = _scores(test.trees, *_predict(test, x, maps[layer]))
-                advance(1)
-        if not maps:
-            raise UserError("No layer is left to probe. Choose another --layer.")
+        for layer, x in varying_layers(study, "Fitting trees", words.layers, words.matrix):
+            maps[layer] = self._fit(study, x, train, dev)
+            validation[layer] = _uuas(dev, x, maps[layer])
+            scores[layer] = _scores(test.trees, *_predict(test, x, maps[layer]))
 
         for layer, estimates in scores.items():
             result.add_metric("dev_uuas", validation[layer], layer=layer)
@@ -134,33 +128,22 @@ def _scores(trees: list[Tree], distances: list[Array], depths: list[Array]) -> d
     }
 
 
-def _parsed_sentences(study: Study) -> pl.DataFrame:
-    corpus, sentences = study.corpus, study.corpus.select_sentences()
-    facts = corpus.words.group_by("sentence_id").agg(
-        parsed=pl.col("head").null_count() == 0, words=IS_WORD.sum()
-    )
-    parsed = sentences.join(facts, on="sentence_id", maintain_order="left").filter("parsed")
-    if parsed.is_empty():
-        raise UserError(
-            f"The corpus {corpus.name} has no dependency trees. Give --corpus a CoNLL-U treebank."
-        )
-    usable, leaks = without_leaks(long_enough := parsed.filter(pl.col("words") >= 2))
-    left_out = {
-        "without a tree": sentences.height - parsed.height,
-        "with under two words beside punctuation": parsed.height - long_enough.height,
-    }
-    study.tell(
-        *filter(None, [describe_completion(corpus.published_splits)]),
-        *(f"Left out: {counted(n, 'sentence')} {why}." for why, n in left_out.items() if n),
-        *leaks,
-    )
-    return usable
+def _scorable_sentences(study: Study) -> pl.DataFrame:
+    corpus, parsed = study.corpus, parsed_sentences(study)
+    counts = corpus.words.filter(~PUNCTUATION)["sentence_id"].value_counts()
+    with_an_arc = counts.filter(pl.col("count") >= 2)
+    sentences = parsed.join(with_an_arc, on="sentence_id", how="semi", maintain_order="left")
+    if short := parsed.height - sentences.height:
+        study.tell(f"{counted(short, 'sentence')} left out: under two words beside punctuation.")
+    sentences, leaks = without_leaks(sentences)
+    study.tell(*filter(None, [describe_completion(corpus.published_splits)]), *leaks)
+    return sentences
 
 
 def _whole_sentences(study: Study, words: Vectors) -> Vectors:
     whole = words.where(pl.len().over("sentence_id") == pl.col("length"))
     if lost := words.rows["sentence_id"].n_unique() - whole.rows["sentence_id"].n_unique():
-        study.tell(f"Left out: {counted(lost, 'sentence')} in which a word has no vector.")
+        study.tell(f"{counted(lost, 'sentence')} left out: a word has no vector.")
     _check_splits(whole.rows.unique("sentence_id"))
     return whole
 

@@ -24,8 +24,8 @@ from probes.fitting.intervals import mean_interval, ratio_interval
 from probes.fitting.roles import SCHEMES, Bindings, assign_roles
 from probes.fitting.tensor_cost import MAX_RIDGE_SENTENCES, fit_seconds
 from probes.fitting.tensor_ridge import TensorRidge
-from probes.framework.classifying import is_constant
 from probes.framework.folds import Fold, make_folds, without_leaks
+from probes.framework.layers import varying_layers
 from probes.framework.probe import Probe
 from probes.framework.result import Result
 from probes.reporting.tpdn import add_role_schemes
@@ -88,7 +88,8 @@ class Tpdn(Probe):
         vectors, fillers = features["targets"], features["fillers"]
         vectors = vectors.where(pl.col("sentence_id").is_in(fillers.rows["sentence_id"].implode()))
         sentences, result = vectors.rows, Result()
-        fold, targets = self._fold(sentences), _varying_layers(study, vectors)
+        fold = self._fold(sentences)
+        targets = dict(varying_layers(study, "Reading", vectors.layers, vectors.matrix))
         schemes = _bindings(self._schemes(study), sentences, fillers)
         tested = sentences.filter(fold.test)
         for scheme, bindings in schemes.items():
@@ -196,18 +197,6 @@ class Tpdn(Probe):
             best, second, *_ = sorted(averaged, key=lambda scheme: averaged[scheme].mean())
             lead = ratio_interval(averaged[second] - averaged[best], of_mean, groups)
             result.add_metric("lead", lead, layer=layer, scheme=best)
-
-
-def _varying_layers(study: Study, vectors: Vectors) -> dict[int, Array]:
-    targets = {}
-    for layer in vectors.layers:
-        if is_constant(matrix := vectors.matrix(layer)):
-            study.tell(f"Layer {layer} is skipped: it has the same vector for every sentence.")
-        else:
-            targets[layer] = matrix
-    if not targets:
-        raise UserError("No layer is left to approximate. Choose another --layer.")
-    return targets
 
 
 def _bindings(schemes: list[str], sentences: pl.DataFrame, fillers: Vectors) -> dict[str, Bindings]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from probes.fitting.clustering import tsne
 from probes.fitting.fitted import Array, Scaler
 
 Batches = Callable[[], Iterable[tuple[Array, Array]]]  # each call yields row numbers and rows
@@ -86,11 +87,9 @@ def neuron_correlations(x: Array) -> tuple[Array, Array]:
     return varying[order], correlations[np.ix_(order, order)]
 
 
-def tsne(x: Array, seed: int) -> Array:
+def tsne_of_components(x: Array, seed: int) -> Array:
     """A map (n, 2) of at least `FEWEST_FOR_TSNE` vectors, from their leading components."""
     from sklearn.decomposition import PCA
-    from sklearn.manifold import TSNE
 
     reduced = PCA(min(_TSNE_DIMENSIONS, *x.shape), random_state=seed).fit_transform(x)
-    mapper = TSNE(perplexity=min(30, (len(x) - 1) / 3), max_iter=500, random_state=seed)
-    return np.asarray(mapper.fit_transform(reduced), np.float64)
+    return tsne(reduced, seed).astype(np.float64)

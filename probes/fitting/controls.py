@@ -41,11 +41,7 @@ def online_codelength(
     Whole groups go in a random order. The first portion is coded uniformly, and each later one
     by `fit(training, validation)` on a split of what was sent before it.
     """
-    index = group_indices(groups, len(train.y))
-    count = int(index.max()) + 1
-    turn = np.random.default_rng(seed).permutation(count)[index]
-    # A fit needs one group to train on and one to validate on.
-    ends = sorted({max(2, round(portion * count)) for portion in PORTIONS})
+    turn, ends = _order(groups, len(train.y), seed)
     nats = np.count_nonzero(turn < ends[0]) * np.log(classes)
     for sent, end in pairwise(ends):
         cut = sent - max(1, round(VALIDATION_SHARE * sent))
@@ -53,6 +49,21 @@ def online_codelength(
         probe = fit(train.take(turn < cut), dev)
         nats += _portion_cost(probe, dev, train.take((sent <= turn) & (turn < end)))
     return float(nats / np.log(2))
+
+
+def first_portion(groups: ArrayLike, seed: int) -> float:
+    """The share of the labels that `online_codelength` codes uniformly."""
+    turn, ends = _order(groups, np.size(groups), seed)
+    return float(np.mean(turn < ends[0]))
+
+
+def _order(groups: ArrayLike | None, n: int, seed: int) -> tuple[Array, list[int]]:
+    """The turn at which each example's group is sent, and the turns at which portions end."""
+    index = group_indices(groups, n)
+    count = int(index.max()) + 1
+    # A fit needs one group to train on and one to validate on.
+    ends = sorted({max(2, round(portion * count)) for portion in PORTIONS})
+    return np.random.default_rng(seed).permutation(count)[index], ends
 
 
 def _portion_cost(probe: Fitted, dev: Data, portion: Data) -> float:

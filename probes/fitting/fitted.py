@@ -127,6 +127,11 @@ class Fitted:
         return x
 
 
+def is_constant(x: Array) -> bool:
+    """Whether no two rows differ by more than rounding."""
+    return len(x) < 2 or not (Scaler.fit(x[:20]).factor.any() or Scaler.fit(x).factor.any())
+
+
 def log_softmax(logits: Array) -> Array:
     shifted: Array = logits - logits.max(axis=-1, keepdims=True)
     shifted -= np.log(np.exp(shifted).sum(axis=-1, keepdims=True))

@@ -4,6 +4,7 @@ Intervals come from the jackknife over groups. With few or unequal groups, such 
 keeps close to its stated rate where the percentile bootstrap is much too short.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,18 +33,23 @@ def mean_interval(values: ArrayLike, groups: ArrayLike | None = None) -> Estimat
     Values within [0, 1] get Wilson's interval at the effective sample size, others Student's.
     """
     values = np.asarray(values, np.float64)
-    n = len(values)
-    index = group_indices(groups, n)
-    mean = float(values.mean()) if n else np.nan
-    if not np.isfinite(mean) or not index.any():
-        return Estimate(mean, None, None, n)
-    variance, draws = values.var(ddof=1) / n, float(n)
-    if index.max() + 1 < n:
-        grouped, draws = _spread(np.bincount(index, mean - values) / (n - np.bincount(index)))
-        # Few groups often understate the variance, so it is never put below the ungrouped one.
-        variance = max(variance, grouped)
-    is_proportion = values.min() >= 0 and values.max() <= 1
-    return (_wilson if is_proportion else _student)(mean, variance, draws, n)
+    is_proportion = bool(np.all((values >= 0) & (values <= 1)))
+    return _of_a_mean(values, groups, _wilson if is_proportion else _student)
+
+
+def difference_interval(
+    differences: ArrayLike, groups: ArrayLike | None = None, *, of_hits: bool = True
+) -> Estimate:
+    """The mean of paired `differences` (n,). Swapping the two sides mirrors the interval.
+
+    Two good classifiers differ on few examples, and so few understate the variance. With `of_hits`
+    it counts one more win and one more loss, as in Bonett and Price (2012).
+    """
+
+    def interval(value: float, variance: float, draws: float, n: int) -> Estimate:
+        return _student(value, variance + of_hits * 2 / n**2, draws, n)
+
+    return _of_a_mean(np.asarray(differences, np.float64), groups, interval)
 
 
 def ratio_interval(
@@ -99,6 +105,24 @@ def paired_p_value(differences: ArrayLike, groups: ArrayLike | None = None) -> f
     return float(np.mean(totals >= totals[0] - 1e-9 * np.abs(sums).sum()))
 
 
+def _of_a_mean(
+    values: Array,
+    groups: ArrayLike | None,
+    interval: Callable[[float, float, float, int], Estimate],
+) -> Estimate:
+    n = len(values)
+    index = group_indices(groups, n)
+    mean = float(values.mean()) if n else np.nan
+    if not np.isfinite(mean) or not index.any():
+        return Estimate(mean, None, None, n)
+    variance, draws = values.var(ddof=1) / n, float(n)
+    if index.max() + 1 < n:
+        grouped, draws = _spread(np.bincount(index, mean - values) / (n - np.bincount(index)))
+        # Few groups often understate the variance, so it is never put below the ungrouped one.
+        variance = max(variance, grouped)
+    return interval(mean, variance, draws, n)
+
+
 def _spread(shifts: Array) -> tuple[float, float]:
     """From how a score moves without each group: its variance, and the draws that this rests on.
 
@@ -119,8 +143,7 @@ def _wilson(value: float, variance: float, draws: float, n: int) -> Estimate:
     pull = (special.ndtri(0.975) * _quantile(draws) / _quantile(n)) ** 2 / size
     spread = pull * value * (1 - value)
     centre, margin = value + pull / 2, np.sqrt(spread + pull**2 / 4)
-    # Wilson's interval is too short within about three examples of an end. Reaching the end there
-    # also keeps a paired difference that rests on so few examples from excluding zero.
+    # Wilson's interval is too short within about three examples of an end, so there it reaches it.
     low = 0.0 if value**2 <= spread else (centre - margin) / (1 + pull)
     high = 1.0 if (1 - value) ** 2 <= spread else (centre + margin) / (1 + pull)
     return Estimate(value, float(low), float(high), n)

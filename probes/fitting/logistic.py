@@ -52,7 +52,7 @@ class Logistic:
         penalty = np.full(weights.shape[1], 1 / (c * len(self.y)), np.float32)
         penalty[-1] = 0
         logits = self.forward(weights)
-        value, errors = self._objective(weights, logits, penalty)
+        value, errors = self._objective(weights, logits.copy(), penalty)
         gradient = self._gradient(weights, errors, penalty)
         history: deque[tuple[Array, Array, float]] = deque(maxlen=REMEMBERED_STEPS)
         for _ in range(MAX_STEPS):
@@ -61,14 +61,18 @@ class Logistic:
             # Logits are linear in the weights, so halving the step needs no new matrix product.
             shift = self.forward(step)
             while promised > tolerance * value:
-                reached, errors = self._objective(weights + step, logits + shift, penalty)
+                # With a thousand classes each of these arrays is larger than the vectors.
+                moved = np.add(logits, shift, out=errors)
+                reached, errors = self._objective(weights + step, moved, penalty)
                 if reached <= value - 1e-4 * promised:
                     break
-                step, shift, promised = step / 2, shift / 2, promised / 2
+                step, promised = step / 2, promised / 2
+                shift /= 2
             else:
                 return weights
             value, weights = reached, weights + step
             logits += shift
+            del shift
             previous, gradient = gradient, self._gradient(weights, errors, penalty)
             change = gradient - previous
             if (bend := float(np.vdot(step, change))) > 0:
@@ -77,7 +81,10 @@ class Logistic:
         return weights
 
     def _objective(self, weights: Array, logits: Array, penalty: Array) -> tuple[float, Array]:
-        """The penalised mean log loss, and each example's gradient by its logits."""
+        """The penalised mean log loss, and each example's gradient by its logits.
+
+        `logits` is overwritten.
+        """
         losses, errors = (_binary_loss if self.binary else _softmax_loss)(logits, self.y)
         size = float(np.vdot(weights, penalty * weights))
         return float(losses.mean(dtype=np.float64)) + size / 2, errors
@@ -101,7 +108,7 @@ def _binary_loss(logits: Array, y: Array) -> tuple[Array, Array]:
 
 def _softmax_loss(logits: Array, y: Array) -> tuple[Array, Array]:
     true = y, np.arange(len(y))
-    errors = logits - logits.max(axis=0)
+    errors = np.subtract(logits, logits.max(axis=0), out=logits)
     true_logits = errors[true]
     np.exp(np.maximum(errors, LOGIT_FLOOR, out=errors), out=errors)
     totals = errors.sum(axis=0)

@@ -9,15 +9,15 @@ import numpy as np
 import polars as pl
 
 from features.errors import UserError
-from features.messages import counted, progress
+from features.messages import counted
 from features.options import option
 from features.store.needs import Need
 from features.store.vectors import Matrix, Vectors
 from features.study import Study
-from probes.fitting.fitted import Scaler
 from probes.fitting.linear import fit_linear, fit_ridge
 from probes.framework.cross_fitting import Kind, Learner, Task
 from probes.framework.folds import Fold, make_folds
+from probes.framework.layers import varying_layers
 from probes.framework.probe import Probe
 from probes.framework.scoring import Classification, Regression
 
@@ -106,22 +106,15 @@ class ClassifyingProbe(Probe):
         fitted_seeds = seeds if self.classifier == "mlp" else seeds[:1]
         if len(fitted_seeds) < len(seeds):
             study.tell("A linear fit has no random part: --seeds varies only the controls.")
-        with progress(f"Fitting {what}", len(data.layers), "layers") as advance:
-            for layer in data.layers:
-                if is_constant(x := data.matrix(layer)):
-                    study.tell(
-                        f"Layer {layer} is skipped: it has the same vector for every example."
-                    )
-                else:
-                    fit = fits[layer] = task.fit_layer(x, fitted_seeds)
-                    fit.control = task.control(x, seeds) if self.control else None
-                    fit.code = task.code(x, seeds) if self.mdl else None
-                    if data.untrained:
-                        twins = (twin(layer) for twin in data.untrained)
-                        fit.untrained = task.on_other_vectors(twins, seeds)
-                advance(1)
-        if not fits:
-            raise UserError(f"{what}: no layer is left to probe. Choose another --layer or unit.")
+        if self.folds:
+            study.tell(f"Cross-validating in {self.folds} folds, in place of the corpus's splits.")
+        for layer, x in varying_layers(study, f"Fitting {what}", data.layers, data.matrix):
+            fit = fits[layer] = task.fit_layer(x, fitted_seeds)
+            fit.control = task.control(x, seeds) if self.control else None
+            fit.code = task.code(x, seeds) if self.mdl else None
+            if data.untrained:
+                twins = (twin(layer) for twin in data.untrained)
+                fit.untrained = task.on_other_vectors(twins, seeds)
         outcome = task.outcome(fits, fitted_seeds)
         study.tell(*outcome.notices(what))
         return outcome
@@ -139,11 +132,6 @@ class Labelled:
     layers: Sequence[int | None]
     matrix: Callable[[int | None], Matrix]
     untrained: Sequence[Callable[[int | None], Matrix]] = field(default_factory=list)
-
-
-def is_constant(x: Matrix) -> bool:
-    """Whether all rows are the same, apart from rounding."""
-    return not Scaler.fit(x[:20]).factor.any() and not Scaler.fit(x).factor.any()
 
 
 def check_classes(rows: pl.DataFrame, folds: Sequence[Fold], what: str) -> list[str]:

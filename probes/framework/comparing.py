@@ -14,11 +14,12 @@ from features.errors import UserError
 from features.store.frames import read_frame
 from features.store.layout import Store
 from features.store.runs import RunRecord, stored_runs
-from probes.fitting.intervals import mean_interval, paired_p_value
+from probes.fitting.intervals import difference_interval, paired_p_value
 from probes.framework.folds import groups_of
 from probes.framework.result import METRIC_COLUMNS
 
 _NO_RESULT_DEPENDS_ON = ("device", "trust_remote_code", "strict")
+_SAME_EXAMPLE = ("corpus_hash", "task", "example_id", "sentence_id", "word_id", "label", "measure")
 
 
 @dataclass(frozen=True)
@@ -106,17 +107,8 @@ class Comparison:
         for name, scores in zip(names[1:], scored[1:], strict=True):
             if scored[0] is None or scores is None:
                 continue
-            keys = [
-                "corpus_hash",
-                "task",
-                "example_id",
-                "sentence_id",
-                "word_id",
-                "label",
-                "measure",
-            ]
             pairs = scored[0].join(
-                scores, on=keys, nulls_equal=True, suffix="_other", maintain_order="left"
+                scores, on=_SAME_EXAMPLE, nulls_equal=True, suffix="_other", maintain_order="left"
             )
             if pairs.height < max(scores.height, scored[0].height):
                 notices.append(
@@ -138,11 +130,7 @@ class Comparison:
         if not (record.folder(self.store) / "views" / "predictions.parquet").exists():
             return None
         results, rows = self._view(record, "results"), self._view(record, "predictions")
-        best = results.filter(metric="best_layer").with_columns(
-            layer=pl.col("value").cast(pl.Int32)
-        )
-        keys = [name for name in ("task", "layer") if name in best]
-        rows = rows.join(best[keys], on=keys, nulls_equal=True)
+        rows = _at_best_layers(rows, results)
         if rows.is_empty():
             return None
         measure, score = "accuracy", (pl.col("label") == pl.col("predicted")).cast(pl.Float64)
@@ -170,7 +158,7 @@ def choose_runs(store: Store, given: Sequence[str]) -> Comparison:
     records = stored_runs(store)
     if not records:
         raise UserError("There are no runs yet. Start with `probe run agreement`.")
-    chosen = {}
+    chosen: dict[str, RunRecord] = {}
     for name in given or [records[-1].probe]:
         if of_probe := [record for record in records if record.probe == name]:
             found = _latest_of_each_kind(of_probe)
@@ -240,9 +228,25 @@ def _widest_slices(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def _at_best_layers(predictions: pl.DataFrame, results: pl.DataFrame) -> pl.DataFrame:
+    """The predictions that a run's best score rests on, each under its task's `best_layer`."""
+    tasks = ["task"] if "task" in results else []
+    best = results.filter(metric="best_layer").select(*tasks, best=pl.col("value").cast(pl.Int32))
+    rows = predictions.join(best, on=tasks or None, how="inner" if tasks else "cross")
+    # With folds, each has its own best layer. A user's own probe need not mark its rows.
+    chosen = (
+        "at_best_layer" if "at_best_layer" in rows else pl.col("layer").eq_missing(pl.col("best"))
+    )
+    return rows.filter(chosen).with_columns(layer="best")
+
+
 def _test(pairs: pl.DataFrame) -> dict[str, Any]:
-    differences, groups = (pairs["score_other"] - pairs["score"]).to_numpy(), groups_of(pairs)
-    estimate, first = mean_interval(differences, groups), pairs.row(0, named=True)
+    differences, first = (
+        (pairs["score_other"] - pairs["score"]).to_numpy(),
+        pairs.row(0, named=True),
+    )
+    groups = groups_of(pairs.with_columns(group=pl.coalesce("group", "group_other")))
+    estimate = difference_interval(differences, groups, of_hits=first["measure"] == "accuracy")
     return {
         **{"task": first["task"], "measure": first["measure"]},
         **{"layer": first["layer_other"], "against_layer": first["layer"]},

@@ -10,7 +10,12 @@ import polars as pl
 
 from features.store.vectors import Matrix
 from probes.fitting.bag_of_words import predict_from_form, predict_from_words
-from probes.fitting.controls import control_labels, online_codelength, shuffled_labels
+from probes.fitting.controls import (
+    control_labels,
+    first_portion,
+    online_codelength,
+    shuffled_labels,
+)
 from probes.fitting.fitted import Array, Data, Fitted
 from probes.framework.folds import Fold, Mask, groups_of
 from probes.framework.scoring import Code, LayerFit, Outcome
@@ -59,6 +64,7 @@ class Task(Generic[Kind]):
             uniform_bits=len(y) * float(np.log2(classes)),
             prior_bits=float(counts @ np.log2(len(y) / counts)),
             labels=len(y),
+            first_portion=float(np.mean([first_portion(groups, seed) for seed in seeds])),
         )
 
     def outcome(self, layers: dict[Any, LayerFit], seeds: Sequence[int]) -> Kind:

@@ -53,7 +53,7 @@ def _parameters(options: type, panel: str) -> list[inspect.Parameter]:
             kind, default = list[str], [default] if default else []
             text += " Repeat it, or quote a glob of folders, for one run each."
         elif get_origin(kind) is tuple:
-            kind, default = list[str], list(default or ())
+            kind, default = list[str], list(default) if isinstance(default, tuple | list) else []
         elif get_origin(kind) is Literal:  # checked by the options class, in our own words
             kind, metavar = str, "|".join(get_args(kind))
         name = flag(each.name)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from features.corpora.splits import HELD_OUT, fraction
 from features.errors import UserError
 from features.messages import counted
+from features.store.corpus import Corpus
 
 Mask = NDArray[np.bool_]
 
@@ -67,6 +68,11 @@ def without_leaks(rows: pl.DataFrame, by_word: bool = False) -> tuple[pl.DataFra
         for split, number in rows.filter(leaked).group_by("split").len().sort("split").rows()
     ]
     return rows.filter(~leaked), notices
+
+
+def has_own_test_split(corpus: Corpus) -> bool:
+    """Whether the split `test` is the publisher's. A lone published split is divided anew."""
+    return "test" in corpus.published_splits and len(corpus.published_splits) > 1
 
 
 def divided_groups(rows: pl.DataFrame) -> pl.Series:

@@ -67,6 +67,8 @@ def execute(
             "The sample corpus is synthetic: it shows how the probe works, and its figures are "
             f"not for a paper. For real ones use {experiment.real_corpus}."
         )
+    if study.chosen_layers and all(need.layers == (None,) for need in needs.values()):
+        study.tell("--layer plays no part: the vectors of this run belong to no layer.")
     with tracked(store, record), figure_style():
         built = provide(store, list(needs.values()), study.device, every_layer=True)
         for vectors in built:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +12,7 @@ import polars as pl
 
 from features.store.corpus import Corpus
 from probes.fitting.fitted import Array, Data, Fitted, merit
-from probes.fitting.intervals import Estimate, mean_interval
+from probes.fitting.intervals import Estimate, difference_interval, mean_interval
 from probes.fitting.scores import r2, r2_shares
 from probes.framework.folds import groups_of
 from probes.framework.result import Result
@@ -20,6 +21,7 @@ Score = Callable[[Array, Array, Array], Estimate]  # labels, predictions by seed
 
 # Kept with each prediction where the rows have them.
 PREDICTION_FACTS = ("task", "example_id", "sentence_id", "word_id", "group", "attractors")
+LARGE_FIRST_PORTION = 0.02
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Code:
     uniform_bits: float  # to one who knows only the classes
     prior_bits: float  # to one who knows how frequent each is
     labels: int
+    first_portion: float  # the share of the labels that is sent before any probe is fitted
 
 
 @dataclass
@@ -80,15 +83,11 @@ class Outcome(ABC):
 
     @property
     def best_predictions(self) -> Array:
-        """(seeds, rows): each fold's predictions at the layer that its own validation rows chose.
-
-        One fold's validation rows are other folds' test rows, so a layer that all folds choose
-        together has seen the test data.
-        """
+        """(seeds, rows): each fold's predictions at the layer that its own dev rows chose."""
         predicted = self.layers[self.best_layer].predicted.copy()
-        for number in np.unique(self.fold):
-            layer, tested = self._best(lambda merits, n=number: merits[n]), self.fold == number
-            predicted[:, tested] = self.layers[layer].predicted[:, tested]
+        for layer, fit in self.layers.items():
+            chosen = self._chose(layer)
+            predicted[:, chosen] = fit.predicted[:, chosen]
         return predicted
 
     def notices(self, what: str) -> list[str]:
@@ -102,6 +101,13 @@ class Outcome(ABC):
             notices.append(
                 f"{what}: only one sentence or group is tested, so there are no intervals. "
                 "--folds tests them all."
+            )
+        code = self.layers[self.best_layer].code
+        if code and code.first_portion > LARGE_FIRST_PORTION:
+            notices.append(
+                f"{what}: training has so few sentences or groups that {code.first_portion:.0%} of "
+                "the labels are sent before a probe can be fitted. Whatever the vectors hold, "
+                f"compression cannot pass {1 / code.first_portion:.1f}."
             )
         return notices
 
@@ -123,7 +129,7 @@ class Outcome(ABC):
             result.add_metric(f"dev_{self.score}", fit.validation[:, 0].mean(), **place)
             if len(self.seeds) > 1:
                 by_seed = [self.credit(self.y, each).mean() for each in fit.predicted]
-                result.add_metric("seed_deviation", float(np.std(by_seed, ddof=1)), **place)
+                result.add_metric(f"{self.score}_sd", float(np.std(by_seed, ddof=1)), **place)
             if code := fit.code:
                 result.add_metric("codelength", code.bits, n=code.labels, **place)
                 compression = code.uniform_bits / code.bits
@@ -147,9 +153,7 @@ class Outcome(ABC):
             baseline = mean_interval(self.bag_of_words[keep], groups)
             result.add_metric(f"bow_{self.score}", baseline, **slices)
         for layer, fit in self.layers.items():
-            estimates = self._estimates(fit.predicted, keep)
-            for name, values in self._against_controls(fit).items():
-                estimates[name] = mean_interval(values[keep], groups)
+            estimates = self._estimates(fit.predicted, keep) | self._against_controls(fit, keep)
             for name, score in scores.items():
                 estimates[name] = score(y, fit.predicted[:, keep], groups)
             for name, estimate in estimates.items():
@@ -162,17 +166,31 @@ class Outcome(ABC):
     def _best(self, merit_of: Callable[..., Array]) -> Any:
         return max(self.layers, key=lambda layer: tuple(merit_of(self.layers[layer].validation)))
 
-    def _against_controls(self, fit: LayerFit) -> dict[str, Array]:
-        """Row by row: each control's credit, and the probe's lead over it."""
-        credit = self.credit(self.y, fit.predicted)
-        values: dict[str, Array] = {}
-        if fit.untrained is not None:
-            values |= {f"untrained_{self.score}": fit.untrained, "gain": credit - fit.untrained}
-        if fit.control is not None:
-            values |= {f"control_{self.score}": fit.control, "selectivity": credit - fit.control}
+    def _chose(self, layer: int | None) -> Array:
+        """Which tested rows lie in a fold whose own validation rows chose this layer.
+
+        One fold's validation rows are other folds' test rows, so a layer that all folds choose
+        together has seen the test data.
+        """
+        folds = range(len(self.layers[layer].validation))
+        return np.array([self._best(itemgetter(fold)) == layer for fold in folds])[self.fold]
+
+    def _against_controls(self, fit: LayerFit, keep: Array) -> dict[str, Estimate]:
+        """Each control's score, and the probe's lead over it, on the rows that `keep` marks."""
+        credit, groups = self.credit(self.y, fit.predicted), self._groups[keep]
+
+        def lead_over(other: Array) -> Estimate:
+            return difference_interval((credit - other)[keep], groups, of_hits=bool(self.classes))
+
+        estimates = {}
+        controls = (("untrained", "gain", fit.untrained), ("control", "selectivity", fit.control))
+        for name, lead, other in controls:
+            if other is not None:
+                estimates[f"{name}_{self.score}"] = mean_interval(other[keep], groups)
+                estimates[lead] = lead_over(other)
         if self.bag_of_words is not None:
-            values["gain_over_bow"] = credit - self.bag_of_words
-        return values
+            estimates["gain_over_bow"] = lead_over(self.bag_of_words)
+        return estimates
 
     def _predictions(
         self, layer: int | None, seed: int, predicted: Array, slices: Mapping[str, Any]
@@ -184,6 +202,7 @@ class Outcome(ABC):
             predicted=self._as_text(predicted),
             layer=pl.lit(layer, pl.Int32),
             seed=pl.lit(seed, pl.Int64),
+            at_best_layer=self._chose(layer),
         ).with_columns(**{name: pl.lit(value) for name, value in slices.items()})
 
 

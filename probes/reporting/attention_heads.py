@@ -1,10 +1,9 @@
 """How every attention head does on a treebank: tables and heat maps."""
 
-from typing import Any
-
 import polars as pl
 
 from probes.framework.result import Result
+from probes.reporting.cells import with_interval
 from probes.reporting.figures import heat_map
 from probes.reporting.tables import percent
 
@@ -27,7 +26,7 @@ def add_head_scores(result: Result, weights: str) -> None:
     lines = []
     for name, rows in trees.items():
         uas, uuas = rows.iter_rows(named=True)
-        lines.append({"trees of": name, "UUAS": _with_interval(uuas), "UAS": _with_interval(uas)})
+        lines.append({"trees of": name, "UUAS": with_interval(uuas), "UAS": with_interval(uas)})
     result.add_table(
         "baselines",
         "The three highest heads and the baselines (%, with 95% intervals)",
@@ -41,7 +40,8 @@ def add_relations(result: Result) -> None:
     if chosen.is_empty():
         return
     others = result.metrics("relation_gain", "offset", "offset_accuracy")
-    lines, marked = [], []
+    lines: list[dict[str, object]] = []
+    marked = []
     for row in chosen.sort("n", descending=True, maintain_order=True).iter_rows(named=True):
         gain, offset, baseline = others.filter(relation=row["relation"]).iter_rows(named=True)
         if gain["low"] is not None and gain["low"] > 0:
@@ -56,7 +56,7 @@ def add_relations(result: Result) -> None:
                 "head %": percent(row["value"]),
                 "offset": f"{offset['value']:+.0f}",
                 "offset %": percent(baseline["value"]),
-                "gain": _with_interval(gain),
+                "gain": with_interval(gain),
             }
         )
     result.add_table(
@@ -106,12 +106,6 @@ def _held_out_note(result: Result) -> str:
     layer, head, score, gain = chosen.iter_rows(named=True)
     return (
         f"The best head on train is layer {layer['value']:.0f}, head {head['value']:.0f}. On dev "
-        f"and test its UUAS is {_with_interval(score)}; its gain over the best baseline, "
-        f"{gain['scheme']}, is {_with_interval(gain)}."
+        f"and test its UUAS is {with_interval(score)}; its gain over the best baseline, "
+        f"{gain['scheme']}, is {with_interval(gain)}."
     )
-
-
-def _with_interval(row: dict[str, Any]) -> str:
-    if row["low"] is None:
-        return percent(row["value"])
-    return f"{percent(row['value'])} [{percent(row['low'])}, {percent(row['high'])}]"

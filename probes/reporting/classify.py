@@ -9,7 +9,8 @@ from features.messages import counted
 from probes.fitting.fitted import Array
 from probes.framework.result import Result
 from probes.framework.scoring import Outcome
-from probes.reporting.controls import add_controls_table, decimals, with_interval
+from probes.reporting.cells import decimals, with_interval
+from probes.reporting.controls import add_controls_table
 from probes.reporting.figures import heat_map, layer_curves
 from probes.reporting.tables import percent
 
@@ -138,7 +139,7 @@ def _add_neurons(result: Result, outcome: Outcome) -> None:
     weights = np.square(fitted.neuron_importance(), dtype=np.float64)
     top: Array = np.argsort(-weights, kind="stable")[:NEURONS_SHOWN]
     cells = {
-        "neuron": top,
+        "neuron": top + 1,
         "% of weight": [percent(w) for w in weights[top] / (weights.sum() or 1)],
     }
     if len(fitted.weights) == 1 and outcome.classes:
@@ -149,7 +150,7 @@ def _add_neurons(result: Result, outcome: Outcome) -> None:
         "neurons",
         f"The neurons with the most weight{_at(outcome)}",
         pl.DataFrame(cells),
-        note=f"Of {len(weights):,} standardised inputs, counted from 0.",
+        note=f"Of {len(weights):,} standardised inputs, counted from 1.",
     )
 
 

@@ -1,25 +1,13 @@
 """The table of the controls that a classifying probe was asked for."""
 
-from collections.abc import Callable
-from typing import Any
-
 import polars as pl
 
 from probes.framework.result import Result
+from probes.reporting.cells import decimals, with_interval
 from probes.reporting.tables import percent
 
 _OF_THE_CODE = {"codelength": "{:,.0f}", "compression": "{:.2f}"}
 _DIFFERENCES = ("selectivity", "gain")
-
-
-def decimals(value: float | None) -> str:
-    return "–" if value is None else f"{value:.3f}"
-
-
-def with_interval(row: dict[str, Any], show: Callable[[float | None], str]) -> str:
-    """A metric row as `value [low, high]`."""
-    interval = "" if row["low"] is None else f" [{show(row['low'])}, {show(row['high'])}]"
-    return show(row["value"]) + interval
 
 
 def add_controls_table(result: Result, printed: bool = True) -> None:

@@ -6,7 +6,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from probes.fitting.exploration import SHARES, Exploration
+from probes.framework.exploration import SHARES, Exploration
 from probes.reporting.style import COLOURS, COLUMN_WIDTH, DIVERGING, MARKERS, PAGE_WIDTH, SEQUENTIAL
 
 Shown = tuple[Figure, pl.DataFrame]

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from features.store.corpus import Corpus
-from probes.fitting.exploration import Exploration
 from probes.fitting.fitted import Array
+from probes.framework.exploration import Exploration
 
 PARTS = ("low", "middle", "high")
 _FROM_THE_MIDDLE = 4

@@ -10,8 +10,8 @@ import polars as pl
 from markupsafe import Markup
 
 from features.study import Study
-from probes.fitting.exploration import FALSE_DISCOVERIES, SHARES, Component, Exploration, end_size
 from probes.fitting.traits import SURFACE_FEATURES
+from probes.framework.exploration import FALSE_DISCOVERIES, SHARES, Component, Exploration, end_size
 from probes.framework.result import Result
 from probes.reporting.pages import embedded, render_page
 from probes.reporting.pca_figures import coordinates, neuron_map, scatter, scree

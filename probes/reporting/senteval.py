@@ -9,6 +9,7 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from probes.framework.result import Result
+from probes.reporting.cells import with_interval
 from probes.reporting.controls import add_controls_table
 from probes.reporting.figures import draw_curves, heat_map
 from probes.reporting.style import COLUMN_WIDTH, PAGE_WIDTH
@@ -107,8 +108,7 @@ def _add_best_layers(
             "classes": f"{classes[task]:,}",
             "tested": f"{accuracy['n']:,}",
             "layer": str(best[task]),
-            "accuracy": percent(accuracy["value"]),
-            "interval": f"{percent(accuracy['low'])}–{percent(accuracy['high'])}",
+            "accuracy": with_interval(accuracy),
             "majority": percent(majority),
         }
         lines.append(line)

@@ -9,6 +9,7 @@ from matplotlib.lines import Line2D
 from features.corpora.iob import OUTSIDE
 from features.messages import counted
 from probes.framework.result import Result
+from probes.reporting.cells import decimals
 from probes.reporting.figures import layer_curves
 from probes.reporting.style import COLOURS, COLUMN_WIDTH, PAGE_WIDTH
 
@@ -24,13 +25,15 @@ def add_nmi_report(
     """NMI by layer as a table and a figure, and how many spans there are of each type."""
     rows = result.metrics("nmi")
     deviations, shuffled = (result.metrics(name)["value"] for name in ("nmi_sd", "shuffled_nmi"))
-    cells = {
-        "layer": rows["layer"],
-        "NMI": _decimals(rows["value"]),
-        "sd": _decimals(deviations),
-        "lowest": _decimals(rows["low"]),
-        "highest": _decimals(rows["high"]),
-        "shuffled": _decimals(shuffled),
+    columns = {
+        "NMI": rows["value"],
+        "sd": deviations,
+        "lowest": rows["low"],
+        "highest": rows["high"],
+        "shuffled": shuffled,
+    }
+    cells = {"layer": rows["layer"]} | {
+        name: list(map(decimals, values)) for name, values in columns.items()
     }
     lexical = rows.filter(layer=0)["value"]
     marked = [(rows["value"].arg_max() or 0, "NMI")] if rows.height > 1 else []
@@ -100,7 +103,3 @@ def _colours(spans: pl.DataFrame) -> tuple[dict[str, str], list[tuple[str, str]]
 def _counts(spans: pl.DataFrame) -> pl.DataFrame:
     counts = spans.group_by(type="label").len("spans")
     return counts.sort("spans", "type", descending=[True, False])
-
-
-def _decimals(values: pl.Series) -> list[str]:
-    return ["–" if value is None else f"{value:.3f}" for value in values]

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from features.messages import counted
 from probes.framework.result import Result
-from probes.reporting.controls import decimals, with_interval
+from probes.reporting.cells import decimals, with_interval
 from probes.reporting.figures import draw_curves
 from probes.reporting.style import PAGE_WIDTH
 from probes.reporting.tables import percent

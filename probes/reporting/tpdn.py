@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from probes.framework.result import Result
+from probes.reporting.cells import with_interval
 from probes.reporting.figures import layer_curves
 from probes.reporting.tables import percent
 
@@ -49,7 +50,7 @@ def _add_explained(result: Result, fit: str, method: str) -> None:
     lines, marked = _by_layer(result, "r2", percent)
     leads = result.metrics("lead").rows(named=True)
     for line, lead in zip(lines, leads, strict=False):
-        line["lead [95%]"] = _lead(lead)
+        line["lead [95%]"] = with_interval(lead) + "†" * (not _is_clear(lead))
     unseen = result.metrics("unseen_roles")["scheme", "value"].rows()
     lines.append({"layer": "unseen"} | {_SHORT.get(name, name): percent(v) for name, v in unseen})
     notes = [
@@ -78,11 +79,6 @@ def _by_layer(
     ]
     winners = result.metrics("lead")["scheme"]
     return lines, [(row, _SHORT.get(name, name)) for row, name in enumerate(winners)]
-
-
-def _lead(lead: dict[str, Any]) -> str:
-    interval = f" [{percent(lead['low'])}, {percent(lead['high'])}]" * (lead["low"] is not None)
-    return percent(lead["value"]) + interval + "†" * (not _is_clear(lead))
 
 
 def _is_clear(lead: dict[str, Any]) -> bool:

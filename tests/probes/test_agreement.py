@@ -131,6 +131,12 @@ def test_the_papers_splits_test_nine_in_ten(workspace, bert):
     assert 0.87 < share < 0.93
 
 
+@pytest.mark.parametrize("option", [{"folds": 3}, {"max_train_attractors": 0}])
+def test_the_papers_splits_refuse_what_they_would_ignore(workspace, bert, option):
+    with pytest.raises(UserError, match=r"--paper-splits and .* both decide the splits"):
+        probes.run("agreement", model=bert, limit=300, layer=1, paper_splits=True, **option)
+
+
 def test_small_buckets_and_the_synthetic_corpus_are_named(probe, bert):
     outcome = probe("run", "agreement", "--model", bert, "--limit", 200, "--layer", 1)
 
@@ -143,6 +149,7 @@ def test_too_little_data_is_refused_and_leaves_no_run(workspace, bert, tmp_path)
     with pytest.raises(UserError, match=r"too few examples to split \(.*Plur.*--limit"):
         probes.run("agreement", model=bert, corpus=write_pairs(tmp_path / "few.tsv", sentences=4))
     assert workspace.sql("select * from runs").is_empty()
+    assert workspace.sql("select * from feature_sets").is_empty()
 
 
 def test_a_corpus_without_agreement_is_refused(workspace, bert, tmp_path):

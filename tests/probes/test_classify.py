@@ -67,7 +67,7 @@ def test_a_table_gives_its_neuron_and_a_probe_that_loads(workspace, bert, tmp_pa
     assert outcome.status == 0, outcome.err
     (saved,) = workspace.path.glob("store/**/probe.safetensors")
     neuron = pl.read_csv(saved.with_name("neurons.csv")).row(0, named=True)
-    assert (neuron["neuron"], neuron["high for"]) == (7, "good")
+    assert (neuron["neuron"], neuron["high for"]) == (8, "good")  # from 1, as in SQL
     confusion = pl.read_csv(saved.with_name("confusion.csv"))
     assert confusion["label"].equals(confusion["predicted"])
     fitted = probes.Fitted.load(saved)
@@ -102,8 +102,44 @@ def test_transfer_is_scored_on_the_other_corpus_alone(workspace, bert, tmp_path)
     assert metric(run, "bow_accuracy")["value"] == 1
 
 
+@pytest.mark.parametrize(("splits", "tested"), [(["test"], 40), (["train", "test"], 20)])
+def test_a_test_corpus_is_tested_whole_unless_it_has_other_splits(needs, tmp_path, splits, tested):
+    away = reviews(
+        tmp_path / "away.csv", 40, start=1000, split=np.repeat(splits, 40 // len(splits))
+    )
+    _, test, _ = needs(corpus=reviews(tmp_path / "home.csv"), test_corpus=str(away), label="mood")
+    assert test.rows.height == tested
+
+
+def test_a_group_that_was_trained_on_is_not_tested_in_the_other_corpus(needs, tmp_path):
+    home = reviews(tmp_path / "home.csv", author=np.arange(150) % 30)
+    away = reviews(tmp_path / "away.csv", 60, start=1000, author=np.arange(60))
+    options = {"corpus": home, "label": "mood", "group": "author"}
+    fitted, test, notices = needs(test_corpus=str(away), **options)
+
+    assert set(test.rows["group"]) == set(map(str, range(60))) - set(fitted.rows["group"])
+    assert f"{60 - test.rows.height} examples of {test.corpus.name} kept out" in notices
+    known = reviews(tmp_path / "known.csv", 9, start=1000, author=[fitted.rows["group"][0]] * 9)
+    with pytest.raises(UserError, match="Every group of known"):
+        needs(test_corpus=str(known), **options)
+
+
+@pytest.mark.parametrize(("unit", "tested"), [("word", 20), ("cls", 10)])
+def test_a_sentences_vector_is_not_tested_for_another_of_its_words(needs, tmp_path, unit, tested):
+    table = {
+        "text": [f"the book {n} is here" for n in [*range(50), *range(10)]],
+        "target": ["book"] * 50 + ["here"] * 10,
+        "split": np.repeat(["train", "dev", "test"], [30, 10, 20]),
+    }
+    corpus = reviews(tmp_path / "r.csv", 60, **table)
+    need, _ = needs(corpus=corpus, label="mood", target_column="target", unit=unit)
+    assert need.rows.filter(split="test").height == tested
+
+
 def test_the_pooler_has_no_layers(workspace, bert):
-    run = probes.run("classify", model=bert, label="past_present", site="pooler", limit=100)
+    options = {"label": "past_present", "site": "pooler", "limit": 100, "layer": 2}
+    run = probes.run("classify", model=bert, **options)
+    assert any("--layer plays no part" in notice for notice in run.notices)
     assert metric(run, "accuracy")["value"] == metric(run, "best_accuracy")["value"]
 
 

@@ -215,7 +215,19 @@ def test_train_and_dev_are_used_unless_split_says_otherwise(workspace, bert, tmp
     for split, count in (((), 12), ("test", 1), ("dev,test", 5)):
         needs, notices = needs_of(workspace, model=bert, corpus=folder, split=split)
         assert [need.rows.height for need in needs.values()] == [count, count]
-        assert ("without test" in notices) == (not split)
+        assert ("all but the test split" in notices) == (not split)
+
+
+@pytest.mark.parametrize(
+    ("splits", "used"), [("train", 40), ("dev", 40), ("train dev", 80), ("dev test", 40)]
+)
+def test_only_a_publishers_test_split_is_left_out(workspace, bert, tmp_path, splits, used):
+    (folder := tmp_path / "bank").mkdir()
+    for number, split in enumerate(splits.split()):
+        treebank(folder / f"xx-ud-{split}.conllu", clauses(80)[40 * number :][:40])
+
+    needs, _ = needs_of(workspace, model=bert, corpus=folder)
+    assert needs["ff/root"].rows.height == used
 
 
 @pytest.mark.parametrize(

@@ -56,8 +56,8 @@ def test_sentences_that_cannot_be_scored_are_counted(workspace, bert, tmp_path):
     corpus = treebank(tmp_path / "chains.conllu", sentences)
     run = probes.run("structural", model=bert, corpus=corpus, layer=1, rank=2)
 
-    assert "Left out: 1 sentence with under two words beside punctuation." in run.notices
-    assert "Left out: 1 sentence in which a word has no vector." in run.notices
+    assert "1 sentence left out: under two words beside punctuation." in run.notices
+    assert "1 sentence left out: a word has no vector." in run.notices
     assert metric(run, "baseline_uuas")["value"] == 1
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import skew, spearmanr
 from sklearn.decomposition import PCA
 
-from probes.fitting.components import fit_components, neuron_correlations, tsne
+from probes.fitting.components import fit_components, neuron_correlations, tsne_of_components
 
 
 def in_batches(x, size=37):
@@ -74,8 +74,8 @@ def test_neurons_are_correlated_by_rank_and_ordered_by_cluster():
 def test_tsne_repeats_itself_and_keeps_clusters_apart():
     group = np.arange(30) % 2
     x = np.random.default_rng(0).normal(size=(30, 6)) + 20 * group[:, None]
-    points = tsne(x, seed=3)
+    points = tsne_of_components(x, seed=3)
 
     nearest = np.linalg.norm(points[:, None] - points, axis=2).argsort(axis=1)[:, 1]
     assert (group[nearest] == group).all()
-    np.testing.assert_array_equal(points, tsne(x, seed=3))
+    np.testing.assert_array_equal(points, tsne_of_components(x, seed=3))

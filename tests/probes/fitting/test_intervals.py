@@ -4,6 +4,7 @@ from scipy import sparse, stats
 
 from probes.fitting.intervals import (
     Estimate,
+    difference_interval,
     mean_interval,
     paired_p_value,
     ratio_interval,
@@ -60,7 +61,7 @@ def test_ignoring_the_sentences_would_not_cover():
 def test_differences_over_sentences_are_covered():
     def difference(rng):
         right, groups = sentences(rng, 60, 0.8)
-        return mean_interval(right - (rng.random(len(right)) < 0.75), groups)
+        return difference_interval(right - (rng.random(len(right)) < 0.75), groups)
 
     assert 0.93 < coverage(difference, 0.05) < 0.975
 
@@ -74,11 +75,26 @@ def test_ratios_are_covered(count):
     assert 0.92 < coverage(ratio, 0.7, 400) < 0.98
 
 
-@pytest.mark.parametrize("sign", [1, -1])
-@pytest.mark.parametrize("differing", [0, 1, 2, 3])
-def test_a_difference_in_a_few_examples_does_not_exclude_zero(sign, differing):
-    estimate = mean_interval(sign * (np.arange(500) < differing))
-    assert estimate.low <= 0 <= estimate.high
+@pytest.mark.parametrize("wins", range(8))
+def test_a_few_wins_exclude_zero_when_the_sign_test_does_whichever_side_is_first(wins):
+    won, lost = (difference_interval(sign * (np.arange(500) < wins)) for sign in (1, -1))
+    assert (won.low, won.high) == pytest.approx((-lost.high, -lost.low))
+    assert (won.low > 0) == (2 * 0.5**wins < 0.05)
+
+
+@pytest.mark.parametrize(("n", "wins", "losses"), [(200, 0.002, 0.01), (100, 0.02, 0.005)])
+def test_the_difference_of_two_good_classifiers_is_covered(n, wins, losses):
+    def difference(rng):
+        return difference_interval(rng.choice([1, -1, 0], n, p=[wins, losses, 1 - wins - losses]))
+
+    assert coverage(difference, wins - losses) > 0.95
+
+
+def test_other_differences_get_the_paired_t_interval_at_any_scale():
+    first, second = 1e-4 * np.random.default_rng(0).random((2, 12)) + [[1e-4], [0]]
+    estimate = difference_interval(first - second, of_hits=False)
+    expected = stats.ttest_rel(first, second).confidence_interval()
+    assert (estimate.low, estimate.high) == pytest.approx(tuple(expected))
 
 
 def test_copies_within_a_group_add_no_certainty():

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -63,6 +64,15 @@ def test_a_thousand_classes():
     train, dev, test = planted(1000, 20, (2000, 200, 300), dim=16)
     seen = test.take(np.isin(test.y, train.y))
     assert accuracy(fit_linear(train, dev, 1000), seen) > 0.7
+
+
+def test_many_classes_take_three_copies_of_the_logits():
+    train, dev, _ = planted(200, 20, (4000, 100, 1), dim=8)
+    tracemalloc.start()
+    fit_linear(train, dev, 200)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 3.5 * 4000 * 200 * 4
 
 
 @pytest.mark.parametrize("present", [[2], [0, 3], [0, 1, 3]])

@@ -96,6 +96,16 @@ def test_noise_compresses_skewed_labels_no_better_than_their_frequencies():
     assert 0.8 / entropy < values["compression", 0] < 1 / entropy
 
 
+@pytest.mark.parametrize("groups", [5, 500])
+def test_a_compression_that_few_groups_hold_down_is_named(groups):
+    y = np.random.default_rng(7).integers(2, size=500)
+    data = labelled(y, [np.eye(2)[y]], group=(np.arange(500) % groups).astype(str))
+    values, outcome = measured(data, mdl=True)
+
+    capped = any("cannot pass 1.5" in notice for notice in outcome.notices("it"))
+    assert capped == (values["compression", 0] <= 1.5) == (groups == 5)
+
+
 def test_regression_finds_a_planted_signal_and_nothing_in_noise():
     random = np.random.default_rng(5)
     x = random.normal(size=(2, 600, 8))

@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 import probes
+from probes.framework.comparing import choose_runs
 from tests.planting import metric, plant, signal_at
 from tests.stores import write_pairs
 from tests.tiny_models import tiny_bert
@@ -36,6 +37,19 @@ def test_a_real_gap_is_found_by_the_paired_test_and_a_repeat_shows_none(
     assert gap["layers"].startswith("2 ") and float(gap["p (Holm)"]) == 2 * float(gap["p"]) < 0.001
     assert (float(none["difference"]), float(none["p"])) == (0, 1)
     assert r"other\_100\%" in (tmp_path / "out" / "curves.tex").read_text()
+
+
+def test_with_folds_the_paired_test_uses_no_layer_that_the_tested_rows_chose(
+    workspace, bert, tmp_path
+):
+    options = {"corpus": write_pairs(tmp_path / "pairs.tsv"), "folds": 5}
+    runs = [planted_run(workspace, bert, None, layer=each, **options) for each in ("0-3", "1")]
+    tests, _ = choose_runs(workspace._store, ["agreement"]).paired_tests()
+
+    first, second = (metric(run, "best_accuracy")["value"] for run in runs)
+    jointly = int(metric(runs[0], "best_layer")["value"])
+    assert first != metric(runs[0], "accuracy", layer=jointly)["value"]
+    assert tests["difference", "n"].row(0) == (pytest.approx(second - first), 120)
 
 
 def test_the_p_value_is_mcnemars_where_each_sentence_has_one_example(

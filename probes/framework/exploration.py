@@ -14,9 +14,9 @@ from probes.fitting.components import (
     Components,
     fit_components,
     neuron_correlations,
-    tsne,
+    tsne_of_components,
 )
-from probes.fitting.fitted import Array, Scaler
+from probes.fitting.fitted import Array, is_constant
 from probes.fitting.intervals import Estimate, ratio_interval
 from probes.fitting.traits import Traits, surface_features, traits_of
 
@@ -83,7 +83,7 @@ def explore(
     ).join(facts[_FOR_ALL], on="sentence_id", maintain_order="left")
     shuffled = np.random.default_rng(seed).permutation(rows.height)
     sample = _gather(vectors, layer, shuffled[:SAMPLE])
-    if not _varies(sample):
+    if is_constant(sample):
         return None
     neurons, correlations = neuron_correlations(sample)
     fit = fit_components(lambda: vectors.batches(layer), components)
@@ -94,6 +94,7 @@ def explore(
     traits = traits_of(described, words, own_word=vectors.unit != "root")
     drawn = np.sort(tested[:points])
     plotted = _gather(vectors, layer, drawn)
+    mappable = len(drawn) >= FEWEST_FOR_TSNE and not is_constant(plotted)
     return Exploration(
         vectors.site,
         vectors.unit,
@@ -107,7 +108,7 @@ def explore(
         neurons=neurons,
         correlations=correlations,
         drawn=drawn,
-        tsne=tsne(plotted, seed) if len(drawn) >= FEWEST_FOR_TSNE and _varies(plotted) else None,
+        tsne=tsne_of_components(plotted, seed) if mappable else None,
     )
 
 
@@ -119,10 +120,6 @@ def end_size(n: int) -> int:
 def _gather(vectors: Vectors, layer: Layer, rows: Array) -> Array:
     """These rows' vectors, in the order of the table."""
     return vectors.where(np.isin(np.arange(vectors.rows.height), rows)).matrix(layer)
-
-
-def _varies(x: Array) -> bool:
-    return len(x) > 1 and bool(Scaler.fit(x).factor.any())
 
 
 def _describe(
@@ -147,7 +144,8 @@ def _enriched(traits: Traits, scores: Array) -> pl.DataFrame:
     ranks = scores.argsort(axis=0, kind="stable").argsort(axis=0).T
     members = np.stack([ranks < size, ranks >= n - size], axis=1).reshape(-1, n)
     test = enrichment(traits.has, members)
-    columns, found = asdict(test), []
+    columns = asdict(test)
+    found: list[pl.DataFrame] = []
     for index, (pc, end) in enumerate(product(range(1, scores.shape[1] + 1), ("low", "high"))):
         order = np.argsort(-test.phi[index], kind="stable")
         passed = order[test.q[index, order] <= FALSE_DISCOVERIES]
