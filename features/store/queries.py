@@ -23,11 +23,24 @@ def run_query(store: Store, query: str, parameters: dict[str, str] | None = None
         with connect(store, query) as connection:
             for name, value in (parameters or {}).items():
                 connection.execute(f'set variable "{name}" = ?', [value])
-            return connection.sql(query).pl()
+            return _with_plain_types(connection.sql(query)).pl()
     except duckdb.Error as error:
         views = ", ".join(sorted(path.stem for path in SQL.glob("views/*.sql")))
         hint = f"\nThe views: {views}." if isinstance(error, duckdb.CatalogException) else ""
         raise UserError(f"{str(error).strip()}{hint}") from error
+
+
+def _with_plain_types(rows: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
+    """What Polars cannot hold, such as the interval between two runs, becomes text."""
+    odd = [bool(re.search(r"\b(INTERVAL|UNION|BIT)\b", str(kind))) for kind in rows.types]
+    if not any(odd):
+        return rows
+    names = (name.replace('"', '""') for name in rows.columns)
+    columns = (
+        f'#{number}{"::varchar" * as_text} as "{name}"'
+        for number, (name, as_text) in enumerate(zip(names, odd, strict=True), 1)
+    )
+    return rows.project(", ".join(columns))
 
 
 def choose_query(query: str | None, file: str | None) -> str:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 QueryFormat = Literal["table", "csv", "json"]
 ROWS_ON_A_TERMINAL = 200
+_ENDINGS: dict[str, QueryFormat] = {".csv": "csv", ".json": "json", ".txt": "table", "": "table"}
 _WRITERS = {"csv": lambda table: as_csv(table.cells), "markdown": as_markdown, "latex": as_latex}
 
 
@@ -70,8 +71,12 @@ def show_run(run: "Run", result: Result, as_json: bool) -> None:
 
 def show_rows(rows: pl.DataFrame, form: QueryFormat | None, output: Path | None = None) -> None:
     """A query's result. Without a format, a file's ending decides, or else it is a table."""
-    if form is None and output and output.suffix.lower() in (".csv", ".json"):
-        form = "csv" if output.suffix.lower() == ".csv" else "json"
+    if form is None and output:
+        if output.suffix.lower() not in _ENDINGS:
+            raise UserError(
+                f"The ending of {output} names no format. Use .csv, .json or .txt, or --format."
+            )
+        form = _ENDINGS[output.suffix.lower()]
     write_output(output, _formatted(rows, form, Console(force_terminal=False if output else None)))
 
 
@@ -143,7 +148,7 @@ def _jsonable(value: Any) -> Any:
     if isinstance(value, list):
         return [_jsonable(part) for part in value]
     if isinstance(value, Decimal):  # DuckDB's type for a sum of integers
-        return int(value) if value == value.to_integral() else float(value)
+        return int(value) if value == int(value) else float(value)
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 

@@ -1,4 +1,5 @@
 -- One row per tested example and layer; with several seeds of the MLP, one per seed.
+-- `at_best_layer` marks the rows that the run's best score counts.
 select
     null::varchar as run_id,
     null::varchar as probe,
@@ -13,7 +14,8 @@ select
     null::integer as word_id,
     null::varchar as "group",
     null::integer as attractors,
-    null::bigint as seed
+    null::bigint as seed,
+    null::boolean as at_best_layer
 where false
 union all by name
 select * from stored.predictions

@@ -16,7 +16,9 @@ select
     null::varchar as site,
     null::bigint as pc,
     null::bigint as head,
-    null::varchar as relation
+    null::varchar as relation,
+    null::varchar as direction,
+    null::bigint as other_layer
 where false
 union all by name
 select * from stored.results

@@ -104,6 +104,14 @@ def test_best_layer(probe, bert):
     assert (row["layer"], row["value"]) == (layer, metric(run, "accuracy", layer=layer)["value"])
 
 
+def test_best_layer_gives_an_attention_head_as_a_place_and_not_as_a_score(probe, bert):
+    run = probes.run("attention", model=bert, limit=60, layer=1)
+    rows = probe("sql", "--file", "best_layer", "--format", "json").json()
+
+    assert [row["metric"] for row in rows] == ["uuas", "uuas_gain"]
+    assert {row["head"] for row in rows} == {metric(run, "best_head")["value"]}
+
+
 @pytest.mark.parametrize("name", [path.stem for path in catalogue.SQL.glob("queries/*.sql")])
 def test_ready_made_queries_run_on_an_empty_workspace(probe, name):
     assert probe("sql", "--file", name, "--format", "json").json() == []
@@ -180,3 +188,20 @@ def test_light_commands_import_neither_torch_nor_mlflow(workspace, words, argume
 
     imported = {line.split("|")[-1].strip() for line in err.splitlines()}
     assert "typer" in imported and not imported & {"torch", "mlflow", "transformers", "sklearn"}
+
+
+def test_a_parameter_is_a_value_and_never_sql(probe):
+    text = "'); drop view words; --"
+    rows = probe("sql", "select getvariable('w') as w", "--set", f"w={text}", "--format", "json")
+    assert rows.json() == [{"w": text}]
+
+
+def test_an_interval_comes_as_text(probe):
+    query = """select timestamp '2020-01-02' - timestamp '2020-01-01' as "a ""gap", 1 as n"""
+    assert probe("sql", query, "--format", "json").json() == [{'a "gap': "1 day", "n": 1}]
+
+
+def test_a_file_never_gets_another_format_than_its_ending_says(probe, tmp_path):
+    outcome = probe("sql", "select 1", "--output", tmp_path / "rows.parquet")
+    assert outcome.status == 2 and ".csv" in outcome.err
+    assert not (tmp_path / "rows.parquet").exists()
