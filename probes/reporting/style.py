@@ -1,9 +1,12 @@
 """The one look of every figure: readable at column width, and safe for colour-blind readers."""
 
+import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-from warnings import catch_warnings, filterwarnings
+
+from features.messages import notice
 
 # Okabe and Ito's palette without its yellow, then further colours from Paul Tol's.
 COLOURS = (
@@ -19,6 +22,7 @@ COLUMN_WIDTH = 3.4  # inches, in a two-column paper
 PAGE_WIDTH = 6.8
 DOTS_AN_INCH = 250
 
+_MISSING_LETTER = "Glyph .* missing from font"
 _SETTINGS: dict[Any, Any] = {
     "font.size": 8,
     "axes.titlesize": 8.5,
@@ -49,6 +53,24 @@ def figure_style() -> Iterator[None]:
     """Figures are made and saved inside this; a notebook's own settings stay as they were."""
     import matplotlib.style
 
-    with matplotlib.style.context(["default", _SETTINGS]), catch_warnings():
-        filterwarnings("ignore", "Glyph .* missing from font")
+    with matplotlib.style.context(["default", _SETTINGS]), _one_notice_of_missing_letters():
         yield
+
+
+@contextmanager
+def _one_notice_of_missing_letters() -> Iterator[None]:
+    """Matplotlib would warn of each letter."""
+    missing, show = [], warnings.showwarning
+
+    def count(message: Warning | str, *where: Any, **named: Any) -> None:
+        if re.match(_MISSING_LETTER, str(message)):
+            missing.append(message)
+        else:
+            show(message, *where, **named)
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("always", _MISSING_LETTER)
+        warnings.showwarning = count
+        yield
+    if missing:
+        notice("The figures' font lacks some letters, shown as boxes. Their CSV files have them.")

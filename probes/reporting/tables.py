@@ -16,6 +16,7 @@ _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"},
+    **{'"': r"\texttt{\char34}", "`": r"\textasciigrave{}"},
     **{"*": "{*}", "±": r"$\pm$", "†": r"\dag{}", "–": "--", "−": "$-$"},
 }
 _NUMERIC = re.compile(r"[-+−]?[\d.,]+.{0,24}|[–†\s]*")
@@ -45,7 +46,8 @@ def as_terminal(table: Table) -> rich.table.Table:
 
 def as_csv(cells: pl.DataFrame) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    formula, number = r"^[=+\-@\t\r]", r"^[+-]?[\d.,]+([eE][+-]?\d+)?%?$"
+    # A sign alone, such as the word `-`, is no formula.
+    formula, number = r"(?s)^[=+\-@\t\r].", r"^[+-]?[\d.,]+([eE][+-]?\d+)?%?$"
 
     def guarded(text: pl.Expr) -> pl.Expr:
         risky = text.str.contains(formula) & ~text.str.contains(number)
@@ -64,20 +66,23 @@ def as_markdown(table: Table) -> str:
     def escape(text: str) -> str:
         return re.sub(r"([\\`*_\[\]<>|$&~])", r"\\\1", text)
 
+    def paragraph(text: str) -> str:
+        """At the start of a line, more signs have a meaning: headings and lists."""
+        return re.sub(r"^([#+-])|^(\d+)([.)])(?= |$)", r"\2\\\1\3", escape(plain(text).strip()))
+
     header, *body = _rows(table, escape, "**{}**")
     rule = ["--:" if numeric else ":--" for numeric in _alignment(table).values()]
     lines = [f"| {' | '.join(row)} |" for row in (header, rule, *body)]
-    return (
-        "\n\n".join(filter(None, [escape(table.title), "\n".join(lines), escape(table.note)]))
-        + "\n"
-    )
+    parts = [paragraph(table.title), "\n".join(lines), paragraph(table.note)]
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def as_latex(table: Table) -> str:
     """Needs the booktabs package."""
 
     def escape(text: str) -> str:
-        return "".join(_LATEX.get(character, character) for character in text)
+        parted = re.split(r"(?<=-)(?=-)|(?<=')(?=')|(?<=,)(?=,)", text)  # no ligatures
+        return "{}".join("".join(_LATEX.get(each, each) for each in part) for part in parted)
 
     header, *body = (" & ".join(row) + r" \\" for row in _rows(table, escape, r"\textbf{{{}}}"))
     columns = "".join("r" if numeric else "l" for numeric in _alignment(table).values())
