@@ -297,8 +297,14 @@ def ui(
 
     with serving(Workspace()._store, port) as (address, server):
         print(f"Open {address}", flush=True)
-        notice("Stop the server with Ctrl-C.")
-        server.wait()
+        notice(
+            "The chart button above the table draws layer curves: a step is a layer.\n"
+            "Under Columns, best_layer is the layer chosen on validation data; a plain metric "
+            "shows its last layer.\nStop the server with Ctrl-C."
+        )
+        if server.wait():
+            notice("MLflow's server has stopped.")
+            raise typer.Exit(1)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -143,11 +143,13 @@ def _create_run(client: "MlflowClient", store: Store, record: RunRecord) -> str:
     tags = {_RUN_ID: record.run_id, "layerprobe.probe": record.probe}
     if record.parent and (parent := _find(client, experiment_of(record), record.parent)):
         tags["mlflow.parentRunId"] = parent
+    name = f"{Path(record.model).name} on {record.corpus}"
     copy = client.create_run(
         _experiment_id(client, store, experiment_of(record)),
         start_time=_started(record),
         tags=tags,
-        run_name=f"{record.probe}: {Path(record.model).name} on {record.corpus}",
+        # MLflow shows some twenty letters of it, so what tells runs apart comes first.
+        run_name=f"{record.probe}: {name}" if record.parent else name,
     )
     parameters = {
         **record.options,

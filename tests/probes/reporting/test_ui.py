@@ -1,0 +1,55 @@
+import json
+import signal
+import socket
+from urllib.parse import urlsplit
+from urllib.request import ProxyHandler, Request, build_opener
+
+import probes
+from tests.stores import finish, start
+
+
+def test_the_ui_serves_the_runs_of_a_moved_workspace_and_stops(workspace, bert, tmp_path):
+    run = probes.run("agreement", model=bert, limit=200, layer="1,2")
+    home = workspace.path.rename(tmp_path / "it's [a] 100%20#? home")
+    (figure,) = (path.name for path in run.artifacts if path.suffix == ".png")
+    process = start(home, "ui", "--port", 0)
+    try:
+        address = urlsplit(process.stdout.readline().removeprefix("Open ").strip())
+
+        def ask(path, body=None):
+            opener = build_opener(ProxyHandler({}))
+            request = Request(
+                f"http://{address.netloc}/{path}",
+                body and json.dumps(body).encode(),
+                {"Content-Type": "application/json"},
+            )
+            with opener.open(request, timeout=60) as answer:
+                return answer.read()
+
+        assert address.hostname == "127.0.0.1" and b"<title>MLflow" in ask("")
+        _, _, experiment, page = address.fragment.split("/")
+        assert page.startswith("runs?")
+        found = ask("api/2.0/mlflow/runs/search", {"experiment_ids": [experiment]})
+        (copy,) = json.loads(found)["runs"]
+        assert {"key": "layerprobe.run_id", "value": run.run_id} in copy["data"]["tags"]
+        stored = home / "store" / "runs" / run.run_id / "artifacts" / figure
+        served = ask(f"get-artifact?run_id={copy['info']['run_id']}&path={figure}")
+        assert served == stored.read_bytes()
+    finally:
+        process.terminate()
+        finish(process, 128 + signal.SIGTERM)
+    with socket.socket() as connection:
+        assert connection.connect_ex((address.hostname, address.port)) != 0
+
+
+def test_a_port_in_use_is_named(probe):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        outcome = probe("ui", "--port", taken.getsockname()[1])
+    assert outcome.status == 2 and "--port" in outcome.err
+
+
+def test_a_team_server_is_pointed_to_without_its_password(probe, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "http://me:secret@127.0.0.1:1")
+    outcome = probe("ui")
+    assert outcome.status == 2 and "http://127.0.0.1:1" in outcome.err
+    assert "secret" not in outcome.err
