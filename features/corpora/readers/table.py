@@ -12,6 +12,7 @@ from features.corpora.readers.cells import Sheet, column_key
 from features.corpora.readers.rows import BadRow, mostly, sentence_of, words_around
 from features.corpora.records import Example, Note, Record, Sentence
 from features.corpora.unpacking import ZIP_MAGIC
+from features.errors import UserError
 
 TASK = "labels"
 
@@ -112,6 +113,11 @@ def _sentence(
     forms, second = text.split(), cell.get("pair", "").split()
     example = Example(TASK, cell.get("label", ""), group=cell.get("group"))
     if "target" in cell:
+        if targets.counts_from_zero(cell["target"], text):
+            raise UserError(
+                f"{file}, line {line}: the target is {cell['target']}, but positions count from 1. "
+                "If the file counts from 0, every target would be the wrong word: add 1 to each."
+            )
         forms, first, last = words_around(text, *targets.locate(cell["target"], text))
         example.word_id, example.end_word_id = first, last if last > first else None
     sentence = sentence_of(file, line, forms + second, *[example] * ("label" in cell))

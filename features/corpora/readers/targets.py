@@ -29,6 +29,12 @@ def locate(target: str, text: str) -> tuple[int, int]:
     raise BadRow("the target is neither a word of the text nor a position in it")
 
 
+def counts_from_zero(target: str, text: str) -> bool:
+    """Whether a target is the position 0, which shows that its neighbours are off by one."""
+    is_word = re.search(rf"(?<!\w){re.escape(target)}(?!\w)", text)
+    return bool(re.fullmatch(r"#?0(-[0-9]+)?", target)) and not is_word
+
+
 def _at_position(target: str, text: str) -> tuple[int, int] | None:
     position = _POSITION.fullmatch(target)
     words = [match.span() for match in re.finditer(r"\S+", text)]

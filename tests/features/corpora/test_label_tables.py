@@ -152,6 +152,14 @@ def test_a_target_is_never_guessed(target, message, tmp_path):
         read(tmp_path, {"a.csv": f"text,w\nI bank 2 at a bank,{target}\n"}, target_column="w")
 
 
+def test_positions_that_count_from_zero_are_refused(tmp_path):
+    rows = "text,label,w\nold cats sleep,a,1\nold dogs sleep,b,2\n"
+    with pytest.raises(UserError, match=r"line 4: .*count from 1"):
+        read(tmp_path, {"a.csv": f"{rows}cats sleep,a,0\n"}, target_column="w")
+    tables = read(tmp_path, {"a.csv": f"{rows}cats scored 0,a,0\n"}, target_column="w")
+    assert tables.examples["word_id"].to_list() == [1, 2, 3]
+
+
 def test_pairs_and_groups(tmp_path):
     rows = [("Premise", "then", "gold", "author"), *((f"P {n}.", "H.", "x", "Ann") for n in "abcd")]
     options = {"text_column": "premise", "pair_column": "then", "label_column": "gold"}
