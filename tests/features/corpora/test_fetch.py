@@ -112,3 +112,11 @@ def test_offline_it_says_what_to_get_and_how_to_add_it(offer, tmp_path):
 def test_an_unknown_name_lists_the_known(tmp_path):
     with pytest.raises(UserError, match=", ".join(SOURCES)):
         fetch("penn", tmp_path)
+
+
+def test_the_command_adds_what_it_fetched(probe, workspace, offer):
+    offer("text", checksum=SHA256)
+    outcome = probe("data", "fetch", "demo")
+
+    assert outcome.status == 0 and "Licence: CC0" in outcome.err
+    assert workspace.sql("select text from sentences where corpus = 'demo'").item() == "hello world"

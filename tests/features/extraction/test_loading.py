@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 import torch
 import transformers as hf
-from huggingface_hub import constants
 from safetensors.torch import load_file, save_file
 
 from features.errors import UserError
@@ -224,20 +223,6 @@ def test_paths_that_are_no_models_are_refused(bert, tmp_path):
         vector(tmp_path)
     with pytest.raises(UserError, match="is a folder, so it has no revision"):
         vector(bert, revision="main")
-
-
-@pytest.fixture
-def use_hub(tmp_path, monkeypatch):
-    """Points the hub's client at a loopback port, with an empty cache."""
-
-    def use(port):
-        template = f"http://127.0.0.1:{port}/{{repo_id}}/resolve/{{revision}}/{{filename}}"
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
-        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-
-    return use
 
 
 @pytest.mark.parametrize(

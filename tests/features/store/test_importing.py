@@ -45,7 +45,7 @@ def test_malformed_rows_are_named_each_time_kept_in_a_table_and_refused_by_stric
 ):
     (path := tmp_path / "pairs.tsv").write_text(PAIRS + "0\tbroken\n")
     for _ in range(2):
-        outcome = probe("features", "build", "--corpus", path, "--model", bert)
+        outcome = probe("features", "build", "--corpus", path, "--model", bert, "--unit", "cls")
         assert (
             outcome.status == 0
             and "1 malformed row" in outcome.err

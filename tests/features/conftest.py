@@ -1,0 +1,16 @@
+import pytest
+
+
+@pytest.fixture
+def use_hub(tmp_path, monkeypatch):
+    """Points the hub's client at a loopback port, with an empty cache."""
+    from huggingface_hub import constants
+
+    def use(port):
+        template = f"http://127.0.0.1:{port}/{{repo_id}}/resolve/{{revision}}/{{filename}}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+    return use
