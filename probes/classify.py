@@ -14,7 +14,6 @@ from features.extraction.requests import Pooling, Unit
 from features.messages import counted
 from features.options import option
 from features.store.needs import Need
-from features.store.places import hides_target
 from features.store.vectors import Vectors
 from features.study import Study
 from probes.fitting.scores import macro_f1
@@ -90,7 +89,7 @@ class Classify(ClassifyingProbe):
         # decision to `run`.
         rows = rows.with_columns(numeric=self._are_numbers(study, labels, rows))
         if not self.folds:
-            rows, notices = without_leaks(rows, by_word=unit not in SENTENCE_UNITS)
+            rows, notices = without_leaks(rows, by_word=True)
             study.tell(*notices)
         rows = take(rows, study.limit)
         if rows["numeric"].any():
@@ -224,8 +223,8 @@ def _in_new_groups(study: Study, tested: Labels, fitted: pl.DataFrame) -> Labels
 def _described(labels: Labels, unit: Unit) -> pl.DataFrame:
     """The rows, with the words that the baseline and the control task go by."""
     rows = labels.rows.with_columns(name=pl.lit(labels.name))
-    if unit not in ("word", "span") and not hides_target(unit):
-        return rows.with_columns(bag_of_words="text")
+    if unit in SENTENCE_UNITS:
+        return rows.with_columns(bag_of_words="text", whole_sentence=True)
     words = labels.corpus.words
     if unit == "word":
         types = words.select("sentence_id", "word_id", word_type="form", bag_of_words="form")

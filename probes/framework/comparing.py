@@ -79,6 +79,9 @@ class Comparison:
         ]
         return [int(number) for number in varying[0]] if len(varying) == 1 else None
 
+    def has_layers(self) -> bool:
+        return any(self._view(record, "results")["layer"].count() for record in self.records)
+
     def curves(self, metrics: Sequence[str], where: Sequence[str]) -> pl.DataFrame:
         """Metric rows with their `run` and `panel`: a panel per metric and slice."""
         frames = [self._view(record, "results").drop_nulls("layer") for record in self.records]
@@ -106,6 +109,7 @@ class Comparison:
         tests, notices = [], []
         for name, scores in zip(names[1:], scored[1:], strict=True):
             if scored[0] is None or scores is None:
+                notices.append(f"{names[0]} and {name} have no predictions to pair in a test.")
                 continue
             pairs = scored[0].join(
                 scores, on=_SAME_EXAMPLE, nulls_equal=True, suffix="_other", maintain_order="left"

@@ -104,8 +104,9 @@ def _group_key(rows: pl.DataFrame) -> pl.Expr:
 
 
 def _place(rows: pl.DataFrame) -> pl.Expr:
-    """Equal for rows that have the same vector."""
-    return pl.struct(name for name in ("sort_key", "word_id", "end_word_id") if name in rows)
+    """Equal for rows with the same vector. A `whole_sentence` column says that no word is read."""
+    words = () if "whole_sentence" in rows else ("word_id", "end_word_id")
+    return pl.struct("sort_key", *(name for name in words if name in rows))
 
 
 def _numbered(rows: pl.DataFrame, key: pl.Expr) -> NDArray[np.int64]:

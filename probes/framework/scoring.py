@@ -21,7 +21,7 @@ Score = Callable[[Array, Array, Array], Estimate]  # labels, predictions by seed
 
 # Kept with each prediction where the rows have them.
 PREDICTION_FACTS = ("task", "example_id", "sentence_id", "word_id", "group", "attractors")
-LARGE_FIRST_PORTION = 0.02
+LARGE_FIRST_PORTION = 0.05
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class Outcome(ABC):
         if self.fold.any() and len(self.layers) > 1:
             notices.append(
                 f"With --folds, best_{self.score} scores each fold at the layer that its own "
-                f"validation data chose. It can be below the {self.score} at best_layer."
+                f"validation data chose. It can differ from the {self.score} at best_layer."
             )
         if self._groups.max() == 1:
             notices.append(

@@ -30,19 +30,21 @@ def _add_table(result: Result, best_layer: int, title: str) -> None:
     ]
     best_row = accuracy["layer"].unique(maintain_order=True).index_of(best_layer) or 0
     marked = [(best_row, "layer")] if len(lines) > 1 else []
-    best = accuracy.filter(layer=best_layer)
+    best, head = accuracy.filter(layer=best_layer), _by_bucket(result, "lm_accuracy")
     lines += [
         _line(f"95% from (layer {best_layer})", best.with_columns(value="low"), percent),
         _line("to", best.with_columns(value="high"), percent),
         _line("majority", _by_bucket(result, "majority").filter(layer=best_layer), percent),
-        _line("output head", _by_bucket(result, "lm_accuracy"), percent),
         _line("mean distance", _by_bucket(result, "distance"), "{:.1f}".format),
-        _line("n", first.with_columns(value="n"), lambda n: f"{n:,}{'†' * (n < SMALL_BUCKET)}"),
+        _line("n", first.with_columns(value="n"), _count),
+        _line("output head", head, percent),
+        _line("its n", head.with_columns(value="n"), _count),
     ]
     notes = [
         "* The best layer on validation data." * bool(marked),
-        f"† Under {SMALL_BUCKET} examples." * bool((first["n"] < SMALL_BUCKET).any()),
-        "The output head is scored on all splits." * (result.metrics("lm_accuracy").height > 0),
+        f"† Under {SMALL_BUCKET} examples."
+        * any(n < SMALL_BUCKET for n in (*first["n"], *head["n"])),
+        "The output head is scored on all splits." * (head.height > 0),
     ]
     result.add_table(
         "agreement",
@@ -79,3 +81,7 @@ def _line(name: str, rows: pl.DataFrame, show: Callable[[Any], str]) -> dict[str
     return {"layer": name} | {
         bucket: show(value) for bucket, value in rows["attractors", "value"].rows()
     }
+
+
+def _count(n: int) -> str:
+    return f"{n:,}{'†' * (n < SMALL_BUCKET)}"

@@ -26,20 +26,23 @@ def report_comparison(
     """Make the tables and figures, and save them in `folder`, or else in the store."""
     ids = [record.run_id for record in comparison.records]
     folder = folder or comparison.store.root / "comparisons" / digest(ids, metrics, where)[:8]
-    result, curves = Result(), comparison.curves(metrics, where)
-    if not 0 < (panels := curves["panel"].n_unique()) <= _MOST_PANELS:
-        raise UserError(
-            f"That makes {panels} curves a run. Choose others with --where or --metric."
-        )
+    result, curves = Result(), None
+    if comparison.has_layers() or metrics or where:  # runs on the pooler have only a paired test
+        curves = comparison.curves(metrics, where)
+        if not 0 < (panels := curves["panel"].n_unique()) <= _MOST_PANELS:
+            raise UserError(
+                f"That makes {panels} curves a run. Choose others with --where or --metric."
+            )
     tests, notices = comparison.paired_tests()
     for message in notices:
         notice(message)
     with figure_style(), explaining_disk_faults(folder):
         _add_parameters(result, comparison)
-        _add_curves(result, curves)
+        if curves is not None:
+            _add_curves(result, curves)
+            if steps := comparison.steps():
+                _add_steps(result, curves, dict(zip(comparison.names(), steps, strict=True)))
         _add_tests(result, tests)
-        if steps := comparison.steps():
-            _add_steps(result, curves, dict(zip(comparison.names(), steps, strict=True)))
         synthetic = any(record.corpus == SAMPLE for record in comparison.records)
         write_artifacts(result, folder, notices, synthetic)
     return result, folder
@@ -106,9 +109,10 @@ def _add_steps(result: Result, curves: pl.DataFrame, steps: dict[str, int]) -> N
 def _add_tests(result: Result, tests: pl.DataFrame) -> None:
     def line(test: dict[str, Any]) -> dict[str, Any]:
         interval = "–" if test["low"] is None else f"[{test['low']:+.3f}, {test['high']:+.3f}]"
+        layers = (test["layer"], test["against_layer"])
         return {
             **{"run": test["run"], "task": test["task"]},
-            "layers": f"{test['layer']} against {test['against_layer']}",
+            "layers": " against ".join("none" if at is None else str(at) for at in layers),
             **{"difference": f"{test['difference']:+.3f}", "95% interval": interval},
             **{"n": test["n"], "p": test["p"], "p (Holm)": test["p_holm"]},
         }
@@ -118,5 +122,6 @@ def _add_tests(result: Result, tests: pl.DataFrame) -> None:
             "paired_tests",
             f"Paired difference in {tests['measure'][0]} from {tests['against'][0]}",
             pl.DataFrame([line(test) for test in tests.iter_rows(named=True)]),
-            note="Each run at the layer that validation chose. Sign-flip test over sentences.",
+            note="Each run, or each of its folds, at the layer that validation chose. "
+            "Sign-flip test over sentences or groups.",
         )

@@ -95,6 +95,18 @@ def test_runs_on_different_examples_are_paired_only_on_those_they_share(probe, b
     assert "those are paired" in probe("compare", "agreement").err
 
 
+def test_runs_without_layers_still_get_their_paired_test(probe, bert, tmp_path):
+    runs = [
+        probes.run("classify", model=model, label="length", site="pooler", limit=100)
+        for model in (bert, tiny_bert(tmp_path / "other", seed=1))
+    ]
+    assert probe("compare", "--output", tmp_path / "out").status == 0
+
+    first, second = (metric(run, "mae")["value"] for run in runs)
+    (test,) = table(tmp_path / "out", "paired_tests").to_dicts()
+    assert float(test["difference"]) == pytest.approx(second - first, abs=1e-3)
+
+
 def test_what_cannot_be_compared_is_named(probe, bert):
     assert "no runs yet" in probe("compare").err
     probes.run("agreement", model=bert, limit=200, layer=1)
