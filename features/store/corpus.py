@@ -72,8 +72,12 @@ class Corpus:
     def notes(self, task: str | None = None) -> list[str]:
         """What a user of the corpus, or of one task, should know: also what was left out."""
         notes = [note["text"] for note in self._about["notes"] if note["task"] == task]
-        rows = self.left_out.filter(pl.col("task").eq_missing(task))
-        for (malformed, reason), kind in rows.group_by("malformed", "reason", maintain_order=True):
+        # A task's malformed row costs its sentence too, so it concerns every user of the corpus.
+        mine = pl.col("task").eq_missing(task) | (pl.col("malformed") & (task is None))
+        kinds = self.left_out.filter(mine).group_by(
+            "task", "malformed", "reason", maintain_order=True
+        )
+        for (_, malformed, reason), kind in kinds:
             places = [f"{source}:{line}" for source, line in kind["source", "line"][:4].rows()]
             where = f" ({', '.join(places)}{', …' if kind.height > 4 else ''})" if malformed else ""
             what = counted(kind.height, "malformed row" if malformed else "case")
