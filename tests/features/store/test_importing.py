@@ -4,6 +4,8 @@ import pytest
 
 from features import UserError
 from features.store import importing
+from features.store.files import digest
+from tests.features.corpora.format_samples import SAMPLES, write
 
 TREEBANK = (
     "1\tCats\tcat\tNOUN\t_\t_\t2\tnsubj\t_\t_\n2\tsleep\tsleep\tVERB\t_\t_\t0\troot\t_\t_\n\n"
@@ -99,3 +101,13 @@ def test_a_corpus_that_no_longer_follows_its_files_says_so(probe, tmp_path):
 
     outcome = probe("data", "show", "mine")
     assert outcome.status == 0 and f"{paths[1]} is gone" in outcome.err
+
+
+def test_other_tables_from_the_same_files_come_with_a_new_reading_version(workspace, tmp_path):
+    """Stores keep what an earlier release read until READING_VERSION rises: raise it, then this."""
+    hashes = [workspace.corpus(write(tmp_path / name, SAMPLES[name])).hash for name in SAMPLES]
+
+    assert (importing.READING_VERSION, digest(workspace.corpus().hash, hashes)) == (
+        1,
+        "3fd76a78ed216b91",
+    )
