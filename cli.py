@@ -280,7 +280,8 @@ def reproduce(
     from probes.reporting.terminal import show_run
     from probes.reproduction.running import reproduce
 
-    for model in expand_models(options.pop("model")) or [None]:
+    models: list[str | None] = [*expand_models(options.pop("model"))]
+    for model in models or [None]:
         if finished := reproduce(Workspace(), paper, ReproduceOptions(**options, model=model)):
             show_run(*finished, as_json=json)
 

@@ -121,7 +121,8 @@ def _gaps(placement: Placement, wanted: dict[Layer, Integers]) -> list[Gap]:
     for layer, items in wanted.items():
         shards = placement.feature_set.shards_by_block(layer)
         for block, span in placement.blocks.items():
-            inside = items[slice(*np.searchsorted(items, np.int32([span.start, span.stop])))]
+            start, stop = np.searchsorted(items, np.array([span.start, span.stop], np.int32))
+            inside = items[start:stop]
             if inside.size and block in shards:
                 stored = placement.stored_items(block, shards[block])
                 inside = inside[:0] if stored.size == len(span) else np.setdiff1d(inside, stored)

@@ -23,7 +23,8 @@ def run_query(store: Store, query: str, parameters: dict[str, str] | None = None
         with connect(store, query) as connection:
             for name, value in (parameters or {}).items():
                 connection.execute(f'set variable "{name}" = ?', [value])
-            return _with_plain_types(connection.sql(query)).pl()
+            rows: pl.DataFrame = _with_plain_types(connection.sql(query)).pl()
+            return rows
     except duckdb.Error as error:
         views = ", ".join(sorted(path.stem for path in SQL.glob("views/*.sql")))
         hint = f"\nThe views: {views}." if isinstance(error, duckdb.CatalogException) else ""

@@ -15,7 +15,8 @@ from probes.framework.result import Table
 
 
 def corpora_table(store: Store) -> Table:
-    entries, rows = corpus_entries(store), []
+    entries = corpus_entries(store)
+    rows: list[tuple[str, str, str, int | None, str]] = []
     for entry in entries.values():
         corpus = Corpus(entry.name, entry.folder(store))
         sentences, source = corpus.select_sentences().height, ", ".join(entry.paths)
