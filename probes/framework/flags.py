@@ -48,12 +48,13 @@ def _parameters(options: type, panel: str) -> list[inspect.Parameter]:
     reading = {each.name for each in fields(ReadOptions)}
     for each in fields(options):
         kind, default, text = types[each.name], each.default, each.metadata.get("help", "")
-        metavar = {int: "N", float: "X"}.get(kind)
+        metavar = {int: "N", float: "X", str: "TEXT"}.get(kind)
         if each.name == "model":
-            kind, default = list[str], [default] if default else []
+            kind, default, metavar = list[str], [default] if default else [], "NAME"
             text += " Repeat it, or quote a glob of folders, for one run each."
         elif get_origin(kind) is tuple:
-            kind, default = list[str], list(default) if isinstance(default, tuple | list) else []
+            kind, metavar = list[str], "A,B"
+            default = list(default) if isinstance(default, tuple | list) else []
         elif get_origin(kind) is Literal:  # checked by the options class, in our own words
             kind, metavar = str, "|".join(get_args(kind))
         name = flag(each.name)

@@ -93,7 +93,7 @@ def _arc_diagram(arcs: pl.DataFrame, title: str) -> Figure:
             # A Bézier curve rises to three quarters of its handles' height.
             corners = [(start, 0), (start, height / 0.75), (end, height / 0.75), (end, 0)]
             path = Path(corners, [Path.MOVETO, *[Path.CURVE4] * 3])
-            axes.text((start + end) / 2, height + 0.015, f"{attention:.2f}", va="bottom", **label)  # type: ignore[arg-type]
+            axes.text((start + end) / 2, height + 0.015, f"{attention:.3f}", va="bottom", **label)  # type: ignore[arg-type]
         else:
             path = Path([(end, top), (end, 0)])
             axes.text(end, top + 0.015, "root", va="bottom", **label)  # type: ignore[arg-type]

@@ -37,7 +37,7 @@ def add_report(
         f"What the components follow{caveat}",
         _components(explorations),
         note="Length and hapaxes: Spearman correlations. Surface: the share of the component that "
-        "a linear fit on surface features explains. Each component's longer tail is its high end.",
+        "a linear fit on surface features explains. Signs are chosen to make the skew positive.",
     )
     figure, numbers = scree(explorations, f"Variance by component{caveat}")
     result.add_figure("scree", figure, numbers)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from features.corpora.fetch import fetch
 from features.corpora.options import ReadOptions
-from features.corpora.reading import formats_in
+from features.corpora.reading import corpus_files, formats_in
 from features.errors import UserError
 from features.messages import notice
 from features.store.corpus import SAMPLE, Corpus
@@ -83,16 +83,19 @@ class Shelf:
 
     def in_folder(self, format: str, hint: str = "") -> Corpus | None:
         """Of several corpora in one format: one whose path has the hint, and then the largest."""
-        found = [files for (kind, _), files in self._groups.items() if kind == format]
+        found = {folder: files for (kind, folder), files in self._groups.items() if kind == format}
         if not found:
             return None
-        files = max(
-            found,
-            key=lambda files: (hint in str(files[0]).lower(), sum(f.stat().st_size for f in files)),
-        )
+
+        def merit(folder: Path) -> tuple[bool, int]:
+            files = found[folder]
+            return hint in str(files[0]).lower(), sum(file.stat().st_size for file in files)
+
+        files = found[folder := max(found, key=merit)]
         if format == "conll2000":  # the paper draws from the training file alone
             files = [file for file in files if "train" in file.name] or files
-        return import_files(self.store, files, ReadOptions())
+        whole = set(corpus_files([folder])) == set(files)  # then it takes the folder's name
+        return import_files(self.store, [folder] if whole else files, ReadOptions())
 
     @cached_property
     def _groups(self) -> dict[tuple[str, Path], list[Path]]:

@@ -138,8 +138,9 @@ EXPERIMENTS: dict[str, Callable[[Shelf, Model], list[Experiment]]] = {
 
 
 def _supplied(experiment: Experiment, shelf: Shelf) -> Experiment:
+    wanted = experiment.wanted
     try:
-        return replace(experiment, corpus=experiment.wanted and shelf.find(experiment.wanted))
+        return replace(experiment, corpus=shelf.find(wanted) if wanted else None)
     except UserError as error:
         return replace(experiment, problem=str(error))
 

@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 from scipy import sparse, special
 
+from probes.agreement import BUCKET
 from probes.fitting.fitted import Array
-from probes.fitting.intervals import Estimate, mean_interval, resample_weights
+from probes.fitting.intervals import Estimate, difference_interval, resample_weights
 from probes.reproduction.evidence import (
     FAILS,
     HOLDS,
@@ -58,7 +59,7 @@ def surface_then_syntax_then_semantics(evidence: Evidence) -> Decision:
             predictions = evidence.view(name, "predictions").filter(task=task)
             layers, accuracy = _resampled_accuracy(predictions)
             tied = accuracy == accuracy.max(axis=1, keepdims=True)
-            best[TASKS[task].group].append(tied @ layers / tied.sum(axis=1))
+            best[TASKS[task].level].append(tied @ layers / tied.sum(axis=1))
     if not all(best.values()):
         raise NotRun("Not every group has a task that ran.")
     means = {group: np.mean(tasks, axis=0) for group, tasks in best.items()}
@@ -81,15 +82,13 @@ def middle_layers_are_best(name: str, evidence: Evidence) -> Decision:
     middle = evidence.metric(name, "dev_accuracy").filter(pl.col("layer").is_between(at(5), at(9)))
     layer = max(middle.iter_rows(named=True), key=lambda row: row["value"])["layer"]
     sentences, layers, hits = _hits(evidence.view(name, "predictions"))
-    lead = mean_interval(hits[:, layers.index(layer)] - hits[:, layers.index(top)], sentences)
+    differences = hits[:, layers.index(layer)] - hits[:, layers.index(top)]
+    lead = difference_interval(differences, sentences)
     return above(lead), f"Layer {layer} minus layer {top}: {shown(lead, '{:+.1f}', 100)} points."
 
 
 def attractors_need_depth(name: str, evidence: Evidence) -> Decision:
-    examples = evidence.corpus(name).examples
-    pure = examples.filter(
-        pl.col("intervening").fill_null(pl.col("attractors")) == pl.col("attractors")
-    )
+    pure = evidence.corpus(name).examples.filter(BUCKET.is_not_null())
     tested = evidence.view(name, "predictions").join(
         pure, on="example_id", how="semi", maintain_order="left"
     )
@@ -118,7 +117,8 @@ def a_tree_fits_best(evidence: Evidence) -> Decision:
         raise NotRun("The corpus has no trees.")
     for (layer,), rows in errors.group_by("layer", maintain_order=True):
         others = rows.drop("layer", "sentence_id", "tree")
-        verdicts = {above(mean_interval((other - rows["tree"]).to_numpy())) for other in others}
+        leads = (difference_interval(other - rows["tree"], of_hits=False) for other in others)
+        verdicts = set(map(above, leads))
         won += [layer] * (verdicts == {HOLDS})
         lost += [layer] * (FAILS in verdicts)
     count = errors["layer"].n_unique()

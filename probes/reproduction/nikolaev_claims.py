@@ -38,7 +38,7 @@ def redundancy_grows_with_depth(evidence: Evidence) -> Decision:
     shares = {}
     for layer in layers:
         rows = scores.filter(layer=layer)
-        terms = rows.select(pl.col("score") ** 2, "squared_norm").cast(float).to_numpy()
+        terms = rows.select(pl.col("score") ** 2, "squared_norm").cast(pl.Float64).to_numpy()
         sums = np.vstack(
             [terms.sum(axis=0), resample_weights(rows["sentence_id"].to_numpy()).sums(terms)]
         )

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from features.errors import UserError
 from features.messages import silence
@@ -22,7 +21,6 @@ LONGEST = 30 * 60  # seconds that an experiment may take at full size
 _OPERATIONS_A_SECOND = 6e10  # a core's
 _CORES_A_GPU = 80
 _SECONDS_A_VECTOR = {"spans": 4e-3, "senteval": 7e-4, "agreement": 4e-4, "pca": 3e-3}  # to fit
-_NOTHING_BUILT = Store(Path(os.devnull) / "empty")
 
 
 @dataclass(frozen=True)
@@ -82,7 +80,8 @@ def _sized(
     if experiment.sized_like:
         too_long = earlier[experiment.sized_like].size != candidate.size
     else:
-        too_long = size == "auto" and _seconds(_NOTHING_BUILT, candidate, [])[0] > LONGEST
+        empty = Store(store.root / "nowhere")  # what is built already must not change the size
+        too_long = size == "auto" and _seconds(empty, candidate, [])[0] > LONGEST
     return step(without_idle_limit(experiment.scaled_down | asked)) if too_long else candidate
 
 

@@ -20,7 +20,7 @@ from probes.reporting.terminal import show_table
 from probes.reporting.tracking import copy_as_child, tracked
 from probes.reproduction.data import Shelf
 from probes.reproduction.evidence import Evidence
-from probes.reproduction.experiments import EXPERIMENTS, PAPERS
+from probes.reproduction.experiments import EXPERIMENTS, PAPERS, Options
 from probes.reproduction.options import ReproduceOptions
 from probes.reproduction.planning import Step, plan_steps
 from probes.reproduction.report import plan_table, report
@@ -33,7 +33,7 @@ def reproduce(
     if paper not in PAPERS:
         raise UserError(f"There is no paper {paper!r}. Choose from {', '.join(PAPERS)}.")
     store, clock = workspace._store, time.monotonic()
-    shared = {
+    shared: Options = {
         "model": options.model or PAPERS[paper]["model"],
         "seed": options.seed,
         "device": options.device,

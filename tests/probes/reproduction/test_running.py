@@ -33,37 +33,30 @@ def children_of(workspace, run):
     ]
 
 
-def test_every_claim_of_jawahar_is_decided_and_marked_as_not_comparable(probe, workspace, tmp_path):
-    model = tiny_bert(tmp_path / "deep", layers=12, dim=24, heads=12)
-    outcome = probe(
-        "reproduce",
-        "jawahar",
-        "--data",
-        "sample",
-        "--model",
-        model,
-        "--quick",
-        "--limit",
-        120,
-        "--json",
-    )
+def test_jawahars_tables_are_decided_and_marked_as_not_comparable(probe, workspace, bert):
+    small = ("--data", "sample", "--quick", "--limit", 120)
+    outcome = probe("reproduce", "jawahar", *small, "--model", bert, "--json")
     run = outcome.json()
+    of_tables, of_the_figure = run["claims"][:8], run["claims"][8:]
 
     assert outcome.err.index("The plan") < outcome.err.index("Building")
-    assert len(run["claims"]) == 10 and run["notices"] == []
-    assert all("synthetic data" in claim["basis"] for claim in run["claims"][:8])
-    assert not any(
-        claim["comparable"] or "did not run" in claim["evidence"] for claim in run["claims"]
-    )
+    assert all("synthetic data" in claim["basis"] for claim in of_tables)
+    assert not any(claim["comparable"] or "did not run" in claim["evidence"] for claim in of_tables)
+    assert [claim["basis"] for claim in of_the_figure] == ["not run"] * 2  # it has 3 layers
     children = children_of(workspace, run)
-    assert len(children) == 9 and {child.info.status for child in children} == {"FINISHED"}
+    assert len(children) == 5 and {child.info.status for child in children} == {"FINISHED"}
     assert workspace.sql("select count(*) from claims").item() == 10
-    page = report_of(run).read_text()
-    assert (
-        "93.9" in page
-        and "not comparable" in page
-        and "http" not in page.replace("http-equiv", "").split("base64")[0]
-    )
+    assert "not comparable" in report_of(run).read_text()
+
+
+def test_jawahars_figure_needs_no_corpus_and_the_papers_values_are_shown(probe, tmp_path):
+    model = tiny_bert(tmp_path / "deep", layers=12, dim=24, heads=12)
+    (empty := tmp_path / "empty").mkdir()
+    run = probe("reproduce", "jawahar", "--data", empty, "--model", model, "--json").json()
+
+    assert [claim["basis"] for claim in run["claims"]] == ["not run"] * 8 + ["another model"] * 2
+    assert all("of the 4 arcs" in claim["evidence"] for claim in run["claims"][8:])
+    assert ">93.9<" in report_of(run).read_text()
 
 
 @pytest.mark.browser
