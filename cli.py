@@ -60,6 +60,17 @@ for probe_name, summary in built_in_probes().items():
     run.command(probe_name, help=summary)(lambda: None)
 
 
+@app.callback(invoke_without_command=True)
+def show_version(
+    wanted: Annotated[bool, Option("--version", help="Print the version.")] = False,
+) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"layerprobe {version('layerprobe')}")
+        raise typer.Exit
+
+
 def probe_command(name: str) -> Any:
     probe = find_probe(name)
 

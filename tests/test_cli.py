@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 import features
@@ -97,3 +98,12 @@ def test_every_public_name_exists_and_is_documented(package):
     manual = (Path(__file__).parents[1] / "docs" / "python.md").read_text()
     for name in package.__all__:
         assert getattr(package, name) and name in manual
+
+
+def test_the_version_is_printed(probe):
+    assert re.fullmatch(r"layerprobe \d+\.\d+\.\d+\n", probe("--version").out)
+
+
+def test_a_probe_cannot_hide_its_rows_in_a_view_of_the_store():
+    with pytest.raises(features.UserError, match="words is the store's own"):
+        probes.Result().add_rows("words", pl.DataFrame({"form": ["a"]}))

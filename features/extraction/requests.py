@@ -1,11 +1,14 @@
-"""What is asked of a model and what comes back. Importing this loads neither torch nor a model."""
+"""What is asked of a model and what comes back. Importing this loads neither torch nor NumPy."""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-import numpy as np
-from numpy.typing import NDArray
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 # Raise this when a change alters any vector: it is part of every feature set's identity.
 EXTRACTION_VERSION = 1

@@ -23,16 +23,19 @@ def run_query(store: Store, query: str, parameters: dict[str, str] | None = None
         with connect(store, query) as connection:
             for name, value in (parameters or {}).items():
                 connection.execute(f'set variable "{name}" = ?', [value])
-            rows: pl.DataFrame = _with_plain_types(connection.sql(query)).pl()
-            return rows
+            # Run to the end first, so that no error can pass for the end of the rows. Unlike
+            # .pl(), this imports neither pyarrow nor NumPy, which would slow a small query down.
+            return pl.DataFrame(_fit_for_polars(connection.sql(query)).materialize())
     except duckdb.Error as error:
         views = ", ".join(sorted(path.stem for path in SQL.glob("views/*.sql")))
         hint = f"\nThe views: {views}." if isinstance(error, duckdb.CatalogException) else ""
         raise UserError(f"{str(error).strip()}{hint}") from error
 
 
-def _with_plain_types(rows: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
+def _fit_for_polars(rows: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
     """What Polars cannot hold, such as the interval between two runs, becomes text."""
+    if len(set(rows.columns)) < len(rows.columns):
+        rows = rows.project("*")  # numbers the repeated names
     odd = [bool(re.search(r"\b(INTERVAL|UNION|BIT)\b", str(kind))) for kind in rows.types]
     if not any(odd):
         return rows

@@ -1,7 +1,9 @@
 """Reading stored vectors into NumPy, aligned with a table of their rows."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,6 +22,8 @@ from features.store.shards import Shard, damage
 
 Matrix = NDArray[np.float32]
 Positions = NDArray[np.intp]
+_Block = tuple[list[Shard], Positions]  # a block's shards, and the rows that they should serve
+_MOST_READERS = 4
 _NO_PLACE = {"root": "the sentence has no single root", "logits": "no wrong form is known"}
 
 
@@ -64,21 +68,20 @@ class Vectors:
     def matrix(self, layer: Layer = None) -> Matrix:
         """(rows, dim) in float32. A span's row is its two ends side by side: (rows, 2 * dim)."""
         matrix = np.empty((self.rows.height, self._width()), dtype=np.float32)
-        for positions, batch in self.batches(layer):
-            matrix[positions] = batch
+
+        def fill(blocks: list[_Block]) -> None:
+            for positions, batch in self._batches(blocks):
+                matrix[positions] = batch
+
+        # Reading, hashing and copying all let other threads run.
+        blocks, readers = self._blocks(layer), min(os.cpu_count() or 1, _MOST_READERS)
+        with ThreadPoolExecutor(readers) as pool:
+            list(pool.map(fill, (blocks[first::readers] for first in range(readers))))
         return matrix
 
     def batches(self, layer: Layer = None) -> Iterator[tuple[Positions, Matrix]]:
         """The matrix in pieces, for data larger than memory: row numbers, and those rows."""
-        width, manifest = self._width(), self._placement.feature_set.manifest
-        rows_an_item = width // (manifest.dim or width)
-        for positions, starts, content, rows in self._shards(layer):
-            values = stored_values(
-                content, len(rows.columns["item"]) * width // rows_an_item, manifest.storage
-            ).reshape(-1, width)
-            chosen = starts // rows_an_item + self._offsets[positions]
-            whole = len(chosen) == len(values) and bool((chosen == np.arange(len(chosen))).all())
-            yield positions, (values if whole else values[chosen]).astype(np.float32, copy=False)
+        return self._batches(self._blocks(layer))
 
     def maps(self, layer: int) -> list[Matrix]:
         """For the site attention: each sentence's (heads, attending words, attended words)."""
@@ -87,7 +90,7 @@ class Vectors:
             raise UserError(f"Only the site attention has maps; for {self.site} use matrix().")
         lengths = self._placement.items["length"].to_numpy()
         maps: dict[int, Matrix] = {}
-        for positions, starts, content, rows in self._shards(layer):
+        for positions, starts, content, rows in self._shards(self._blocks(layer)):
             widths = lengths[rows.columns["item"]]
             offsets = np.concatenate([[0], np.cumsum(widths)])
             values = stored_values(content, offsets[-1], manifest.storage)
@@ -110,25 +113,41 @@ class Vectors:
             raise UserError("Attention maps differ in size, so they form no matrix: use maps().")
         return dim * (2 if self.unit == "span" else 1)
 
-    def _shards(self, layer: Layer) -> Iterator[tuple[Positions, Positions, bytes, Rows]]:
-        """Each shard with the rows that it serves, and where in it their items start."""
+    def _blocks(self, layer: Layer) -> list[_Block]:
         if layer not in self.layers:
             raise UserError(f"These vectors have the layers {list(self.layers)}, not {layer}.")
-        served = np.zeros(self.rows.height, dtype=bool)
-        for shard, positions in _relevant_shards(self._placement, layer, self._items):
-            content = shard.read()
-            rows = _plain_rows(self._placement, shard) or stored_rows(content)
-            here = positions[np.isin(self._items[positions], rows.columns["item"])]
-            if served[here].any():
-                raise damage([shard])
-            served[here] = True
-            if here.size:
-                yield here, np.searchsorted(rows.columns["item"], self._items[here]), content, rows
-        if not served.all():
-            raise UserError(
-                f"The feature set {self.feature_set} changed while it was read. "
-                "Run `probe features verify --repair`, then the command again."
-            )
+        return _blocks_holding(self._placement, layer, self._items)
+
+    def _batches(self, blocks: list[_Block]) -> Iterator[tuple[Positions, Matrix]]:
+        width, manifest = self._width(), self._placement.feature_set.manifest
+        rows_an_item = width // (manifest.dim or width)
+        for positions, starts, content, rows in self._shards(blocks):
+            values = stored_values(
+                content, len(rows.columns["item"]) * width // rows_an_item, manifest.storage
+            ).reshape(-1, width)
+            chosen = starts // rows_an_item + self._offsets[positions]
+            whole = np.array_equal(chosen, np.arange(len(values)))
+            yield positions, (values if whole else values[chosen]).astype(np.float32, copy=False)
+
+    def _shards(self, blocks: list[_Block]) -> Iterator[tuple[Positions, Positions, bytes, Rows]]:
+        """Each shard with the rows that it serves, and where in it their items start."""
+        for shards, positions in blocks:
+            items, served = self._items[positions], np.zeros(len(positions), dtype=bool)
+            for shard in shards:
+                content = shard.read()
+                rows = _plain_rows(self._placement, shard) or stored_rows(content)
+                starts = rows.columns["item"].searchsorted(items)
+                here = rows.columns["item"].searchsorted(items, "right") > starts
+                if (served & here).any():
+                    raise damage([shard])
+                served |= here
+                if here.any():
+                    yield positions[here], starts[here], content, rows
+            if not served.all():
+                raise UserError(
+                    f"The feature set {self.feature_set} changed while it was read. "
+                    "Run `probe features verify --repair`, then the command again."
+                )
 
 
 def open_vectors(need: Need, placement: Placement) -> Vectors:
@@ -140,8 +159,9 @@ def open_vectors(need: Need, placement: Placement) -> Vectors:
         reason = _NO_PLACE.get(need.site) or _NO_PLACE.get(need.unit)
         left_out[reason or f"the corpus has no {need.unit} there"] = unplaced
 
-    relevant = _relevant_shards(placement, need.layers[0], rows["item"].to_numpy())
-    contents = [stored_rows(s.read()) for s, _ in relevant if not _plain_rows(placement, s)]
+    blocks = _blocks_holding(placement, need.layers[0], rows["item"].to_numpy())
+    shards = [shard for each, _ in blocks for shard in each]
+    contents = [stored_rows(shard.read()) for shard in shards if not _plain_rows(placement, shard)]
     reasons = {item: reason for each in contents for item, reason in each.left_out.items()}
     skipped = pl.col("item").is_in(list(reasons))
     left_out.update(reasons[item] for item in rows.filter(skipped)["item"])
@@ -158,17 +178,15 @@ def open_vectors(need: Need, placement: Placement) -> Vectors:
     return Vectors(rows, need.layers, dict(left_out), placement, items, offsets)
 
 
-def _relevant_shards(
-    placement: Placement, layer: Layer, items: Integers
-) -> Iterator[tuple[Shard, Positions]]:
-    """The shards of the blocks that hold some of `items`, each with the positions of those."""
-    order = np.argsort(items, kind="stable")
-    ascending = items[order]
-    for shard in placement.feature_set.shards(layer):
-        span = placement.blocks[shard.block]
-        start, stop = np.searchsorted(ascending, np.array([span.start, span.stop], np.int32))
-        if stop > start:
-            yield shard, order[start:stop]
+def _blocks_holding(placement: Placement, layer: Layer, items: Integers) -> list[_Block]:
+    order, shards = np.argsort(items), placement.feature_set.shards_by_block(layer)
+    later_starts = [span.start for span in placement.blocks.values()][1:]
+    parts = np.split(order, np.searchsorted(items[order], later_starts))
+    return [
+        (shards[block], positions)
+        for block, positions in zip(placement.blocks, parts, strict=False)
+        if positions.size
+    ]
 
 
 def _plain_rows(placement: Placement, shard: Shard) -> Rows | None:

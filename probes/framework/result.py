@@ -27,6 +27,10 @@ METRIC_COLUMNS = pl.Schema(
     }
 )
 _FILE_NAME = re.compile(r"\w[\w.-]*")
+_VIEWS_OF_THE_STORE = (
+    *("sentences", "words", "examples", "left_out", "feature_sets", "activations"),
+    *("runs", "results", "errors"),
+)
 _KEYS_OF_A_RUN = ("run_id", "probe", "model", "corpus", "artifacts", "notices", "metrics")
 
 
@@ -124,6 +128,8 @@ class Result:
             self._other_corpora[view] = (corpus.name, corpus.hash)
         if not re.fullmatch(r"[a-z][a-z0-9_]*", view):
             raise UserError(f"A view's name takes a-z, 0-9 and '_'; got {view!r}.")
+        if view in _VIEWS_OF_THE_STORE:
+            raise UserError(f"The view {view} is the store's own. Give yours another name.")
         self._views.setdefault(view, []).append(rows)
 
 

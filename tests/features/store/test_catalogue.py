@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import probes
-from features import Workspace
+from features import UserError, Workspace
 from features.store import catalogue
 from tests.planting import metric
 from tests.stores import finish, shards, start, write_text
@@ -188,6 +188,12 @@ def test_light_commands_import_neither_torch_nor_mlflow(workspace, words, argume
 
     imported = {line.split("|")[-1].strip() for line in err.splitlines()}
     assert "typer" in imported and not imported & {"torch", "mlflow", "transformers", "sklearn"}
+
+
+def test_a_late_error_is_no_short_result_and_repeated_names_are_numbered(workspace):
+    with pytest.raises(UserError, match="too late"):
+        workspace.sql("select if(i < 3e6, i, error('too late')) from range(3000001) as rows(i)")
+    assert workspace.sql("select 1 as a, 2 as a").to_dicts() == [{"a": 1, "a_1": 2}]
 
 
 def test_a_parameter_is_a_value_and_never_sql(probe):

@@ -1,0 +1,63 @@
+"""A workspace of every released format opens, whole. The archives stay for ever."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from features import Workspace
+from features.store.files import FORMAT_VERSION
+from probes.reporting.mlruns import open_client
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def old(request, probe, tmp_path, monkeypatch):
+    home = tmp_path / "old"
+    shutil.unpack_archive(Path(__file__).with_name(f"format-{request.param}.zip"), home)
+    monkeypatch.setenv("PROBE_HOME", str(home))
+    monkeypatch.chdir(home)
+    return Workspace(home)
+
+
+def test_every_view_has_the_rows_and_columns_that_it_had(old, probe):
+    views = sorted(Path("expected").iterdir())
+    for path in views:
+        expected = pl.read_parquet(path)
+        found = old.sql(f"from {path.stem}")[expected.columns]
+        assert_frame_equal(found, expected, check_row_order=False, check_exact=True)
+
+    assert len(views) >= 9 and probe("features", "verify").status == 0
+
+
+def test_a_probe_runs_again_without_building_and_compares_with_the_old_run(old, probe):
+    outcome = probe("run", "agreement", "--model", "model", "--corpus", "pairs", "--json")
+    now = {row.get("attractors"): row for row in outcome.json()["metrics"] if is_lm(row)}
+    then = pl.read_parquet("expected/results.parquet").filter(metric="lm_accuracy")
+
+    assert "Building" not in outcome.err
+    assert {key: row["value"] for key, row in now.items()} == dict(
+        then["attractors", "value"].rows()
+    )
+    assert probe("compare", "agreement").status == 0
+
+
+def is_lm(row):
+    return row["metric"] == "lm_accuracy"
+
+
+def test_a_set_is_extended_and_equals_a_new_one(old, tmp_path):
+    wanted = {"model": "model", "corpus": "lines.txt", "unit": "word"}
+    extended, new = old.vectors(**wanted), Workspace(tmp_path / "new").vectors(**wanted)
+
+    assert extended.feature_set in pl.read_parquet("expected/feature_sets.parquet")["feature_set"]
+    np.testing.assert_allclose(extended.matrix(2), new.matrix(2), atol=1e-5)
+
+
+def test_mlflow_lists_the_old_run_with_its_artifacts(old):
+    client = open_client(old._store)
+    (run,) = client.search_runs([client.get_experiment_by_name("agreement").experiment_id])
+
+    assert "accuracy_by_layer.png" in [each.path for each in client.list_artifacts(run.info.run_id)]
