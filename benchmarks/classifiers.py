@@ -13,7 +13,9 @@ import torch
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.model_selection import PredefinedSplit
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
+from benchmarks.timing import quickest
 from probes.fitting import mlp
 from probes.fitting.fitted import Data
 from probes.fitting.linear import C_PATH, fit_linear
@@ -33,9 +35,15 @@ def linear_path(quick: bool) -> Contestants:
     def ours(train: Data, dev: Data, test: Data) -> float:
         return float(np.mean(fit_linear(train, dev, classes).predict(test.x) == test.y))
 
+    def theirs(threads: int | None, layers: list[list[Data]]) -> float:
+        with threadpool_limits(threads):
+            return float(np.mean([scikit_learn(*layer) for layer in layers]))
+
+    # scikit-learn's threads can slow each other down, so it gets whichever setting is faster.
+    threads = quickest((1, None), lambda threads: theirs(threads, layers[:1]))
     return {
         "layerprobe": lambda: float(np.mean([ours(*layer) for layer in layers])),
-        "scikit-learn": lambda: float(np.mean([scikit_learn(*layer) for layer in layers])),
+        f"scikit-learn, {threads or 'all'} thread(s)": lambda: theirs(threads, layers),
     }
 
 

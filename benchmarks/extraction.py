@@ -15,7 +15,7 @@ import torch
 import transformers
 from transformers import AutoModel, AutoTokenizer
 
-from benchmarks.timing import race
+from benchmarks.timing import quickest, race
 from features import Workspace
 from features.extraction.devices import resolve_device
 from features.extraction.products import default_linear, onednn_linear
@@ -139,13 +139,8 @@ def _best_batch_size(sentences: Sentences, folder: Path) -> int:
     """Tried on neighbours in length, which pad as little as they will in the whole corpus."""
     middle = sorted(sentences, key=len)[len(sentences) // 2 :][:150]
 
-    def seconds(size: int) -> float:
-        start = time.perf_counter()
-        with_transformers(middle, size, folder)
-        return time.perf_counter() - start
-
     with_transformers(middle[:2], 64, folder)
-    return min(BATCH_SIZES, key=seconds)
+    return quickest(BATCH_SIZES, lambda size: with_transformers(middle, size, folder))
 
 
 def _work(sentences: Sentences) -> tuple[int, float]:

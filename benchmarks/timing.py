@@ -5,10 +5,13 @@ import platform
 import re
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from importlib.metadata import version
 from pathlib import Path
+from timeit import timeit
+from typing import TypeVar
 
+T = TypeVar("T")
 Times = dict[str, list[float]]
 
 
@@ -33,6 +36,11 @@ def race(title: str, contestants: Mapping[str, Callable[[], object]], rounds: in
             flush=True,
         )
     return times
+
+
+def quickest(settings: Iterable[T], work: Callable[[T], object]) -> T:
+    """The setting at which a contestant does a small piece of its work soonest."""
+    return min(settings, key=lambda setting: timeit(lambda: work(setting), number=1))
 
 
 def hardware() -> str:
