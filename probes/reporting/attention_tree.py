@@ -1,5 +1,7 @@
 """One sentence's attention tree: as a table, an arc diagram, an attention map and CoNLL-U."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
@@ -83,7 +85,8 @@ def _arc_diagram(arcs: pl.DataFrame, title: str) -> Figure:
     figure = Figure(figsize=(width, top + 0.7))
     axes = figure.add_subplot(title=title, xlim=(0, width), ylim=(-0.2, top + 0.15))
     axes.set_axis_off()
-    label = {"ha": "center", "fontsize": 6, "color": GREY}
+    backing = {"facecolor": "white", "linewidth": 0, "pad": 0.3}  # other arcs pass behind a label
+    label: dict[str, Any] = {"ha": "center", "fontsize": 6, "color": GREY, "bbox": backing}
     for word, (_, form, parent, attention) in enumerate(arcs.rows()):
         end = centres[word]
         axes.text(end, -0.13, form, ha="center", va="baseline", fontsize=9)
@@ -93,10 +96,10 @@ def _arc_diagram(arcs: pl.DataFrame, title: str) -> Figure:
             # A Bézier curve rises to three quarters of its handles' height.
             corners = [(start, 0), (start, height / 0.75), (end, height / 0.75), (end, 0)]
             path = Path(corners, [Path.MOVETO, *[Path.CURVE4] * 3])
-            axes.text((start + end) / 2, height + 0.015, f"{attention:.3f}", va="bottom", **label)  # type: ignore[arg-type]
+            axes.text((start + end) / 2, height + 0.015, f"{attention:.3f}", va="bottom", **label)
         else:
             path = Path([(end, top), (end, 0)])
-            axes.text(end, top + 0.015, "root", va="bottom", **label)  # type: ignore[arg-type]
+            axes.text(end, top + 0.015, "root", va="bottom", **label)
         colour = COLOURS[0] if parent else GREY
         axes.add_patch(
             FancyArrowPatch(path=path, arrowstyle="-|>", mutation_scale=7, color=colour, lw=0.9)

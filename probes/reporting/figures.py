@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from probes.reporting.style import COLOURS, COLUMN_WIDTH, GREY, MARKERS, PAGE_WIDTH, SEQUENTIAL
@@ -73,7 +73,9 @@ def draw_curves(
     axes.xaxis.set_major_locator(MaxNLocator(13, integer=True, min_n_ticks=1))
     axes.grid(axis="y")
     if percent:
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(
+            lambda share, _: f"{round(100 * share, 6):g}%".replace("-", "−")
+        )
 
 
 def heat_map(

@@ -43,13 +43,12 @@ def lower_layers_hold_phrases(evidence: Evidence) -> Decision:
 
     lead = _from_resamples(mean_of(1, 4) - mean_of(9, 12), spans)
     beating = [
-        str(layer) for layer in nmi if above(_from_resamples(nmi[layer] - nmi[0], spans)) == HOLDS
+        layer for layer in nmi if above(_from_resamples(nmi[layer] - nmi[0], spans)) == HOLDS
     ]
-    lexical = (
-        f"Above layer 0: layer {', '.join(beating)}" if beating else "No layer is above layer 0"
+    return above(lead), (
+        f"The lower layers lead by {shown(lead)}. "
+        f"Layers above layer 0, which knows only the words: {_listed(beating)}."
     )
-    numbers = f"The lower layers lead by {shown(lead)}. {lexical}, which knows only the words."
-    return above(lead), numbers
 
 
 def surface_then_syntax_then_semantics(evidence: Evidence) -> Decision:
@@ -164,7 +163,7 @@ def _resampled_accuracy(predictions: pl.DataFrame) -> tuple[Array, Array]:
 
 
 def _resampled_nmi(clusters: pl.DataFrame) -> Array:
-    """(1 + resamples,) one layer's NMI, averaged over the seeds, with the clusters held fixed."""
+    """(1 + resamples,) one layer's mean NMI. Sentences are resampled, and the k-means seeds too."""
     scores = []
     for rows in clusters.partition_by("seed"):
         labels, found = (
@@ -178,7 +177,10 @@ def _resampled_nmi(clusters: pl.DataFrame) -> Array:
         joint /= joint.sum(axis=(1, 2), keepdims=True)
         marginals = sum(special.entr(joint.sum(axis=axis)).sum(axis=1) for axis in (1, 2))
         scores.append(2 * (1 - special.entr(joint).sum(axis=(1, 2)) / marginals))
-    return np.asarray(np.mean(scores, axis=0))
+    by_seed = np.array(scores)
+    seeds = np.random.default_rng(clusters["layer"][0]).integers(len(scores), size=by_seed.shape)
+    seeds[:, 0] = range(len(scores))
+    return np.asarray(np.take_along_axis(by_seed, seeds, axis=0).mean(axis=0))
 
 
 def _from_resamples(values: Array, n: int) -> Estimate:

@@ -29,6 +29,7 @@ class Grid:
     rows: dict[str, dict[str, Cell]]
     scale: float = 1
     decimals: int = 2
+    paper_decimals: int | None = None  # where the paper prints fewer
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,8 @@ def _transposed(rows: dict[str, dict[str, Cell]]) -> dict[str, dict[str, Cell]]:
 
 def _phrases(evidence: Evidence) -> list[Grid]:
     row = _by_layer(evidence, "spans", "nmi", JAWAHAR["nmi"], lowest=0)
-    return [Grid("NMI; the interval is the range over k-means seeds", "Layer", {"NMI": row})]
+    title = "NMI; the interval is the range over k-means seeds"
+    return [Grid(title, "Layer", _transposed({"NMI": row}))]
 
 
 def _sentence_tasks(evidence: Evidence) -> list[Grid]:
@@ -112,9 +114,8 @@ def _role_schemes(evidence: Evidence) -> list[Grid]:
         scheme: _by_layer(evidence, "tpdn", "mse", printed, scheme=scheme)
         for scheme, printed in JAWAHAR["mse"].items()
     }
-    return [
-        Grid("Mean squared error × 1000", "Layer", _transposed(columns), scale=1000, decimals=2)
-    ]
+    title = "Mean squared error × 1000"
+    return [Grid(title, "Layer", _transposed(columns), scale=1000, paper_decimals=1)]
 
 
 def _settings(evidence: Evidence) -> dict[str, tuple[str, dict[str, Any]]]:
@@ -157,7 +158,7 @@ def _variance(evidence: Evidence, name: str, title: str) -> Grid:
                 "Variance, PCs 1–3": Cell(together, NIKOLAEV["first_three_components"][key]),
                 "PC 1 with length": _absolute(length, printed),
             }
-    return Grid(title, "Vectors", rows, decimals=3)
+    return Grid(title, "Vectors", rows, decimals=3, paper_decimals=2)
 
 
 def _correlations(evidence: Evidence) -> list[Grid]:
@@ -219,7 +220,7 @@ SECTIONS = {
         Section(
             "Figure 1 and section 4.1: redundancy",
             ("pca",),
-            ("neurons_*", "scree"),
+            ("neurons_pooler", "neurons_ff_root_?", "neurons_ff_root_??", "scree"),
             lambda evidence: [_variance(evidence, "pca", "With an attention mask")],
         ),
         Section(

@@ -68,7 +68,16 @@ def test_nmi_from_resampled_counts_equals_scikit_learns():
 def test_phrases(slope, verdict):
     evidence = given(clusters=clusters(lambda layer: 0.5 + slope * (layer - 6), 400))
     decision, words = jawahar.lower_layers_hold_phrases(evidence)
-    assert decision == verdict and ("Above layer 0" in words or slope >= 0)
+    assert decision == verdict and words.endswith(": none.") == (slope >= 0)
+
+
+def test_a_lead_within_the_spread_of_the_seeds_is_not_above():
+    def with_seeds(*noises):
+        runs = (clusters(lambda layer, low=low: 0.5 if layer > 4 else low, 3000) for low in noises)
+        return given(clusters=pl.concat(run.with_columns(seed=n) for n, run in enumerate(runs)))
+
+    assert jawahar.lower_layers_hold_phrases(with_seeds(0.47, 0.47, 0.47))[0] == HOLDS
+    assert jawahar.lower_layers_hold_phrases(with_seeds(0.2, 0.6, 0.7))[0] == UNDECIDED
 
 
 @pytest.mark.parametrize(

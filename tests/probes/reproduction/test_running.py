@@ -71,7 +71,7 @@ def test_nikolaevs_report_opens_without_a_network(probe, bert):
             == [True] * 5
         )
         text = page.find_element("tag name", "main").text
-        assert all(claim["claim"] in text for claim in run["claims"]) and "0.760" in text
+        assert all(claim["claim"] in text for claim in run["claims"]) and " 0.76" in text
         assert console_errors(page) == []
 
 
