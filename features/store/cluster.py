@@ -1,6 +1,7 @@
 """Spreading a build over Ray workers. They share the store's folder, and its locks."""
 
 import os
+import secrets
 import site
 import socket
 from collections.abc import Iterator, Sequence
@@ -105,6 +106,9 @@ def _without_cloud_lookup(home: Path) -> Iterator[None]:
     reporting off, unless it finds a cluster configuration in its home folder."""
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
+    if "RAY_AUTH_TOKEN_PATH" not in os.environ:
+        # Ray would keep the cluster's token in that folder, where the workers do not look.
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     real = str(Path.home())
     os.environ["HOME"] = str(home)
     try:

@@ -1,6 +1,7 @@
 """Builds spread over real processes on loopback. Ray's usage reporting is off."""
 
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -56,14 +57,14 @@ def test_ray_joins_a_running_cluster_by_its_address(build, tmp_path):
     pytest.importorskip("ray")
     # Without this file a head asks the clouds' metadata services where it runs.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
-    port = free_port()
+    port, member = free_port(), {**QUIET_RAY, "RAY_AUTH_TOKEN": secrets.token_hex(32)}
     command = [Path(sys.executable).with_name("ray"), "start", "--head", "--block", "--num-cpus=1"]
     command += [f"--port={port}", "--include-dashboard=false", "--disable-usage-stats"]
-    settings = {**os.environ, **QUIET_RAY, "HOME": str(tmp_path), "PYTHONUNBUFFERED": "1"}
+    settings = {**os.environ, **member, "HOME": str(tmp_path), "PYTHONUNBUFFERED": "1"}
     with subprocess.Popen(command, env=settings, stdout=subprocess.PIPE, text=True) as head:
         try:
             assert any("Ray runtime started" in line for line in head.stdout)
-            finish(start(tmp_path / "ray", *build, "--ray", f"127.0.0.1:{port}", **QUIET_RAY))
+            finish(start(tmp_path / "ray", *build, "--ray", f"127.0.0.1:{port}", **member))
         finally:
             head.send_signal(signal.SIGTERM)
 
@@ -73,6 +74,6 @@ def test_ray_joins_a_running_cluster_by_its_address(build, tmp_path):
 def test_a_cluster_that_does_not_answer_is_named(probe, bert):
     pytest.importorskip("ray")
     address = f"127.0.0.1:{free_port()}"
-    outcome = probe("features", "build", "--model", bert, "--limit", 5, "--ray", address)
+    outcome = probe("features", "build", "--model", bert, "--unit", "cls", "--ray", address)
 
     assert outcome.status == 2 and f"No Ray cluster answers at {address}" in outcome.err
