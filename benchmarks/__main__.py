@@ -38,7 +38,7 @@ benchmarks: dict[str, Callable[[Path], None]] = {
     "read": lambda folder: store.reading(folder, 2000 if quick else 100_000, rounds),
     "start": lambda folder: store.starting(folder, rounds),
     "shards": lambda folder: store.many_shards(folder, 100 if quick else 10_000, rounds),
-    "scale": lambda folder: store.scaling(folder, given.corpus, 3 if quick else 600),
+    "scale": lambda folder: store.scaling(folder, given.corpus, 3 if quick else 500),
 }
 if unknown := set(given.names) - set(benchmarks):
     parser.error(f"no benchmark is called {min(unknown)}")

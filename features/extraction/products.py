@@ -9,9 +9,10 @@ from torch import Tensor
 from torch.nn import functional
 
 Linear = Callable[[Tensor], Tensor]  # from (rows, inputs) to (rows, outputs)
-Backend = Callable[
-    [Tensor, Tensor, bool], Linear
-]  # from a weight, a bias, and whether GELU follows
+# From a weight, a bias, and whether GELU follows.
+Backend = Callable[[Tensor, Tensor, bool], Linear]
+# oneDNN takes seconds to lay a model's weights out, and a small lead is often noise.
+_CLEAR_LEAD = 1.15
 
 
 def default_linear(weight: Tensor, bias: Tensor, gelu: bool) -> Linear:
@@ -37,15 +38,16 @@ def quickest_linear(weight: Tensor, bias: Tensor, gelu: bool) -> Linear:
 def _quickest_backend(device: torch.device, dtype: torch.dtype, gelu: bool) -> Backend:
     if device.type != "cpu" or not torch.backends.mkldnn.is_available():
         return default_linear
-    rows, weight = torch.ones(256, 768, dtype=dtype), torch.ones(768, 768, dtype=dtype)
-    backends: list[Backend] = [default_linear, onednn_linear]
+    rows, weight = torch.ones(256, 768, dtype=dtype), torch.ones(2304, 768, dtype=dtype)
+    bias = torch.ones(len(weight), dtype=dtype)
     try:
-        linears = {backend: backend(weight, weight[0], gelu) for backend in backends}
+        linears = default_linear(weight, bias, gelu), onednn_linear(weight, bias, gelu)
         # Many short turns, so that each has one that nothing interrupts.
-        times = [(_seconds(linears[each], rows), each) for _ in range(8) for each in backends]
+        turns = [[_seconds(linear, rows) for linear in linears] for _ in range(8)]
     except (AttributeError, RuntimeError):  # these operators are private to torch
         return default_linear
-    return min(times, key=lambda turn: turn[0])[1]
+    default, onednn = map(min, zip(*turns, strict=True))
+    return onednn_linear if default > _CLEAR_LEAD * onednn else default_linear
 
 
 def _seconds(linear: Linear, rows: Tensor) -> float:

@@ -137,6 +137,7 @@ def _write_gap(gap: Gap, result: Extracted) -> None:
         firsts = np.searchsorted(result.readings, result.readings)
         columns[ordinal] = (np.arange(len(firsts)) - firsts).astype(np.int32)
     left_out = {int(items[reading]): reason for reading, reason in sorted(result.skipped.items())}
+    twins: dict[bytes, memoryview] = {}  # layers that lack the same items have the same rows
     for layer, missing in gap.missing.items():
         rows, vectors, widths = Rows(columns, left_out), result.vectors.pop(layer), result.widths
         if missing.size < items.size:  # this layer has some of the items already
@@ -147,5 +148,6 @@ def _write_gap(gap: Gap, result: Extracted) -> None:
             )
             vectors = vectors[keep if widths is None else np.repeat(keep, widths)]
             widths = None if widths is None else widths[keep]
-        folder = feature_set.layer_folder(layer)
-        write_shard(folder, gap.block, rows, vectors, widths, feature_set.manifest.storage)
+        folder, storage = feature_set.layer_folder(layer), feature_set.manifest.storage
+        key = missing.tobytes()
+        twins[key] = write_shard(folder, gap.block, rows, vectors, widths, storage, twins.get(key))

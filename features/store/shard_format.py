@@ -35,14 +35,34 @@ def write_shard(
     vectors: NDArray[np.float32],
     widths: Integers | None,
     storage: Storage,
-) -> None:
-    """`vectors` is (rows, dim), or with `widths`, rows of those widths end to end."""
+    twin: memoryview | None = None,
+) -> memoryview:
+    """`vectors` is (rows, dim), or with `widths`, rows of those widths end to end.
+
+    Returns the file's content. Given back as the `twin` of another layer with the same rows, it
+    gets that layer's numbers in place, which is far quicker than encoding them.
+    """
     with np.errstate(over="ignore"):
-        values = np.ascontiguousarray(vectors, dtype=storage).reshape(-1)
+        values = np.ascontiguousarray(vectors, dtype=storage)
     if not np.isfinite(values).all():
         advice = "Use --storage float32." if storage == "float16" else "Check the model's weights."
         raise UserError(f"Some activations are NaN or overflow {storage}; none were kept. {advice}")
+    if (content := twin) is None:
+        content = _encoded(rows, values, widths, storage)
+    else:
+        stored_values(content, values.size, storage)[:] = values.reshape(-1)
 
+    items = np.unique(rows.columns["item"]).size + len(rows.left_out)
+    shard = Shard(folder, block, items, len(rows.columns["item"]), checksum(content))
+    with atomically(shard.path, draft_name=f"{block:06}") as draft:
+        draft.write_bytes(content)
+    return content
+
+
+def _encoded(
+    rows: Rows, vectors: NDArray[Any], widths: Integers | None, storage: Storage
+) -> memoryview:
+    values = vectors.reshape(-1)
     element = pa.field("element", pa.from_numpy_dtype(values.dtype), nullable=False)
     if widths is None:
         column = pa.FixedSizeListArray.from_arrays(values, type=pa.list_(element, vectors.shape[1]))
@@ -58,7 +78,8 @@ def write_shard(
         sink,
         compression="none",
         use_dictionary=False,
-        write_statistics=False,
+        write_statistics=False,  # nothing but the vectors' own bytes may depend on them
+        write_page_checksum=False,
         row_group_size=2**26,
         data_page_size=2**31 - 1,
         max_rows_per_page=2**26,
@@ -66,11 +87,7 @@ def write_shard(
     content = memoryview(sink.getvalue()).cast("B")
     if not np.array_equal(stored_values(content, values.size, storage), values):
         raise RuntimeError(f"pyarrow {pa.__version__} did not write the vectors in one piece.")
-
-    items = np.unique(rows.columns["item"]).size + len(rows.left_out)
-    shard = Shard(folder, block, items, table.num_rows, checksum(content))
-    with atomically(shard.path, draft_name=f"{block:06}") as draft:
-        draft.write_bytes(content)
+    return content
 
 
 def stored_values(content: bytes | memoryview, count: int, storage: Storage) -> NDArray[Any]:

@@ -9,6 +9,7 @@ from transformers import AutoModel, AutoTokenizer
 from features import UserError, Workspace
 from features.extraction.extractor import Extractor
 from features.store import places, planning
+from features.store.shard_format import Rows, write_shard
 from tests.stores import assert_same_store, shards, write_text
 from tests.tiny_models import tiny_bert
 
@@ -278,3 +279,15 @@ def test_batches_and_subsets_agree_with_the_matrix(workspace, bert, text):
     np.testing.assert_array_equal(vectors.where(pl.col("form") == "cat").matrix(1), matrix[cats])
     with pytest.raises(UserError, match="layers"):
         vectors.matrix(9)
+
+
+@pytest.mark.parametrize("storage", ["float32", "float16"])
+def test_a_shard_made_from_its_twin_equals_one_encoded_anew(tmp_path, storage):
+    rows = Rows({"item": np.array([0, 2, 3], np.int32)}, {1: "too long"})
+    first, second = np.random.default_rng(0).standard_normal((2, 3, 8), np.float32)
+    twin = write_shard(tmp_path / "first", 0, rows, first, None, storage)
+    write_shard(tmp_path / "twin", 0, rows, second, None, storage, twin)
+    write_shard(tmp_path / "anew", 0, rows, second, None, storage)
+
+    (made,), (expected,) = (tmp_path / "twin").iterdir(), (tmp_path / "anew").iterdir()
+    assert (made.name, made.read_bytes()) == (expected.name, expected.read_bytes())
