@@ -15,13 +15,14 @@ from features.extraction.general import ForwardPass, GeneralPass
 from features.extraction.jobs import Job, plan_job
 from features.extraction.loading import load, quietly
 from features.extraction.requests import Extracted, Input, Layer, ModelSpec, Request
+from features.extraction.streams import TwoStreams
 from features.messages import notice
 
 __all__ = ["Extractor", "Job"]
 
 # Tokens in a batch, padding included. On a CPU, padding soon costs more than size gains.
 PADDED_CPU_TOKENS = 512
-PACKED_CPU_TOKENS = 1024
+PACKED_CPU_TOKENS = 3072
 GPU_TOKENS = 16384
 
 # A sheet, some of its places, and their values on the way to the CPU.
@@ -51,6 +52,8 @@ class Extractor:
             self._mixes_lengths = packed is not None or ignores_padding(general, self.info.depth)
         self.fast = packed is not None
         self._forward: ForwardPass = packed or general
+        if packed and self.device.type == "cpu":
+            self._forward = TwoStreams(packed)
         on_cpu = PACKED_CPU_TOKENS if self.fast else PADDED_CPU_TOKENS
         self.batch_tokens = batch_tokens or (on_cpu if self.device.type == "cpu" else GPU_TOKENS)
 

@@ -57,6 +57,26 @@ def test_a_request_alone_and_stopped_early_equals_a_plain_pass(
             check_against(plain_of(kind), extractor, inputs, [replace(request, layers=(layer,))])
 
 
+@pytest.mark.parametrize("threads", [2, 3])
+def test_two_streams_equal_a_plain_pass_and_leave_the_threads_alone(
+    extractor_of, plain_of, threads
+):
+    extractor, before = extractor_of("bert", batch_tokens=None), torch.get_num_threads()
+    inputs, requests = every_request(extractor.info)
+    # With one reading, half of the batch is run for its attention and keeps no vector.
+    lopsided = [
+        replace(r, readings=r.readings[:1]) if r.site != "attention" else r for r in requests
+    ]
+    torch.set_num_threads(threads)
+    try:
+        for each in (requests, lopsided):
+            check_against(plain_of("bert"), extractor, inputs, each)
+        with ThreadPoolExecutor(1) as new:
+            assert new.submit(torch.get_num_threads).result() == torch.get_num_threads() == threads
+    finally:
+        torch.set_num_threads(before)
+
+
 @pytest.mark.parametrize("backend", [products.default_linear, products.onednn_linear])
 def test_either_back_end_equals_a_plain_pass(folder_of, plain_of, monkeypatch, backend):
     if backend is products.onednn_linear and not torch.backends.mkldnn.is_available():
