@@ -56,6 +56,8 @@ class Evidence:
         return Estimate(*rows["value", "low", "high", "n"].row(0))
 
     def corpus(self, name: str) -> Corpus:
+        if not self.has(name):
+            raise NotRun(f"The experiment {name} did not run.")
         return self.steps[name].needs[0].corpus
 
     def sentence_tasks(self) -> dict[str, str]:
