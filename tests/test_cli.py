@@ -22,10 +22,10 @@ def gpt2(tmp_path_factory):
     return str(tiny_gpt2(tmp_path_factory.mktemp("models") / "tiny-gpt2"))
 
 
-@pytest.mark.parametrize("model", ["bert", "gpt2"])
 @pytest.mark.parametrize("name", built_in_probes())
-def test_every_probe_runs_on_the_sample_and_reports_alike(probe, workspace, request, name, model):
-    model = request.getfixturevalue(model)
+def test_every_probe_runs_on_the_sample_and_reports_alike(probe, workspace, gpt2, name):
+    """With a model that has neither [CLS] nor a mask. The manual's examples run them with BERT."""
+    model = gpt2
     outcome = probe(
         "run", name, "--model", model, "--limit", 140, "--layer", 2, "--json", *QUICK.get(name, [])
     )
