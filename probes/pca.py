@@ -17,6 +17,7 @@ from features.extraction.requests import PUBLISHED_LENGTH, Site, Unit, Variant
 from features.extraction.units import UNITS_OF_SITE
 from features.messages import counted, progress
 from features.options import option
+from features.store.models import Model
 from features.store.needs import Need
 from features.store.vectors import Vectors
 from features.study import Study
@@ -196,12 +197,17 @@ def _usual_unit(study: Study, site: str) -> Unit:
     return study.target_unit() if site == "logits" else UNITS_OF_SITE.get(site, ("cls",))[0]
 
 
+def layer_like(model: Model, layer: int) -> int:
+    """The layer as far up in this model as `layer` is in BERT-base."""
+    return max(1, round(layer * model.info.depth / PAPER_DEPTH))
+
+
 def _layers(study: Study, site: Site) -> tuple[int, ...] | None:
     """Unless --layer chooses: the paper's layers, or those as far up in a model of other depth."""
     if study.chosen_layers or site not in ("hidden", "ff"):
         return None
     depth = study.model.info.depth
-    layers = sorted({max(1, round(layer * depth / PAPER_DEPTH)) for layer in PAPER_LAYERS})
+    layers = sorted({layer_like(study.model, layer) for layer in PAPER_LAYERS})
     if depth != PAPER_DEPTH:
         study.tell(
             f"The paper reads layers 3, 6 and 11 of 12; this model has {depth}, so this reads "

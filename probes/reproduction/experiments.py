@@ -9,12 +9,12 @@ from typing import Any
 from features.errors import UserError
 from features.store.corpus import Corpus
 from features.store.models import Model
+from probes.pca import layer_like
 from probes.reproduction.data import CONLL2000, GUM, LINZEN, SENTEVAL, SNLI, Shelf, Wanted
 
 PAPERS: dict[str, dict[str, Any]] = tomllib.loads(
     Path(__file__).with_name("papers.toml").read_text("utf-8")
 )
-PAPER_DEPTH = 12
 EXAMPLE, EXAMPLE_ROOT = "The keys to the cabinet are on the table", "are"
 Options = dict[str, Any]
 
@@ -31,11 +31,6 @@ class Experiment:
     sized_like: str | None = None  # an earlier experiment, which decides whether to scale down
     corpus: Corpus | None = None
     problem: str | None = None  # why it cannot run
-
-
-def layer_like(model: Model, layer: int) -> int:
-    """The layer as far up in this model as `layer` is in the papers'."""
-    return max(1, round(layer * model.info.depth / PAPER_DEPTH))
 
 
 def jawahar(shelf: Shelf, model: Model) -> list[Experiment]:

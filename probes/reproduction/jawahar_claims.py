@@ -10,6 +10,7 @@ from scipy import sparse, special
 from probes.agreement import BUCKET
 from probes.fitting.fitted import Array
 from probes.fitting.intervals import Estimate, difference_interval, resample_weights
+from probes.pca import layer_like
 from probes.reproduction.evidence import (
     FAILS,
     HOLDS,
@@ -22,7 +23,7 @@ from probes.reproduction.evidence import (
     in_resamples,
     shown,
 )
-from probes.reproduction.experiments import EXAMPLE, layer_like
+from probes.reproduction.experiments import EXAMPLE
 from probes.senteval import TASKS
 
 # Word positions from 1, in the example: each determiner to its noun, and "keys" to "are".

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from probes.fitting.intervals import Estimate, resample_weights
+from probes.pca import PAPER_LAYERS, layer_like
 from probes.reproduction.evidence import (
     FAILS,
     HOLDS,
@@ -19,9 +20,7 @@ from probes.reproduction.evidence import (
     all_of,
     shown,
 )
-from probes.reproduction.experiments import layer_like
 
-ROOT_LAYERS = (3, 6, 11)
 STRONG = 0.5
 
 
@@ -31,7 +30,7 @@ def the_pooler_is_redundant(evidence: Evidence) -> Decision:
 
 
 def redundancy_grows_with_depth(evidence: Evidence) -> Decision:
-    layers = sorted({layer_like(evidence.model, layer) for layer in ROOT_LAYERS})
+    layers = sorted({layer_like(evidence.model, layer) for layer in PAPER_LAYERS})
     scores = evidence.view("pca", "component_scores").filter(site="ff", pc=1).sort("sentence_id")
     if set(scores["layer"]) != set(layers):
         raise NotRun("There are no root vectors.")

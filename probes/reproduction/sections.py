@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from probes.fitting.intervals import Estimate
+from probes.pca import PAPER_DEPTH, PAPER_LAYERS, layer_like
 from probes.reproduction.evidence import Evidence, NotRun
-from probes.reproduction.experiments import PAPER_DEPTH, PAPERS, layer_like
-from probes.reproduction.nikolaev_claims import ROOT_LAYERS
+from probes.reproduction.experiments import PAPERS
 from probes.senteval import TASKS
 
 JAWAHAR, NIKOLAEV = PAPERS["jawahar"], PAPERS["nikolaev"]
@@ -120,7 +120,7 @@ def _role_schemes(evidence: Evidence) -> list[Grid]:
 
 def _settings(evidence: Evidence) -> dict[str, tuple[str, dict[str, Any]]]:
     """By our name for it: a setting's key in the paper's values, and its place in our results."""
-    layers = {layer: layer_like(evidence.model, layer) for layer in ROOT_LAYERS}
+    layers = {layer: layer_like(evidence.model, layer) for layer in PAPER_LAYERS}
     roots = {
         f"root, ff {ours}": (str(paper), {"site": "ff", "layer": ours})
         for paper, ours in layers.items()
