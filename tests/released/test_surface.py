@@ -1,0 +1,43 @@
+"""Nothing that a release offered is ever lost, and nothing that it stored is renamed."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from features import Workspace
+from tests.released import surface
+
+
+def assert_kept(beginning, present):
+    released = surface.released_facts(beginning)
+    assert released and sorted(released - set(present)) == []
+
+
+def test_commands_and_flags_are_kept():
+    assert_kept("command ", surface.command_facts())
+
+
+def test_python_names_and_signatures_are_kept(workspace, bert):
+    assert_kept("python ", surface.python_facts(workspace, bert))
+
+
+def test_views_keep_their_columns_and_types(workspace):
+    assert_kept("view ", surface.view_facts(workspace))
+
+
+@pytest.mark.parametrize("name", surface.QUICK)
+def test_json_keys_metrics_and_artifacts_are_kept(probe, bert, name):
+    run = probe(*surface.run_arguments(name, bert)).json()
+    assert_kept(f"json {name}: ", surface.json_facts(name, run))
+
+
+def test_a_corpus_keeps_its_hash_and_a_feature_set_its_id(tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / "formats" / "format-1.zip", tmp_path / "old")
+    new, old = Workspace(tmp_path / "new"), Workspace(tmp_path / "old")
+    words = old.vectors(model=old.path / "model", corpus="lines", unit="word", limit=4)
+
+    assert new.corpus(old.path / "pairs.tsv").hash == "b440ae96f0ebd095"
+    assert new.corpus(old.path / "lines.txt").hash == "a7a6470d7ec61aa9"
+    assert new.corpus("sample").hash == "be266743c34f0a4c"
+    assert words.feature_set == "f06850aca8259bd9"
