@@ -18,9 +18,9 @@ from features.errors import UserError
 from features.messages import counted, notice, send_notices_to_stderr
 from features.settings import BuildOptions, Settings, expand_models
 from features.workspace import Workspace
-from probes.framework.finding import built_in_probes, find_probe
-from probes.framework.flags import with_default_values, with_flags
 from probes.reproduction.options import ReproduceOptions
+from probes.running.finding import built_in_probes, find_probe
+from probes.running.flags import with_default_values, with_flags
 
 AsJson = Annotated[bool, Option("--json", help="Print the result as one line of JSON.")]
 SetIds = Annotated[list[str] | None, Argument(help="Ids of feature sets, or their beginnings.")]
@@ -76,8 +76,8 @@ def probe_command(name: str) -> Any:
 
     @with_flags({"This probe": probe, "Shared options": Settings})
     def command(json: AsJson = False, **options: Any) -> None:
-        from probes.framework.running import execute
-        from probes.reporting.terminal import show_run
+        from probes.running.execute import execute
+        from probes.running.terminal import show_run
 
         for model in expand_models(options.pop("model")):
             show_run(*execute(probe, Workspace(), {**options, "model": model}), as_json=json)
@@ -90,8 +90,8 @@ def probe_command(name: str) -> Any:
 @data.command("list")
 def list_corpora() -> None:
     """List the stored corpora."""
-    from probes.reporting.listings import corpora_table
-    from probes.reporting.terminal import show_table
+    from probes.running.listings import corpora_table
+    from probes.running.terminal import show_table
 
     show_table(corpora_table(Workspace()._store))
 
@@ -107,8 +107,8 @@ def add_corpus(
 
     Example: probe data add ewt en_ewt-ud-train.conllu en_ewt-ud-dev.conllu
     """
-    from probes.reporting.listings import corpus_tables
-    from probes.reporting.terminal import show_table
+    from probes.running.listings import corpus_tables
+    from probes.running.terminal import show_table
 
     show_table(*corpus_tables(Workspace().add_corpus(name, *paths, **options)))
 
@@ -132,8 +132,8 @@ def show_corpus(name: Annotated[str, Argument(help="A corpus's name or path.")])
 
     Example: probe data show sample
     """
-    from probes.reporting.listings import corpus_tables
-    from probes.reporting.terminal import show_table
+    from probes.running.listings import corpus_tables
+    from probes.running.terminal import show_table
 
     show_table(*corpus_tables(Workspace().corpus(name)))
 
@@ -151,7 +151,7 @@ def build_features(
 
     Example: probe features build --corpus ewt --unit word --layer 4-8
     """
-    from probes.framework.prebuilding import prebuild
+    from probes.running.prebuilding import prebuild
 
     for model in expand_models(options.pop("model")):
         print(prebuild(Workspace()._store, probes or [], {**options, "model": model}))
@@ -160,8 +160,8 @@ def build_features(
 @features.command("list")
 def list_features() -> None:
     """List the feature sets."""
-    from probes.reporting.listings import feature_sets_table
-    from probes.reporting.terminal import show_table
+    from probes.running.listings import feature_sets_table
+    from probes.running.terminal import show_table
 
     show_table(feature_sets_table(Workspace()._store))
 
@@ -172,9 +172,9 @@ def show_features(sets: SetIds = None) -> None:
 
     Example: probe features show 3fa2
     """
-    from features.store.maintenance import find_sets
-    from probes.reporting.listings import feature_set_table
-    from probes.reporting.terminal import show_table
+    from features.building.maintenance import find_sets
+    from probes.running.listings import feature_set_table
+    from probes.running.terminal import show_table
 
     show_table(*map(feature_set_table, find_sets(Workspace()._store, sets or [])))
 
@@ -192,7 +192,7 @@ def verify_features(
 
     Example: probe features verify --repair
     """
-    from features.store.maintenance import verify
+    from features.building.maintenance import verify
 
     report, sound = verify(Workspace()._store, sets or [], repair, device, trust_remote_code)
     print(report)
@@ -208,7 +208,7 @@ def remove_features(
 
     Example: probe features rm 3fa2
     """
-    from features.store.maintenance import remove_sets
+    from features.building.maintenance import remove_sets
 
     removed = remove_sets(Workspace()._store, sets or [], everything)
     print(f"Deleted {counted(len(removed), 'feature set')}.")
@@ -237,8 +237,8 @@ def sql(
 
     Ready-made: best_layer, nearest_neighbours, norm_by_layer, top_sentences.
     """
-    from features.store.queries import choose_query, export_script, parse_parameters, run_query
-    from probes.reporting.terminal import show_rows, write_output
+    from features.query.queries import choose_query, export_script, parse_parameters, run_query
+    from probes.running.terminal import show_rows, write_output
 
     store = Workspace()._store
     if export:
@@ -269,9 +269,9 @@ def compare(
 
     Example: probe compare agreement --where attractors=2 --format latex
     """
-    from probes.framework.comparing import choose_runs
-    from probes.reporting.comparison import report_comparison
-    from probes.reporting.terminal import show_result
+    from probes.comparison.comparing import choose_runs
+    from probes.comparison.report import report_comparison
+    from probes.running.terminal import show_result
 
     comparison = choose_runs(Workspace()._store, runs or [])
     show_result(*report_comparison(comparison, metric or [], where or [], output), form)
@@ -288,8 +288,8 @@ def reproduce(
 
     Example: probe reproduce jawahar --data corpora/ --quick
     """
-    from probes.reporting.terminal import show_run
     from probes.reproduction.running import reproduce
+    from probes.running.terminal import show_run
 
     models: list[str | None] = [*expand_models(options.pop("model"))]
     for model in models or [None]:
@@ -305,7 +305,7 @@ def ui(
 
     Example: probe ui --port 8080
     """
-    from probes.reporting.ui import serving
+    from probes.running.tracking.ui import serving
 
     with serving(Workspace()._store, port) as (address, server):
         print(f"Open {address}", flush=True)

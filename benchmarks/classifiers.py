@@ -16,9 +16,9 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import quickest
-from probes.fitting import mlp
-from probes.fitting.fitted import Data
-from probes.fitting.linear import C_PATH, fit_linear
+from probes.shared.classifiers import mlp
+from probes.shared.classifiers.fitted import Data
+from probes.shared.classifiers.linear import C_PATH, fit_linear
 
 Contestants = dict[str, Callable[[], float]]
 DIM = 768

@@ -11,9 +11,9 @@ import numpy as np
 from benchmarks.timing import race
 from features import Workspace
 from features.settings import Settings
-from features.store.needs import Placement
 from features.store.shard_format import Rows, write_shard
 from features.study import Study, whole_corpus_need
+from features.vectors.needs import Placement
 
 PROBE = str(Path(sys.executable).with_name("probe"))
 

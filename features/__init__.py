@@ -7,7 +7,7 @@ from features.lazy import lazy_attributes
 
 if TYPE_CHECKING:
     from features.store.corpus import Corpus
-    from features.store.vectors import Vectors
+    from features.vectors.reading import Vectors
     from features.workspace import Workspace
 
 __all__ = ["Corpus", "UserError", "Vectors", "Workspace"]
@@ -16,6 +16,6 @@ if not TYPE_CHECKING:
     __getattr__ = lazy_attributes(
         __name__,
         Corpus="features.store.corpus",
-        Vectors="features.store.vectors",
+        Vectors="features.vectors.reading",
         Workspace="features.workspace",
     )

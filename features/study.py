@@ -15,9 +15,9 @@ from features.settings import Settings, parse_layers
 from features.store.corpus import Corpus
 from features.store.importing import corpus_of_text, open_corpus
 from features.store.layout import Store
-from features.store.models import Model, open_model
-from features.store.needs import Need
-from features.store.places import hides_target
+from features.vectors.models import Model, open_model
+from features.vectors.needs import Need
+from features.vectors.places import hides_target
 
 
 class Study:
@@ -54,7 +54,7 @@ class Study:
 
     def sql(self, query: str) -> pl.DataFrame:
         """The result of one read-only query over the workspace's views."""
-        from features.store.queries import run_query
+        from features.query.queries import run_query
 
         return run_query(self._store, query)
 

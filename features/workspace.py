@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from features.extraction.requests import Pooling, Site, Unit, Variant
     from features.store.corpus import Corpus
-    from features.store.vectors import Vectors
+    from features.vectors.reading import Vectors
 
 
 class Workspace:
@@ -55,7 +55,7 @@ class Workspace:
 
         `settings` are the shared flags: `corpus`, `model`, `layer`, `limit`, `device` and so on.
         """
-        from features.store.building import provide
+        from features.building.provide import provide
         from features.study import Study, whole_corpus_need
 
         study = Study(self._store, Settings(**settings))
@@ -68,12 +68,12 @@ class Workspace:
 
     def connect(self) -> "duckdb.DuckDBPyConnection":
         """An in-memory DuckDB connection with every view, over what is stored at this moment."""
-        from features.store.catalogue import connect
+        from features.query.catalogue import connect
 
         return connect(self._store)
 
     def sql(self, query: str) -> "pl.DataFrame":
         """The result of one read-only query."""
-        from features.store.queries import run_query
+        from features.query.queries import run_query
 
         return run_query(self._store, query)

@@ -6,24 +6,24 @@ from features.lazy import lazy_attributes
 
 if TYPE_CHECKING:
     from features.options import option
-    from features.store.needs import Need
     from features.study import Study
-    from probes.fitting.fitted import Fitted
-    from probes.framework.probe import Probe
-    from probes.framework.result import Result
-    from probes.framework.running import Run, run
+    from features.vectors.needs import Need
+    from probes.running.execute import Run, run
+    from probes.shared.classifiers.fitted import Fitted
+    from probes.shared.contract import Probe
+    from probes.shared.result import Result
 
 __all__ = ["Fitted", "Need", "Probe", "Result", "Run", "Study", "option", "run"]
 
 if not TYPE_CHECKING:
     __getattr__ = lazy_attributes(
         __name__,
-        Fitted="probes.fitting.fitted",
-        Need="features.store.needs",
-        Probe="probes.framework.probe",
-        Result="probes.framework.result",
-        Run="probes.framework.running",
+        Fitted="probes.shared.classifiers.fitted",
+        Need="features.vectors.needs",
+        Probe="probes.shared.contract",
+        Result="probes.shared.result",
+        Run="probes.running.execute",
         Study="features.study",
         option="features.options",
-        run="probes.framework.running",
+        run="probes.running.execute",
     )

@@ -31,7 +31,7 @@ def bert(tmp_path_factory):
 def _template(tmp_path_factory):
     """Making MLflow's database and the sample takes seconds, so each test copies them."""
     from features import Workspace
-    from probes.reporting.mlruns import open_client
+    from probes.running.tracking.database import open_client
 
     workspace = Workspace(tmp_path_factory.mktemp("template"))
     with pytest.MonkeyPatch.context() as patch:

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from features.store.planning import place
+from features.building.planning import place
 from features.store.shard_format import Rows, write_shard
-from probes.framework.running import configure
+from probes.running.execute import configure
 
 
 def plant(workspace, probe, vectors_for, **options):

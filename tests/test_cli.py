@@ -9,7 +9,7 @@ import pytest
 
 import features
 import probes
-from probes.framework.finding import built_in_probes
+from probes.running.finding import built_in_probes
 from tests.tiny_models import tiny_gpt2
 
 SLICES = ("metric", "layer", "value", "low", "high", "n")

@@ -16,9 +16,9 @@ from features.corpora.tabulate import tabulate
 from features.errors import UserError
 from features.messages import counted, notice
 from features.store.corpus import SAMPLE, Corpus, content_hash, write_tables
+from features.store.corpus_names import CorpusEntry, corpus_entries
 from features.store.files import digest, digest_files
 from features.store.layout import Store
-from features.store.names import CorpusEntry, corpus_entries
 
 # Raise this when the same files, or the sample's grammar, give other tables.
 READING_VERSION = 1

@@ -11,9 +11,9 @@ from features.corpora.reading import corpus_files, formats_in
 from features.errors import UserError
 from features.messages import notice
 from features.store.corpus import SAMPLE, Corpus
+from features.store.corpus_names import corpus_entries
 from features.store.importing import add_corpus, import_files, open_corpus
 from features.store.layout import Store
-from features.store.names import corpus_entries
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import polars as pl
 from features.store.corpus import Corpus
 from features.store.frames import read_frame
 from features.store.layout import Store
-from features.store.models import Model
-from probes.fitting.intervals import Estimate
+from features.vectors.models import Model
 from probes.reproduction.planning import Step
+from probes.shared.statistics.intervals import Estimate
 
 Verdict = Literal["holds", "does not hold", "too little data to say"]
 HOLDS: Verdict = "holds"

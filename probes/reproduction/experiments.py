@@ -8,8 +8,8 @@ from typing import Any
 
 from features.errors import UserError
 from features.store.corpus import Corpus
-from features.store.models import Model
-from probes.pca import layer_like
+from features.vectors.models import Model
+from probes.pca.probe import layer_like
 from probes.reproduction.data import CONLL2000, GUM, LINZEN, SENTEVAL, SNLI, Shelf, Wanted
 
 PAPERS: dict[str, dict[str, Any]] = tomllib.loads(

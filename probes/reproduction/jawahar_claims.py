@@ -7,10 +7,8 @@ import numpy as np
 import polars as pl
 from scipy import sparse, special
 
-from probes.agreement import BUCKET
-from probes.fitting.fitted import Array
-from probes.fitting.intervals import Estimate, difference_interval, resample_weights
-from probes.pca import layer_like
+from probes.agreement.probe import BUCKET
+from probes.pca.probe import layer_like
 from probes.reproduction.evidence import (
     FAILS,
     HOLDS,
@@ -24,7 +22,9 @@ from probes.reproduction.evidence import (
     shown,
 )
 from probes.reproduction.experiments import EXAMPLE
-from probes.senteval import TASKS
+from probes.senteval.probe import TASKS
+from probes.shared.classifiers.fitted import Array
+from probes.shared.statistics.intervals import Estimate, difference_interval, resample_weights
 
 # Word positions from 1, in the example: each determiner to its noun, and "keys" to "are".
 EXAMPLE_ARCS = {1: 2, 4: 5, 8: 9, 2: 6}

@@ -6,8 +6,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from probes.fitting.intervals import Estimate, resample_weights
-from probes.pca import PAPER_LAYERS, layer_like
+from probes.pca.probe import PAPER_LAYERS, layer_like
 from probes.reproduction.evidence import (
     FAILS,
     HOLDS,
@@ -20,6 +19,7 @@ from probes.reproduction.evidence import (
     all_of,
     shown,
 )
+from probes.shared.statistics.intervals import Estimate, resample_weights
 
 STRONG = 0.5
 

@@ -4,16 +4,16 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from features.building.provide import cost_of, missing
 from features.errors import UserError
 from features.messages import silence
-from features.store.building import cost_of, missing
 from features.store.layout import Store
-from features.store.needs import Need
 from features.store.runs import RunRecord
-from probes.fitting.roles import SCHEMES
-from probes.fitting.tensor_cost import fit_seconds
-from probes.framework.running import configure, identical_run
+from features.vectors.needs import Need
 from probes.reproduction.experiments import Experiment, Options
+from probes.running.execute import configure, identical_run
+from probes.tpdn.cost import fit_seconds
+from probes.tpdn.roles import SCHEMES
 
 LONGEST = 30 * 60  # seconds that an experiment may take at full size
 

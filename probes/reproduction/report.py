@@ -1,19 +1,20 @@
 """A reproduction's plan and result as tables, and the report as one page."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from features.messages import counted, readable_size, readable_time
 from features.store.runs import RunRecord
-from probes.framework.result import Result, Table
-from probes.reporting.pages import embedded_file, render_page
 from probes.reproduction import jawahar_claims, nikolaev_claims
 from probes.reproduction.evidence import Evidence
 from probes.reproduction.experiments import PAPERS
 from probes.reproduction.planning import Step
 from probes.reproduction.sections import SECTIONS, Grid, Section
+from probes.shared.display.pages import embedded_file, render_page
+from probes.shared.result import Result, Table
 
 CLAIMS = {"jawahar": jawahar_claims.CLAIMS, "nikolaev": nikolaev_claims.CLAIMS}
 # The experiments' metrics that the parent run repeats.
@@ -80,7 +81,7 @@ def report(paper: str, evidence: Evidence, record: RunRecord) -> Result:
     sections = [_section(paper, evidence, section) for section in SECTIONS[paper]]
     result.add_table("values", "Ours beside the paper's", _values(sections), printed=False)
     page = render_page(
-        f"{paper}.html",
+        Path(__file__).with_name(f"{paper}.html"),
         title=f"Reproducing “{PAPERS[paper]['title']}”",
         citation=PAPERS[paper]["citation"],
         record=record,

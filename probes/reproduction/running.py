@@ -6,24 +6,24 @@ from itertools import groupby
 
 from rich.console import Console
 
+from features.building.provide import provide
 from features.errors import UserError
 from features.messages import notice
 from features.settings import Settings
-from features.store.building import provide
 from features.store.runs import RunRecord, read_run, writing_run
 from features.study import Study
 from features.workspace import Workspace
-from probes.framework.result import Result
-from probes.framework.running import Run, begin_record, execute, load_run
-from probes.reporting.artifacts import write_result
-from probes.reporting.terminal import show_table
-from probes.reporting.tracking import copy_as_child, tracked
 from probes.reproduction.data import Shelf
 from probes.reproduction.evidence import Evidence
 from probes.reproduction.experiments import EXPERIMENTS, PAPERS, Options
 from probes.reproduction.options import ReproduceOptions
 from probes.reproduction.planning import Step, plan_steps
 from probes.reproduction.report import plan_table, report
+from probes.running.artifacts import write_result
+from probes.running.execute import Run, begin_record, execute, load_run
+from probes.running.terminal import show_table
+from probes.running.tracking.copying import copy_as_child, tracked
+from probes.shared.result import Result
 
 
 def reproduce(

@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from probes.fitting.intervals import Estimate
-from probes.pca import PAPER_DEPTH, PAPER_LAYERS, layer_like
+from probes.pca.probe import PAPER_DEPTH, PAPER_LAYERS, layer_like
 from probes.reproduction.evidence import Evidence, NotRun
 from probes.reproduction.experiments import PAPERS
-from probes.senteval import TASKS
+from probes.senteval.probe import TASKS
+from probes.shared.statistics.intervals import Estimate
 
 JAWAHAR, NIKOLAEV = PAPERS["jawahar"], PAPERS["nikolaev"]
 

@@ -22,7 +22,7 @@ def attempt(home, fatal_write=None):
     """The exit status of the command in a child process."""
     if child := os.fork():
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    from features.store import places
+    from features.vectors import places
 
     places.BLOCK_WORDS = 60
     os.environ["PROBE_HOME"] = str(home)

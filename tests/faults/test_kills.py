@@ -10,7 +10,7 @@ import pytest
 
 import probes
 from features import Workspace
-from probes.reporting.mlruns import open_client
+from probes.running.tracking.database import open_client
 from tests.stores import assert_same_store, finish, shards, start, wait_for, write_text
 
 WAITING_PROBE = """

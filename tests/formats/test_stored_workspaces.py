@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 
 from features import Workspace
 from features.store.files import FORMAT_VERSION
-from probes.reporting.mlruns import open_client
+from probes.running.tracking.database import open_client
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))

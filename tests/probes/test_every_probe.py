@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 from polars.testing import assert_frame_equal
 
 from features import Workspace
-from features.store.building import provide
-from probes.framework.finding import built_in_probes
-from probes.framework.running import configure
+from features.building.provide import provide
+from probes.running.execute import configure
+from probes.running.finding import built_in_probes
 from tests.tiny_models import tiny_bert, tiny_t5
 
 QUICK = {
@@ -30,7 +30,7 @@ every_probe = pytest.mark.parametrize("name", built_in_probes())
 @pytest.fixture(autouse=True)
 def _undrawn(monkeypatch):
     monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
-    monkeypatch.setattr("probes.fitting.projection.MAX_CHECKS", 2)
+    monkeypatch.setattr("probes.structural.projection.MAX_CHECKS", 2)
 
 
 def built(workspace, name, model, **options):

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from features.corpora import fetch
-from probes.reporting.mlruns import open_client
 from probes.reproduction import planning, running
+from probes.running.tracking.database import open_client
 from tests.browsing import browse, console_errors
 from tests.conftest import SHARED_DATA
 from tests.stores import write_pairs

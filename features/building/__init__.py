@@ -1,0 +1,1 @@
+"""Planning what is missing, and running the model to fill it."""

@@ -1,0 +1,130 @@
+"""Spreading a build over Ray workers. They share the store's folder, and its locks."""
+
+import os
+import secrets
+import site
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from features.building.filling import Advance, fill
+from features.building.planning import Task
+from features.errors import UserError
+
+DEFAULT_CLUSTER = "default"
+_RESTARTS = 3
+_CORES_A_WORKER = 4  # the most that one forward pass uses well
+
+
+class _Worker:
+    """Lives as long as the build, so it loads the model once."""
+
+    def __init__(self, tasks: Sequence[Task], device: str) -> None:
+        self.tasks, self.device = tasks, device
+
+    def fill(self, start: int, stop: int) -> int:
+        tasks = self.tasks[start:stop]
+        placement = tasks[0].gaps[0].placement
+        if not placement.feature_set.folder.exists():
+            raise UserError(
+                f"The worker on {socket.gethostname()} cannot see {placement.store.root}. "
+                "Set PROBE_HOME to a folder that every node has under the same path."
+            )
+        fill(tasks, self.device)
+        return sum(task.words for task in tasks)
+
+
+def fill_on_ray(tasks: Sequence[Task], device: str, address: str, advance: Advance) -> None:
+    """A killed worker is restarted: its locks died with it, and it looks at its block again."""
+    with _connected(address) as ray:
+        count, resources = _workers(ray.nodes(), device)
+        kind = ray.remote(**resources, max_restarts=_RESTARTS, max_task_retries=_RESTARTS)(_Worker)
+        shared = ray.put(tasks)
+        pool = ray.util.ActorPool(
+            [kind.remote(shared, device) for _ in range(min(count, len(tasks)))]
+        )
+        # Several blocks a call let a worker write one while it runs the next.
+        step = max(1, min(16, len(tasks) // (8 * count)))
+        try:
+            for words in pool.map_unordered(
+                lambda worker, start: worker.fill.remote(start, start + step),
+                range(0, len(tasks), step),
+            ):
+                advance(words)
+        except ray.exceptions.RayTaskError as error:
+            raise error.cause if isinstance(error.cause, UserError) else error from None
+
+
+def _workers(nodes: list[dict[str, Any]], device: str) -> tuple[int, dict[str, int]]:
+    """How many workers the cluster holds, and what each takes: one GPU, or a few cores."""
+    offers = [node["Resources"] for node in nodes if node["Alive"]]
+    gpus = sum(int(offer.get("GPU", 0)) for offer in offers)
+    if gpus and device != "cpu":
+        return gpus, {"num_gpus": 1, "num_cpus": 0}
+    cores = [int(offer["CPU"]) for offer in offers if offer.get("CPU", 0) >= 1]
+    if not cores:
+        raise UserError("The Ray cluster has no free core or GPU. Start its workers first.")
+    each = max(1, min(_CORES_A_WORKER, min(cores) // 2))
+    return sum(count // each for count in cores), {"num_cpus": each}
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if address == DEFAULT_CLUSTER:
+        address = os.environ.get("RAY_ADDRESS") or "local"
+    if address == "local":  # Ray's switch for listening on loopback only, despite its name
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    try:
+        import ray
+    except ImportError as error:
+        raise UserError(
+            "--ray needs Ray. Install it with `pip install ray`, or use --shard I/N."
+        ) from error
+    _check_reachable(address)
+    quiet: dict[str, Any] = {"logging_level": "error", "log_to_driver": False}
+    with ExitStack() as stack:
+        stack.callback(ray.shutdown)
+        try:
+            if address == "local":
+                workers = {"env_vars": {"HOME": str(Path.home())}}
+                with _without_cloud_lookup(Path(stack.enter_context(TemporaryDirectory()))):
+                    ray.init(address, include_dashboard=False, runtime_env=workers, **quiet)
+            else:
+                ray.init(address, **quiet)
+        except (ConnectionError, ValueError) as error:
+            raise UserError(f"Cannot join the Ray cluster {address}: {error}") from error
+        yield ray
+
+
+@contextmanager
+def _without_cloud_lookup(home: Path) -> Iterator[None]:
+    """A starting cluster asks the clouds' metadata services where it is, even with usage
+    reporting off, unless it finds a cluster configuration in its home folder."""
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
+    if "RAY_AUTH_TOKEN_PATH" not in os.environ:
+        # Ray would keep the cluster's token in that folder, where the workers do not look.
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    real = str(Path.home())
+    os.environ["HOME"] = str(home)
+    try:
+        yield
+    finally:
+        os.environ["HOME"] = real
+
+
+def _check_reachable(address: str) -> None:
+    """Ray itself would retry a dead address for minutes."""
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    if host and port.isdigit():
+        try:
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        except (OSError, OverflowError) as error:
+            raise UserError(
+                f"No Ray cluster answers at {address} ({error}). Start one with "
+                "`ray start --head`, or give --ray no address to start one here."
+            ) from error

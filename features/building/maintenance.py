@@ -1,0 +1,126 @@
+"""Checking, repairing and deleting feature sets."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from features.building.provide import provide
+from features.errors import UserError
+from features.messages import counted, progress
+from features.store.checking import by_block, unsound
+from features.store.corpus import Corpus
+from features.store.files import explaining_disk_faults, remove
+from features.store.layout import Store
+from features.store.sets import FeatureSet, stored_sets
+from features.store.shards import Shard
+from features.vectors.models import reopen_model
+from features.vectors.needs import Need, Placement
+
+
+def find_sets(store: Store, ids: Sequence[str]) -> list[FeatureSet]:
+    """The sets with these ids or beginnings of ids; all of them for no id."""
+    sets, found = stored_sets(store), {}
+    for given in ids:
+        matches = [each for each in sets if given and each.id.startswith(given)]
+        if len(matches) != 1:
+            problem = "Several feature sets start" if matches else "No feature set starts"
+            raise UserError(f"{problem} with {given!r}. `probe features list` shows their ids.")
+        found[matches[0].id] = matches[0]
+    return list(found.values()) if ids else sets
+
+
+def remove_sets(store: Store, ids: Sequence[str], everything: bool) -> list[str]:
+    if bool(ids) == everything:
+        raise UserError("Give either the ids of feature sets (`probe features list`) or --all.")
+    sets = find_sets(store, ids)
+    for feature_set in sets:
+        with store.lock(f"{feature_set.id}/set"), explaining_disk_faults(feature_set.folder):
+            # Renamed first, so that no reader sees half a set.
+            remove(doomed := store.features / ".removed")
+            remove(feature_set.folder.rename(doomed))
+    return [feature_set.id for feature_set in sets]
+
+
+def verify(
+    store: Store, ids: Sequence[str], repair: bool, device: str, trust_remote_code: bool
+) -> tuple[str, bool]:
+    """A report, and whether the sets are sound now."""
+    count, damaged = _damaged_shards(find_sets(store, ids))
+    paths = [f"Damaged: {shard.path}" for shards in damaged.values() for shard in shards]
+    if not damaged:
+        return f"Checked {counted(count, 'shard')}: all intact.", True
+    if not repair:
+        return "\n".join([*paths, "Rebuild them with `probe features verify --repair`."]), False
+    for feature_set, shards in damaged.items():
+        _repair(store, feature_set, shards, device, trust_remote_code)
+    return "\n".join([*paths, f"Rebuilt {counted(len(paths), 'shard')}."]), True
+
+
+def _damaged_shards(sets: Sequence[FeatureSet]) -> tuple[int, dict[FeatureSet, list[Shard]]]:
+    """Hash every shard. Returns how many there are, and the damaged ones by set."""
+    blocks = [
+        (each, block)
+        for each in sets
+        for layer in each.layers()
+        for block in by_block(each.shards(layer))
+    ]
+    count = sum(len(block) for _, block in blocks)
+    damaged: dict[FeatureSet, list[Shard]] = {}
+    with progress("Checking", count, "shards") as advance:
+        for feature_set, block in blocks:
+            if bad := unsound(block):
+                damaged.setdefault(feature_set, []).extend(bad)
+            advance(len(block))
+    return count, damaged
+
+
+def _repair(
+    store: Store,
+    feature_set: FeatureSet,
+    damaged: list[Shard],
+    device: str,
+    trust_remote_code: bool,
+) -> None:
+    """Delete damaged shards, and build their blocks again."""
+    manifest, layers = feature_set.manifest, feature_set.layers()
+    for shard in damaged:
+        with explaining_disk_faults(shard.path):
+            shard.path.unlink()
+    name, content = feature_set.corpora()[0]
+    corpus = Corpus(name, store.corpora / name / content)
+    model = reopen_model(store, manifest, device, trust_remote_code)
+    ids = pl.DataFrame(schema=["sentence_id", "word_id", "example_id"])
+    need = Need(
+        corpus,
+        model,
+        manifest.site,
+        manifest.unit,
+        ids,
+        tuple(layers),
+        manifest.pooling or "first",
+        manifest.variant,
+        manifest.storage,
+    )
+    placement = Placement(store, need)
+    if placement.feature_set.id != feature_set.id:
+        raise UserError(
+            f"The damaged shards of {feature_set.id} were deleted, but cannot be rebuilt: "
+            f"{manifest.model} has changed. Delete the set: probe features rm {feature_set.id}"
+        )
+    needs = []
+    for shard in damaged:
+        layer = next(each for each in layers if feature_set.layer_folder(each) == shard.folder)
+        rows = placement.places.filter(pl.col("item").is_in(_items_of(placement, shard)))
+        needs.append(replace(need, rows=rows, layers=(layer,)))
+    provide(store, needs, device)
+
+
+def _items_of(placement: Placement, lost: Shard) -> list[int]:
+    """What a lost shard held, as its twin at another layer tells; failing that, its whole block."""
+    feature_set = placement.feature_set
+    others = (feature_set.shards(layer, lost.block) for layer in feature_set.layers())
+    twins = [shard for shards in others for shard in shards if shard.items == lost.items]
+    if not twins:
+        return list(placement.blocks[lost.block])
+    return [int(item) for twin in twins for item in placement.stored_items(lost.block, [twin])]

@@ -1,0 +1,144 @@
+"""What a build still has to do, and how much room that takes."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from features.extraction.requests import PUBLISHED_LENGTH, Layer
+from features.store.layout import Store
+from features.store.shard_format import Integers
+from features.vectors.needs import Need, Placement
+
+EVERY_LAYER_BELOW = 2e9  # bytes
+_SUBWORDS_A_WORD = 1.25  # a guess, for sizing before any text is tokenised
+
+
+@dataclass(frozen=True, eq=False)
+class Gap:
+    """The items of one set and block that are not stored yet, by layer."""
+
+    placement: Placement
+    block: int
+    missing: dict[Layer, Integers]
+
+    @property
+    def items(self) -> Integers:
+        return np.unique(np.concatenate(list(self.missing.values())))
+
+    @property
+    def size(self) -> float:
+        """In bytes."""
+        return sum(_size(self.placement, items) for items in self.missing.values())
+
+    def refreshed(self) -> "Gap | None":
+        """Look again: another builder may have been here."""
+        missing = {}
+        for layer, items in self.missing.items():
+            shards = self.placement.feature_set.shards(layer, self.block)
+            stored = self.placement.stored_items(self.block, shards)
+            if (rest := np.setdiff1d(items, stored)).size:
+                missing[layer] = rest
+        return replace(self, missing=missing) if missing else None
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One forward pass over one block."""
+
+    gaps: list[Gap]
+
+    @property
+    def block(self) -> int:
+        return self.gaps[0].block
+
+    def inputs(self) -> pl.DataFrame:
+        wanted = (gap.placement.items[gap.items] for gap in self.gaps)
+        return pl.concat(wanted).unique("input", maintain_order=True)
+
+    @property
+    def words(self) -> int:
+        return int(self.inputs()["length"].sum())
+
+    @property
+    def tokens(self) -> float:
+        need, inputs = self.gaps[0].placement.need, self.inputs().height
+        if need.is_padded:
+            return inputs * min(PUBLISHED_LENGTH, need.model.info.window)
+        return self.words * _SUBWORDS_A_WORD + 2 * inputs
+
+
+def place(store: Store, needs: Iterable[Need]) -> list[Placement]:
+    """A placement for each need; needs that differ only in rows and layers share one."""
+    shared: dict[tuple[object, ...], Placement] = {}
+    return [
+        shared.setdefault(
+            (
+                *(need.corpus.name, need.corpus.hash, need.model.label, need.model.revision),
+                *(need.site, need.unit, need.pooling, need.variant, need.storage),
+            ),
+            Placement(store, need),
+        )
+        for need in needs
+    ]
+
+
+def plan(
+    needs: Sequence[Need], placements: Sequence[Placement], every_layer: bool = False
+) -> list[Task]:
+    """The passes that are missing. `every_layer` adds the other layers where they are cheap."""
+    wanted: dict[str, dict[Layer, list[Integers]]] = defaultdict(lambda: defaultdict(list))
+    sets: dict[str, Placement] = {}
+    for need, placement in zip(needs, placements, strict=True):
+        items = placement.locate(need.rows)["item"].drop_nulls().unique().sort().to_numpy()
+        sets.setdefault(placement.feature_set.id, placement)
+        for layer in need.layers:
+            wanted[placement.feature_set.id][layer].append(items)
+
+    passes: dict[tuple[object, ...], list[Gap]] = defaultdict(list)
+    for set_id, placement in sets.items():
+        by_layer = {layer: _union(parts) for layer, parts in wanted[set_id].items()}
+        gaps = _gaps(placement, by_layer)
+        if gaps and every_layer:
+            items = _union(list(by_layer.values()))
+            layers = placement.need.model.layers(placement.need.site)
+            if _size(placement, items) * len(layers) < EVERY_LAYER_BELOW:
+                gaps = _gaps(placement, dict.fromkeys(layers, items))
+        for gap in gaps:
+            passes[placement.pass_key, gap.block].append(gap)
+    # Model by model, so that each is loaded once.
+    return [Task(gaps) for _, gaps in sorted(passes.items(), key=lambda entry: entry[0])]
+
+
+def _union(parts: list[Integers]) -> Integers:
+    return parts[0] if len(parts) == 1 else np.unique(np.concatenate(parts))
+
+
+def _gaps(placement: Placement, wanted: dict[Layer, Integers]) -> list[Gap]:
+    missing: dict[int, dict[Layer, Integers]] = defaultdict(dict)
+    for layer, items in wanted.items():
+        shards = placement.feature_set.shards_by_block(layer)
+        for block, span in placement.blocks.items():
+            start, stop = np.searchsorted(items, np.array([span.start, span.stop], np.int32))
+            inside = items[start:stop]
+            if inside.size and block in shards:
+                stored = placement.stored_items(block, shards[block])
+                inside = inside[:0] if stored.size == len(span) else np.setdiff1d(inside, stored)
+            if inside.size:
+                missing[block][layer] = inside
+    return [Gap(placement, block, layers) for block, layers in missing.items()]
+
+
+def _size(placement: Placement, items: Integers) -> float:
+    """Bytes for these items at one layer."""
+    manifest = placement.feature_set.manifest
+    lengths = placement.items["length"].to_numpy()[items].astype(np.float64)
+    if manifest.dim is None:
+        numbers = manifest.heads * (lengths * (lengths + 4)).sum()  # a row's ids take four
+    elif manifest.unit == "subword":
+        numbers = manifest.dim * (lengths * _SUBWORDS_A_WORD + 2).sum()
+    else:
+        numbers = manifest.dim * items.size * (2 if manifest.unit == "span" else 1)
+    return float(numbers * np.dtype(manifest.storage).itemsize)

@@ -1,0 +1,115 @@
+"""Building what some needs lack: say what it takes, check the disk, and share out the work."""
+
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from features.building.filling import fill, prepare
+from features.building.planning import Task, place, plan
+from features.errors import UserError
+from features.messages import counted, notice, progress, readable_size
+from features.store.layout import Store
+from features.vectors.models import Model, extractor_of, unload
+from features.vectors.needs import Need, Placement
+from features.vectors.reading import Vectors, open_vectors
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Of the work that is still to do."""
+
+    sets: int
+    words: int
+    tokens: float  # a guess, made without the tokenizer
+    size: float  # bytes
+
+
+def cost_of(tasks: Sequence[Task]) -> Cost:
+    gaps = [gap for task in tasks for gap in task.gaps]
+    return Cost(
+        sets=len({gap.placement.feature_set.id for gap in gaps}),
+        words=sum(task.words for task in tasks),
+        tokens=sum(task.tokens for task in tasks),
+        size=sum(gap.size for gap in gaps),
+    )
+
+
+def missing(store: Store, needs: Sequence[Need], every_layer: bool = False) -> list[Task]:
+    """The passes that the needs still take. Nothing is written."""
+    return plan(needs, place(store, needs), every_layer)
+
+
+def count_tokens(tasks: Sequence[Task], device: str) -> int:
+    return sum(
+        prepare(task, extractor_of(model, device)).tokens
+        for model, passes in _by_model(tasks)
+        for task in passes
+    )
+
+
+def provide(
+    store: Store, needs: Sequence[Need], device: str, every_layer: bool = False
+) -> list[Vectors]:
+    """The vectors for each need, after building those that are missing."""
+    placements = place(store, needs)
+    build(store, placements, plan(needs, placements, every_layer), device)
+    return [open_vectors(*pair) for pair in zip(needs, placements, strict=True)]
+
+
+def build(
+    store: Store,
+    placements: Sequence[Placement],
+    tasks: Sequence[Task],
+    device: str,
+    ray: str | None = None,
+) -> None:
+    """Run the tasks here or, given an address, on a Ray cluster."""
+    if tasks:
+        _check_disk(store, cost_of(tasks).size)
+    for placement in placements:
+        placement.register()
+    for model, passes in _by_model(tasks):
+        cost = cost_of(passes)
+        manifests = (gap.placement.feature_set.manifest for task in passes for gap in task.gaps)
+        kinds = ", ".join(dict.fromkeys(f"{each.site}/{each.unit}" for each in manifests))
+        notice(
+            f"Building {kinds} features of {model.label}: {counted(cost.words, 'word')} to run, "
+            f"about {readable_size(cost.size)} to store."
+        )
+        if ray is None:
+            extractor_of(model, device)  # before the bar starts, so that its rate is true
+        with progress("Running the model", cost.words, "words") as advance:
+            if ray is None:
+                fill(passes, device, advance)
+            else:
+                from features.building.cluster import fill_on_ray
+
+                fill_on_ray(passes, device, ray, advance)
+    unload()
+
+
+def share_of(tasks: Sequence[Task], shard: str) -> list[Task]:
+    """The part of the work that `--shard I/N` names. It goes by block, whatever is built."""
+    match = re.fullmatch(r"(\d+)/(\d+)", shard.strip())
+    if not match or not 0 <= int(match[1]) <= int(match[2]) or int(match[2]) == 0:
+        raise UserError(f"--shard takes I/N with I from 1 to N, such as 3/8; got {shard!r}.")
+    # 0 is another name for N, so that an array may count from 0 as well.
+    return [task for task in tasks if (task.block + 1 - int(match[1])) % int(match[2]) == 0]
+
+
+def _by_model(tasks: Sequence[Task]) -> Iterator[tuple[Model, list[Task]]]:
+    for _, group in groupby(tasks, lambda task: task.gaps[0].placement.pass_key[0]):
+        passes = list(group)
+        yield passes[0].gaps[0].placement.need.model, passes
+
+
+def _check_disk(store: Store, size: float) -> None:
+    free = shutil.disk_usage(store.root).free
+    if size > free:
+        raise UserError(
+            f"These features need about {readable_size(size)}, and the disk of {store.root} has "
+            f"{readable_size(free)} free. Ask for less with --layer or --limit, halve it with "
+            "--storage float16, or free some space with `probe features rm`."
+        )

@@ -1,0 +1,1 @@
+"""The DuckDB views over a store, and running a user's query."""

@@ -1,0 +1,255 @@
+"""The SQL views, made in memory from the manifests: an open database file would block writers.
+
+This module lists the store's files as views in the schema `stored`. The files in `sql/views`
+build the public views on those.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from features.store.checking import newly_damaged
+from features.store.corpus_names import corpus_entries, version_label
+from features.store.files import read_manifest
+from features.store.layout import Store
+from features.store.runs import RunRecord, stored_runs
+from features.store.sets import FeatureSet, stored_sets
+from features.store.shards import Shard, damage
+
+_PACKAGE = Path(__file__).parent.parent
+# An installed copy holds the folder inside this package; a checkout, beside it.
+SQL = _PACKAGE / "_sql" if (_PACKAGE / "_sql").is_dir() else _PACKAGE.parent / "sql"
+
+_CORPUS_TABLES = ("sentences", "words", "examples", "left_out")
+_NOTHING = "select null as corpus where false"
+
+
+def connect(store: Store, query: str | None = None) -> duckdb.DuckDBPyConnection:
+    """A connection with every view or, which is quicker, with those that `query` may use."""
+    connection = duckdb.connect(config={"temp_directory": ""})
+    for statement in view_statements(store, query):
+        connection.execute(statement)
+    return connection
+
+
+def view_statements(store: Store, query: str | None = None) -> list[str]:
+    definitions = _Catalogue(store).definitions()
+    statements: dict[str, str] = {}
+
+    def mentioned(text: str) -> list[str]:
+        return [name for name in definitions if re.search(rf"(?<![\w]){name}\b", text, re.I)]
+
+    def define(name: str) -> None:
+        body = definitions[name]()
+        if not name.startswith("stored."):
+            uses = re.findall(r"\b(?:from|join) ([\w.]+)", re.sub(r"--.*", "", body))
+            for used in uses:
+                if used in definitions and used not in statements:
+                    define(used)
+        quoted = ".".join(f'"{part}"' for part in name.split("."))
+        statements[name] = f"create or replace view {quoted} as\n{body.rstrip().rstrip(';')};"
+
+    about_the_views = query is None or re.search(
+        r"\b(show|information_schema|duckdb_\w+)\b", query, re.I
+    )
+    for name in definitions if about_the_views else mentioned(query or ""):
+        if name not in statements:
+            define(name)
+    return ["create schema if not exists stored;", *statements.values()]
+
+
+def literal(value: Any) -> str:
+    if value is None or isinstance(value, int | float):
+        return "null" if value is None else repr(value)
+    return "'" + str(value).replace("'", "''") + "'"
+
+
+def parquet(paths: Iterable[Path]) -> str:
+    """Exactly these files, whatever `[`, `*` or `layer=9` their path holds."""
+    escaped = (re.sub(r"([\[*?])", r"[\1]", str(path)) for path in paths)
+    return f"read_parquet([{', '.join(map(literal, escaped))}], hive_partitioning = false)"
+
+
+def _constants(**columns: Any) -> str:
+    return ", ".join(f'{literal(value)} as "{name}"' for name, value in columns.items())
+
+
+def _union(selects: Iterable[str]) -> str:
+    """In a balanced tree, since a long chain exceeds DuckDB's depth limit."""
+    parts = list(selects) or [_NOTHING]
+    while len(parts) > 1:
+        pairs = (parts[start : start + 2] for start in range(0, len(parts), 2))
+        parts = ["\nunion all by name\n".join(f"({part})" for part in pair) for pair in pairs]
+    return parts[0]
+
+
+class _Catalogue:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.corpus_label = partial(version_label, corpus_entries(store))
+
+    def definitions(self) -> dict[str, Callable[[], str]]:
+        public = {
+            path.stem: partial(path.read_text, "utf-8") for path in sorted(SQL.glob("views/*.sql"))
+        }
+        of_runs = {path.stem for path in self.store.runs.glob("[!.]*/views/*.parquet")}
+        of_runs |= {name for name, read in public.items() if f"stored.{name}" in read()}
+        stored: dict[str, Callable[[], str]] = {
+            **{name: partial(self._run_rows, name) for name in sorted(of_runs)},
+            **{name: partial(self._corpus_rows, name) for name in _CORPUS_TABLES},
+            **{"feature_sets": self._feature_sets, "activations": self._activations},
+            "runs": self._runs,
+        }
+        # The view that a user's own probe adds is public as it is stored.
+        own = {name: partial("select * from stored.{}".format, name) for name in stored}
+        return {f"stored.{name}": body for name, body in stored.items()} | own | public
+
+    @cached_property
+    def _records(self) -> list[RunRecord]:
+        return stored_runs(self.store)
+
+    @cached_property
+    def _current_revisions(self) -> set[tuple[str, str]]:
+        records = map(read_manifest, self.store.models.glob("[!.]*.json"))
+        return {(record["name"], record["revision"]) for record in records}
+
+    def _model_label(self, label: str, revision: str) -> str:
+        """A folder's earlier weights never answer to its plain name."""
+        name, bracket, rest = label.partition(" (untrained")
+        current = (name, revision) in self._current_revisions
+        return label if current else f"{name}@{revision[:8]}{bracket}{rest}"
+
+    def _corpus_rows(self, table: str) -> str:
+        versions = (path.parent for path in sorted(self.store.corpora.glob("*/*/manifest.json")))
+        return _union(
+            f"select {_constants(corpus=self.corpus_label(folder.parent.name, folder.name))}, * "
+            f"from {parquet([folder / f'{table}.parquet'])}"
+            for folder in versions
+        )
+
+    def _run_columns(self, record: RunRecord) -> dict[str, Any]:
+        return {
+            "run_id": record.run_id,
+            "probe": record.probe,
+            "model": self._model_label(record.model, record.revision),
+            "corpus": self.corpus_label(record.corpus, record.corpus_hash),
+        }
+
+    def _runs(self) -> str:
+        return _union(
+            "select "
+            + _constants(
+                **self._run_columns(record),
+                **{
+                    name: getattr(record, name)
+                    for name in ("revision", "corpus_hash", "time", "seconds", "parent")
+                },
+                **{
+                    name: json.dumps(getattr(record, name))
+                    for name in ("options", "notices", "feature_sets")
+                },
+            )
+            for record in self._records
+        )
+
+    def _run_rows(self, view: str) -> str:
+        selects = []
+        for record in self._records:
+            path = record.folder(self.store) / "views" / f"{view}.parquet"
+            if path.exists():
+                columns = self._run_columns(record)
+                if other := record.other_corpora.get(view):
+                    columns["corpus"] = self.corpus_label(*other)
+                selects.append(f"select {_constants(**columns)}, * from {parquet([path])}")
+        return _union(selects)
+
+    @cached_property
+    def _shards(self) -> list[tuple[FeatureSet, dict[int | None, list[Shard]], list[Shard]]]:
+        """Each set with its intact shards by layer, and its damaged ones."""
+        found = []
+        for feature_set in stored_sets(self.store):
+            intact, damaged = {}, []
+            for layer in feature_set.layers():
+                shards = feature_set.shards(layer)
+                damaged += (bad := newly_damaged(feature_set.layer_folder(layer), shards))
+                if good := [shard for shard in shards if not bad or shard not in bad]:
+                    intact[layer] = good
+            found.append((feature_set, intact, damaged))
+        return found
+
+    def _links(self, feature_set: FeatureSet) -> Iterator[tuple[dict[str, Any], str]]:
+        """For each corpus version that a set serves: the set's columns, and its index."""
+        manifest = feature_set.manifest
+        shown = (
+            "revision",
+            "variant",
+            "untrained_seed",
+            "site",
+            "unit",
+            "pooling",
+            "precision",
+            "storage",
+            "dim",
+        )
+        for name, content in feature_set.corpora():
+            columns = {
+                "feature_set": feature_set.id,
+                "model": self._model_label(manifest.model, manifest.revision),
+                "corpus": self.corpus_label(name, content),
+                **{column: getattr(manifest, column) for column in shown},
+            }
+            yield columns, parquet([feature_set.index_path(name, content)])
+
+    def _feature_sets(self) -> str:
+        selects = []
+        for feature_set, layers, damaged in self._shards:
+            fullest = max(
+                layers.values(), key=lambda shards: sum(s.rows for s in shards), default=[]
+            )
+            facts = {
+                "layers": json.dumps([layer for layer in layers if layer is not None]),
+                "shards": sum(map(len, layers.values())),
+                "damaged_shards": len(damaged),
+                "bytes": sum(s.path.stat().st_size for shards in layers.values() for s in shards),
+            }
+            for columns, index in self._links(feature_set):
+                stored = parquet(shard.path for shard in fullest)
+                rows = (
+                    f"(select count(*) from {stored} join {index} using (item))" if fullest else 0
+                )
+                selects.append(f'select {_constants(**columns, **facts)}, {rows} as "rows"')
+        return _union(selects)
+
+    def _activations(self) -> str:
+        if damaged := [shard for _, _, bad in self._shards for shard in bad]:
+            raise damage(damaged)
+        selects = []
+        for feature_set, layers, _ in self._shards:
+            # The layer is a constant of each branch, so a filter on it drops whole branches.
+            stored = _union(
+                f"select {_constants(layer=layer)}, * from {parquet(s.path for s in shards)}"
+                for layer, shards in layers.items()
+            )
+            for columns, index in self._links(feature_set) if layers else ():
+                selects.append(
+                    f"select {_constants(**columns)}, layer, sentence_id, example_id, "
+                    f"{_row_columns(feature_set)}, vector::float[] as vector "
+                    f"from ({stored}) as shard join {index} as place using (item)"
+                )
+        return _union(selects)
+
+
+def _row_columns(feature_set: FeatureSet) -> str:
+    manifest = feature_set.manifest
+    if manifest.site == "attention":
+        return "shard.word_id, head"
+    if manifest.unit == "subword":
+        return "nullif(shard.word_id, 0) as word_id, token_id, position"
+    if manifest.unit == "span":
+        return "if(part = 0, word_id, end_word_id) as word_id, ['first', 'last'][part + 1] as part"
+    return "word_id"

@@ -1,0 +1,1 @@
+"""Asking for vectors, and reading them back."""

@@ -1,0 +1,179 @@
+"""Subject-verb agreement: hide the verb, and tell its number from each layer.
+
+Jawahar et al. (2019), section 5. An attractor is a noun between subject and verb whose number
+is the opposite of the subject's: "The *keys* to the *cabinet* [MASK] on the table."
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from features.corpora.splits import fraction
+from features.errors import UserError
+from features.extraction.requests import Variant
+from features.messages import counted
+from features.options import option
+from features.study import Study
+from features.vectors.needs import Need
+from features.vectors.reading import Vectors
+from probes.agreement.report import SMALL_BUCKET, add_report
+from probes.shared.classifiers.classifying import ClassifyingProbe, check_classes
+from probes.shared.folds import groups_of, make_folds, without_leaks
+from probes.shared.result import Result
+from probes.shared.statistics.intervals import mean_interval
+from probes.shared.statistics.scores import balanced_accuracy
+
+TASKS = {"Number": "agreement", "Person": "agreement_person", "Gender": "agreement_gender"}
+USUAL_TRAIN_ATTRACTORS = 1
+
+# As in the paper, a sentence is in a bucket only if all its intervening nouns are attractors.
+# Where a corpus gives only the attractors, its authors have already chosen such sentences.
+BUCKET = pl.when(
+    pl.col("intervening").fill_null(pl.col("attractors")) == pl.col("attractors")
+).then("attractors")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Agreement(ClassifyingProbe):
+    """Hide the verb, and classify its number from the vector at the mask, layer by layer.
+
+    Example: probe run agreement --corpus de_gsd.conllu --feature Person --folds 5
+    """
+
+    feature: Literal["Number", "Person", "Gender"] = option("Number", "What the verb agrees in.")
+    max_train_attractors: int = option(
+        USUAL_TRAIN_ATTRACTORS,
+        "Train on sentences with at most this many attractors; test all with more.",
+        minimum=0,
+    )
+    paper_splits: bool = option(
+        False, "Split 9/1/90 whatever the attractors, as the paper splits Linzen's corpus."
+    )
+    as_published: bool = option(
+        False, "Read the position that the authors' released script reads, before the mask."
+    )
+
+    real_corpus = "Linzen's sentences (probe data fetch gulordava) or a UD treebank"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.paper_splits and (
+            self.folds or self.max_train_attractors != USUAL_TRAIN_ATTRACTORS
+        ):
+            other = "--folds" if self.folds else "--max-train-attractors"
+            raise UserError(f"--paper-splits and {other} both decide the splits. Give one.")
+
+    def needs(self, study: Study) -> dict[str, Need]:
+        examples, unit = self._examples(study), study.target_unit()
+        check_classes(examples, make_folds(examples, self.folds), self.feature)
+        if self.as_published:
+            study.tell("As published: this reads a token before the mask, not the mask itself.")
+        variant: Variant = "as-published" if self.as_published else "standard"
+        needs = self.with_untrained(study, {"verb": study.need(examples, unit, variant=variant)})
+        if reason := study.model.info.missing_sites.get("logits"):
+            study.tell(f"No lm_accuracy for {study.model.name}: {reason}")
+        elif examples["wrong_form"].is_not_null().any():
+            needs["forms"] = study.need(examples, unit, "logits")
+        return needs
+
+    def run(self, study: Study, features: dict[str, Vectors]) -> Result:
+        result, scores = Result(), {"balanced_accuracy": balanced_accuracy}
+        outcome = self.classify(study, self.labelled(study, features, "verb"), self.feature)
+        outcome.report(result, scores)
+        for attractors, members in _buckets(outcome.rows).items():
+            outcome.report_slice(result, members, scores, attractors=attractors)
+        _add_distances(result, outcome.rows)
+        if "forms" in features:
+            _add_lm_accuracy(result, features["forms"])
+
+        study.tell(*_bucket_notices(outcome.rows))
+        add_report(result, outcome.best_layer, self.feature.lower(), self.as_published)
+        return result
+
+    def _examples(self, study: Study) -> pl.DataFrame:
+        task = TASKS[self.feature]
+        examples = study.corpus.select_examples(task, study.limit)
+        if self.paper_splits:
+            study.tell(*(note for note in study.corpus.notes(task) if "split" not in note))
+            return _with_paper_splits(examples, study)
+        study.tell(*study.corpus.notes(task))
+        # A sentence with one hard verb is tested with all its verbs, so none of it is trained on.
+        hard = pl.col("attractors").fill_null(0).max().over("sort_key") > self.max_train_attractors
+        examples = examples.with_columns(
+            split=pl.when(hard).then(pl.lit("test")).otherwise("split"), test_only=hard
+        )
+        if self.folds:
+            return examples
+        examples, notices = without_leaks(examples)
+        study.tell(*notices)
+        return examples
+
+
+def _with_paper_splits(examples: pl.DataFrame, study: Study) -> pl.DataFrame:
+    short = examples.filter(pl.col("length") <= 50)
+    study.tell(
+        "Split 9/1/90 by a fixed hash of the text, after leaving out "
+        f"{counted(examples.height - short.height, 'sentence')} of over 50 words."
+    )
+    places = [fraction(str(key), "paper") for key in short["sort_key"]]
+    splits = ["train" if place < 0.09 else "dev" if place < 0.1 else "test" for place in places]
+    return short.with_columns(split=pl.Series(splits, dtype=pl.String))
+
+
+def _buckets(rows: pl.DataFrame) -> dict[int, np.ndarray]:
+    bucket = rows.select(BUCKET).to_series()
+    return {
+        count: bucket.eq_missing(count).to_numpy() for count in bucket.drop_nulls().unique().sort()
+    }
+
+
+def _add_distances(result: Result, rows: pl.DataFrame) -> None:
+    known = rows.drop_nulls("distance")
+    if not known.is_empty():
+        _add_means(result, "distance", known, known["distance"].to_numpy())
+
+
+def _add_lm_accuracy(result: Result, forms: Vectors) -> None:
+    """Whether the model's own output head prefers the right form. No probe is trained for this."""
+    if forms.rows.is_empty():
+        return
+    first, second = forms.matrix().T  # the two forms are stored in alphabetical order
+    right_is_first = (forms.rows["right_form"] < forms.rows["wrong_form"]).to_numpy()
+    _add_means(
+        result, "lm_accuracy", forms.rows, np.where(right_is_first, first > second, second > first)
+    )
+
+
+def _add_means(result: Result, metric: str, rows: pl.DataFrame, values: np.ndarray) -> None:
+    groups = groups_of(rows)
+    result.add_metric(metric, mean_interval(values, groups))
+    for attractors, members in _buckets(rows).items():
+        result.add_metric(
+            metric, mean_interval(values[members], groups[members]), attractors=attractors
+        )
+
+
+def _bucket_notices(tested: pl.DataFrame) -> list[str]:
+    if tested["attractors"].null_count() == tested.height:
+        return ["This corpus does not count attractors, so there are no buckets."]
+    sizes = {attractors: int(members.sum()) for attractors, members in _buckets(tested).items()}
+    small = {
+        count: sizes.get(count, 0)
+        for count in sorted({1, 2, *sizes})
+        if sizes.get(count, 0) < SMALL_BUCKET
+    }
+    notices = []
+    if small:
+        listed = ", ".join(f"{size} with {count}" for count, size in small.items())
+        notices.append(
+            f"Few test sentences by attractors ({listed}): a bucket under {SMALL_BUCKET} says "
+            "little, and is not drawn."
+        )
+    if mixed := tested.height - sum(sizes.values()):
+        notices.append(
+            f"{counted(mixed, 'test example')} in no bucket, only in the overall score: "
+            "not all their intervening nouns are attractors."
+        )
+    return notices

@@ -1,0 +1,111 @@
+"""How every attention head does on a treebank: tables and heat maps."""
+
+import polars as pl
+
+from probes.shared.display.cells import with_interval
+from probes.shared.display.figures import heat_map
+from probes.shared.display.tables import percent
+from probes.shared.result import Result
+
+DIRECTIONS = ("to-parent", "to-dependent")
+_NAMES = {"uuas": "Undirected attachment", "uas": "Directed attachment"}
+
+
+def add_head_scores(result: Result, weights: str) -> None:
+    for metric in _NAMES:
+        _add_grid(result, metric, weights)
+    scores = result.metrics("uas", "uuas", "baseline_uas", "baseline_uuas")
+    best = scores.filter(metric="uuas").sort("value", descending=True, maintain_order=True)[:3]
+    trees = {
+        f"layer {layer}, head {head}": scores.filter(layer=layer, head=head)
+        for layer, head in best["layer", "head"].rows()
+    } | {
+        str(name): rows
+        for (name,), rows in scores.drop_nulls("scheme").group_by("scheme", maintain_order=True)
+    }
+    lines = []
+    for name, rows in trees.items():
+        uas, uuas = rows.iter_rows(named=True)
+        lines.append({"trees of": name, "UUAS": with_interval(uuas), "UAS": with_interval(uas)})
+    result.add_table(
+        "baselines",
+        "The three highest heads and the baselines (%, with 95% intervals)",
+        pl.DataFrame(lines),
+        note=_held_out_note(result),
+    )
+
+
+def add_relations(result: Result) -> None:
+    chosen = result.metrics("relation_accuracy")
+    if chosen.is_empty():
+        return
+    others = result.metrics("relation_gain", "offset", "offset_accuracy")
+    lines: list[dict[str, object]] = []
+    marked = []
+    for row in chosen.sort("n", descending=True, maintain_order=True).iter_rows(named=True):
+        gain, offset, baseline = others.filter(relation=row["relation"]).iter_rows(named=True)
+        if gain["low"] is not None and gain["low"] > 0:
+            marked.append((len(lines), "head %"))
+        lines.append(
+            {
+                "relation": row["relation"],
+                "arcs": f"{row['n']:,}",
+                "layer": row["layer"],
+                "head": row["head"],
+                "looks": row["direction"].replace("-", " "),
+                "head %": percent(row["value"]),
+                "offset": f"{offset['value']:+.0f}",
+                "offset %": percent(baseline["value"]),
+                "gain": with_interval(gain),
+            }
+        )
+    result.add_table(
+        "relations",
+        "Each relation's best head and best fixed offset: chosen on train, scored on dev and test",
+        pl.DataFrame(lines),
+        note="A head is right if the word that it attends to most is the arc's other end. "
+        + "* Above the offset by more than the paired 95% interval." * bool(marked),
+        marked=marked,
+    )
+
+
+def _add_grid(result: Result, metric: str, weights: str) -> None:
+    rows = result.metrics(metric).select("layer", "head", "value", "low", "high", "n")
+    grid = rows.pivot("head", index="layer", values="value")
+    values = grid.drop("layer").to_numpy()
+    row, column = divmod(int(values.argmax()), values.shape[1])
+    title = f"{_NAMES[metric]} ({metric.upper()}, %) by layer and head, from {weights} attention"
+    result.add_table(
+        metric,
+        title,
+        grid.with_columns(pl.exclude("layer").map_elements(percent, pl.String)),
+        note="* The highest.",
+        marked=[(row, grid.columns[column + 1])],
+        printed=metric == "uuas",
+    )
+    baselines = result.metrics(f"baseline_{metric}")["scheme", "value"].rows()
+    listed = ", ".join(f"{name} {percent(value)}" for name, value in baselines)
+    figure = heat_map(
+        100 * values,
+        title=f"{_NAMES[metric]} of each head's trees\nBaselines: {listed}",
+        rows=grid["layer"].to_list(),
+        columns=grid.columns[1:],
+        y_label="Layer",
+        x_label="Head",
+        value_label=f"{metric.upper()} (%)",
+        cell_format="{:.0f}",
+        marked=[(row, column)],
+    )
+    result.add_figure(f"{metric}_by_head", figure, rows)
+
+
+def _held_out_note(result: Result) -> str:
+    chosen = result.metrics("best_layer", "best_head", "best_uuas", "best_uuas_gain")
+    if chosen.is_empty():
+        return ""
+    layer, head, score, gain = chosen.iter_rows(named=True)
+    return (
+        f"The best head on train is layer {layer['value']:.0f}, head {head['value']:.0f}. On dev "
+        f"and test its UUAS is {with_interval(score)}; its gain over the best baseline, "
+        f"{gain['scheme']}, is {with_interval(gain)}."
+    )

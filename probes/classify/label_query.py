@@ -1,0 +1,125 @@
+"""Labelled rows from a user's SQL query over the workspace's views."""
+
+import polars as pl
+
+from features.corpora.decoding import split_named
+from features.corpora.splits import describe_completion
+from features.errors import UserError
+from features.messages import counted
+from features.query.queries import choose_query
+from features.store.corpus import Corpus
+from features.study import Study
+from probes.classify.labels import Labels, places_of, with_groups
+
+NAME = "query"
+_OPTIONAL = ("word_id", "split", "group", "corpus")
+
+
+def query_labels(study: Study, source: str | None, query: str, group: str | None) -> Labels:
+    """The labels that a query, or a .sql file, gives to a corpus (None: the study's)."""
+    corpus = study.open_corpus(source)  # first, so that the views hold it
+    text = choose_query(None, query) if query.lower().endswith(".sql") else query
+    found = study.sql(text).rename(str.lower)
+    if absent := [name for name in ("sentence_id", "label") if name not in found]:
+        raise UserError(
+            f"--query returns no column {absent[0]}; its columns: {', '.join(found.columns)}. "
+            f"It needs sentence_id and label (… as label), and may add {', '.join(_OPTIONAL)}."
+        )
+    if "corpus" in found:
+        found = _of_this_corpus(study, found, corpus)
+    else:
+        _check_corpus(study, text, corpus, is_second=source is not None)
+    if group and group.lower() in found:
+        found, group = found.with_columns(group=pl.col(group.lower())), None
+    labels = Labels(NAME, corpus, _placed(study, _typed(study, found), corpus))
+    return with_groups(labels, group) if group else labels
+
+
+def _of_this_corpus(study: Study, found: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
+    ours = found.filter(pl.col("corpus").cast(pl.String) == corpus.name)
+    if ours.height < found.height:
+        names = ", ".join(found["corpus"].drop_nulls().cast(pl.String).unique().sort())
+        if ours.is_empty():
+            raise UserError(
+                f"--query returns no row of the corpus {corpus.name}, only of {names}. "
+                "Choose that one with --corpus."
+            )
+        study.tell(f"Using the query's {counted(ours.height, 'row')} of the corpus {corpus.name}.")
+    return ours
+
+
+def _check_corpus(study: Study, query: str, corpus: Corpus, is_second: bool) -> None:
+    """Every corpus numbers its sentences from 1, so another's ids would pass for this one's."""
+    if is_second:
+        raise UserError("With --test-corpus, --query must also return the column corpus.")
+    stored = study.sql("select distinct corpus from sentences")["corpus"]
+    named = [name for name in stored if f"'{name}'" in query]
+    if named and corpus.name not in named:
+        raise UserError(
+            f"--query names the corpus {named[0]}, and --corpus is {corpus.name}. "
+            f"Give --corpus {named[0]}, or let the query return the column corpus."
+        )
+
+
+def _typed(study: Study, found: pl.DataFrame) -> pl.DataFrame:
+    if "word_id" in found and found["word_id"].null_count() == found.height:
+        found = found.drop("word_id")
+    kinds = {"sentence_id": pl.Int64, "word_id": pl.Int32}
+    kinds |= dict.fromkeys(("label", "split", "group"), pl.String)  # type: ignore[arg-type]
+    labelled = found.drop_nulls("label")
+    if labelled.is_empty():
+        raise UserError("--query returns no row with a label. Try it with `probe sql`.")
+    if labelled.height < found.height:
+        study.tell(f"Left out: {counted(found.height - labelled.height, 'row')} with a null label.")
+    columns = []
+    for column in (labelled[name] for name in kinds if name in labelled):
+        try:
+            columns.append(column.cast(kinds[column.name]))
+        except pl.exceptions.PolarsError as error:
+            raise UserError(
+                f"--query returns {column.name} as {column.dtype}; it must be "
+                f"{'a whole number' if column.name.endswith('_id') else 'text or a number'}."
+            ) from error
+        if column.null_count():
+            raise UserError(
+                f"--query returns {counted(column.null_count(), 'row')} whose {column.name} is "
+                "null. Give every row one, or leave the column out."
+            )
+    return pl.DataFrame(columns)
+
+
+def _placed(study: Study, found: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
+    keys = [name for name in ("sentence_id", "word_id") if name in found]
+    places = places_of(corpus, words="word_id" in found)
+
+    def first_of(rows: pl.DataFrame) -> str:
+        return ", ".join(f"{key} {rows[key][0]}" for key in keys)
+
+    if not (repeated := found.filter(found[keys].is_duplicated())).is_empty():
+        raise UserError(
+            f"--query returns duplicates: {counted(repeated.height, 'row')} share their "
+            f"{' and '.join(keys)} (the first: {first_of(repeated)}). Return one row for each; "
+            "to label words add word_id, and to tell corpora apart add corpus."
+        )
+    perturbed = corpus.sentences.drop_nulls("origin_id")
+    if (kept := found.join(perturbed, on="sentence_id", how="anti")).height < found.height:
+        study.tell(
+            f"Left out: {counted(found.height - kept.height, 'row')} of perturbed sentences, "
+            "which only their own task reads."
+        )
+        found = kept
+    if not (strays := found.join(places, on=keys, how="anti")).is_empty():
+        raise UserError(
+            f"--query returns {counted(strays.height, 'row')} that the corpus {corpus.name} lacks "
+            f"(the first: {first_of(strays)}). If they are another's, return corpus too."
+        )
+    if "split" in found:
+        names = {name: split_named(name) for name in found["split"].unique()}
+        if unknown := [name for name, split in names.items() if split is None]:
+            raise UserError(f"--query's split takes train, dev or test; got {min(unknown)!r}.")
+        found = found.with_columns(pl.col("split").replace_strict(names))
+    else:
+        study.tell(*filter(None, [describe_completion(corpus.published_splits)]))
+    facts = ["example_id", "sentence_id", "word_id", "text", "sort_key"]
+    places = places.select(*facts, *["split"] * ("split" not in found))
+    return places.join(found, on=keys, maintain_order="left").with_columns(task=pl.lit(NAME))

@@ -1,0 +1,162 @@
+"""The tables and figures of `probe run classify`."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from features.messages import counted
+from probes.shared.classifiers.fitted import Array
+from probes.shared.classifiers.outcome import Outcome
+from probes.shared.classifiers.report import add_controls_table
+from probes.shared.display.cells import decimals, with_interval
+from probes.shared.display.figures import heat_map, layer_curves
+from probes.shared.display.tables import percent
+from probes.shared.result import Result
+
+CLASSES_SHOWN = 20
+NEURONS_SHOWN = 10
+_LONGEST_NAME = 18
+
+
+def add_report(result: Result, outcome: Outcome, title: str) -> None:
+    """`result` holds the outcome's metrics already."""
+    _add_scores(result, outcome, title)
+    add_controls_table(result)
+    if outcome.best_layer is not None:
+        _add_curves(result, outcome, title)
+    if outcome.classes:
+        _add_classes(result, outcome)
+    _add_neurons(result, outcome)
+
+
+def _add_scores(result: Result, outcome: Outcome, title: str) -> None:
+    score, show = outcome.score, percent if outcome.classes else decimals
+    second, heading = ("macro_f1", "macro F1") if outcome.classes else ("mae", "mean abs. error")
+
+    def line(name: str, row: dict[str, Any], **cells: str) -> dict[str, str]:
+        return {"layer": name, score: with_interval(row, show), heading: "", "dev": ""} | cells
+
+    lines = []
+    for layer in outcome.layers:
+        main, other, dev = (_row(result, name, layer) for name in (score, second, f"dev_{score}"))
+        cells = {heading: show(other["value"]), "dev": show(dev["value"])}
+        lines.append(line("pooler" if layer is None else str(layer), main, **cells))
+    several = len(lines) > 1
+    if several and outcome.fold.any():
+        lines.append(line("each fold's best", _row(result, f"best_{score}")))
+    baseline = "word form" if "word_type" in outcome.rows else "bag of words"
+    lines.append(line(baseline, _row(result, f"bow_{score}")))
+    if outcome.classes:
+        lines.append(line("majority", _row(result, "majority", outcome.best_layer)))
+    size = counted(outcome.rows.height, "test example")
+    result.add_table(
+        "scores",
+        f"{'Accuracy (%)' if outcome.classes else 'Regression'}: {title}",
+        pl.DataFrame(lines),
+        note=f"{size}; 95% intervals.{' * The best layer on validation data.' * several}",
+        marked=[(list(outcome.layers).index(outcome.best_layer), "layer")] * several,
+    )
+
+
+def _add_curves(result: Result, outcome: Outcome, title: str) -> None:
+    score = outcome.score
+    names = {score: "probe", f"untrained_{score}": "untrained", f"control_{score}": "control task"}
+    curves = pl.concat(result.metrics(name) for name in names)
+    curves = curves.with_columns(curve=pl.col("metric").replace(names))
+    levels = {
+        "word form" if "word_type" in outcome.rows else "bag of words": _row(result, f"bow_{score}")
+    }
+    if outcome.classes:
+        levels["majority"] = _row(result, "majority", outcome.best_layer)
+    figure = layer_curves(
+        curves,
+        title=title,
+        y_label="Accuracy" if outcome.classes else "R²",
+        by="curve",
+        baselines={name: row["value"] for name, row in levels.items() if row["value"] is not None},
+        percent=bool(outcome.classes),
+    )
+    result.add_figure(f"{score}_by_layer", figure, curves)
+
+
+def _add_classes(result: Result, outcome: Outcome) -> None:
+    """At the best layer, with the first seed."""
+    names = pl.Series(outcome.classes)
+    predicted = outcome.layers[outcome.best_layer].predicted[0]
+    pairs = pl.DataFrame({"label": names.gather(outcome.y), "predicted": names.gather(predicted)})
+    confusion = (
+        pairs.group_by("label", "predicted")
+        .agg(n=pl.len())
+        .with_columns(of=pl.col("n").sum().over("label"))
+        .sort("of", "label", "n", "predicted", descending=[True, False, True, False])
+    )
+    labels = confusion["label"].unique(maintain_order=True).to_list()
+    shown, guesses = labels[:CLASSES_SHOWN], dict(pairs["predicted"].value_counts().rows())
+    lines = [_class_line(confusion.filter(label=label), guesses.get(label, 0)) for label in shown]
+    note = f"The {len(shown)} commonest of {len(labels):,}." * (len(shown) < len(labels))
+    result.add_table("classes", f"Classes (%){_at(outcome)}", pl.DataFrame(lines), note=note)
+
+    shares = np.zeros((len(shown), len(shown) + 1))
+    for label, guess, n, of in confusion.filter(pl.col("label").is_in(shown)).rows():
+        shares[shown.index(label), shown.index(guess) if guess in shown else -1] += 100 * n / of
+    short = [
+        name[: _LONGEST_NAME - 1] + "…" if len(name) > _LONGEST_NAME else name for name in shown
+    ]
+    columns = [*short, *["(other)"] * bool(shares[:, -1].any())]
+    figure = heat_map(
+        np.where(shares == 0, np.nan, shares)[:, : len(columns)],
+        title=f"Confusion{_at(outcome)}",
+        rows=short,
+        columns=columns,
+        y_label="Label",
+        x_label="Predicted",
+        value_label="% of the label's examples",
+        cell_format="{:.0f}",
+        limits=(0, 100),
+        colours="Blues",
+    )
+    result.add_figure("confusion", figure, confusion.drop("of"))
+
+
+def _class_line(confusion: pl.DataFrame, guesses: int) -> dict[str, str]:
+    """From one label's rows of the confusion table, the commonest prediction first."""
+    label, n = confusion["label"][0], confusion["of"][0]
+    right = int(confusion.filter(predicted=label)["n"].sum())
+    wrong = confusion.filter(pl.col("predicted") != label)
+    return {
+        "label": label,
+        "n": f"{n:,}",
+        "precision": percent(right / guesses if guesses else None),
+        "recall": percent(right / n),
+        "F1": percent(2 * right / (n + guesses)),
+        "most taken for": f"{wrong['predicted'][0]} ({wrong['n'][0]:,})" if wrong.height else "",
+    }
+
+
+def _add_neurons(result: Result, outcome: Outcome) -> None:
+    fitted = outcome.layers[outcome.best_layer].fitted
+    weights = np.square(fitted.neuron_importance(), dtype=np.float64)
+    top: Array = np.argsort(-weights, kind="stable")[:NEURONS_SHOWN]
+    cells = {
+        "neuron": top + 1,
+        "% of weight": [percent(w) for w in weights[top] / (weights.sum() or 1)],
+    }
+    if len(fitted.weights) == 1 and outcome.classes:
+        columns = fitted.weights[0][:, top]
+        for heading, classes in (("high for", columns.argmax(0)), ("low for", columns.argmin(0))):
+            cells[heading] = [outcome.classes[index] for index in classes]
+    result.add_table(
+        "neurons",
+        f"The neurons with the most weight{_at(outcome)}",
+        pl.DataFrame(cells),
+        note=f"Of {len(weights):,} standardised inputs, counted from 1.",
+    )
+
+
+def _at(outcome: Outcome) -> str:
+    return "" if outcome.best_layer is None else f" at layer {outcome.best_layer}"
+
+
+def _row(result: Result, metric: str, layer: int | None = None) -> dict[str, Any]:
+    return result.metrics(metric).filter(pl.col("layer").eq_missing(layer)).row(0, named=True)

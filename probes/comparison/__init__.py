@@ -1,0 +1,1 @@
+"""`probe compare`: stored runs side by side."""

@@ -1,0 +1,127 @@
+"""A comparison of runs as tables and figures."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from matplotlib.figure import Figure
+
+from features.errors import UserError
+from features.messages import notice
+from features.store.corpus import SAMPLE
+from features.store.files import digest, explaining_disk_faults
+from probes.comparison.comparing import Comparison
+from probes.running.artifacts import write_artifacts
+from probes.shared.display.figures import draw_curves, heat_map
+from probes.shared.display.style import COLUMN_WIDTH, PAGE_WIDTH, figure_style
+from probes.shared.result import Result
+
+_MOST_PANELS = 24
+
+
+def report_comparison(
+    comparison: Comparison, metrics: Sequence[str], where: Sequence[str], folder: Path | None
+) -> tuple[Result, Path]:
+    """Make the tables and figures, and save them in `folder`, or else in the store."""
+    ids = [record.run_id for record in comparison.records]
+    folder = folder or comparison.store.root / "comparisons" / digest(ids, metrics, where)[:8]
+    result, curves = Result(), None
+    if comparison.has_layers() or metrics or where:  # runs on the pooler have only a paired test
+        curves = comparison.curves(metrics, where)
+        if not 0 < (panels := curves["panel"].n_unique()) <= _MOST_PANELS:
+            raise UserError(
+                f"That makes {panels} curves a run. Choose others with --where or --metric."
+            )
+    tests, notices = comparison.paired_tests()
+    for message in notices:
+        notice(message)
+    with figure_style(), explaining_disk_faults(folder):
+        _add_parameters(result, comparison)
+        if curves is not None:
+            _add_curves(result, curves)
+            if steps := comparison.steps():
+                _add_steps(result, curves, dict(zip(comparison.names(), steps, strict=True)))
+        _add_tests(result, tests)
+        synthetic = any(record.corpus == SAMPLE for record in comparison.records)
+        write_artifacts(result, folder, notices, synthetic)
+    return result, folder
+
+
+def _add_parameters(result: Result, comparison: Comparison) -> None:
+    differing = {name: list(map(str, values)) for name, values in comparison.parameters().items()}
+    ids = [record.run_id for record in comparison.records]
+    cells = pl.DataFrame({"run": comparison.names(), "run_id": ids, **differing})
+    result.add_table("parameters", "The runs, and the parameters that differ", cells)
+
+
+def _add_curves(result: Result, curves: pl.DataFrame) -> None:
+    panels = curves.partition_by("panel", maintain_order=True)
+    for number, rows in enumerate(panels, 1):
+        cells = rows.pivot("run", index="layer", values="value").sort("layer")
+        name = "curves" if number == 1 else f"curves_{number}"
+        result.add_table(name, f"{rows['panel'][0]} by layer", cells)
+
+    columns = min(len(panels), 2 if len(panels) <= 4 else 3)
+    lines, runs = -(-len(panels) // columns), curves["run"].unique(maintain_order=True)
+    per_line = max(1, (55 if columns == 1 else 120) // (max(map(len, runs)) + 6))
+    height = 2.2 * lines + 0.17 * -(-len(runs) // per_line)
+    figure = Figure(figsize=(COLUMN_WIDTH if columns == 1 else PAGE_WIDTH, height))
+    legend = {}
+    for number, rows in enumerate(panels, 1):
+        metric, _, part = rows["panel"][0].partition(", ")
+        axes = figure.add_subplot(
+            lines, columns, number, title=part, ylabel=metric.replace("_", " ").capitalize()
+        )
+        # A run that lacks this panel still takes its colour, so that one legend serves all.
+        draw_curves(
+            axes,
+            runs.to_frame().join(rows, on="run", how="left", maintain_order="left"),
+            "run",
+            {},
+            False,
+        )
+        legend = dict(zip(runs, axes.lines, strict=True))
+    figure.legend(
+        legend.values(), list(legend), loc="outside lower center", ncols=min(per_line, len(runs))
+    )
+    result.add_figure("layer_curves", figure, curves)
+
+
+def _add_steps(result: Result, curves: pl.DataFrame, steps: dict[str, int]) -> None:
+    stepped = curves.with_columns(step=pl.col("run").replace_strict(steps)).sort(
+        "layer", maintain_order=True
+    )
+    for number, rows in enumerate(stepped.partition_by("panel", maintain_order=True), 1):
+        grid = rows.pivot("layer", index="step", values="value").sort("step")
+        figure = heat_map(
+            grid.drop("step").to_numpy(),
+            title="Over training",
+            rows=grid["step"].to_list(),
+            columns=grid.columns[1:],
+            y_label="Step",
+            x_label="Layer",
+            value_label=rows["panel"][0],
+        )
+        result.add_figure("steps" if number == 1 else f"steps_{number}", figure, rows)
+
+
+def _add_tests(result: Result, tests: pl.DataFrame) -> None:
+    def line(test: dict[str, Any]) -> dict[str, Any]:
+        interval = "–" if test["low"] is None else f"[{test['low']:+.3f}, {test['high']:+.3f}]"
+        layers = (test["layer"], test["against_layer"])
+        return {
+            **{"run": test["run"], "task": test["task"]},
+            "layers": " against ".join("none" if at is None else str(at) for at in layers),
+            **{"difference": f"{test['difference']:+.3f}", "95% interval": interval},
+            **{"n": test["n"], "p": test["p"], "p (Holm)": test["p_holm"]},
+        }
+
+    if not tests.is_empty():
+        result.add_table(
+            "paired_tests",
+            f"Paired difference in {tests['measure'][0]} from {tests['against'][0]}",
+            pl.DataFrame([line(test) for test in tests.iter_rows(named=True)]),
+            note="Each run, or each of its folds, at the layer that validation chose. "
+            "Sign-flip test over sentences or groups.",
+        )

@@ -1,1 +1,0 @@
-"""Classifiers, controls and intervals: arrays in, numbers out."""

@@ -1,0 +1,88 @@
+"""What goes with a score: correlations, a regression, and the features enriched at its ends."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from probes.shared.classifiers.fitted import Array
+from probes.shared.statistics.intervals import Estimate, divided, jackknife_interval
+from probes.shared.statistics.resampling import jackknife_sums, unit_indices
+
+
+@dataclass(frozen=True)
+class Enrichment:
+    """Each array is (sets, features)."""
+
+    inside: Array  # the share of the set's members that have the feature
+    outside: Array  # the share of all others that have it
+    odds_ratio: Array  # with a half added to each count, so that it is finite
+    phi: Array  # the correlation between having the feature and being a member
+    q: Array  # the false discovery rate at which it would be reported
+
+
+def enrichment(has: Any, members: Array) -> Enrichment:
+    """Fisher's one-sided exact test of each feature in each set, corrected over all of them.
+
+    `has` is sparse (n, features) of 0 and 1, with no constant column; `members` is (sets, n).
+    """
+    from scipy.stats import false_discovery_control, hypergeom
+
+    n = members.shape[1]
+    both = np.asarray(members.astype(np.float64) @ has)
+    size, having = members.sum(axis=1, keepdims=True) * 1.0, np.asarray(has.sum(axis=0)) * 1.0
+    others, lacking = having - both, size - both
+
+    # Most features are rare and share their counts, and the exact test is slow.
+    counts = np.stack(np.broadcast_arrays(both, having, size)).reshape(3, -1)
+    distinct, which = np.unique(counts, axis=1, return_inverse=True)
+    p = hypergeom.sf(distinct[0] - 1, n, distinct[1], distinct[2])[which.ravel()].clip(0, 1)
+    return Enrichment(
+        inside=both / size,
+        outside=others / (n - size),
+        odds_ratio=(both + 0.5) * (n - size - others + 0.5) / ((lacking + 0.5) * (others + 0.5)),
+        phi=(n * both - size * having) / np.sqrt(size * (n - size) * having * (n - having)),
+        q=false_discovery_control(p).reshape(both.shape) if p.size else both,
+    )
+
+
+def repeats_earlier(has: Any, overlap: float) -> Array:
+    """Which columns of `has`, sparse (n, k), share that much with an earlier one that stands.
+
+    The overlap of two features is the number of rows with both, over the number with either.
+    """
+    both = (has.T @ has).toarray()
+    sizes = both.diagonal()
+    alike = both >= overlap * (sizes[:, None] + sizes - both)
+    repeats = np.zeros(len(sizes), bool)
+    for column in range(len(sizes)):
+        repeats[column] = (alike[column, :column] & ~repeats[:column]).any()
+    return repeats
+
+
+def spearman_interval(x: Array, y: Array, groups: Array) -> Estimate:
+    """Spearman's correlation, NaN if a side is constant. The jackknife keeps the ranks fixed."""
+    from scipy.stats import rankdata
+
+    a, b = (rankdata(values) - (len(values) + 1) / 2 for values in (x, y))
+    terms = np.column_stack([np.ones(len(a)), a, b, a * a, b * b, a * b])
+    n, sa, sb, saa, sbb, sab = jackknife_sums(terms, unit_indices(groups, len(a))).T
+    spread = np.sqrt(np.maximum(0, (n * saa - sa**2) * (n * sbb - sb**2)))
+    estimate = jackknife_interval(divided(n * sab - sa * sb, spread), len(a), is_proportion=False)
+    if estimate.low is None or estimate.high is None:
+        return estimate
+    return replace(estimate, low=max(-1.0, estimate.low), high=min(1.0, estimate.high))
+
+
+def adjusted_r2(x: Array, y: Array) -> float:
+    """The share of the variance of `y` (n,) that a linear fit on `x` (n, k) explains.
+
+    Adjusted for the number of predictors, so that it is about zero for useless ones. NaN with
+    fewer than two rows a coefficient.
+    """
+    x, y = x - x.mean(axis=0), y - y.mean()
+    weights, _, rank, _ = np.linalg.lstsq(x, y, rcond=1e-10)
+    if len(y) < 2 * (rank + 1) or not y.any():
+        return np.nan
+    unexplained = ((y - x @ weights) ** 2).sum() / (y**2).sum()
+    return float(1 - unexplained * (len(y) - 1) / (len(y) - rank - 1))

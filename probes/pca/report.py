@@ -1,0 +1,191 @@
+"""The pca probe's tables, figures and page."""
+
+import math
+from dataclasses import asdict
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from markupsafe import Markup
+
+from features.study import Study
+from probes.pca.exploration import FALSE_DISCOVERIES, SHARES, Component, Exploration, end_size
+from probes.pca.figures import coordinates, neuron_map, scatter, scree
+from probes.pca.quotes import Quoter, strongest
+from probes.pca.traits import SURFACE_FEATURES
+from probes.shared.display.pages import embedded, render_page
+from probes.shared.display.style import COLOURS
+from probes.shared.display.tables import as_csv, percent
+from probes.shared.result import Result
+
+_FEATURES_ON_THE_PAGE = 6
+_LINES_AN_END = 2  # in the terminal
+_SENTENCE_WIDTH = 46
+_BINS = 60
+
+
+def add_report(
+    result: Result, study: Study, explorations: list[Exploration], sentences: int, padded: bool
+) -> None:
+    """`sentences` are listed at each end; `padded` says that ff/root was read as published."""
+    caveat = " (as published)" * padded
+    redundancy = _redundancy(explorations)
+    result.add_table("redundancy", f"How redundant the neurons are{caveat}", redundancy)
+    result.add_table(
+        "components",
+        f"What the components follow{caveat}",
+        _components(explorations),
+        note="Length and hapaxes: Spearman correlations. Surface: the share of the component that "
+        "a linear fit on surface features explains. Signs are chosen to make the skew positive.",
+    )
+    figure, numbers = scree(explorations, f"Variance by component{caveat}")
+    result.add_figure("scree", figure, numbers)
+
+    sections = []
+    for found in explorations:
+        title = found.name + caveat * ((found.site, found.unit) == ("ff", "root"))
+        section = _section(found, title, Quoter(found, study.corpus), sentences)
+        _add_ends_table(result, section)
+        sections.append(section | {"neuron_map": _add_figures(result, section)})
+    result.add_file("sentences.csv", as_csv(_sentences(sections)))
+    result.add_file(
+        "enriched.csv", as_csv(pl.concat(_labelled(f, f.enriched) for f in explorations))
+    )
+    page = render_page(
+        Path(__file__).with_name("pca.html"),
+        title=f"What {study.model.name} groups together",
+        corpus=study.corpus.name,
+        notices=study._notices,
+        redundancy=redundancy,
+        scree=embedded(figure, "The share of the variance that each component explains"),
+        sections=sections,
+        false_discoveries=FALSE_DISCOVERIES,
+        surface_features=SURFACE_FEATURES,
+        colours=COLOURS,
+        percent=_with_percent_sign,
+        signed=_signed,
+    )
+    result.add_file("pca.html", page)
+
+
+def _redundancy(explorations: list[Exploration]) -> pl.DataFrame:
+    return pl.DataFrame(
+        {
+            "vectors": found.name,
+            "n": f"{found.rows.height:,}",
+            "PC 1 (%)": percent(found.fit.shares[0]),
+            "PCs 1–3 (%)": percent(found.fit.shares[:3].sum()),
+            **{f"PCs for {share}%": found.fit.needed_for(share / 100) for share in SHARES},
+            "neurons": found.dim,
+        }
+        for found in explorations
+    )
+
+
+def _components(explorations: list[Exploration]) -> pl.DataFrame:
+    return pl.DataFrame(
+        {
+            "vectors": found.name,
+            "PC": component.pc,
+            "variance (%)": percent(component.explained_variance.value),
+            "length": _signed(component.spearman_length.value),
+            "hapaxes": _signed(component.spearman_hapax.value),
+            "surface (%)": percent(component.surface_r2.value),
+        }
+        for found in explorations
+        for component in found.components
+    )
+
+
+def _with_percent_sign(share: float, decimals: int = 0) -> str:
+    return "–" if math.isnan(share) else f"{share:z.{decimals}%}"
+
+
+def _signed(correlation: float) -> str:
+    return "–" if math.isnan(correlation) else f"{correlation:+z.2f}"
+
+
+def _section(found: Exploration, title: str, quoter: Quoter, sentences: int) -> dict[str, Any]:
+    """All that is shown of one setting."""
+    return {
+        "found": found,
+        "title": title,
+        "id": found.name.replace("/", "_").replace(" ", "_"),
+        "end_size": end_size(found.tested),
+        "cards": [_card(found, component, quoter, sentences) for component in found.components],
+        "plot": {
+            "axes": [
+                (name, values.round(4).tolist()) for name, values in coordinates(found).items()
+            ],
+            "lengths": found.rows["length"].gather(found.drawn).to_list(),
+            "quotes": [asdict(quote) for quote in quoter.quotes(found.drawn)],
+        },
+    }
+
+
+def _card(found: Exploration, component: Component, quoter: Quoter, count: int) -> dict[str, Any]:
+    pc = component.pc
+    heights, edges = np.histogram(found.fit.scores[:, pc - 1], _BINS)
+    return {
+        "component": component,
+        "quotes": quoter.along(pc, count),
+        "features": {
+            end: strongest(found, pc, end, _FEATURES_ON_THE_PAGE) for end in ("low", "high")
+        },
+        "histogram": (heights / heights.max()).tolist(),
+        "range": (edges[0], edges[-1]),
+    }
+
+
+def _add_ends_table(result: Result, section: dict[str, Any]) -> None:
+    lines = []
+    for card in section["cards"]:
+        for part, quotes in card["quotes"].items():
+            count = 1 if part == "middle" else _LINES_AN_END
+            features = [
+                f"{each['kind']}: {each['value']} {each['inside']:.0%}/{each['outside']:.0%}"
+                for each in card["features"].get(part, [])[:count]
+            ]
+            texts = [quote.as_text(_SENTENCE_WIDTH) for _, quote in quotes[:count]]
+            for line, cells in enumerate(zip_longest(features, texts, fillvalue="")):
+                pc = str(card["component"].pc) * (part == "low")
+                lines.append(("", "", *cells) if line else (pc, part, *cells))
+    result.add_table(
+        f"ends_{section['id']}",
+        f"{section['title']}: the ends of each component",
+        pl.DataFrame(lines, ["PC", "end", "enriched (here/elsewhere)", "sentences"], orient="row"),
+        note="Features and sentences are two separate lists. The page has more of both.",
+    )
+
+
+def _add_figures(result: Result, section: dict[str, Any]) -> Markup:
+    """Add a setting's figures, and return the one that the page shows too."""
+    found, title = section["found"], section["title"]
+    figure, numbers = neuron_map(found, f"Neurons of {title}")
+    result.add_figure(f"neurons_{section['id']}", figure, numbers)
+    for name, x, y in (("pca", "PC 1", "PC 2"), ("tsne", "t-SNE 1", "t-SNE 2")):
+        if y in coordinates(found):
+            result.add_figure(f"{name}_{section['id']}", *scatter(found, title, x, y))
+    return embedded(figure, f"The correlations between the neurons of {title}")
+
+
+def _sentences(sections: list[dict[str, Any]]) -> pl.DataFrame:
+    columns = ["pc", "end", "score", "sentence_id", "text"]
+    tables = []
+    for section in sections:
+        rows = [
+            (card["component"].pc, part, score, quote.sentence_id, quote.as_text())
+            for card in section["cards"]
+            for part, quotes in card["quotes"].items()
+            for score, quote in quotes
+        ]
+        tables.append(_labelled(section["found"], pl.DataFrame(rows, columns, orient="row")))
+    return pl.concat(tables)
+
+
+def _labelled(found: Exploration, rows: pl.DataFrame) -> pl.DataFrame:
+    layer = pl.lit(found.layer, pl.Int32)
+    labelled = rows.with_columns(site=pl.lit(found.site), unit=pl.lit(found.unit), layer=layer)
+    return labelled.select("site", "unit", "layer", *rows.columns)

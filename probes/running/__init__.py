@@ -1,0 +1,1 @@
+"""Finding a probe, executing it, and publishing its result."""

@@ -1,0 +1,151 @@
+"""One run of a probe: build what it lacks, run it, store the result, and copy it to MLflow."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from features.building.provide import provide
+from features.errors import UserError
+from features.settings import Settings
+from features.store.corpus import Corpus
+from features.store.files import digest
+from features.store.frames import read_frame
+from features.store.layout import Store
+from features.store.runs import RunRecord, new_run_id, stored_runs, writing_run
+from features.study import Study
+from features.vectors.models import Model
+from features.vectors.needs import Need
+from features.workspace import Workspace
+from probes.running.artifacts import write_result
+from probes.running.finding import find_probe, name_of
+from probes.running.tracking.copying import tracked
+from probes.shared.contract import Probe
+from probes.shared.display.style import figure_style
+from probes.shared.result import Result
+
+_PACKAGES = ("layerprobe", "torch", "transformers", "scikit-learn", "numpy")
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A finished run, as the store holds it."""
+
+    run_id: str
+    probe: str
+    model: str
+    corpus: str
+    metrics: pl.DataFrame  # metric, layer, the slices, value, low, high, n
+    artifacts: list[Path]
+    notices: list[str]
+
+
+def run(
+    probe: "str | Path | type[Probe]", *, workspace: Workspace | None = None, **options: Any
+) -> Run:
+    """Run a probe, given by name, file or class. The options are its flags, with `_` for `-`."""
+    return execute(probe, workspace or Workspace(), options)[0]
+
+
+def execute(
+    probe: "str | Path | type[Probe]",
+    workspace: Workspace,
+    options: Mapping[str, Any],
+    parent: str | None = None,
+) -> tuple[Run, Result]:
+    store, clock = workspace._store, time.monotonic()
+    experiment, study = configure(probe, store, options)
+    needs = experiment.needs(study)
+    record = replace(_record_of(experiment, study, needs), parent=parent)
+    if synthetic := any(need.corpus.synthetic for need in needs.values()):
+        study.tell(
+            "The sample corpus is synthetic: it shows how the probe works, and its figures are "
+            f"not for a paper. For real ones use {experiment.real_corpus}."
+        )
+    if study.chosen_layers and all(need.layers == (None,) for need in needs.values()):
+        study.tell("--layer plays no part: the vectors of this run belong to no layer.")
+    with tracked(store, record), figure_style():
+        built = provide(store, list(needs.values()), study.device, every_layer=True)
+        for vectors in built:
+            study.tell(*vectors._left_out_notices())
+        result = experiment.run(study, dict(zip(needs, built, strict=True)))
+        record = replace(
+            record,
+            seconds=round(time.monotonic() - clock, 2),
+            feature_sets=list(dict.fromkeys(vectors.feature_set for vectors in built)),
+            notices=study._notices,
+            other_corpora=result._other_corpora,
+        )
+        with writing_run(store, record) as folder:
+            write_result(result, folder, record.notices, synthetic)
+    return load_run(store, record), result
+
+
+def begin_record(probe: str, model: Model, corpus: Corpus, options: dict[str, Any]) -> RunRecord:
+    return RunRecord(
+        run_id=new_run_id(),
+        probe=probe,
+        model=model.name,
+        revision=model.revision,
+        corpus=corpus.name,
+        corpus_hash=corpus.hash,
+        options=options,
+        time=datetime.now(UTC).isoformat(),
+        versions={package: version(package) for package in _PACKAGES},
+    )
+
+
+def identical_run(probe: str, store: Store, options: Mapping[str, Any]) -> RunRecord | None:
+    """The latest stored run with the same weights, corpus content, options and versions."""
+
+    def essence(record: RunRecord) -> str:
+        given = {**record.options, "corpus": None, "device": None}
+        return digest(record.probe, record.revision, record.corpus_hash, given, record.versions)
+
+    experiment, study = configure(probe, store, options)
+    wanted = essence(_record_of(experiment, study, experiment.needs(study)))
+    return next((run for run in reversed(stored_runs(store)) if essence(run) == wanted), None)
+
+
+def configure(
+    probe: "str | Path | type[Probe]", store: Store, options: Mapping[str, Any]
+) -> tuple[Probe, Study]:
+    """Part the options into the probe's own and the shared ones."""
+    kind = probe if isinstance(probe, type) else find_probe(str(probe))
+    own, shared = ({each.name for each in fields(group)} for group in (kind, Settings))
+    if unknown := sorted(set(options) - own - shared):
+        raise UserError(
+            f"The probe {name_of(kind)} has no option {unknown[0]}. "
+            f"Its options: {', '.join([*sorted(own), *sorted(shared)])}."
+        )
+    settings = Settings(**{name: options[name] for name in shared.intersection(options)})
+    experiment = kind(**{name: options[name] for name in own.intersection(options)})
+    return experiment, Study(store, settings)
+
+
+def load_run(store: Store, record: RunRecord) -> Run:
+    folder = record.folder(store)
+    return Run(
+        record.run_id,
+        record.probe,
+        record.model,
+        record.corpus,
+        metrics=read_frame(folder / "views" / "results.parquet"),
+        artifacts=sorted(folder.glob("artifacts/*")),
+        notices=record.notices,
+    )
+
+
+def _record_of(experiment: Probe, study: Study, needs: dict[str, Need]) -> RunRecord:
+    if not needs:
+        raise UserError("The probe's needs() asked for no vectors. Return at least one need.")
+    corpus, options = (
+        next(iter(needs.values())).corpus,
+        asdict(study._settings) | asdict(experiment),
+    )
+    return begin_record(name_of(type(experiment)), study.model, corpus, options)

@@ -1,0 +1,70 @@
+"""Finding a probe by name or by its file. Only the one that is asked for gets imported."""
+
+import ast
+import importlib
+import importlib.util
+import inspect
+import re
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from features.errors import UserError
+
+if TYPE_CHECKING:
+    from probes.shared.contract import Probe
+
+_FOLDER = Path(__file__).parent.parent
+
+
+def built_in_probes() -> dict[str, str]:
+    """The name and summary of each folder of `probes` that has a `probe.py`."""
+    files = sorted(_FOLDER.glob("*/probe.py"))
+    docstrings = (ast.get_docstring(ast.parse(path.read_bytes())) or "" for path in files)
+    return {
+        path.parent.name: text.split("\n")[0] for path, text in zip(files, docstrings, strict=True)
+    }
+
+
+def find_probe(name_or_path: str) -> "type[Probe]":
+    from probes.shared.contract import Probe
+
+    if name_or_path.endswith(".py"):
+        module = _import_file(Path(name_or_path))
+    elif name_or_path in (names := built_in_probes()):
+        module = importlib.import_module(f"probes.{name_or_path}.probe")
+    else:
+        raise UserError(
+            f"There is no probe {name_or_path!r}. Choose from {', '.join(names)}, "
+            "or give the path of your own .py file."
+        )
+    found = [
+        member
+        for _, member in inspect.getmembers(module, inspect.isclass)
+        if issubclass(member, Probe) and member.__module__ == module.__name__
+    ]
+    if len(found) != 1 or inspect.isabstract(found[0]):
+        raise UserError(
+            f"{name_or_path} must define one subclass of probes.Probe, with the methods needs "
+            f"and run; it has {', '.join(each.__name__ for each in found) or 'none'}."
+        )
+    return found[0]
+
+
+def name_of(probe: "type[Probe]") -> str:
+    """A built-in probe's folder; else its file, or its class if it was defined in a script."""
+    if built_in := re.fullmatch(r"probes\.(\w+)\.probe", probe.__module__):
+        return built_in[1]
+    module = probe.__module__.rpartition(".")[2]
+    return probe.__name__.lower() if module == "__main__" else module
+
+
+def _import_file(path: Path) -> ModuleType:
+    name = f"user_probes.{path.stem.replace('.', '_')}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise UserError(f"There is no probe file {path}. Check the path.")
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

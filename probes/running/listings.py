@@ -1,0 +1,103 @@
+"""What a workspace holds, as tables for `probe data` and `probe features`."""
+
+from dataclasses import asdict
+from itertools import groupby
+
+import polars as pl
+
+from features.messages import counted, readable_size
+from features.query.queries import run_query
+from features.store.corpus import SAMPLE, Corpus
+from features.store.corpus_names import corpus_entries
+from features.store.layout import Store
+from features.store.sets import FeatureSet
+from probes.shared.result import Table
+
+
+def corpora_table(store: Store) -> Table:
+    entries = corpus_entries(store)
+    rows: list[tuple[str, str, str, int | None, str]] = []
+    for entry in entries.values():
+        corpus = Corpus(entry.name, entry.folder(store))
+        sentences, source = corpus.select_sentences().height, ", ".join(entry.paths)
+        rows.append((entry.name, corpus.format, f"{sentences:,}", len(corpus.tasks), source or "–"))
+    if SAMPLE not in entries:
+        rows.append((SAMPLE, SAMPLE, "–", None, "built in, made on first use"))
+    columns = ["corpus", "format", "sentences", "tasks", "from"]
+    note = "The sample is synthetic. Add real corpora with `probe data add` or `probe data fetch`."
+    return Table("Corpora", pl.DataFrame(rows, columns, orient="row"), note)
+
+
+def corpus_tables(corpus: Corpus) -> list[Table]:
+    sentences = corpus.select_sentences()
+    annotated = [
+        name for name in corpus.words.columns[3:] if corpus.words[name].is_not_null().any()
+    ]
+    annotated += ["tree"] * sentences["tree"].is_not_null().any()
+    splits = sentences.group_by("split").len().sort("split").rows()
+    facts = {
+        "format": corpus.format,
+        "hash": corpus.hash,
+        "sentences": f"{sentences.height:,} ({', '.join(f'{s} {n:,}' for s, n in splits)})",
+        "words": f"{sentences['length'].sum():,}",
+        "annotation": ", ".join(annotated) or "none",
+        "first sentence": sentences["text"][0],
+    }
+    tables = [Table(f"Corpus {corpus.name}", _facts(facts), " ".join(corpus.notes()))]
+    if corpus.tasks:
+        tasks = corpus.examples.group_by("task", maintain_order=True).agg(
+            examples=pl.len(),
+            labels=pl.col("label").n_unique(),
+            **{split: (pl.col("split") == split).sum() for split in ("train", "dev", "test")},
+        )
+        tables.append(Table("Tasks", tasks))
+    left_out = corpus.left_out.group_by("task", "malformed", "reason", maintain_order=True).agg(
+        rows=pl.len(), first=pl.format("{}:{}", "source", "line").first()
+    )
+    if not left_out.is_empty():
+        tables.append(Table("Left out", left_out, "Every such row is in the SQL view left_out."))
+    return tables
+
+
+def feature_sets_table(store: Store) -> Table:
+    sets = run_query(store, "select * from feature_sets order by model, corpus, site, unit")
+    rows = [
+        {
+            "feature_set": row["feature_set"],
+            **{name: row[name] for name in ("model", "corpus", "site")},
+            "unit": row["unit"] + " (as published)" * (row["variant"] == "as-published"),
+            "layers": ranges(row["layers"]),
+            "rows": f"{row['rows']:,}",
+            "size": readable_size(row["bytes"]),
+        }
+        for row in sets.iter_rows(named=True)
+    ]
+    note = "" if rows else "None yet. Run `probe features build`."
+    if damaged := sets["damaged_shards"].sum():
+        note = f"{counted(int(damaged), 'shard')} damaged: run `probe features verify --repair`."
+    return Table("Feature sets", pl.DataFrame(rows), note)
+
+
+def feature_set_table(feature_set: FeatureSet) -> Table:
+    layers = feature_set.layers()
+    shards = [shard for layer in layers for shard in feature_set.shards(layer)]
+    facts = {
+        **asdict(feature_set.manifest),
+        "corpora": ", ".join(f"{name} ({content[:8]})" for name, content in feature_set.corpora()),
+        "layers": ranges([layer for layer in layers if layer is not None]),
+        "shards": len(shards),
+        "size": readable_size(sum(shard.path.stat().st_size for shard in shards)),
+        "folder": feature_set.folder,
+    }
+    return Table(f"Feature set {feature_set.id}", _facts(facts))
+
+
+def ranges(numbers: list[int]) -> str:
+    """`[0, 1, 2, 8]` is "0-2,8"."""
+    runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0]))
+    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs) or "–"
+
+
+def _facts(facts: dict[str, object]) -> pl.DataFrame:
+    values = [None if value is None else str(value) for value in facts.values()]
+    return pl.DataFrame({"fact": list(facts), "value": values})

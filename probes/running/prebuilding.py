@@ -1,0 +1,72 @@
+"""Building features ahead of the probes that will read them."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from itertools import product
+from typing import Any, cast
+
+from features.building.planning import place, plan
+from features.building.provide import build, cost_of, count_tokens, share_of
+from features.errors import UserError
+from features.extraction.requests import Site, Unit
+from features.messages import counted, readable_size
+from features.options import flag
+from features.settings import BuildOptions, Settings
+from features.store.layout import Store
+from features.study import Study, whole_corpus_need
+from features.vectors.needs import Need
+from probes.running.finding import find_probe
+
+
+def prebuild(store: Store, probes: list[str], options: Mapping[str, Any]) -> str:
+    """Build what the probes, or the sites and units, need. Returns a line that sums it up."""
+    own = {each.name for each in fields(BuildOptions)}
+    wanted = BuildOptions(**{name: value for name, value in options.items() if name in own})
+    study = Study(store, Settings(**{k: v for k, v in options.items() if k not in own}))
+    needs = _needs(study, probes, wanted)
+    placements = place(store, needs)
+    tasks = plan(needs, placements)
+    if wanted.shard:
+        tasks = share_of(tasks, wanted.shard)
+    if not wanted.dry_run:
+        build(store, placements, tasks, study.device, wanted.ray)
+    if not tasks:
+        return "Nothing to build: these features are stored already."
+    cost = cost_of(tasks)
+    sets, size = counted(cost.sets, "feature set"), readable_size(cost.size)
+    if wanted.dry_run:
+        tokens = counted(count_tokens(tasks, study.device), "token")
+        return f"Would run {tokens} through {study.model.name}, for {sets}: about {size} on disk."
+    return f"Built {sets} of {study.model.name} on {study.corpus.name}: about {size}."
+
+
+def _needs(study: Study, probes: list[str], wanted: BuildOptions) -> list[Need]:
+    if study.corpus.synthetic:
+        study.tell("The sample corpus is synthetic. For real ones, see `probe data fetch --help`.")
+    chosen = bool(wanted.site or wanted.unit or wanted.pooling)
+    if not (probes or chosen) and "agreement" in study.corpus.tasks:
+        study.tell("Building for the agreement probe; --for, --site and --unit choose others.")
+        probes = ["agreement"]
+    needs = [need for name in probes for need in _needs_of_probe(study, name, wanted)]
+    if chosen or not probes:
+        sites, units = wanted.site or ("hidden",), wanted.unit or (None,)
+        needs += [
+            whole_corpus_need(
+                study,
+                cast(Site, site),
+                cast(Unit | None, unit),
+                pooling=wanted.pooling,
+                variant="as-published" if wanted.as_published else "standard",
+                untrained=untrained,
+            )
+            for site, unit, untrained in product(sites, units, sorted({False, wanted.untrained}))
+        ]
+    return needs
+
+
+def _needs_of_probe(study: Study, name: str, wanted: BuildOptions) -> list[Need]:
+    probe = find_probe(name)
+    switches = {switch: True for switch in ("untrained", "as_published") if getattr(wanted, switch)}
+    if lacking := sorted(set(switches) - {each.name for each in fields(probe)}):
+        raise UserError(f"The probe {name} has no {flag(lacking[0])}. Leave it out.")
+    return list(probe(**switches).needs(study).values())

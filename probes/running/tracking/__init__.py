@@ -1,0 +1,1 @@
+"""Copying runs to MLflow. Nothing else imports it."""

@@ -1,0 +1,168 @@
+"""Ten sentence tasks: classify surface, syntactic and semantic facts from each layer.
+
+Jawahar et al. (2019), section 4, on the probing tasks of Conneau et al. (2018).
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+import polars as pl
+
+from features.corpora.splits import fraction, take
+from features.errors import UserError
+from features.options import option
+from features.store.corpus import Corpus
+from features.study import Study
+from features.vectors.needs import Need
+from features.vectors.reading import Vectors
+from probes.senteval.report import Heading, add_report
+from probes.shared.classifiers.classifying import ClassifyingProbe, check_classes
+from probes.shared.folds import make_folds, without_leaks
+from probes.shared.result import Result
+
+T = TypeVar("T")
+
+TASKS = {
+    "sentence_length": Heading("SentLen", "surface"),
+    "word_content": Heading("WC", "surface"),
+    "tree_depth": Heading("TreeDepth", "syntactic"),
+    "top_constituents": Heading("TopConst", "syntactic"),
+    "bigram_shift": Heading("BShift", "syntactic"),
+    "past_present": Heading("Tense", "semantic"),
+    "subj_number": Heading("SubjNum", "semantic"),
+    "obj_number": Heading("ObjNum", "semantic"),
+    "odd_man_out": Heading("SOMO", "semantic"),
+    "coordination_inversion": Heading("CoordInv", "semantic"),
+}
+# Their splits share no target word, so that a classifier cannot get by on remembering words.
+SPLIT_BY_TARGET = ("past_present", "subj_number", "obj_number", "odd_man_out")
+FEW_TESTED = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class SentEval(ClassifyingProbe):
+    """Classify a sentence's length, words, tree depth, tense and more from each layer.
+
+    Example: probe run senteval --corpus en_gum.conllu --task TreeDepth --task BShift --untrained
+    """
+
+    task: tuple[str, ...] = option(
+        (), "Such as tree_depth or the paper's TreeDepth; may be repeated. Default: all."
+    )
+    unit: Literal["cls", "mean", "last"] | None = option(
+        None, "The token that stands for a sentence, or the mean of all. Default: cls, else last."
+    )
+
+    real_corpus = "SentEval's files (probe data fetch senteval) or a treebank"
+
+    def needs(self, study: Study) -> dict[str, Need]:
+        unit, notes = self.unit or study.sentence_unit(), defaultdict(list)
+
+        def examples_of(task: str) -> pl.DataFrame:
+            examples, notices = self._examples(study, task)
+            check_classes(examples, make_folds(examples, self.folds), "it")
+            for notice in notices:
+                notes[notice].append(task)
+            return examples
+
+        examples = _for_each(self._tasks(study), examples_of, study)
+        study.tell(*(f"{', '.join(tasks)}: {notice}" for notice, tasks in notes.items()))
+        needs = {task: study.need(rows, unit) for task, rows in examples.items()}
+        return self.with_untrained(study, needs)
+
+    def run(self, study: Study, features: dict[str, Vectors]) -> Result:
+        tasks = [task for task in self._tasks(study) if task in features]
+        outcomes = _for_each(
+            tasks,
+            lambda task: self.classify(study, self.labelled(study, features, task), task),
+            study,
+        )
+        result = Result()
+        for task, outcome in outcomes.items():
+            outcome.report(result, {}, task=task)
+        if few := [task for task, outcome in outcomes.items() if len(outcome.y) < FEW_TESTED]:
+            study.tell(
+                f"{', '.join(few)}: under {FEW_TESTED} sentences are tested, too few to rank the "
+                "layers. Use more data, a larger --limit, or --folds."
+            )
+        headings = {task: TASKS.get(task, Heading(task, "other")) for task in outcomes}
+        classes = {task: len(outcome.classes) for task, outcome in outcomes.items()}
+        add_report(result, headings, classes, features[tasks[0]].unit)
+        return result
+
+    def _tasks(self, study: Study) -> list[str]:
+        """In the paper's order. The corpus's own sentence tasks come after the ten."""
+        corpus = study.corpus
+        present = corpus.examples.filter(pl.col("word_id").is_null())["task"].unique().sort()
+        known = list(dict.fromkeys([*TASKS, *present]))
+        if self.task:
+            chosen = {_task_named(name, known) for name in self.task}
+            return [task for task in known if task in chosen]
+        # A task that could not be derived has a note on why, and is named with it later.
+        absent = [task for task in TASKS if task not in present and not corpus.notes(task)]
+        if absent == known:
+            raise UserError(
+                f"The corpus {corpus.name} has no sentence tasks, and no annotation to derive them "
+                f"from. Give --corpus {self.real_corpus}."
+            )
+        if absent:
+            study.tell(f"Not in the corpus {corpus.name}: {', '.join(absent)}.")
+        return [task for task in known if task not in absent]
+
+    def _examples(self, study: Study, task: str) -> tuple[pl.DataFrame, list[str]]:
+        """A task's examples, and what the user should know about them."""
+        examples, notices = _whole_task(study.corpus, task), study.corpus.notes(task)
+        if not self.folds:
+            # Before the limit, so that what is tested does not depend on what else is selected.
+            examples, leaks = without_leaks(examples)
+            notices += leaks
+        elif task in SPLIT_BY_TARGET and examples["group"].is_null().all():
+            notices.append(
+                "The files do not name the target words, so --folds lets one stand in both "
+                "training and test: expect higher scores than on the published splits."
+            )
+        if task == "word_content" and study.limit and study.limit < examples.height:
+            classes = examples["label"].n_unique()
+            examples = _whole_classes(examples, study.limit)
+            if (kept := examples["label"].n_unique()) < classes:
+                notices.append(f"--limit keeps {kept:,} of its {classes:,} words: an easier task.")
+        return take(examples, study.limit), notices
+
+
+def _task_named(name: str, known: list[str]) -> str:
+    spellings = {heading.name.lower(): task for task, heading in TASKS.items()}
+    spellings |= {task.lower(): task for task in known}
+    if name not in known and name.lower() not in spellings:
+        choices = (f"{task} ({TASKS[task].name})" if task in TASKS else task for task in known)
+        raise UserError(f"--task takes {', '.join(choices)}; got {name!r}.")
+    return name if name in known else spellings[name.lower()]
+
+
+def _whole_task(corpus: Corpus, task: str) -> pl.DataFrame:
+    if task not in corpus.tasks:
+        raise UserError(" ".join(corpus.notes(task)) or f"the corpus {corpus.name} lacks it.")
+    return corpus.select_examples(task)
+
+
+def _whole_classes(examples: pl.DataFrame, limit: int) -> pl.DataFrame:
+    """As many classes of a fixed order as fit within the limit, and at least two."""
+    sizes = dict(examples["label"].value_counts().rows())
+    order = sorted(sizes, key=lambda label: fraction(label, "class"))
+    fitting = (pl.Series([sizes[label] for label in order]).cum_sum() <= limit).sum()
+    return examples.filter(pl.col("label").is_in(order[: max(2, int(fitting))]))
+
+
+def _for_each(tasks: Iterable[str], step: Callable[[str], T], study: Study) -> dict[str, T]:
+    """Take a step for each task. One that fails is named, and does not stop the others."""
+    done, failures = {}, []
+    for task in tasks:
+        try:
+            done[task] = step(task)
+        except UserError as error:
+            failures.append(f"{task} cannot run: {error}")
+    if not done:
+        raise UserError("\n".join(failures))
+    study.tell(*failures)
+    return done

@@ -1,0 +1,167 @@
+"""The tables and figures of the sentence tasks."""
+
+import math
+from collections.abc import Callable, Mapping
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import polars as pl
+from matplotlib.figure import Figure
+
+from probes.shared.classifiers.report import add_controls_table
+from probes.shared.display.cells import with_interval
+from probes.shared.display.figures import draw_curves, heat_map
+from probes.shared.display.style import COLUMN_WIDTH, PAGE_WIDTH
+from probes.shared.display.tables import percent
+from probes.shared.result import Result
+
+_VECTORS = {"cls": "[CLS]", "mean": "the mean token", "last": "the last token"}
+_CONTROLS: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "gain": ("Gain over the untrained model (points)", percent),
+    "selectivity": ("Selectivity: gain over the control task (points)", percent),
+    "compression": ("Compression of the online code", "{:.2f}".format),
+}
+_PANELS_A_ROW = 5
+
+
+class Heading(NamedTuple):
+    """A task as the paper's table heads it."""
+
+    name: str
+    level: str  # surface, syntactic or semantic
+
+
+Headings = Mapping[str, Heading]
+
+
+def add_report(result: Result, headings: Headings, classes: Mapping[str, int], unit: str) -> None:
+    """The layer-by-task table and heat map, each task's best layer, and its curve."""
+    title = f"Accuracy (%) from {_VECTORS[unit]}"
+    accuracy = _grid(result, "accuracy", headings)
+    best = {row["task"]: int(row["value"]) for row in result.metrics("best_layer").to_dicts()}
+    layers = accuracy["layer"].to_list()
+    marked = [(layers.index(best[task]), column) for column, task in enumerate(headings)]
+    marked = marked if len(layers) > 1 else []
+
+    notes = [f"{level.capitalize()}: {', '.join(names)}." for level, names in _levels(headings)]
+    notes += ["* The best layer on validation data."] * bool(marked)
+    result.add_table(
+        "senteval",
+        title,
+        _cells(accuracy, percent),
+        note=" ".join(notes),
+        marked=[(row, accuracy.columns[column + 1]) for row, column in marked],
+    )
+    for metric, (name, show) in _CONTROLS.items():
+        if not result.metrics(metric).is_empty():
+            result.add_table(metric, name, _cells(_grid(result, metric, headings), show))
+    add_controls_table(result, printed=False)
+    _add_best_layers(result, headings, classes, best)
+
+    heat = _heat_map(accuracy, headings, marked, title)
+    result.add_figure("accuracy_heat_map", heat, result.metrics("accuracy"))
+    curves = result.metrics("accuracy", "untrained_accuracy", "majority")
+    result.add_figure("accuracy_by_layer", _curves(curves, headings, title), curves)
+
+
+def _grid(result: Result, metric: str, headings: Headings) -> pl.DataFrame:
+    """A row per layer and a column per task."""
+    values = {
+        (layer, task): v
+        for layer, task, v in result.metrics(metric)["layer", "task", "value"].rows()
+    }
+    layers = sorted({layer for layer, _ in values})
+    return pl.DataFrame(
+        [
+            pl.Series("layer", layers),
+            *(
+                pl.Series(heading.name, [values.get((layer, task)) for layer in layers], pl.Float64)
+                for task, heading in headings.items()
+            ),
+        ]
+    )
+
+
+def _cells(grid: pl.DataFrame, show: Callable[[Any], str]) -> pl.DataFrame:
+    layers, *tasks = grid
+    shown = (pl.Series(t.name, ["–" if v is None else show(v) for v in t]) for t in tasks)
+    return pl.DataFrame([layers, *shown])
+
+
+def _levels(headings: Headings) -> list[tuple[str, list[str]]]:
+    return [
+        (level, [heading.name for heading in members])
+        for level, members in groupby(headings.values(), lambda heading: heading.level)
+    ]
+
+
+def _add_best_layers(
+    result: Result, headings: Headings, classes: Mapping[str, int], best: Mapping[str, int]
+) -> None:
+    metrics, lines = result.metrics(), []
+    for task, heading in headings.items():
+        accuracy = metrics.filter(task=task, metric="best_accuracy").row(0, named=True)
+        majority = metrics.filter(task=task, metric="majority")["value"][0]
+        line = {
+            "level": heading.level,
+            "task": heading.name,
+            "classes": f"{classes[task]:,}",
+            "tested": f"{accuracy['n']:,}",
+            "layer": str(best[task]),
+            "accuracy": with_interval(accuracy),
+            "majority": percent(majority),
+        }
+        lines.append(line)
+    title = "Each task at its best layer (%), with 95% intervals"
+    result.add_table("best_layers", title, pl.DataFrame(lines))
+
+
+def _heat_map(
+    accuracy: pl.DataFrame, headings: Headings, marked: list[tuple[int, int]], title: str
+) -> Figure:
+    figure = heat_map(
+        100 * accuracy.drop("layer").to_numpy(),
+        title=title,
+        rows=accuracy["layer"].to_list(),
+        columns=accuracy.columns[1:],
+        y_label="Layer",
+        x_label="Framed: the best layer on validation data" * bool(marked),
+        value_label="Accuracy (%)",
+        cell_format="{:.1f}",
+        marked=marked,
+        limits=(0, 100),
+    )
+    figure.set_figheight(figure.get_figheight() + 0.4)
+    axes, edge = figure.axes[0], -0.5
+    middles: dict[str, float] = {}
+    for level, names in _levels(headings):
+        if middles:
+            axes.axvline(edge, color="white", linewidth=2.5, zorder=0.5)
+        middles[level] = edge + len(names) / 2
+        edge += len(names)
+    above = axes.secondary_xaxis("top")
+    above.set_xticks(list(middles.values()), list(middles))
+    above.tick_params(length=0)
+    above.spines["top"].set_visible(False)
+    return figure
+
+
+def _curves(rows: pl.DataFrame, headings: Headings, title: str) -> Figure:
+    """A panel per task, each on its own scale."""
+    lines = math.ceil(len(headings) / _PANELS_A_ROW)
+    columns = math.ceil(len(headings) / lines)
+    width = COLUMN_WIDTH if columns == 1 else PAGE_WIDTH
+    figure = Figure(figsize=(width, 0.7 + 1.5 * lines))
+    figure.suptitle(f"{title}, with 95% intervals", x=0.005, ha="left", size=8.5)
+    names = {"accuracy": "trained", "untrained_accuracy": "untrained"}
+    for number, (task, heading) in enumerate(headings.items(), 1):
+        own, axes = rows.filter(task=task), figure.add_subplot(lines, columns, number)
+        curves = own.filter(pl.col("metric") != "majority").with_columns(
+            pl.col("metric").replace(names), pl.col("value", "low", "high") * 100
+        )
+        majority = 100 * own.filter(metric="majority")["value"][0]
+        draw_curves(axes, curves, "metric", {"majority": majority}, percent=False)
+        axes.set_title(f"{heading.name} ({heading.level})", size=7)
+        axes.locator_params(axis="x", nbins=13 if columns < 3 else 5)
+    figure.legend(handles=figure.axes[0].lines, loc="outside lower center", ncols=3)
+    return figure

@@ -1,0 +1,1 @@
+"""What probes share: their contract, folds and layers."""

@@ -1,0 +1,1 @@
+"""A classifier for each layer, with its controls."""

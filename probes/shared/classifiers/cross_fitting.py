@@ -1,0 +1,113 @@
+"""One labelled task, fitted fold by fold: the probe itself and each of its controls."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import polars as pl
+
+from features.vectors.reading import Matrix
+from probes.shared.classifiers.bag_of_words import predict_from_form, predict_from_words
+from probes.shared.classifiers.controls import (
+    control_labels,
+    first_portion,
+    online_codelength,
+    shuffled_labels,
+)
+from probes.shared.classifiers.fitted import Array, Data, Fitted
+from probes.shared.classifiers.outcome import Code, LayerFit, Outcome
+from probes.shared.folds import Fold, Mask, groups_of
+
+Fit = Callable[[Data, Data], Fitted]  # from training and validation data
+Learner = Callable[[int, int], Fit]  # from the number of classes and a seed
+Kind = TypeVar("Kind", bound=Outcome)
+
+
+@dataclass(frozen=True)
+class Task(Generic[Kind]):
+    kind: type[Kind]
+    learner: Learner
+    rows: pl.DataFrame
+    y: Array  # class indices, or numbers
+    classes: tuple[str, ...]  # none for regression
+    folds: Sequence[Fold]
+
+    def fit_layer(self, x: Matrix, seeds: Sequence[int]) -> LayerFit:
+        runs = [self._cross_fit(x, self.y, seed) for seed in seeds]
+        predicted, validation, fitted = zip(*runs, strict=True)
+        first = replace(fitted[0], classes=self.classes)
+        return LayerFit(np.array(predicted), np.mean(validation, axis=0), first)
+
+    def control(self, x: Matrix, seeds: Sequence[int]) -> Array:
+        """Each tested row's credit on the control task."""
+        credits = [self._credit(x, self._control_labels(seed), seed) for seed in seeds]
+        return np.asarray(np.mean(credits, axis=0))
+
+    def on_other_vectors(self, matrices: Iterable[Matrix], seeds: Sequence[int]) -> Array:
+        """Each tested row's credit, with other vectors for every seed."""
+        credits = [self._credit(x, self.y, seed) for x, seed in zip(matrices, seeds, strict=True)]
+        return np.asarray(np.mean(credits, axis=0))
+
+    def code(self, x: Matrix, seeds: Sequence[int]) -> Code:
+        """The cost of sending the first fold's training labels."""
+        train = self.folds[0].train
+        # A class that is never sent must not make the uniform code look worse.
+        _, y, counts = np.unique(self.y[train], return_inverse=True, return_counts=True)
+        sent, groups, classes = Data(x[train], y), groups_of(self.rows)[train], len(counts)
+        bits = [
+            online_codelength(self.learner(classes, s), sent, classes, s, groups) for s in seeds
+        ]
+        return Code(
+            bits=float(np.mean(bits)),
+            uniform_bits=len(y) * float(np.log2(classes)),
+            prior_bits=float(counts @ np.log2(len(y) / counts)),
+            labels=len(y),
+            first_portion=float(np.mean([first_portion(groups, seed) for seed in seeds])),
+        )
+
+    def outcome(self, layers: dict[Any, LayerFit], seeds: Sequence[int]) -> Kind:
+        tested = self._tested
+        return self.kind(
+            self.rows.filter(tested),
+            self.y[tested],
+            self.classes,
+            list(seeds),
+            layers,
+            fold=np.argmax([fold.test for fold in self.folds], axis=0)[tested],
+            bag_of_words=self._bag_of_words() if "bag_of_words" in self.rows else None,
+        )
+
+    @cached_property
+    def _tested(self) -> Mask:
+        return np.asarray(np.any([fold.test for fold in self.folds], axis=0))
+
+    def _cross_fit(self, x: Matrix, y: Array, seed: int) -> tuple[Array, Array, Fitted]:
+        """Test predictions; each fold's merit on dev; the first fold's fit."""
+        data, predicted = Data(x, y), np.zeros_like(y)
+        validation, fits = [], []
+        for fold in self.folds:
+            dev = data.take(fold.dev)
+            fits.append(fitted := self.learner(len(self.classes), seed)(data.take(fold.train), dev))
+            predicted[fold.test] = fitted.predict(x[fold.test])
+            validation.append(self.kind.merit(fitted, dev))
+        return predicted[self._tested], np.array(validation), fits[0]
+
+    def _credit(self, x: Matrix, y: Array, seed: int) -> Array:
+        return self.kind.credit(y[self._tested], self._cross_fit(x, y, seed)[0])
+
+    def _control_labels(self, seed: int) -> Array:
+        if "word_type" not in self.rows:
+            return shuffled_labels(self.y, seed)
+        return control_labels(self.rows["word_type"].to_list(), self.y, self.folds[0].train, seed)
+
+    def _bag_of_words(self) -> Array:
+        texts, predicted = self.rows["bag_of_words"], np.zeros_like(self.y)
+        for fold in self.folds:
+            predicted[fold.test] = (
+                predict_from_form(texts, self.y, fold.train, fold.test)
+                if "word_type" in self.rows
+                else predict_from_words(texts, self.y, fold.train, fold.dev, fold.test)
+            )
+        return self.kind.credit(self.y[self._tested], predicted[self._tested])

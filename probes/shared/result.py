@@ -1,0 +1,145 @@
+"""What a probe gives back: tidy metric rows, tables, figures and files."""
+
+import math
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from features.errors import UserError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from features.store.corpus import Corpus
+    from probes.shared.statistics.intervals import Estimate
+
+METRIC_COLUMNS = pl.Schema(
+    {
+        "metric": pl.String,
+        "layer": pl.Int32,
+        "value": pl.Float64,
+        "low": pl.Float64,
+        "high": pl.Float64,
+        "n": pl.Int64,
+    }
+)
+_FILE_NAME = re.compile(r"\w[\w.-]*")
+_VIEWS_OF_THE_STORE = (
+    *("sentences", "words", "examples", "left_out", "feature_sets", "activations"),
+    *("runs", "results", "errors"),
+)
+_KEYS_OF_A_RUN = ("run_id", "probe", "model", "corpus", "artifacts", "notices", "metrics")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells as a reader should see them. Floats are shown with three decimals."""
+
+    title: str
+    cells: pl.DataFrame
+    note: str = ""
+    marked: Collection[tuple[int, str]] = ()  # row and column of the cells to stress
+    printed: bool = True  # False: only saved with the run
+
+
+@dataclass
+class Result:
+    _metrics: dict[tuple[Any, ...], dict[str, Any]] = field(default_factory=dict, init=False)
+    _tables: dict[str, Table] = field(default_factory=dict, init=False)
+    _figures: dict[str, tuple["Figure", pl.DataFrame]] = field(default_factory=dict, init=False)
+    _files: dict[str, bytes] = field(default_factory=dict, init=False)
+    _views: dict[str, list[pl.DataFrame]] = field(default_factory=dict, init=False)
+    _facts: dict[str, Any] = field(default_factory=dict, init=False)
+    _other_corpora: dict[str, tuple[str, str]] = field(default_factory=dict, init=False)
+
+    def add_metric(
+        self,
+        metric: str,
+        value: "float | Estimate | None",
+        *,
+        layer: int | None = None,
+        low: float | None = None,
+        high: float | None = None,
+        n: int | None = None,
+        **slices: str | int | None,
+    ) -> None:
+        """One row. Metric, layer and slices identify it; None or NaN means undefined."""
+        if value is not None and hasattr(value, "low"):
+            value, low, high, n = value.value, value.low, value.high, value.n  # type: ignore[union-attr]
+        layer = None if layer is None else int(layer)
+        given = {
+            name: part if isinstance(part, str) else int(part)
+            for name, part in slices.items()
+            if part is not None
+        }
+        key = (metric, layer, *sorted(given.items()))
+        if key in self._metrics:
+            raise UserError(f"The metric row {key} was added twice. Tell them apart by a slice.")
+        numbers = {"value": _finite(value), "low": _finite(low), "high": _finite(high)}
+        count = None if n is None else int(n)
+        self._metrics[key] = {"metric": metric, "layer": layer, **given, **numbers, "n": count}
+
+    def metrics(self, *names: str) -> pl.DataFrame:
+        """The rows so far, of all metrics or of those named."""
+        rows = list(self._metrics.values())
+        frame = pl.DataFrame(rows, schema_overrides=METRIC_COLUMNS, infer_schema_length=None)
+        frame = frame if rows else METRIC_COLUMNS.to_frame()
+        numbers = ["value", "low", "high", "n"]
+        frame = frame.select(pl.exclude(numbers), *numbers)
+        return frame.filter(pl.col("metric").is_in(names)) if names else frame
+
+    def add_table(
+        self,
+        name: str,
+        title: str,
+        cells: pl.DataFrame,
+        *,
+        note: str = "",
+        marked: Collection[tuple[int, str]] = (),
+        printed: bool = True,
+    ) -> None:
+        """A table for the terminal, also saved as CSV, Markdown and LaTeX."""
+        self._tables[_file_name(name)] = Table(title, cells, note, marked, printed)
+
+    def add_figure(self, name: str, figure: "Figure", numbers: pl.DataFrame) -> None:
+        """A figure, saved as PNG and PDF, with the numbers that it shows as CSV."""
+        self._figures[_file_name(name)] = (figure, numbers)
+
+    def add_file(self, name: str, content: str | bytes) -> None:
+        self._files[_file_name(name)] = content.encode() if isinstance(content, str) else content
+
+    def add_fact(self, name: str, value: Any) -> None:
+        """One more top-level key for the object that --json prints. `value` is plain JSON data."""
+        if name in _KEYS_OF_A_RUN:
+            raise UserError(f"Every run's JSON has the key {name} already. Rename your fact.")
+        self._facts[name] = value
+
+    def add_rows(self, view: str, rows: pl.DataFrame, corpus: "Corpus | None" = None) -> None:
+        """Rows for a SQL view, such as `predictions`. It adds run_id, probe, model and corpus.
+
+        Give `corpus` if the rows' ids belong to another corpus than the run's.
+        """
+        if taken := {"run_id", "probe", "model", "corpus"}.intersection(rows.columns):
+            raise UserError(f"The view {view} adds the column {min(taken)} itself. Rename yours.")
+        if corpus:
+            self._other_corpora[view] = (corpus.name, corpus.hash)
+        if not re.fullmatch(r"[a-z][a-z0-9_]*", view):
+            raise UserError(f"A view's name takes a-z, 0-9 and '_'; got {view!r}.")
+        if view in _VIEWS_OF_THE_STORE:
+            raise UserError(f"The view {view} is the store's own. Give yours another name.")
+        self._views.setdefault(view, []).append(rows)
+
+
+def _finite(number: Any) -> float | None:
+    return None if number is None or not math.isfinite(number) else float(number)
+
+
+def _file_name(name: str) -> str:
+    if not _FILE_NAME.fullmatch(name):
+        raise UserError(
+            f"An artifact's name takes letters, digits, '_', '-' and '.'; got {name!r}."
+        )
+    return name

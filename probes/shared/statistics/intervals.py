@@ -1,0 +1,163 @@
+"""95% intervals and a paired test. Examples of one group (a sentence's words) count as one draw.
+
+Intervals come from the jackknife over groups. With few or unequal groups, such as authors, it
+keeps close to its stated rate where the percentile bootstrap is much too short.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from probes.shared.classifiers.fitted import Array
+from probes.shared.statistics.resampling import (
+    Resamples,
+    group_indices,
+    jackknife_sums,
+    unit_indices,
+)
+
+SIGN_FLIPS = 10_000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value from `n` examples: NaN if undefined. Fewer than two groups give no interval."""
+
+    value: float
+    low: float | None
+    high: float | None
+    n: int
+
+
+def mean_interval(values: ArrayLike, groups: ArrayLike | None = None) -> Estimate:
+    """The mean of `values` (n,), with a standard error that allows for the groups.
+
+    Values within [0, 1] get Wilson's interval at the effective sample size, others Student's.
+    """
+    values = np.asarray(values, np.float64)
+    is_proportion = bool(np.all((values >= 0) & (values <= 1)))
+    return _of_a_mean(values, groups, _wilson if is_proportion else _student)
+
+
+def difference_interval(
+    differences: ArrayLike, groups: ArrayLike | None = None, *, of_hits: bool = True
+) -> Estimate:
+    """The mean of paired `differences` (n,). Swapping the two sides mirrors the interval.
+
+    Two good classifiers differ on few examples, and so few understate the variance. With `of_hits`
+    it counts one more win and one more loss, as in Bonett and Price (2012).
+    """
+
+    def interval(value: float, variance: float, draws: float, n: int) -> Estimate:
+        return _student(value, variance + of_hits * 2 / n**2, draws, n)
+
+    return _of_a_mean(np.asarray(differences, np.float64), groups, interval)
+
+
+def ratio_interval(
+    numerators: ArrayLike, denominators: ArrayLike, groups: ArrayLike | None = None
+) -> Estimate:
+    """`sum(numerators) / sum(denominators)`; within [0, 1] if each is a part of its whole."""
+    terms = np.column_stack([numerators, denominators]).astype(np.float64)
+    if not len(terms):
+        return Estimate(np.nan, None, None, 0)
+    ratios = divided(*jackknife_sums(terms, unit_indices(groups, len(terms))).T)
+    is_proportion = bool(terms.min() >= 0 and np.all(terms[:, 0] <= terms[:, 1]))
+    return jackknife_interval(ratios, len(terms), is_proportion)
+
+
+def jackknife_interval(scores: Array, n: int, is_proportion: bool) -> Estimate:
+    """The estimate from a score that was computed on each row of `jackknife_sums`."""
+    value = float(scores[0])
+    if len(scores) < 3 or not np.isfinite(scores).all():
+        return Estimate(value, None, None, n)
+    return (_wilson if is_proportion else _student)(value, *_spread(scores[1:] - value), n)
+
+
+def divided(top: Array, bottom: Array) -> Array:
+    """`top / bottom`, and NaN where `bottom` is zero."""
+    return np.asarray(top / np.where(bottom == 0, np.nan, bottom))
+
+
+def resample_weights(groups: ArrayLike, resamples: int = 1000) -> Resamples:
+    """Draw whole groups with replacement. The same ids give the same draws, so results pair up."""
+    units = unit_indices(groups, np.size(groups))
+    count = int(units.max()) + 1
+    drawn = np.random.default_rng(0).integers(count, size=(resamples, count))
+    return Resamples(units, np.array([np.bincount(row, minlength=count) for row in drawn], float))
+
+
+def paired_p_value(differences: ArrayLike, groups: ArrayLike | None = None) -> float:
+    """Two-sided sign-flip test of a zero mean difference; exact when few groups differ."""
+    differences = np.asarray(differences, np.float64)
+    if not len(differences) or not np.isfinite(differences).all():
+        return np.nan
+    sums = np.bincount(group_indices(groups, len(differences)), differences)
+    sums = sums[sums != 0]
+    if not len(sums):
+        return 1.0
+    sums = np.bincount(unit_indices(None, len(sums)), sums)
+    flips: Array
+    if 2 ** len(sums) <= SIGN_FLIPS:
+        flips = np.arange(2 ** len(sums))[:, None] >> np.arange(len(sums)) & 1
+    else:
+        flips = np.random.default_rng(0).integers(2, size=(SIGN_FLIPS, len(sums)), dtype=np.bool_)
+        flips[0] = False  # The observed signs are one of the draws, so p is never zero.
+    totals = np.abs(sums.sum() - 2 * (flips @ sums))
+    return float(np.mean(totals >= totals[0] - 1e-9 * np.abs(sums).sum()))
+
+
+def _of_a_mean(
+    values: Array,
+    groups: ArrayLike | None,
+    interval: Callable[[float, float, float, int], Estimate],
+) -> Estimate:
+    n = len(values)
+    index = group_indices(groups, n)
+    mean = float(values.mean()) if n else np.nan
+    if not np.isfinite(mean) or not index.any():
+        return Estimate(mean, None, None, n)
+    variance, draws = values.var(ddof=1) / n, float(n)
+    if index.max() + 1 < n:
+        grouped, draws = _spread(np.bincount(index, mean - values) / (n - np.bincount(index)))
+        # Few groups often understate the variance, so it is never put below the ungrouped one.
+        variance = max(variance, grouped)
+    return interval(mean, variance, draws, n)
+
+
+def _spread(shifts: Array) -> tuple[float, float]:
+    """From how a score moves without each group: its variance, and the draws that this rests on.
+
+    The second is Satterthwaite's count: a variance that comes from a few groups is itself unsure.
+    """
+    squares, count = shifts**2, len(shifts)
+    share = min(1, 2 * squares.mean() ** 2 / squares.var()) if squares.var() else 1
+    return float(squares.mean() * (count - 1)), float(count * share)
+
+
+def _wilson(value: float, variance: float, draws: float, n: int) -> Estimate:
+    """Wilson's interval for the sample size that would give this variance (Korn and Graubard).
+
+    Where the data show no variance, as at 0% and 100%, each draw counts as one example.
+    """
+    varies = variance > 1e-20 and 0 < value < 1
+    size = value * (1 - value) / variance * n / (n - 1) if varies else draws
+    pull = (special.ndtri(0.975) * _quantile(draws) / _quantile(n)) ** 2 / size
+    spread = pull * value * (1 - value)
+    centre, margin = value + pull / 2, np.sqrt(spread + pull**2 / 4)
+    # Wilson's interval is too short within about three examples of an end, so there it reaches it.
+    low = 0.0 if value**2 <= spread else (centre - margin) / (1 + pull)
+    high = 1.0 if (1 - value) ** 2 <= spread else (centre + margin) / (1 + pull)
+    return Estimate(value, float(low), float(high), n)
+
+
+def _student(value: float, variance: float, draws: float, n: int) -> Estimate:
+    margin = _quantile(draws) * float(np.sqrt(variance))
+    return Estimate(value, value - margin, value + margin, n)
+
+
+def _quantile(draws: float) -> float:
+    return float(special.stdtrit(draws - 1, 0.975))

@@ -1,0 +1,134 @@
+"""How alike are the layers of one model, or of two? Linear CKA, as a heat map.
+
+Kornblith et al. (2019), "Similarity of Neural Network Representations Revisited".
+"""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from features.errors import UserError
+from features.extraction.requests import Pooling
+from features.messages import counted, progress
+from features.options import option
+from features.settings import parse_layers
+from features.study import Study
+from features.vectors.needs import Need
+from features.vectors.reading import Vectors
+from probes.shared.contract import Probe
+from probes.shared.result import Result
+from probes.similarity.cka import FEWEST_ROWS, Representation, cka
+from probes.similarity.report import add_report
+
+BLOCK_ROWS = 8192
+NOTABLE_BIAS = 0.05
+
+
+@dataclass(frozen=True, kw_only=True)
+class Similarity(Probe):
+    """Compare every layer with every other, in one model or between two, by linear CKA.
+
+    Example: probe run similarity --model my-finetuned/ --against google-bert/bert-base-uncased
+    """
+
+    against: str | None = option(None, "A second model. Default: the model itself.")
+    other_layer: str | None = option(None, "The layers to compare with. Default: as --layer.")
+    unit: Literal["word", "cls", "mean", "last"] = option(
+        "word", "Compare the vectors of all words, or one for each sentence."
+    )
+    site: Literal["hidden", "ff"] = option("hidden", "Which output of a layer to read.")
+    pooling: Pooling | None = option(
+        None, "Which subword stands for a word. Default: first; last for causal models."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.pooling and self.unit != "word":
+            raise UserError(f"--pooling is for words, and the unit is {self.unit}. Leave it out.")
+
+    def needs(self, study: Study) -> dict[str, Need]:
+        # In the store's own order, so that a block of rows lies in few files.
+        rows = study.corpus.select_sentences(study.limit).sort("sort_key", "sentence_id")
+        rows = rows[["sentence_id"]]
+        if self.unit == "word":
+            words = study.corpus.words["sentence_id", "word_id"]
+            rows = rows.join(words, on="sentence_id", maintain_order="left_right")
+        rows = rows.with_row_index("row")
+        model = study.model
+        other = study.open_model(self.against) if self.against else model
+        if self.against and other._tokenizer_revision:
+            study.tell(f"--tokenizer serves both models, so it must also be {other.name}'s.")
+        layers = None
+        if self.other_layer is not None:
+            every = [layer for layer in other.layers(self.site) if layer is not None]
+            layers = parse_layers(str(self.other_layer), "--other-layer") or every
+        return {
+            name: study.need(rows, self.unit, self.site, layers=at, pooling=self.pooling, model=of)
+            for name, of, at in (("model", model, None), ("other", other, layers))
+        }
+
+    def run(self, study: Study, features: dict[str, Vectors]) -> Result:
+        first, second = _aligned(study, features["model"], features["other"])
+        # A layer that stands on both sides is read once, and so is each pair of such layers.
+        known: dict[tuple[str, int], Representation] = {}
+        rows, columns = (_representations(study, each, known) for each in (first, second))
+        pairs = {frozenset(pair): pair for pair in product(rows.values(), columns.values())}
+        values = {}
+        with progress("Comparing layers", len(pairs), "pairs") as advance:
+            for key, pair in pairs.items():
+                values[key] = cka(*pair)
+                advance(1)
+
+        result, n = Result(), first.rows.height
+        for layer, other in product(rows, columns):
+            usual, debiased = values[frozenset((rows[layer], columns[other]))]
+            result.add_metric("cka", usual, layer=layer, other_layer=other, n=n)
+            result.add_metric("debiased_cka", debiased, layer=layer, other_layer=other, n=n)
+        if (bias := max(usual - debiased for usual, debiased in values.values())) > NOTABLE_BIAS:
+            study.tell(
+                f"With only {counted(n, 'vector')}, cka is up to {bias:.2f} too high. "
+                "Use more text, or read debiased_cka."
+            )
+        about = (
+            f"{counted(n, 'word' if self.unit == 'word' else 'sentence')}, {self.site}/{self.unit}"
+        )
+        add_report(result, first.model.name, self.against, about)
+        return result
+
+
+def _aligned(study: Study, first: Vectors, second: Vectors) -> tuple[Vectors, Vectors]:
+    """Both, for the rows that both models gave a vector."""
+    ours, theirs = first.rows["row"].to_numpy(), second.rows["row"].to_numpy()
+    if alone := len(np.setxor1d(ours, theirs)):
+        study.tell(f"Left out: {counted(alone, 'row')} that only one of the models could read.")
+    first, second = first.where(np.isin(ours, theirs)), second.where(np.isin(theirs, ours))
+    if first.rows.height < FEWEST_ROWS:
+        raise UserError(
+            f"CKA needs at least {FEWEST_ROWS} vectors; there are {first.rows.height}. "
+            "Use a larger corpus or --limit."
+        )
+    return first, second
+
+
+def _representations(
+    study: Study, vectors: Vectors, known: dict[tuple[str, int], Representation]
+) -> dict[int, Representation]:
+    size, name = vectors.rows.height, vectors.model.name
+    block = pl.int_range(pl.len()) // BLOCK_ROWS
+    blocks = [vectors.where(block == number) for number in range(-(-size // BLOCK_ROWS))]
+    usable = {}
+    for layer in vectors.layers:
+        read = Representation(lambda at=layer: (each.matrix(at) for each in blocks), size)  # type: ignore[misc]
+        read = known.setdefault((vectors.feature_set, layer), read)
+        if not np.isfinite(read.mean).all():
+            raise UserError(f"Layer {layer} of {name} holds NaN or infinity. Build it in float32.")
+        if read.is_constant:
+            study.tell(f"Layer {layer} of {name} is skipped: all its vectors are the same.")
+        else:
+            usable[layer] = read
+    if not usable:
+        raise UserError(f"No layer of {name} is left to compare. Choose another --layer or --unit.")
+    return usable

@@ -1,0 +1,64 @@
+"""The table and figures of `probe run similarity`."""
+
+from pathlib import Path
+from textwrap import fill
+
+import numpy as np
+import polars as pl
+
+from probes.shared.display.figures import heat_map, layer_curves
+from probes.shared.result import Result
+
+WIDEST_TABLE = 14  # layers across, on a terminal
+
+
+def add_report(result: Result, model: str, against: str | None, about: str) -> None:
+    """`result` holds the metrics already; `about` says which vectors were compared."""
+    cells = result.metrics("cka")
+    rows, columns = (cells[name].unique(maintain_order=True) for name in ("layer", "other_layer"))
+    values = cells["value"].to_numpy().reshape(len(rows), len(columns))
+    same = cells.filter(pl.col("layer") == pl.col("other_layer"))
+    title = f"Linear CKA ({about})"
+
+    shown = {str(layer): [f"{v:.2f}" for v in values[:, at]] for at, layer in enumerate(columns)}
+    note = f"Down: the layers of {model}. Across: those of {against}." if against else ""
+    fits = len(columns) <= WIDEST_TABLE
+    result.add_table("cka", title, pl.DataFrame({"layer": rows, **shown}), note=note, printed=fits)
+    if against or not fits:
+        result.add_table("closest_layers", "Layer by layer", _closest(cells, same, bool(against)))
+
+    figure = heat_map(
+        values,
+        title=title,
+        rows=list(rows),
+        columns=list(columns),
+        y_label=_axis(model),
+        x_label=_axis(against or model),
+        value_label="CKA",
+        limits=(0, 1),
+    )
+    figure.axes[0].invert_yaxis()
+    figure.set_figheight(figure.get_figheight() + 0.3)
+    result.add_figure("cka", figure, result.metrics("cka", "debiased_cka"))
+    if against and same.height > 1:
+        figure = layer_curves(same, title="The same layer in both models", y_label="CKA")
+        figure.axes[0].set_ylim(min(0, np.min(values)), 1.03)
+        result.add_figure("cka_by_layer", figure, same)
+
+
+def _closest(cells: pl.DataFrame, same: pl.DataFrame, two_models: bool) -> pl.DataFrame:
+    others = cells if two_models else cells.filter(pl.col("layer") != pl.col("other_layer"))
+    closest = others.group_by("layer", maintain_order=True).agg(
+        pl.col("other_layer").sort_by("value").last().alias("closest layer"),
+        pl.col("value").max().alias("its CKA"),
+    )
+    if not two_models:
+        return closest
+    own = same.select("layer", pl.col("value").alias("CKA with the same layer"))
+    return closest.join(own, on="layer", how="left", maintain_order="left").select(
+        *own.columns, pl.exclude(own.columns)
+    )
+
+
+def _axis(model: str) -> str:
+    return fill(f"Layer of {Path(model).name}", 36)

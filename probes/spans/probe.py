@@ -1,0 +1,181 @@
+"""Phrase clustering: how well do clusters of span vectors match the spans' types, by layer?
+
+Jawahar et al. (2019), section 3. A span is [first; last; product; difference] of the vectors of
+its first and last subword.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from features.corpora.iob import OUTSIDE
+from features.corpora.splits import describe_completion, stable_hash
+from features.errors import UserError
+from features.messages import counted, progress
+from features.options import option
+from features.settings import parse_layers
+from features.store.corpus import Corpus
+from features.study import Study
+from features.vectors.needs import Need
+from features.vectors.reading import Vectors
+from probes.shared.classifiers.fitted import Array
+from probes.shared.contract import Probe
+from probes.shared.layers import varying_layers
+from probes.shared.result import Result
+from probes.shared.statistics.clustering import k_means, nmi, shuffled_nmi, span_vectors, tsne
+from probes.spans.report import add_nmi_report, add_tsne_figure
+
+PAPER_SPANS = 3500
+UNLABELLED_SHARE = 500 / PAPER_SPANS
+RANDOM = "_random"  # the ending of the task that holds a span task's random spans
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spans(Probe):
+    """Cluster 3,000 phrases and 500 unlabelled spans, and score the clusters against their types.
+
+    Example: probe run spans --corpus train.txt --unlabelled random --tsne 0,6,12
+    """
+
+    task: str | None = option(
+        None, "chunks, constituents, or an IOB column such as ner. Default: the first there is."
+    )
+    unlabelled: Literal["runs", "random", "none"] = option(
+        "runs", "Every seventh span: a run of words outside all phrases, or a random non-phrase."
+    )
+    clusters: int = option(10, "The k of k-means.", minimum=2)
+    seeds: int = option(5, "Average over this many k-means seeds, from --seed on.", minimum=1)
+    tsne: str | None = option(
+        None, "The layers to draw, such as 0,6,12, or none. Default: the first two and last two."
+    )
+
+    real_corpus = "the CoNLL-2000 chunks (probe data fetch conll2000) or bracketed trees"
+
+    def needs(self, study: Study) -> dict[str, Need]:
+        spans = self._spans(study)
+        self._check(spans)
+        need = study.need(spans, "span")
+        self._drawn_layers([layer for layer in need.layers if layer is not None])  # fail early
+        return {"spans": need}
+
+    def run(self, study: Study, features: dict[str, Vectors]) -> Result:
+        spans, result, task = features["spans"], Result(), self._task(study.corpus)
+        self._check(spans.rows)  # again: the model may have left some out
+        seeds, scored = range(study.seed, study.seed + self.seeds), []
+        for layer, ends in varying_layers(study, "Clustering", spans.layers, spans.matrix):
+            x = span_vectors(ends)
+            clusters = {seed: k_means(x, self.clusters, seed) for seed in seeds}
+            _add_layer(result, layer, spans.rows, clusters)
+            scored.append(layer)
+        _add_best_layer(result)
+
+        add_nmi_report(result, spans.rows, task, self.clusters, self.seeds)
+        if drawn := [layer for layer in self._drawn_layers(spans.layers) if layer in scored]:
+            add_tsne_figure(result, _tsne_points(spans, drawn, study.seed), task)
+        return result
+
+    def _task(self, corpus: Corpus) -> str:
+        found = corpus.examples.drop_nulls("end_word_id")["task"].unique().sort()
+        tasks = [task for task in found if not task.endswith(RANDOM)]
+        wanted = [self.task] if self.task else ["chunks", "constituents", *tasks]
+        for task in wanted:
+            if task in tasks:
+                return task
+        reasons = [f"{task}: {note}" for task in wanted for note in corpus.notes(task)]
+        if tasks:
+            choices = f"--task takes {', '.join(tasks)} for the corpus {corpus.name}"
+            raise UserError(" ".join([f"{choices}; got {self.task!r}.", *reasons]))
+        way_out = f"Give --corpus {self.real_corpus}."
+        raise UserError(" ".join([f"The corpus {corpus.name} has no spans.", *reasons, way_out]))
+
+    def _spans(self, study: Study) -> pl.DataFrame:
+        corpus, task, total = study.corpus, self._task(study.corpus), study.limit or PAPER_SPANS
+        on_splits = describe_completion(corpus.published_splits)  # clustering uses no splits
+        study.tell(*(note for note in corpus.notes(task) if note != on_splits))
+        examples, is_outside = corpus.select_examples(task), pl.col("label") == OUTSIDE
+        if self.unlabelled == "none":
+            return _draw(examples.filter(~is_outside), total, "labelled span", study)
+        unlabelled = examples.filter(is_outside)
+        if self.unlabelled == "random":
+            unlabelled = corpus.select_examples(task + RANDOM)
+        share = round(total * UNLABELLED_SHARE)
+        return pl.concat(
+            [
+                _draw(examples.filter(~is_outside), total - share, "labelled span", study),
+                _draw(unlabelled, share, "unlabelled span", study),
+            ]
+        ).sort("place", maintain_order=True)
+
+    def _check(self, spans: pl.DataFrame) -> None:
+        if spans.height <= self.clusters:
+            raise UserError(
+                f"--clusters {self.clusters} needs more spans than that; there are {spans.height}. "
+                "Use fewer clusters, a larger --limit, or more data."
+            )
+        if spans["label"].n_unique() == 1:
+            raise UserError(
+                f"All {spans.height:,} spans have the type {spans['label'][0]}, and clusters need "
+                "two types to be scored against. Choose another --task or --unlabelled."
+            )
+
+    def _drawn_layers(self, layers: Sequence[int]) -> Sequence[int]:
+        if self.tsne == "none":
+            return []
+        if self.tsne is None:
+            blocks = [layer for layer in layers if layer > 0]
+            return layers if len(layers) <= 4 else blocks[:2] + blocks[-2:]
+        asked = parse_layers(self.tsne, "--tsne") or layers
+        if not set(asked) <= set(layers):
+            raise UserError(
+                f"--tsne takes layers that are clustered ({', '.join(map(str, layers))}), or none; "
+                f"got {self.tsne!r}. Change --tsne or --layer."
+            )
+        return asked
+
+
+def _draw(spans: pl.DataFrame, count: int, kind: str, study: Study) -> pl.DataFrame:
+    """The first `count` of one fixed order, in which the spans of a sentence lie apart."""
+    if spans.height < count:
+        study.tell(f"The corpus has {counted(spans.height, kind)}, not {count:,}: all are used.")
+    ends = spans["sort_key", "word_id", "end_word_id"].rows()
+    places = [stable_hash(f"{sentence} {first} {last}", "span") for sentence, first, last in ends]
+    ordered = spans.with_columns(place=pl.Series(places, dtype=pl.Int64))
+    return ordered.sort("place", maintain_order=True).head(count)
+
+
+def _add_layer(result: Result, layer: int, spans: pl.DataFrame, clusters: dict[int, Array]) -> None:
+    """Score one layer's clusters, which are given by seed."""
+    labels, n = spans["label"].rank("dense").to_numpy(), spans.height
+    scores = np.array([nmi(labels, each) for each in clusters.values()])
+    shuffled = [shuffled_nmi(labels, each, seed) for seed, each in clusters.items()]
+    low, high, deviation = (
+        (scores.min(), scores.max(), scores.std(ddof=1)) if len(scores) > 1 else (None, None, None)
+    )
+    result.add_metric("nmi", scores.mean(), layer=layer, low=low, high=high, n=n)
+    result.add_metric("nmi_sd", deviation, layer=layer, n=n)
+    result.add_metric("shuffled_nmi", sum(shuffled) / len(shuffled), layer=layer, n=n)
+    for seed, each in clusters.items():
+        rows = spans["example_id", "sentence_id", "label"].with_columns(
+            layer=pl.lit(layer, pl.Int32), seed=pl.lit(seed, pl.Int64), cluster=pl.Series(each)
+        )
+        result.add_rows("clusters", rows)
+
+
+def _add_best_layer(result: Result) -> None:
+    best = max(result.metrics("nmi").iter_rows(named=True), key=lambda row: row["value"])
+    result.add_metric("best_layer", best["layer"])
+    result.add_metric("best_nmi", best["value"], low=best["low"], high=best["high"], n=best["n"])
+
+
+def _tsne_points(spans: Vectors, layers: Sequence[int], seed: int) -> pl.DataFrame:
+    """Each span's place in each panel. More points than the paper's would only hide each other."""
+    shown, panels = spans.where(pl.int_range(pl.len()) < PAPER_SPANS), []
+    with progress("Drawing t-SNE", len(layers), "layers") as advance:
+        for layer in layers:
+            x, y = tsne(span_vectors(shown.matrix(layer)), seed).T
+            panels.append(shown.rows["example_id", "label"].with_columns(layer=layer, x=x, y=y))
+            advance(1)
+    return pl.concat(panels)

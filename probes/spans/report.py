@@ -1,0 +1,105 @@
+"""The tables and figures of phrase clustering."""
+
+import math
+
+import polars as pl
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from features.corpora.iob import OUTSIDE
+from features.messages import counted
+from probes.shared.display.cells import decimals
+from probes.shared.display.figures import layer_curves
+from probes.shared.display.style import COLOURS, COLUMN_WIDTH, PAGE_WIDTH
+from probes.shared.result import Result
+
+_NAMED_TYPES = 8  # more colours than these cannot be told apart as small dots
+_UNLABELLED, _RARE = ("no label", "#B8B8B8"), ("rarer types", "#000000")
+_PANELS_A_ROW = 4
+_LETTERS_AN_INCH = 15
+
+
+def add_nmi_report(
+    result: Result, spans: pl.DataFrame, task: str, clusters: int, seeds: int
+) -> None:
+    """NMI by layer as a table and a figure, and how many spans there are of each type."""
+    rows = result.metrics("nmi")
+    deviations, shuffled = (result.metrics(name)["value"] for name in ("nmi_sd", "shuffled_nmi"))
+    columns = {
+        "NMI": rows["value"],
+        "sd": deviations,
+        "lowest": rows["low"],
+        "highest": rows["high"],
+        "shuffled": shuffled,
+    }
+    cells = {"layer": rows["layer"]} | {
+        name: list(map(decimals, values)) for name, values in columns.items()
+    }
+    lexical = rows.filter(layer=0)["value"]
+    marked = [(rows["value"].arg_max() or 0, "NMI")] if rows.height > 1 else []
+    notes = [
+        f"{counted(spans.height, 'span')} of {spans['label'].n_unique()} types;",
+        f"k = {clusters}; {counted(seeds, 'seed')}.",
+        "* The best layer." * bool(marked),
+        "Layer 0 is the lexical baseline." * len(lexical),
+        "Shuffled labels give the score of chance.",
+    ]
+    title = f"Clusters of {task} against their types"
+    note = " ".join(filter(None, notes))
+    result.add_table("nmi", title, pl.DataFrame(cells), note=note, marked=marked)
+    result.add_table("types", "Spans by type", _counts(spans), printed=False)
+
+    baselines = {"layer 0": lexical[0]} if len(lexical) else {}
+    baselines["shuffled labels"] = shuffled.mean()
+    figure = layer_curves(
+        rows.with_columns(curve=pl.lit("k-means")),
+        title=title,
+        y_label="NMI",
+        by="curve",
+        baselines=baselines,
+    )
+    figure.axes[0].set_ylim(bottom=0)
+    result.add_figure("nmi_by_layer", figure, rows)
+
+
+def add_tsne_figure(result: Result, points: pl.DataFrame, task: str) -> None:
+    """A panel for each layer of `points` (layer, label, x, y), with one legend."""
+    panels = points.partition_by("layer", maintain_order=True)
+    colours, legend = _colours(panels[0])
+    columns, rows = min(len(panels), _PANELS_A_ROW), math.ceil(len(panels) / _PANELS_A_ROW)
+    width = COLUMN_WIDTH if columns == 1 else PAGE_WIDTH
+    figure = Figure(figsize=(width, rows * (width / columns + 0.15) + 0.5))
+    figure.suptitle(f"t-SNE of {task}, by type", x=0.005, ha="left", size=8.5)
+    size = min(12, 16_000 / columns / panels[0].height)
+    for number, panel in enumerate(panels, 1):
+        axes = figure.add_subplot(rows, columns, number, xticks=[], yticks=[], box_aspect=1)
+        axes.set_title(f"Layer {panel['layer'][0]}", size=8)
+        axes.spines[:].set(visible=True, color="#CCCCCC")
+        # In the order of the draw, so that no type covers another.
+        inks = [colours[label] for label in panel["label"]]
+        axes.scatter(panel["x"], panel["y"], s=size, c=inks, linewidths=0)
+    legend_rows = math.ceil(sum(len(name) + 4 for name, _ in legend) / (_LETTERS_AN_INCH * width))
+    figure.legend(
+        [Line2D([], [], color=ink, marker="o", markersize=4, linestyle="") for _, ink in legend],
+        [name for name, _ in legend],
+        loc="outside lower center",
+        ncols=math.ceil(len(legend) / legend_rows),
+        columnspacing=0.8,
+        handletextpad=0,
+    )
+    result.add_figure("tsne", figure, points)
+
+
+def _colours(spans: pl.DataFrame) -> tuple[dict[str, str], list[tuple[str, str]]]:
+    """Each label's colour, and the legend's names and colours."""
+    labels = _counts(spans)["type"].to_list()
+    types = [label for label in labels if label != OUTSIDE]
+    named = dict(zip(types[:_NAMED_TYPES], COLOURS, strict=False))
+    legend = [*named.items(), *[_RARE] * (len(types) > len(named))]
+    colours = dict.fromkeys(types, _RARE[1]) | named | {OUTSIDE: _UNLABELLED[1]}
+    return colours, legend + [_UNLABELLED] * (OUTSIDE in labels)
+
+
+def _counts(spans: pl.DataFrame) -> pl.DataFrame:
+    counts = spans.group_by(type="label").len("spans")
+    return counts.sort("spans", "type", descending=[True, False])

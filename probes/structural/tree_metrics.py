@@ -1,0 +1,109 @@
+"""Distances and depths in dependency trees, and Hewitt and Manning's scores for predicting them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csgraph
+
+from probes.shared.classifiers.fitted import Array
+from probes.shared.statistics.intervals import Estimate, mean_interval, ratio_interval
+
+SPEARMAN_LENGTHS = range(5, 51)
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """A sentence's gold tree. At least two of its words are no punctuation."""
+
+    heads: Array  # (words,) counted from 1; 0 for the root
+    is_word: Array  # (words,) false for punctuation
+    key: int  # equal for repeats of a sentence, which count as one draw in the intervals
+
+    @cached_property
+    def distances(self) -> Array:
+        """(words, words): the number of arcs between two words."""
+        below = self._ancestors
+        # Each word that is above one of the two, and not above the other, adds an arc.
+        return np.asarray(below @ (1 - below).T + (1 - below) @ below.T)
+
+    @cached_property
+    def depths(self) -> Array:
+        """(words,): the number of arcs from the root."""
+        return np.asarray(self._ancestors.sum(axis=1) - 1)
+
+    @property
+    def _ancestors(self) -> Array:
+        """(words, words): 1 where the column's word is the row's, or above it."""
+        above = np.zeros((len(self.heads), len(self.heads)), np.float32)
+        words = reached = np.arange(len(self.heads))
+        while len(words):
+            above[words, reached] = 1
+            reached = self.heads[reached] - 1
+            words, reached = words[reached >= 0], reached[reached >= 0]
+        return above
+
+
+def chain(tree: Tree) -> Tree:
+    """The baseline that needs no model: each word hangs from the one before it."""
+    return Tree(np.arange(len(tree.heads)), tree.is_word, tree.key)
+
+
+def uuas(trees: Sequence[Tree], distances: Sequence[Array]) -> Estimate:
+    """The share of gold arcs in the minimum spanning tree, both without punctuation."""
+    found, arcs = [], []
+    for tree, predicted in zip(trees, distances, strict=True):
+        words = np.ix_(tree.is_word, tree.is_word)
+        gold = tree.distances[words] == 1
+        # SciPy takes a zero for no edge, and adding to all distances leaves the best tree alone.
+        spanning = csgraph.minimum_spanning_tree(np.triu(predicted[words] + 1.0, 1))
+        found.append(gold[spanning.nonzero()].sum())
+        arcs.append(gold.sum() / 2)
+    return ratio_interval(found, arcs, _keys(trees))
+
+
+def root_accuracy(trees: Sequence[Tree], depths: Sequence[Array]) -> Estimate:
+    """How often the least deep word that is no punctuation is the root."""
+    hits = [
+        tree.heads[tree.is_word][predicted[tree.is_word].argmin()] == 0
+        for tree, predicted in zip(trees, depths, strict=True)
+    ]
+    return mean_interval(hits, _keys(trees))
+
+
+def distance_spearman(trees: Sequence[Tree], distances: Sequence[Array]) -> Estimate:
+    """Of each word's distances to all words; averaged by sentence, then by length."""
+    pairs = zip(trees, distances, strict=True)
+    return _by_length(trees, [_spearman(tree.distances, each).mean() for tree, each in pairs])
+
+
+def depth_spearman(trees: Sequence[Tree], depths: Sequence[Array]) -> Estimate:
+    """Of each sentence's depths; averaged by length."""
+    pairs = zip(trees, depths, strict=True)
+    return _by_length(trees, [_spearman(tree.depths, each) for tree, each in pairs])
+
+
+def _by_length(trees: Sequence[Tree], values: Sequence[Array]) -> Estimate:
+    """The mean over the lengths from 5 to 50 of the mean for each length."""
+    lengths = np.array([len(tree.heads) for tree in trees])
+    keep = np.isin(lengths, SPEARMAN_LENGTHS)
+    weights = 1 / np.bincount(lengths)[lengths[keep]]
+    return ratio_interval(weights * np.array(values)[keep], weights, _keys(trees)[keep])
+
+
+def _spearman(gold: Array, predicted: Array) -> Array:
+    """Along the last axis. A constant prediction orders nothing, and scores zero."""
+    first, second = _centred_ranks(gold), _centred_ranks(predicted)
+    size = np.sqrt(np.square(first).sum(axis=-1) * np.square(second).sum(axis=-1))
+    return np.asarray((first * second).sum(axis=-1) / np.where(size == 0, 1, size))
+
+
+def _centred_ranks(values: Array) -> Array:
+    from scipy.stats import rankdata
+
+    return np.asarray(rankdata(values, axis=-1) - (values.shape[-1] + 1) / 2)
+
+
+def _keys(trees: Sequence[Tree]) -> Array:
+    return np.array([tree.key for tree in trees])

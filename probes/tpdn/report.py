@@ -1,0 +1,85 @@
+"""Role schemes by layer: the tables and figures of the tensor product decomposition."""
+
+from collections.abc import Callable
+from typing import Any
+
+import polars as pl
+
+from probes.shared.display.cells import with_interval
+from probes.shared.display.figures import layer_curves
+from probes.shared.display.tables import percent
+from probes.shared.result import Result
+
+_SHORT = {"left-to-right": "L to R", "right-to-left": "R to L", "bag-of-words": "bag"}
+
+
+def add_role_schemes(result: Result, fit: str, seeds: int) -> None:
+    method = "kernel ridge" if fit == "ridge" else "the network"
+    method += f" ({seeds} seeds)" * (seeds > 1)
+    _add_errors(result, fit, method)
+    _add_explained(result, fit, method)
+    r2 = result.metrics("r2").select("layer", "scheme", "value", "low", "high", "n")
+    figure = layer_curves(
+        r2,
+        title=f"Role schemes, fitted by {method}",
+        y_label="Variance explained (R²)",
+        by="scheme",
+        percent=True,
+    )
+    result.add_figure(f"r2_by_layer_{fit}", figure, r2)
+
+
+def _add_errors(result: Result, fit: str, method: str) -> None:
+    # Raw errors differ by orders of magnitude between models, so they are shown to 4 digits.
+    def show(error: float) -> str:
+        return f"{1000 * error:#.4g}" if error < 1 else f"{1000 * error:,.0f}"
+
+    lines, marked = _by_layer(result, "mse", show)
+    for line, error in zip(lines, result.metrics("baseline_mse")["value"], strict=True):
+        line["mean"] = show(error)
+    result.add_table(
+        f"mse_{fit}",
+        f"Mean squared error × 1000 on test sentences, fitted by {method}",
+        pl.DataFrame(lines),
+        note="* The best scheme. " * bool(marked) + "mean: predicting the training mean.",
+        marked=marked,
+    )
+
+
+def _add_explained(result: Result, fit: str, method: str) -> None:
+    lines, marked = _by_layer(result, "r2", percent)
+    leads = result.metrics("lead").rows(named=True)
+    for line, lead in zip(lines, leads, strict=False):
+        line["lead [95%]"] = with_interval(lead) + "†" * (not _is_clear(lead))
+    unseen = result.metrics("unseen_roles")["scheme", "value"].rows()
+    lines.append({"layer": "unseen"} | {_SHORT.get(name, name): percent(v) for name, v in unseen})
+    notes = [
+        "* The best scheme; lead: its advantage over the next." * bool(leads),
+        "† The paired interval includes zero: too little data to name a winner."
+        * any(not _is_clear(lead) for lead in leads),
+        "unseen: the share of test tokens whose role no training token has.",
+    ]
+    result.add_table(
+        f"r2_{fit}",
+        f"Variance explained (R², %) on test sentences, fitted by {method}",
+        pl.DataFrame(lines).fill_null(""),
+        note=" ".join(filter(None, notes)),
+        marked=marked,
+    )
+
+
+def _by_layer(
+    result: Result, metric: str, show: Callable[[Any], str]
+) -> tuple[list[dict[str, str]], list[tuple[int, str]]]:
+    """A line for each layer with a cell for each scheme, and the winners' cells."""
+    lines = [
+        {"layer": str(layer)}
+        | {_SHORT.get(name, name): show(value) for name, value in rows["scheme", "value"].rows()}
+        for (layer,), rows in result.metrics(metric).group_by("layer", maintain_order=True)
+    ]
+    winners = result.metrics("lead")["scheme"]
+    return lines, [(row, _SHORT.get(name, name)) for row, name in enumerate(winners)]
+
+
+def _is_clear(lead: dict[str, Any]) -> bool:
+    return lead["low"] is not None and lead["low"] > 0

@@ -1,0 +1,98 @@
+import os
+import shutil
+
+import pytest
+
+from features import UserError, Workspace
+from features.vectors import places
+from tests.stores import assert_same_store, shards, write_text
+
+
+@pytest.fixture
+def built(workspace, bert, tmp_path, monkeypatch):
+    monkeypatch.setattr(places, "BLOCK_WORDS", 100)
+    return workspace.vectors(model=bert, corpus=write_text(tmp_path / "lines.txt"), limit=30)
+
+
+def cut_short(content):
+    return content[: len(content) // 2]
+
+
+def one_bit_flipped(content):
+    return content[:400] + bytes([content[400] ^ 1]) + content[401:]
+
+
+@pytest.mark.parametrize("harm", [cut_short, one_bit_flipped])
+def test_a_damaged_shard_is_named_never_served_and_rebuilt_on_request(
+    probe, workspace, built, bert, tmp_path, harm
+):
+    assert probe("features", "verify").status == probe("sql", "from activations").status == 0
+    victim = next(shard for shard in shards(workspace.path) if shard.parent.name == "layer-02")
+    times = victim.stat()
+    victim.write_bytes(harm(victim.read_bytes()))
+    os.utime(victim, ns=(times.st_atime_ns, times.st_mtime_ns))
+
+    with pytest.raises(UserError, match=victim.name):
+        built.matrix(2)
+    query, check = probe("sql", "from activations"), probe("features", "verify")
+    assert query.status == 2 and victim.name in query.err and "--repair" in query.err
+    assert check.status == 1 and victim.name in check.out
+    assert "1 shard damaged" in probe("features", "list").out
+
+    assert probe("features", "verify", "--repair").status == 0
+    Workspace(tmp_path / "sound").vectors(model=bert, corpus=tmp_path / "lines.txt", limit=30)
+    assert_same_store(workspace.path, tmp_path / "sound")
+
+
+def test_a_deleted_shard_is_built_again(workspace, built, bert):
+    before = built.matrix(0)
+    shards(workspace.path)[0].unlink()
+
+    with pytest.raises(UserError, match="changed while it was read"):
+        built.matrix(0)
+    assert (workspace.vectors(model=bert, corpus="lines", limit=30).matrix(0) == before).all()
+
+
+def test_list_show_and_rm(probe, workspace, built, bert):
+    other = workspace.vectors(model=bert, corpus="lines", unit="mean", layer="1,3")
+    listing = probe("features", "list").out
+    assert built.feature_set in listing and "0-3" in listing and "1,3" in listing
+    assert "mean" in probe("features", "show", other.feature_set[:8]).out
+
+    assert probe("features", "rm", built.feature_set[:8]).status == 0
+    assert workspace.sql("select distinct feature_set from activations").item() == other.feature_set
+
+
+@pytest.mark.parametrize("name", ["..", "../corpora", "/", "", "*"])
+def test_rm_takes_only_the_ids_of_sets(probe, workspace, built, name):
+    before = sorted(workspace.path.rglob("*"))
+
+    assert probe("features", "rm", name).status == 2
+    assert sorted(workspace.path.rglob("*")) == before
+
+
+def test_rm_does_not_follow_a_link_out_of_the_store(probe, workspace, built, tmp_path):
+    folder = workspace.path / "store" / "features" / built.feature_set
+    folder.symlink_to(folder.rename(tmp_path / "elsewhere"))
+
+    assert probe("features", "rm", "--all").status == 0
+    assert not folder.exists() and (tmp_path / "elsewhere" / "manifest.json").exists()
+
+
+def test_stores_copied_into_one_never_serve_a_vector_twice(probe, workspace, bert, tmp_path):
+    text, other = write_text(tmp_path / "lines.txt", sentences=12), Workspace(tmp_path / "other")
+    # Five and seven rows add up to the block's twelve, but five of them are the same.
+    workspace.vectors(model=bert, corpus=text, limit=5, layer=1)
+    other.vectors(model=bert, corpus=text, limit=7, layer=1)
+    shutil.copytree(other.path / "store", workspace.path / "store", dirs_exist_ok=True)
+
+    with pytest.raises(UserError, match="--repair"):
+        workspace.vectors(model=bert, corpus=text, layer=1).matrix(1)
+    with pytest.raises(UserError, match="--repair"):
+        workspace.sql("select count(*) from activations")
+    assert probe("features", "verify").status == 1
+
+    assert probe("features", "verify", "--repair").status == 0
+    for each in (workspace, other):
+        each.vectors(model=bert, corpus=text, layer=1)
+    assert_same_store(workspace.path, other.path)

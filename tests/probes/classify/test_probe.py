@@ -1,0 +1,270 @@
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.metrics import f1_score
+
+import probes
+from features import UserError
+from probes.classify.labels import are_numbers
+from probes.running.execute import configure
+from tests.planting import metric, noise, plant, signal_at
+
+
+@pytest.fixture
+def needs(workspace, bert):
+    """What a run would read, with its notices: no vector is built."""
+
+    def ask(**options):
+        experiment, study = configure("classify", workspace._store, {"model": bert, **options})
+        return *experiment.needs(study).values(), " ".join(study._notices)
+
+    return ask
+
+
+def reviews(path, size=150, start=0, **columns):
+    number = np.arange(start, start + size)
+    mood = np.array(["bad", "good"])[number % 2]
+    texts = [f"the book {n} is {word} ." for n, word in zip(number, mood, strict=True)]
+    table = {"text": texts, "mood": mood, "price": number / 4, "author": number // 25}
+    pl.DataFrame(table | columns).write_csv(path)
+    return path
+
+
+def test_part_of_speech_is_found_at_the_planted_layer_and_not_in_noise(workspace, bert):
+    options = {"model": bert, "limit": 1500, "layer": "1,2", "control": True, "device": "cpu"}
+    plant(workspace, "classify", signal_at(2), **options)
+    run = probes.run("classify", **options)
+
+    assert any("Classifying upos" in notice for notice in run.notices)
+    assert metric(run, "best_layer")["value"] == 2
+    assert metric(run, "best_accuracy")["value"] > 0.99
+    assert metric(run, "selectivity", layer=2)["low"] > 0.2
+    assert metric(run, "accuracy", layer=1)["low"] < metric(run, "majority", layer=1)["value"]
+    assert 0.7 < metric(run, "bow_accuracy")["value"] < 1
+
+    tested = workspace.sql("""
+        select label, predicted, upos from predictions
+        join words using (corpus, sentence_id, word_id) where layer = 1""")
+    assert tested["label"].equals(tested["upos"])
+    f1 = f1_score(tested["label"], tested["predicted"], average="macro")
+    assert metric(run, "macro_f1", layer=1)["value"] == pytest.approx(f1)
+    errors = workspace.sql("select form from errors where layer = 1")["form"]
+    assert errors.count() == (tested["label"] != tested["predicted"]).sum()
+
+
+def test_a_table_gives_its_neuron_and_a_probe_that_loads(workspace, bert, tmp_path, probe):
+    def vectors_for(name, rows, layer):
+        vectors = noise(0, rows)
+        vectors[:, 7] += 9 * (rows["label"] == "good").to_numpy()
+        return vectors
+
+    corpus = reviews(tmp_path / "reviews.csv")
+    plant(workspace, "classify", vectors_for, model=bert, corpus=corpus, label="mood", layer=2)
+    outcome = probe(
+        *f"run classify --corpus {corpus} --label mood --layer 2 --model {bert}".split()
+    )
+
+    assert outcome.status == 0, outcome.err
+    (saved,) = workspace.path.glob("store/**/probe.safetensors")
+    neuron = pl.read_csv(saved.with_name("neurons.csv")).row(0, named=True)
+    assert (neuron["neuron"], neuron["high for"]) == (8, "good")  # from 1, as in SQL
+    confusion = pl.read_csv(saved.with_name("confusion.csv"))
+    assert confusion["label"].equals(confusion["predicted"])
+    fitted = probes.Fitted.load(saved)
+    assert [fitted.classes[i] for i in fitted.predict(np.eye(32)[[7, 0]] * 9)] == ["good", "bad"]
+    assert "bag of words" in outcome.out
+
+
+def test_numbers_get_a_regression_and_folds_test_every_author(workspace, bert, tmp_path):
+    def vectors_for(name, rows, layer):
+        return noise(layer, rows) + (layer == 1) * rows[["label"]].cast(pl.Float32).to_numpy()
+
+    options = {"model": bert, "corpus": reviews(tmp_path / "r.csv"), "layer": "1,2"}
+    options |= {"label": "price", "group": "author", "folds": 6}
+    plant(workspace, "classify", vectors_for, **options)
+    run = probes.run("classify", **options)
+
+    assert metric(run, "best_r2")["value"] > 0.95 and metric(run, "r2", layer=2)["value"] < 0.1
+    assert metric(run, "mae", layer=1)["n"] == 150
+    assert any("regression" in notice for notice in run.notices)
+
+
+def test_transfer_is_scored_on_the_other_corpus_alone(workspace, bert, tmp_path):
+    home = reviews(tmp_path / "home.csv")
+    away = reviews(tmp_path / "away.csv", 40, start=1000)
+    run = probes.run(
+        "classify", model=bert, corpus=home, test_corpus=str(away), label="mood", unit="mean"
+    )
+
+    texts = workspace.sql("""
+        select text from predictions join sentences using (corpus, sentence_id) where layer = 0""")
+    assert sorted(texts["text"]) == sorted(pl.read_csv(away)["text"])
+    assert metric(run, "bow_accuracy")["value"] == 1
+
+
+@pytest.mark.parametrize(("splits", "tested"), [(["test"], 40), (["train", "test"], 20)])
+def test_a_test_corpus_is_tested_whole_unless_it_has_other_splits(needs, tmp_path, splits, tested):
+    away = reviews(
+        tmp_path / "away.csv", 40, start=1000, split=np.repeat(splits, 40 // len(splits))
+    )
+    _, test, _ = needs(corpus=reviews(tmp_path / "home.csv"), test_corpus=str(away), label="mood")
+    assert test.rows.height == tested
+
+
+def test_a_group_that_was_trained_on_is_not_tested_in_the_other_corpus(needs, tmp_path):
+    home = reviews(tmp_path / "home.csv", author=np.arange(150) % 30)
+    away = reviews(tmp_path / "away.csv", 60, start=1000, author=np.arange(60))
+    options = {"corpus": home, "label": "mood", "group": "author"}
+    fitted, test, notices = needs(test_corpus=str(away), **options)
+
+    assert set(test.rows["group"]) == set(map(str, range(60))) - set(fitted.rows["group"])
+    assert f"{60 - test.rows.height} examples of {test.corpus.name} kept out" in notices
+    known = reviews(tmp_path / "known.csv", 9, start=1000, author=[fitted.rows["group"][0]] * 9)
+    with pytest.raises(UserError, match="Every group of known"):
+        needs(test_corpus=str(known), **options)
+
+
+@pytest.mark.parametrize(("unit", "tested"), [("word", 20), ("cls", 10)])
+def test_a_sentences_vector_is_not_tested_for_another_of_its_words(needs, tmp_path, unit, tested):
+    table = {
+        "text": [f"the book {n} is here" for n in [*range(50), *range(10)]],
+        "target": ["book"] * 50 + ["here"] * 10,
+        "split": np.repeat(["train", "dev", "test"], [30, 10, 20]),
+    }
+    corpus = reviews(tmp_path / "r.csv", 60, **table)
+    need, _ = needs(corpus=corpus, label="mood", target_column="target", unit=unit)
+    assert need.rows.filter(split="test").height == tested
+
+
+def test_the_pooler_has_no_layers(workspace, bert):
+    options = {"label": "past_present", "site": "pooler", "limit": 100, "layer": 2}
+    run = probes.run("classify", model=bert, **options)
+    assert any("--layer plays no part" in notice for notice in run.notices)
+    assert metric(run, "accuracy")["value"] == metric(run, "best_accuracy")["value"]
+
+
+@pytest.mark.parametrize(
+    ("label", "unit", "expected"),
+    [
+        ("deprel", "word", "nsubj"),
+        ("Number", "word", "Plur"),
+        ("length", "cls", "9"),
+        ("bigram_shift", "cls", "swapped"),
+        ("chunks", "span", "NP"),
+        ("agreement", "mask", "Sing"),
+    ],
+)
+def test_a_label_is_read_where_it_belongs(needs, label, unit, expected):
+    need, _ = needs(label=label, limit=400)
+    assert (need.unit, need.rows.height) == (unit, 400)
+    assert expected in need.rows["label"]
+
+
+def test_the_baseline_does_not_see_a_masked_word(needs):
+    need, _ = needs(label="agreement", limit=100)
+    for row in need.rows.iter_rows(named=True):
+        words = need.corpus.words.filter(sentence_id=row["sentence_id"])["form"].to_list()
+        del words[row["word_id"] - 1]
+        assert row["bag_of_words"].split() == words
+
+
+def test_a_limit_takes_few_sentences_and_changes_no_id(needs):
+    (few, _), (many, _) = needs(limit=300), needs(limit=900)
+    ids = ["example_id", "sentence_id", "word_id", "split"]
+
+    assert set(few.rows[ids].rows()) < set(many.rows[ids].rows())
+    assert few.rows["example_id"].min() > few.corpus.examples["example_id"].max()
+    assert few.rows["sentence_id"].n_unique() < 40
+
+
+@pytest.mark.parametrize("published", [False, True])
+def test_groups_stay_whole(needs, tmp_path, published):
+    splits = {"split": ["train", "dev", "test"] * 50} if published else {}
+    need, notices = needs(
+        corpus=reviews(tmp_path / "r.csv", **splits), label="mood", group="author"
+    )
+
+    assert need.rows["group", "split"].n_unique() == 6 and need.rows["split"].n_unique() == 3
+    assert not published or "Split anew by whole groups" in notices
+
+
+def test_grouping_by_lemma_tests_only_new_words(needs):
+    rows = needs(group="lemma")[0].rows
+    assert set(rows.filter(split="test")["group"]).isdisjoint(rows.filter(split="train")["group"])
+    assert 0.1 < (rows["split"] == "test").mean() < 0.2
+
+
+def test_a_query_in_a_file_gives_the_same_rows_as_the_label(needs, tmp_path):
+    (path := tmp_path / "tags.sql").write_text("select *, upos as label from words")
+    columns = ["example_id", "label", "split", "word_type"]
+    by_query, by_name = needs(query=str(path), limit=200)[0], needs(label="upos", limit=200)[0]
+    assert by_query.rows[columns].equals(by_name.rows[columns])
+
+
+def test_a_querys_own_splits_and_groups_are_kept(needs):
+    need, _ = needs(
+        query="""select sentence_id, length > 9 as label, sentence_id % 6 as "group",
+            ['train', 'valid', 'test'][sentence_id % 3 + 1] as split from sentences"""
+    )
+    assert set(need.rows.filter(split="dev")["group"]) == {"1", "4"}
+    assert set(need.rows["label"]) == {"true", "false"}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"label": "mood"}, "no label 'mood'.*upos.*Number.*length.*agreement"),
+        ({"group": "author"}, "--group takes .*lemma.*got 'author'"),
+        ({"label": "upos", "query": "select 1"}, "Give one"),
+        ({"label": "upos", "unit": "mask"}, "--unit takes word"),
+        ({"label": "length", "pooling": "mean"}, "--pooling is for words"),
+        ({"test_corpus": "sample"}, "the corpus that is trained on"),
+        ({"limit": 3}, "needs two classes|too few examples"),
+        ({"query": "select sentence_id, upos from words"}, "no column label; its columns: sen"),
+        ({"query": "select sentence_id, upos as label from words"}, "duplicates.*add word_id"),
+        ({"query": "select 1 as sentence_id, null as label"}, "no row with a label"),
+        ({"query": "select 10000000 as sentence_id, 1 as label"}, "corpus sample lacks"),
+        ({"query": "select 'x' as sentence_id, 1 as label"}, "must be a whole number"),
+        ({"query": "select 1 as sentence_id, 1 as label, 'a' as split"}, "train, dev or test"),
+        ({"query": "select 1 as sentence_id, 1 as label, 'ewt' as corpus"}, "only of ewt"),
+    ],
+)
+def test_mistakes_are_named(needs, options, message):
+    with pytest.raises(UserError, match=message):
+        needs(**options)
+
+
+@pytest.mark.parametrize("label", [None, "stars"])
+def test_a_missing_column_lists_those_found(needs, tmp_path, label):
+    with pytest.raises(UserError, match=r"no column.*text.*mood.*price.*author"):
+        needs(corpus=reviews(tmp_path / "r.csv"), label=label)
+
+
+def test_a_query_about_another_corpus_is_not_applied_to_this_one(needs, workspace, tmp_path):
+    workspace.corpus(reviews(tmp_path / "shop.csv"))
+    with pytest.raises(UserError, match="Give --corpus shop"):
+        needs(query="select sentence_id, length as label from sentences where corpus = 'shop'")
+
+
+@pytest.mark.parametrize(
+    ("labels", "label_type", "numeric", "told"),
+    [
+        (["0", "1"], None, False, "only 2 values"),
+        (["1.0", "2.0", "3.0"], None, False, "only 3 values"),
+        (["0.5", "1.5", "2"], None, True, "regression"),
+        (range(11), None, True, "regression"),
+        ([f"{n:03}" for n in range(30)], None, False, "codes such as 000"),
+        (["neg", "pos", "1"], None, False, ""),
+        (["0", "1"], "number", True, ""),
+        (range(99), "class", False, ""),
+    ],
+)
+def test_numbers_are_told_from_classes_audibly(labels, label_type, numeric, told):
+    decision, notices = are_numbers(pl.Series(list(map(str, labels))), label_type)
+    assert decision == numeric and told in "".join(notices) and bool(notices) == bool(told)
+
+
+@pytest.mark.parametrize("stray", ["NA", "nan", "inf"])
+def test_a_stray_among_numbers_is_refused(stray):
+    with pytest.raises(UserError, match=f"'{stray}' is no number"):
+        are_numbers(pl.Series(["0.1", "0.2", "0.7", stray]), None)

@@ -1,0 +1,309 @@
+from collections import Counter
+
+import numpy as np
+import polars as pl
+import pytest
+from matplotlib.figure import Figure
+from scipy.stats import spearmanr
+from sklearn.decomposition import PCA
+
+import probes
+from features import UserError
+from probes.running.execute import configure
+from tests.browsing import browse, console_errors
+from tests.planting import metric, noise, plant
+from tests.tiny_models import tiny_gpt2, tiny_roberta
+
+MARKUP = "</script><script>document.title='x'</script> <img/src=x> $x^$ [bold]&amp; {{7*7}}"
+NOUNS = ["cats", "dogs", "men", "books", "keys", "houses", "cars"]
+VERBS = ["have", "like", "see", "want", "need", "find", "move", "keep", "take", "hold"]
+FEW = {"points": 10, "components": 2}
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Drawing takes most of a small run's time, so only the tests of the output pay for it."""
+    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
+
+
+def treebank(path, sentences):
+    """Each sentence is its words and their heads."""
+    blocks = [
+        "".join(
+            f"{i}\t{word}\t{word}\tX\t_\t_\t{head}\t{'dep' if head else 'root'}\t_\t_\n"
+            for i, (word, head) in enumerate(zip(words, heads, strict=True), 1)
+        )
+        for words, heads in sentences
+    ]
+    path.write_text("\n".join(blocks) + "\n")
+    return path
+
+
+def clauses(count):
+    return [([NOUNS[i % 7], VERBS[i % 10], str(i)], [2, 0, 2]) for i in range(count)]
+
+
+def plain_text(path, *lines):
+    path.write_text("\n".join(lines) + "\n")
+    return path
+
+
+def artifact(run, name):
+    return next(path for path in run.artifacts if path.name == name)
+
+
+def needs_of(workspace, **options):
+    experiment, study = configure("pca", workspace._store, options)
+    return experiment.needs(study), " ".join(study._notices)
+
+
+def test_a_planted_lemma_is_named_at_its_layer_and_noise_names_nothing(
+    workspace, bert, tmp_path, undrawn
+):
+    def vectors_for(name, rows, layer):
+        has = ((rows["sentence_id"] - 1) % 10 == 0).to_numpy()
+        return noise(layer, rows) - (layer == 2) * 3 * has[:, None]
+
+    corpus = treebank(tmp_path / "verbs.conllu", clauses(400))
+    options = {"model": bert, "corpus": corpus, "site": "ff", "layer": "1,2", **FEW}
+    plant(workspace, "pca", vectors_for, **options)
+    run = probes.run("pca", **options)
+
+    enriched = pl.read_csv(artifact(run, "enriched.csv"))
+    assert enriched["layer", "pc", "end", "value"].unique().rows() == [(2, 1, "high", "have")]
+    assert enriched.filter(kind="root lemma")["inside"].item() == 1
+    assert enriched["kind", "redundant"].rows() == [("root lemma", False), ("word", True)]
+    assert metric(run, "explained_variance", site="ff", layer=2, pc=1)["low"] > 0.35
+    assert metric(run, "explained_variance", site="ff", layer=1, pc=1)["high"] < 0.07
+    assert abs(metric(run, "surface_r2", site="ff", layer=1, pc=1)["value"]) < 0.03
+    assert metric(run, "spearman_length", site="ff", layer=2, pc=1)["value"] is None
+    listed = pl.read_csv(artifact(run, "sentences.csv")).filter(layer=2, pc=1)
+    assert Counter((end, "[have]" in text) for end, text in listed["end", "text"].rows()) == {
+        ("low", False): 10,
+        ("middle", False): 4,
+        ("high", True): 10,
+    }
+
+
+def test_a_planted_length_is_put_down_to_the_surface(workspace, bert, undrawn):
+    def vectors_for(name, rows, layer):
+        lengths = rows.join(workspace.corpus().sentences, "sentence_id", maintain_order="left")
+        return noise(0, rows) + 10 * np.log(lengths[["length"]].to_numpy())
+
+    options = {"model": bert, "limit": 200, "site": "pooler", **FEW}
+    plant(workspace, "pca", vectors_for, **options)
+    run = probes.run("pca", **options)
+
+    assert abs(metric(run, "spearman_length", site="pooler", pc=1)["value"]) > 0.99
+    assert metric(run, "surface_r2", site="pooler", pc=1)["value"] > 0.99
+    assert metric(run, "surface_r2", site="pooler", pc=2)["value"] < 0.1
+
+
+def test_the_default_run_equals_a_plain_computation_and_can_be_queried(
+    workspace, probe, bert, undrawn
+):
+    run = probes.run("pca", model=bert, limit=80, **FEW)
+
+    settings = run.metrics["site", "layer"].unique(maintain_order=True).rows()
+    assert settings == [("pooler", None), ("ff", 1), ("ff", 2), ("ff", 3)]
+    assert "unit" not in run.metrics
+    assert any("this model has 3, so this reads 1, 2, 3" in notice for notice in run.notices)
+    rows = workspace.sql("""
+        select sentence_id, vector, list(form) as forms
+        from activations join sentences using (corpus, sentence_id)
+        join words using (corpus, sentence_id)
+        where site = 'ff' and layer = 2
+            and sentence_id in (select sentence_id from component_scores)
+        group by all order by 1""")
+    assert rows.height == 80
+    plain, counts = PCA(), Counter(rows["forms"].explode())
+    scores = plain.fit_transform(np.array(rows["vector"].to_list()))[:, 1]
+    scores *= np.sign((scores**3).sum())
+    hapaxes = [sum(counts[form] == 1 for form in forms) for forms in rows["forms"]]
+    for name, expected in {
+        "explained_variance": plain.explained_variance_ratio_[1],
+        "spearman_length": spearmanr(scores, rows["forms"].list.len()).statistic,
+        "spearman_hapax": spearmanr(scores, hapaxes).statistic,
+    }.items():
+        assert metric(run, name, site="ff", layer=2, pc=2)["value"] == pytest.approx(expected)
+
+    share = "select sum(score ** 2) / sum(squared_norm) from component_scores"
+    share = workspace.sql(f"{share} where layer = 2 and pc = 2").item()
+    assert share == pytest.approx(plain.explained_variance_ratio_[1])
+    query = ["sql", "--file", "component_extremes", "--format", "json"]
+    ends = probe(*query, "--set", "layer=2", "--set", "pc=2", "--set", "count=2").json()
+    expected = rows["sentence_id"].gather(scores.argsort()[[0, 1, -2, -1]])
+    assert [row["sentence_id"] for row in ends] == expected.to_list()
+    assert [row["side"] for row in ends] == ["low", "low", "high", "high"]
+    assert all(row["form"] in row["text"] for row in ends)
+    assert len(probe(*query).json()) == 4 * 2 * 5
+
+
+def test_repeats_are_folded_and_are_no_evidence(workspace, probe, bert, tmp_path, undrawn):
+    def vectors_for(name, rows, layer):
+        return noise(0, rows) + 9 * (rows[["sentence_id"]].to_numpy() <= 30)
+
+    corpus = plain_text(tmp_path / "talk.txt", *["Yes ."] * 30, *(f"a {i} b" for i in range(40)))
+    options = {"model": bert, "corpus": corpus, **FEW}
+    plant(workspace, "pca", vectors_for, **options)
+    run = probes.run("pca", **options)
+
+    listed = pl.read_csv(artifact(run, "sentences.csv")).filter(pc=1)["text"]
+    assert listed.filter(listed.str.contains("Yes")).to_list() == ["Yes . ×30"]
+    assert pl.read_csv(artifact(run, "enriched.csv")).is_empty()
+    assert "The root vectors are left out: talk has no dependency trees." in run.notices
+    last = probe("sql", "--file", "component_extremes", "--format", "json").json()[-1]
+    assert (last["text"], last["repeats"]) == ("Yes .", 30)
+
+
+def test_other_sites_and_units_work_and_a_constant_matrix_is_skipped(workspace, bert, undrawn):
+    units = "cls,word,subword,span,mask"
+    run = probes.run("pca", model=bert, limit=15, site="hidden,pooler", unit=units, layer=0, **FEW)
+
+    assert "hidden/cls 0 is skipped: it has no two vectors that differ." in run.notices
+    assert set(run.metrics["unit"]) == {"word", "subword", "span", "mask", None}
+    words = workspace.corpus().select_sentences(15)["length"].sum()
+    assert metric(run, "components_for_50", site="hidden", unit="word", layer=0)["n"] == words
+    listed = pl.read_csv(artifact(run, "sentences.csv"))
+    assert listed.filter(unit="span")["text"].str.contains(r"\[\w+ [^\]]+\]").any()
+
+
+def test_few_sentences_a_constant_neuron_and_faulty_trees_are_named(
+    workspace, bert, tmp_path, undrawn
+):
+    faulty = [(["no", "root"], [2, 1]), (["two", "roots"], [0, 0])]
+    corpus = treebank(tmp_path / "few.conllu", clauses(3) + faulty)
+    options = {"model": bert, "corpus": corpus, "layer": 1}
+    plant(workspace, "pca", lambda _, rows, __: noise(0, rows) * (np.arange(32) > 0), **options)
+    run = probes.run("pca", **options)
+
+    for expected in (
+        "ff/root 1: its 3 vectors have only 2 components, not 5.",
+        "pooler: its 5 vectors have only 4 components, not 5.",
+        "pooler: 1 constant neuron left out of the heat map.",
+        "2 rows left out at ff/root: the sentence has no single root.",
+    ):
+        assert expected in run.notices
+    assert run.metrics.filter(site="ff", metric="explained_variance")[
+        "value"
+    ].sum() == pytest.approx(1)
+
+
+def test_one_sentence_is_refused(workspace, bert, tmp_path):
+    with pytest.raises(UserError, match="at least two vectors that differ"):
+        probes.run("pca", model=bert, corpus=plain_text(tmp_path / "one.txt", "Just one line ."))
+
+
+def test_a_model_without_a_trained_pooler_is_told_so(workspace, tmp_path):
+    roberta, text = tiny_roberta(tmp_path / "roberta"), plain_text(tmp_path / "a.txt", "Hi there")
+    needs, notices = needs_of(workspace, model=roberta)
+    assert list(needs) == ["ff/root"]
+    assert "no trained pooler" in notices
+    with pytest.raises(UserError, match="no trained pooler"):
+        needs_of(workspace, model=roberta, site="pooler")
+
+    needs, notices = needs_of(workspace, model=tiny_gpt2(tmp_path / "gpt2"), corpus=text)
+    assert list(needs) == ["hidden/last"]
+    assert "none of the paper's settings" in notices
+
+
+def test_train_and_dev_are_used_unless_split_says_otherwise(workspace, bert, tmp_path):
+    (folder := tmp_path / "bank").mkdir()
+    for split, start, stop in (("train", 0, 8), ("dev", 8, 12), ("test", 12, 13)):
+        treebank(folder / f"xx-ud-{split}.conllu", clauses(13)[start:stop])
+
+    for split, count in (((), 12), ("test", 1), ("dev,test", 5)):
+        needs, notices = needs_of(workspace, model=bert, corpus=folder, split=split)
+        assert [need.rows.height for need in needs.values()] == [count, count]
+        assert ("all but the test split" in notices) == (not split)
+
+
+@pytest.mark.parametrize(
+    ("splits", "used"), [("train", 40), ("dev", 40), ("train dev", 80), ("dev test", 40)]
+)
+def test_only_a_publishers_test_split_is_left_out(workspace, bert, tmp_path, splits, used):
+    (folder := tmp_path / "bank").mkdir()
+    for number, split in enumerate(splits.split()):
+        treebank(folder / f"xx-ud-{split}.conllu", clauses(80)[40 * number :][:40])
+
+    needs, _ = needs_of(workspace, model=bert, corpus=folder)
+    assert needs["ff/root"].rows.height == used
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"split": "valid"}, "--split takes dev, test, train .* got 'valid'"),
+        ({"site": "attention"}, "probe run attention"),
+        ({"site": "fff"}, "no site 'fff'"),
+        ({"site": "pooler", "unit": "mean"}, "takes the unit cls, not mean"),
+        ({"site": "ff,pooler", "unit": "verb"}, "not verb"),
+        ({"site": "hidden", "as_published": True}, "only the site ff with the unit root"),
+    ],
+)
+def test_impossible_options_are_refused_before_anything_is_built(workspace, bert, options, message):
+    with pytest.raises(UserError, match=message):
+        needs_of(workspace, model=bert, **options)
+
+
+def test_as_published_says_its_cost_and_keeps_its_vectors_apart(workspace, bert, undrawn):
+    options = {"model": bert, "limit": 6, "layer": 2, **FEW}
+    notices = needs_of(workspace, as_published=True, **options)[1]
+    assert "padded to" in notices and "tokens for" in notices
+    runs = [probes.run("pca", as_published=padded, **options) for padded in (False, True)]
+
+    sets = workspace.sql("select site, variant from feature_sets order by all").rows()
+    assert sets == [("ff", "as-published"), ("ff", "standard"), ("pooler", "standard")]
+    for site, same in (("pooler", True), ("ff", False)):
+        assert runs[0].metrics.filter(site=site).equals(runs[1].metrics.filter(site=site)) == same
+
+
+@pytest.fixture
+def marked_up(probe, workspace, bert, tmp_path):
+    """A run on twelve sentences, one of them markup: its output, and its artifacts' folder."""
+    words = MARKUP.split()
+    odd = [(words, [0] + [1] * (len(words) - 1)), (["$x^$", "[bold]<b>"], [0, 1])]
+    corpus = treebank(tmp_path / "odd.conllu", clauses(10) + odd)
+    outcome = probe("run", "pca", "--model", bert, "--corpus", corpus, "--site", "ff", "--layer", 1)
+    assert outcome.status == 0, outcome.err
+    return outcome.out, next(workspace.path.glob("store/runs/*/artifacts"))
+
+
+def test_the_terminal_shows_text_as_typed_and_every_figure_is_saved(marked_up):
+    out, folder = marked_up
+
+    assert "[$x^$] [bold]<b>" in out
+    names = {"scree", "neurons_ff_root_1", "pca_ff_root_1", "tsne_ff_root_1"}
+    assert {path.stem for path in folder.glob("*.png")} == names
+    assert pl.read_csv(folder / "scree.csv")["cumulative"][-1] == pytest.approx(1)
+
+
+@pytest.mark.browser
+def test_the_page_shows_text_as_typed_and_the_sentence_under_the_pointer(marked_up):
+    from selenium.webdriver import ActionChains
+    from selenium.webdriver.support.select import Select
+
+    with browse(marked_up[1] / "pca.html") as page:
+
+        def find(selector):
+            return page.find_elements("css selector", selector)
+
+        assert MARKUP in [each.text for each in find("#ff_root_1_pc1 .sentence")]
+        assert len(find(".component")) == 5
+        assert [image.get_property("naturalWidth") > 0 for image in find("img")] == [True, True]
+
+        (tip,), dot = find(".tip"), find("circle")[10]
+        before = dot.get_attribute("cx")
+        Select(find("select[name=x]")[0]).select_by_visible_text("t-SNE 1")
+        assert dot.get_attribute("cx") != before
+        find("input")[0].send_keys("<IMG")
+        assert len(find("circle.faded")) == 11
+        assert not tip.is_displayed()
+        page.execute_script("arguments[0].scrollIntoView({block: 'center'})", dot)
+        ActionChains(page).move_to_element(dot).perform()
+        assert tip.text == MARKUP
+        assert find(".tip mark")[0].text == MARKUP.split()[0]
+
+        assert page.title.endswith("groups together")
+        assert page.execute_script("return performance.getEntriesByType('resource')") == []
+        assert console_errors(page) == []

@@ -1,0 +1,113 @@
+import socket
+
+import pytest
+
+import probes
+from features import Workspace
+from probes.running.tracking.copying import metric_key
+from probes.running.tracking.database import open_client
+from tests.planting import metric
+
+QUICK = {"limit": 200, "layer": "1,2"}
+
+
+def copies(workspace):
+    client = open_client(workspace._store)
+    experiment = client.get_experiment_by_name("agreement")
+    return client, client.search_runs([experiment.experiment_id], order_by=["start_time"])
+
+
+def test_mlflow_holds_a_tagged_copy_with_the_layer_as_the_step(workspace, bert):
+    run = probes.run("agreement", model=bert, **QUICK)
+    client, (copy,) = copies(workspace)
+
+    assert (copy.info.status, copy.data.tags["layerprobe.run_id"]) == ("FINISHED", run.run_id)
+    history = client.get_metric_history(copy.info.run_id, "accuracy/attractors_2")
+    expected = {
+        layer: metric(run, "accuracy", layer=layer, attractors=2)["value"] for layer in (1, 2)
+    }
+    assert {point.step: point.value for point in history} == expected
+    assert copy.data.metrics["best_layer"] == metric(run, "best_layer")["value"]
+    assert copy.data.params["max_train_attractors"] == "1"
+    assert copy.data.params["corpus_hash"] == workspace.corpus().hash
+    assert {"revision", "version.torch", "seed"} <= set(copy.data.params)
+    inputs = {each.dataset.digest for each in copy.inputs.dataset_inputs}
+    assert inputs == set(workspace.sql("select feature_set from feature_sets")["feature_set"])
+    assert {each.path for each in client.list_artifacts(copy.info.run_id)} == {
+        path.name for path in run.artifacts
+    }
+
+
+@pytest.mark.parametrize("name", ['it\'s a "home"', "[a]*?/layer=9", "100%20#é"])
+def test_a_workspace_moved_to_an_odd_path_keeps_working(workspace, bert, tmp_path, name):
+    probes.run("agreement", model=bert, **QUICK)
+    counts = "select layer, count(*) from activations group by 1 order by 1"
+    before = workspace.sql(counts)
+    (tmp_path / "moved" / name).parent.mkdir(parents=True)
+    moved = Workspace(workspace.path.rename(tmp_path / "moved" / name))
+
+    run = probes.run("agreement", workspace=moved, model=bert, **QUICK)
+    assert moved.sql(counts).equals(before)
+    client, both = copies(moved)
+    assert [len(client.list_artifacts(copy.info.run_id)) for copy in both] == [
+        len(run.artifacts)
+    ] * 2
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["moved"]
+    assert len(list((tmp_path / "moved").iterdir())) == 1
+
+
+def test_a_tracking_server_that_is_down_loses_nothing(probe, workspace, bert, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        address = f"http://127.0.0.1:{closed.getsockname()[1]}"
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", address)
+    outcome = probe("run", "agreement", "--model", bert, "--limit", 200, "--layer", 1, "--json")
+
+    assert f"Cannot log to MLflow at {address}" in outcome.err
+    assert workspace.sql("select distinct run_id from results").item() == outcome.json()["run_id"]
+
+
+def test_a_result_that_missed_mlflow_is_copied_by_the_next_run(workspace, bert):
+    database = workspace.path / "mlruns" / "mlflow.db"
+    sound = database.read_bytes()
+    database.write_bytes(b"not a database" * 100)
+    missed = probes.run("agreement", model=bert, **QUICK)
+    database.write_bytes(sound)
+    later = probes.run("agreement", model=bert, **QUICK)
+
+    tags = [
+        (copy.data.tags["layerprobe.run_id"], copy.info.status) for copy in copies(workspace)[1]
+    ]
+    assert tags == [(missed.run_id, "FINISHED"), (later.run_id, "FINISHED")]
+
+
+def test_any_label_makes_a_valid_and_distinct_metric_key():
+    from mlflow.utils.validation import _validate_metric_name
+
+    labels = ["PRP$", "PRP,", ",", ".", "..", "a/b", "nmod:poss", "é", "x" * 400, "x" * 401]
+    keys = [metric_key({"metric": "accuracy", "layer": 1, "relation": label}) for label in labels]
+
+    assert len(set(keys)) == len(labels)
+    for key in keys:
+        _validate_metric_name(key)
+
+
+def test_a_run_that_mlflow_keeps_refusing_does_not_hold_up_later_ones(workspace, bert, monkeypatch):
+    from mlflow import MlflowClient
+
+    upload, refused = MlflowClient.log_artifacts, []
+
+    def refuse_the_first(client, copy, folder):
+        refused.append(copy)
+        if copy == refused[0]:
+            raise OSError("too large")
+        upload(client, copy, folder)
+
+    monkeypatch.setattr(MlflowClient, "log_artifacts", refuse_the_first)
+    for _ in range(2):
+        probes.run("agreement", model=bert, **QUICK)
+    client, (first, second) = copies(workspace)
+
+    assert second.info.status == "FINISHED"
+    # Another try adds no second point to a curve.
+    curve = client.get_metric_history(first.info.run_id, "accuracy")
+    assert [point.step for point in curve] == [1, 2]

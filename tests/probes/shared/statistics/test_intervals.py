@@ -1,0 +1,138 @@
+import numpy as np
+import pytest
+from scipy import sparse, stats
+
+from probes.shared.statistics.intervals import (
+    Estimate,
+    difference_interval,
+    mean_interval,
+    paired_p_value,
+    ratio_interval,
+    resample_weights,
+)
+from probes.shared.statistics.resampling import MAX_UNITS
+
+
+def sentences(rng, count, rate):
+    """Right and wrong words in sentences of unequal length, each with its own difficulty."""
+    groups = np.repeat(np.arange(count), rng.integers(2, 30, count))
+    rates = rng.beta(2 * rate, 2 * (1 - rate), count)
+    return (rng.random(len(groups)) < rates[groups]) * 1.0, groups
+
+
+def coverage(interval, truth, trials=1000):
+    rng = np.random.default_rng(0)
+    return np.mean([e.low <= truth <= e.high for e in (interval(rng) for _ in range(trials))])
+
+
+@pytest.mark.parametrize(("right", "n"), [(0, 10), (10, 10), (12, 30), (246, 300), (300, 300)])
+def test_ungrouped_accuracy_gets_wilsons_interval(right, n):
+    estimate = mean_interval(np.arange(n) < right)
+    expected = stats.binomtest(right, n).proportion_ci(method="wilson")
+    assert (estimate.low, estimate.high) == pytest.approx(tuple(expected))
+    assert (estimate.value, estimate.n) == (right / n, n)
+
+
+def test_other_values_get_students_interval():
+    values = np.random.default_rng(0).normal(size=12)
+    estimate = mean_interval(values)
+    expected = stats.ttest_1samp(values, 0).confidence_interval()
+    assert (estimate.low, estimate.high) == pytest.approx(tuple(expected))
+
+
+@pytest.mark.parametrize(("count", "rate"), [(15, 0.5), (60, 0.8), (200, 0.97)])
+def test_accuracy_over_sentences_is_covered(count, rate):
+    assert 0.93 < coverage(lambda rng: mean_interval(*sentences(rng, count, rate)), rate) < 0.975
+
+
+def test_accuracy_over_a_few_unequal_authors_is_nearly_covered():
+    groups = np.repeat(np.arange(12), (600 / np.arange(1, 13) ** 1.5).astype(int))
+
+    def accuracy(rng):
+        return mean_interval(rng.random(len(groups)) < rng.beta(14, 6, 12)[groups], groups)
+
+    assert 0.9 < coverage(accuracy, 0.7) < 0.975
+
+
+def test_ignoring_the_sentences_would_not_cover():
+    assert coverage(lambda rng: mean_interval(sentences(rng, 60, 0.8)[0]), 0.8, 200) < 0.7
+
+
+def test_differences_over_sentences_are_covered():
+    def difference(rng):
+        right, groups = sentences(rng, 60, 0.8)
+        return difference_interval(right - (rng.random(len(right)) < 0.75), groups)
+
+    assert 0.93 < coverage(difference, 0.05) < 0.975
+
+
+@pytest.mark.parametrize("count", [15, 2 * MAX_UNITS])
+def test_ratios_are_covered(count):
+    def ratio(rng):
+        right, groups = sentences(rng, count, 0.7)
+        return ratio_interval(np.bincount(groups, right), np.bincount(groups))
+
+    assert 0.92 < coverage(ratio, 0.7, 400) < 0.98
+
+
+@pytest.mark.parametrize("wins", range(8))
+def test_a_few_wins_exclude_zero_when_the_sign_test_does_whichever_side_is_first(wins):
+    won, lost = (difference_interval(sign * (np.arange(500) < wins)) for sign in (1, -1))
+    assert (won.low, won.high) == pytest.approx((-lost.high, -lost.low))
+    assert (won.low > 0) == (2 * 0.5**wins < 0.05)
+
+
+@pytest.mark.parametrize(("n", "wins", "losses"), [(200, 0.002, 0.01), (100, 0.02, 0.005)])
+def test_the_difference_of_two_good_classifiers_is_covered(n, wins, losses):
+    def difference(rng):
+        return difference_interval(rng.choice([1, -1, 0], n, p=[wins, losses, 1 - wins - losses]))
+
+    assert coverage(difference, wins - losses) > 0.95
+
+
+def test_other_differences_get_the_paired_t_interval_at_any_scale():
+    first, second = 1e-4 * np.random.default_rng(0).random((2, 12)) + [[1e-4], [0]]
+    estimate = difference_interval(first - second, of_hits=False)
+    expected = stats.ttest_rel(first, second).confidence_interval()
+    assert (estimate.low, estimate.high) == pytest.approx(tuple(expected))
+
+
+def test_copies_within_a_group_add_no_certainty():
+    right = np.arange(50) < 40
+    copied = mean_interval(np.repeat(right, 20), np.repeat([f"s{i}" for i in range(50)], 20))
+    once = mean_interval(right)
+    assert (copied.low, copied.high) == pytest.approx((once.low, once.high), abs=0.01)
+
+
+def test_too_little_data_gives_no_interval():
+    assert mean_interval([1, 0], ["a", "a"]) == Estimate(0.5, None, None, 2)
+    assert ratio_interval([1], [4]) == Estimate(0.25, None, None, 1)
+    for undefined in (mean_interval([]), ratio_interval([], []), ratio_interval([1, 1], [0, 0])):
+        assert np.isnan(undefined.value)
+        assert undefined.low is undefined.high is None
+    assert np.isnan(paired_p_value([]))
+
+
+@pytest.mark.parametrize("count", [30, 50 * MAX_UNITS])
+def test_resamples_keep_groups_whole_in_bounded_memory(count):
+    groups = np.tile(np.arange(count), 2)
+    values = np.random.default_rng(0).normal(size=(2 * count, 3))
+    resamples = resample_weights(groups)
+    weights = resamples.counts[5, resamples.units]
+    assert resamples.counts.shape == (1000, min(count, MAX_UNITS))
+    np.testing.assert_array_equal(weights[:count], weights[count:])
+    np.testing.assert_allclose(resamples.sums(values)[5], weights @ values)
+    np.testing.assert_allclose(resamples.sums(sparse.csr_array(values))[5], weights @ values)
+
+
+@pytest.mark.parametrize(("wins", "losses"), [(1, 0), (9, 2), (30, 18), (1550, 1450)])
+def test_the_p_value_of_wins_and_losses_is_the_sign_tests(wins, losses):
+    differences = np.repeat([1, -1, 0], [wins, losses, 100])
+    expected = stats.binomtest(wins, wins + losses).pvalue
+    assert paired_p_value(differences) == pytest.approx(expected, abs=0.02)
+
+
+def test_the_p_value_flips_whole_groups():
+    assert paired_p_value(np.ones(300), np.arange(300) % 3) == 0.25
+    assert 0 < paired_p_value(np.ones(300)) < 0.001
+    assert paired_p_value(np.zeros(300)) == 1
