@@ -93,7 +93,7 @@ def list_corpora() -> None:
     from probes.running.listings import corpora_table
     from probes.running.terminal import show_table
 
-    show_table(corpora_table(Workspace()._store))
+    show_table(corpora_table(Workspace().store))
 
 
 @data.command("add")
@@ -123,7 +123,7 @@ def fetch_corpus(
     """
     from features.corpora.fetch import fetch
 
-    add_corpus(name, fetch(name, Workspace()._store.downloads / name))
+    add_corpus(name, fetch(name, Workspace().store.downloads / name))
 
 
 @data.command("show")
@@ -154,7 +154,7 @@ def build_features(
     from probes.running.prebuilding import prebuild
 
     for model in expand_models(options.pop("model")):
-        print(prebuild(Workspace()._store, probes or [], {**options, "model": model}))
+        print(prebuild(Workspace().store, probes or [], {**options, "model": model}))
 
 
 @features.command("list")
@@ -163,7 +163,7 @@ def list_features() -> None:
     from probes.running.listings import feature_sets_table
     from probes.running.terminal import show_table
 
-    show_table(feature_sets_table(Workspace()._store))
+    show_table(feature_sets_table(Workspace().store))
 
 
 @features.command("show")
@@ -176,7 +176,7 @@ def show_features(sets: SetIds = None) -> None:
     from probes.running.listings import feature_set_table
     from probes.running.terminal import show_table
 
-    show_table(*map(feature_set_table, find_sets(Workspace()._store, sets or [])))
+    show_table(*map(feature_set_table, find_sets(Workspace().store, sets or [])))
 
 
 @features.command("verify")
@@ -194,7 +194,7 @@ def verify_features(
     """
     from features.building.maintenance import verify
 
-    report, sound = verify(Workspace()._store, sets or [], repair, device, trust_remote_code)
+    report, sound = verify(Workspace().store, sets or [], repair, device, trust_remote_code)
     print(report)
     raise typer.Exit(0 if sound else 1)
 
@@ -210,7 +210,7 @@ def remove_features(
     """
     from features.building.maintenance import remove_sets
 
-    removed = remove_sets(Workspace()._store, sets or [], everything)
+    removed = remove_sets(Workspace().store, sets or [], everything)
     print(f"Deleted {counted(len(removed), 'feature set')}.")
 
 
@@ -240,7 +240,7 @@ def sql(
     from features.query.queries import choose_query, export_script, parse_parameters, run_query
     from probes.running.terminal import show_rows, write_output
 
-    store = Workspace()._store
+    store = Workspace().store
     if export:
         write_output(output or (Path(query) if query else None), export_script(store))
     else:
@@ -273,7 +273,7 @@ def compare(
     from probes.comparison.report import report_comparison
     from probes.running.terminal import show_result
 
-    comparison = choose_runs(Workspace()._store, runs or [])
+    comparison = choose_runs(Workspace().store, runs or [])
     show_result(*report_comparison(comparison, metric or [], where or [], output), form)
 
 
@@ -307,7 +307,7 @@ def ui(
     """
     from probes.running.tracking.ui import serving
 
-    with serving(Workspace()._store, port) as (address, server):
+    with serving(Workspace().store, port) as (address, server):
         print(f"Open {address}", flush=True)
         notice(
             "The chart button above the table draws layer curves: a step is a layer.\n"

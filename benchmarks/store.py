@@ -93,8 +93,8 @@ def _synthetic(folder: Path, sentences: int, words: int, layer: str) -> Workspac
     text = "".join(f"{number}{' word' * (words - 1)}\n" for number in range(sentences))
     (folder / "lines.txt").write_text(text)
     workspace = Workspace(folder)
-    study = Study(workspace._store, Settings(corpus=str(folder / "lines.txt"), layer=layer))
-    placement = Placement(workspace._store, need := whole_corpus_need(study, "hidden", "cls"))
+    study = Study(workspace.store, Settings(corpus=str(folder / "lines.txt"), layer=layer))
+    placement = Placement(workspace.store, need := whole_corpus_need(study, "hidden", "cls"))
     placement.register()
     random = np.random.default_rng(0)
     for block, items in placement.blocks.items():

@@ -24,9 +24,9 @@ class Study:
     """What a probe is given. The corpus and the model are looked up when first used."""
 
     def __init__(self, store: Store, settings: Settings) -> None:
-        self._store = store
-        self._settings = settings
-        self._notices: list[str] = []
+        self.store = store
+        self.settings = settings
+        self.notices: list[str] = []
         self.limit = settings.limit
         self.seed = settings.seed
         self.device = settings.device
@@ -37,31 +37,31 @@ class Study:
 
     @cached_property
     def model(self) -> Model:
-        return self.open_model(self._settings.model)
+        return self.open_model(self.settings.model)
 
     def open_corpus(self, name_or_path: str | None = None, **read_options: Any) -> Corpus:
         """Another corpus, or this one read with other options."""
-        options = replace(self._settings.read_options, **read_options)
-        name = self._settings.corpus if name_or_path is None else name_or_path
-        corpus = open_corpus(self._store, name, options)
+        options = replace(self.settings.read_options, **read_options)
+        name = self.settings.corpus if name_or_path is None else name_or_path
+        corpus = open_corpus(self.store, name, options)
         if not corpus.synthetic:  # there, the run names the real corpus to use instead
             self.tell(*corpus.notes())
         return corpus
 
     def corpus_of(self, sentence: str) -> Corpus:
         """A corpus of one sentence, whose words are separated by white space."""
-        return corpus_of_text(self._store, sentence)
+        return corpus_of_text(self.store, sentence)
 
     def sql(self, query: str) -> pl.DataFrame:
         """The result of one read-only query over the workspace's views."""
         from features.query.queries import run_query
 
-        return run_query(self._store, query)
+        return run_query(self.store, query)
 
     def open_model(self, name: str) -> Model:
-        settings = self._settings
+        settings = self.settings
         return open_model(
-            self._store,
+            self.store,
             name,
             tokenizer=settings.tokenizer,
             trust_remote_code=settings.trust_remote_code,
@@ -72,13 +72,13 @@ class Study:
     @property
     def chosen_layers(self) -> tuple[int, ...] | None:
         """The layers that --layer names; None if it leaves the choice open."""
-        return None if self._settings.layer is None else parse_layers(self._settings.layer)
+        return None if self.settings.layer is None else parse_layers(self.settings.layer)
 
     def tell(self, *messages: str) -> None:
         """Show a notice now, once, and keep it with the run's result."""
         for message in messages:
-            if message not in self._notices:
-                self._notices.append(message)
+            if message not in self.notices:
+                self.notices.append(message)
                 notice(message)
 
     def sentence_unit(self, model: Model | None = None) -> Unit:
@@ -128,7 +128,7 @@ class Study:
         ):
             self.tell(f"{model.name} reads left to right: a word's vector is its last subword's.")
             pooling = "last"
-        storage = self._settings.storage
+        storage = self.settings.storage
         return Need(corpus, model, site, unit, rows, wanted, pooling or "first", variant, storage)
 
 

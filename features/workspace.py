@@ -22,7 +22,7 @@ class Workspace:
 
     def __init__(self, path: str | Path | None = None) -> None:
         self.path = Path(path or os.environ.get("PROBE_HOME") or ".").expanduser().resolve()
-        self._store = Store(self.path)
+        self.store = Store(self.path)
 
     def __repr__(self) -> str:
         return f"Workspace({str(self.path)!r})"
@@ -32,13 +32,13 @@ class Workspace:
         from features.store.importing import add_corpus
 
         files = [Path(path).expanduser() for path in paths]
-        return add_corpus(self._store, name, files, ReadOptions(**read_options))
+        return add_corpus(self.store, name, files, ReadOptions(**read_options))
 
     def corpus(self, name_or_path: str | Path = "sample", **read_options: Any) -> "Corpus":
         """A stored corpus by name, or a file or folder, which is read if it is new or changed."""
         from features.store.importing import open_corpus
 
-        return open_corpus(self._store, str(name_or_path), ReadOptions(**read_options))
+        return open_corpus(self.store, str(name_or_path), ReadOptions(**read_options))
 
     def vectors(
         self,
@@ -58,22 +58,22 @@ class Workspace:
         from features.building.provide import provide
         from features.study import Study, whole_corpus_need
 
-        study = Study(self._store, Settings(**settings))
+        study = Study(self.store, Settings(**settings))
         need = whole_corpus_need(
             study, site, unit, task=task, pooling=pooling, variant=variant, untrained=untrained
         )
-        (vectors,) = provide(self._store, [need], study.device)
-        study.tell(*vectors._left_out_notices())
+        (vectors,) = provide(self.store, [need], study.device)
+        study.tell(*vectors.left_out_notices())
         return vectors
 
     def connect(self) -> "duckdb.DuckDBPyConnection":
         """An in-memory DuckDB connection with every view, over what is stored at this moment."""
         from features.query.catalogue import connect
 
-        return connect(self._store)
+        return connect(self.store)
 
     def sql(self, query: str) -> "pl.DataFrame":
         """The result of one read-only query."""
         from features.query.queries import run_query
 
-        return run_query(self._store, query)
+        return run_query(self.store, query)

@@ -36,7 +36,7 @@ def _template(tmp_path_factory):
     workspace = Workspace(tmp_path_factory.mktemp("template"))
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
-        open_client(workspace._store)
+        open_client(workspace.store)
     workspace.corpus("sample")
     return workspace.path
 

@@ -14,10 +14,10 @@ def plant(workspace, probe, vectors_for, **options):
     It returns (rows, dim); for spans (rows, 2 * dim); for attention a list of (heads, words,
     words); or None, to leave that need to the model.
     """
-    experiment, study = configure(probe, workspace._store, options)
+    experiment, study = configure(probe, workspace.store, options)
     needs = experiment.needs(study)
     for (name, need), placement in zip(
-        needs.items(), place(workspace._store, needs.values()), strict=True
+        needs.items(), place(workspace.store, needs.values()), strict=True
     ):
         placement.register()
         rows = placement.locate(need.rows).drop_nulls("item").unique("item").sort("item")

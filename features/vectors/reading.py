@@ -100,7 +100,7 @@ class Vectors:
                 maps[position] = flat.reshape(shape).astype(np.float32)
         return [maps[position] for position in range(self.rows.height)]
 
-    def _left_out_notices(self) -> list[str]:
+    def left_out_notices(self) -> list[str]:
         what = f"{self.site}/{self.unit}"
         return [
             f"{counted(number, 'row')} left out at {what}: {reason}."

@@ -6,7 +6,7 @@ with `ROOT` for the word that has none.
 
 import numpy as np
 
-from probes.shared.classifiers.fitted import Array
+from probes.shared.statistics.arrays import Array
 
 ROOT = -1
 

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from probes.attention.arborescences import ROOT, best_trees
-from probes.shared.classifiers.fitted import Array
+from probes.shared.statistics.arrays import Array
 
 Weights = Literal["log", "raw"]
 CHAINS = ("left-chain", "right-chain", "inward-chain")

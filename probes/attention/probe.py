@@ -21,9 +21,9 @@ from probes.attention.arborescences import best_tree
 from probes.attention.attachment import CHAINS, Gold, arc_scores, best_offset, chain_hits, head_hits
 from probes.attention.report import DIRECTIONS, add_head_scores, add_relations
 from probes.attention.tree_report import add_tree
-from probes.shared.classifiers.fitted import Array
 from probes.shared.contract import Probe
 from probes.shared.result import Result
+from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.intervals import Estimate, difference_interval, mean_interval
 from probes.shared.treebanks import PUNCTUATION, parsed_sentences
 

@@ -2,9 +2,8 @@
 
 import polars as pl
 
-from probes.shared.display.cells import with_interval
 from probes.shared.display.figures import heat_map
-from probes.shared.display.tables import percent
+from probes.shared.display.tables import percent, with_interval
 from probes.shared.result import Result
 
 DIRECTIONS = ("to-parent", "to-dependent")

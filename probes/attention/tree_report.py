@@ -8,10 +8,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch
 from matplotlib.path import Path
 
-from probes.shared.classifiers.fitted import Array
 from probes.shared.display.figures import heat_map
 from probes.shared.display.style import COLOURS, COLUMN_WIDTH, GREY
 from probes.shared.result import Result
+from probes.shared.statistics.arrays import Array
 
 _LETTER_WIDTH, _GAP, _LEVEL_HEIGHT = 0.07, 0.2, 0.2  # inches
 

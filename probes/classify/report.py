@@ -6,13 +6,12 @@ import numpy as np
 import polars as pl
 
 from features.messages import counted
-from probes.shared.classifiers.fitted import Array
 from probes.shared.classifiers.outcome import Outcome
 from probes.shared.classifiers.report import add_controls_table
-from probes.shared.display.cells import decimals, with_interval
 from probes.shared.display.figures import heat_map, layer_curves
-from probes.shared.display.tables import percent
+from probes.shared.display.tables import decimals, percent, with_interval
 from probes.shared.result import Result
+from probes.shared.statistics.arrays import Array
 
 CLASSES_SHOWN = 20
 NEURONS_SHOWN = 10

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from probes.shared.classifiers.fitted import Array
+from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.intervals import Estimate, divided, jackknife_interval
 from probes.shared.statistics.resampling import jackknife_sums, unit_indices
 

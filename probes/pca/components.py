@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probes.shared.classifiers.fitted import Array, Scaler
+from probes.shared.statistics.arrays import Array, Scaler
 from probes.shared.statistics.clustering import tsne
 
 Batches = Callable[[], Iterable[tuple[Array, Array]]]  # each call yields row numbers and rows

@@ -17,7 +17,7 @@ from probes.pca.components import (
     tsne_of_components,
 )
 from probes.pca.traits import Traits, surface_features, traits_of
-from probes.shared.classifiers.fitted import Array, is_constant
+from probes.shared.statistics.arrays import Array, is_constant
 from probes.shared.statistics.intervals import Estimate, ratio_interval
 
 # Ranks and word features cannot be streamed, so they come from at most this many vectors.

@@ -8,7 +8,7 @@ import polars as pl
 
 from features.store.corpus import Corpus
 from probes.pca.exploration import Exploration
-from probes.shared.classifiers.fitted import Array
+from probes.shared.statistics.arrays import Array
 
 PARTS = ("low", "middle", "high")
 _FROM_THE_MIDDLE = 4

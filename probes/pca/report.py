@@ -57,7 +57,7 @@ def add_report(
         Path(__file__).with_name("pca.html"),
         title=f"What {study.model.name} groups together",
         corpus=study.corpus.name,
-        notices=study._notices,
+        notices=study.notices,
         redundancy=redundancy,
         scree=embedded(figure, "The share of the variance that each component explains"),
         sections=sections,

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from probes.shared.classifiers.fitted import Array
+from probes.shared.statistics.arrays import Array
 
 FEWEST_WITH_FEATURE = 5
 SURFACE_FEATURES = (

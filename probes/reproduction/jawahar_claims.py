@@ -23,7 +23,7 @@ from probes.reproduction.evidence import (
 )
 from probes.reproduction.experiments import EXAMPLE
 from probes.senteval.probe import TASKS
-from probes.shared.classifiers.fitted import Array
+from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.intervals import Estimate, difference_interval, resample_weights
 
 # Word positions from 1, in the example: each determiner to its noun, and "keys" to "are".

@@ -14,7 +14,8 @@ from probes.reproduction.experiments import PAPERS
 from probes.reproduction.planning import Step
 from probes.reproduction.sections import SECTIONS, Grid, Section
 from probes.shared.display.pages import embedded_file, render_page
-from probes.shared.result import Result, Table
+from probes.shared.display.tables import Table
+from probes.shared.result import Result
 
 CLAIMS = {"jawahar": jawahar_claims.CLAIMS, "nikolaev": nikolaev_claims.CLAIMS}
 # The experiments' metrics that the parent run repeats.

@@ -32,7 +32,7 @@ def reproduce(
     """Returns the parent run; None for a dry run."""
     if paper not in PAPERS:
         raise UserError(f"There is no paper {paper!r}. Choose from {', '.join(PAPERS)}.")
-    store, clock = workspace._store, time.monotonic()
+    store, clock = workspace.store, time.monotonic()
     shared: Options = {
         "model": options.model or PAPERS[paper]["model"],
         "seed": options.seed,
@@ -77,13 +77,13 @@ def _run_together(
 ) -> list[Step]:
     """Steps on one corpus are built first, all at once, since they may share a forward pass."""
     provide(
-        workspace._store, [need for step in steps if not step.record for need in step.needs], device
+        workspace.store, [need for step in steps if not step.record for need in step.needs], device
     )
     return [_run(workspace, step, parent) for step in steps]
 
 
 def _run(workspace: Workspace, step: Step, parent: RunRecord) -> Step:
-    store = workspace._store
+    store = workspace.store
     if step.record:
         copy_as_child(store, step.record, parent.run_id)
     if step.record or step.problem:

@@ -58,7 +58,7 @@ def execute(
     options: Mapping[str, Any],
     parent: str | None = None,
 ) -> tuple[Run, Result]:
-    store, clock = workspace._store, time.monotonic()
+    store, clock = workspace.store, time.monotonic()
     experiment, study = configure(probe, store, options)
     needs = experiment.needs(study)
     record = replace(_record_of(experiment, study, needs), parent=parent)
@@ -72,13 +72,13 @@ def execute(
     with tracked(store, record), figure_style():
         built = provide(store, list(needs.values()), study.device, every_layer=True)
         for vectors in built:
-            study.tell(*vectors._left_out_notices())
+            study.tell(*vectors.left_out_notices())
         result = experiment.run(study, dict(zip(needs, built, strict=True)))
         record = replace(
             record,
             seconds=round(time.monotonic() - clock, 2),
             feature_sets=list(dict.fromkeys(vectors.feature_set for vectors in built)),
-            notices=study._notices,
+            notices=study.notices,
             other_corpora=result._other_corpora,
         )
         with writing_run(store, record) as folder:
@@ -146,6 +146,6 @@ def _record_of(experiment: Probe, study: Study, needs: dict[str, Need]) -> RunRe
         raise UserError("The probe's needs() asked for no vectors. Return at least one need.")
     corpus, options = (
         next(iter(needs.values())).corpus,
-        asdict(study._settings) | asdict(experiment),
+        asdict(study.settings) | asdict(experiment),
     )
     return begin_record(name_of(type(experiment)), study.model, corpus, options)

@@ -11,7 +11,7 @@ from features.store.corpus import SAMPLE, Corpus
 from features.store.corpus_names import corpus_entries
 from features.store.layout import Store
 from features.store.sets import FeatureSet
-from probes.shared.result import Table
+from probes.shared.display.tables import Table
 
 
 def corpora_table(store: Store) -> Table:

@@ -13,8 +13,8 @@ from rich.text import Text
 
 from features.errors import UserError
 from features.messages import notice, plain
-from probes.shared.display.tables import as_csv, as_latex, as_markdown, as_terminal
-from probes.shared.result import METRIC_COLUMNS, Result, Table
+from probes.shared.display.tables import Table, as_csv, as_latex, as_markdown, as_terminal
+from probes.shared.result import METRIC_COLUMNS, Result
 
 if TYPE_CHECKING:
     from probes.running.execute import Run

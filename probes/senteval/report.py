@@ -9,10 +9,9 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from probes.shared.classifiers.report import add_controls_table
-from probes.shared.display.cells import with_interval
 from probes.shared.display.figures import draw_curves, heat_map
 from probes.shared.display.style import COLUMN_WIDTH, PAGE_WIDTH
-from probes.shared.display.tables import percent
+from probes.shared.display.tables import percent, with_interval
 from probes.shared.result import Result
 
 _VECTORS = {"cls": "[CLS]", "mean": "the mean token", "last": "the last token"}

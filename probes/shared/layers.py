@@ -7,7 +7,7 @@ from features.errors import UserError
 from features.messages import progress
 from features.study import Study
 from features.vectors.reading import Matrix
-from probes.shared.classifiers.fitted import is_constant
+from probes.shared.statistics.arrays import is_constant
 
 Layer = TypeVar("Layer", bound=int | None)
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from features.errors import UserError
+from probes.shared.display.tables import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,17 +33,6 @@ _VIEWS_OF_THE_STORE = (
     *("runs", "results", "errors"),
 )
 _KEYS_OF_A_RUN = ("run_id", "probe", "model", "corpus", "artifacts", "notices", "metrics")
-
-
-@dataclass(frozen=True)
-class Table:
-    """Cells as a reader should see them. Floats are shown with three decimals."""
-
-    title: str
-    cells: pl.DataFrame
-    note: str = ""
-    marked: Collection[tuple[int, str]] = ()  # row and column of the cells to stress
-    printed: bool = True  # False: only saved with the run
 
 
 @dataclass

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from probes.shared.classifiers.fitted import ROUNDING, Array
+from probes.shared.statistics.arrays import ROUNDING, Array
 
 FEWEST_ROWS = 4  # for the debiased estimate
 

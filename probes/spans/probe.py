@@ -21,10 +21,10 @@ from features.store.corpus import Corpus
 from features.study import Study
 from features.vectors.needs import Need
 from features.vectors.reading import Vectors
-from probes.shared.classifiers.fitted import Array
 from probes.shared.contract import Probe
 from probes.shared.layers import varying_layers
 from probes.shared.result import Result
+from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.clustering import k_means, nmi, shuffled_nmi, span_vectors, tsne
 from probes.spans.report import add_nmi_report, add_tsne_figure
 

@@ -8,9 +8,9 @@ from matplotlib.lines import Line2D
 
 from features.corpora.iob import OUTSIDE
 from features.messages import counted
-from probes.shared.display.cells import decimals
 from probes.shared.display.figures import layer_curves
 from probes.shared.display.style import COLOURS, COLUMN_WIDTH, PAGE_WIDTH
+from probes.shared.display.tables import decimals
 from probes.shared.result import Result
 
 _NAMED_TYPES = 8  # more colours than these cannot be told apart as small dots

@@ -18,11 +18,11 @@ from features.options import option
 from features.study import Study
 from features.vectors.needs import Need
 from features.vectors.reading import Matrix, Vectors
-from probes.shared.classifiers.fitted import Array
 from probes.shared.contract import Probe
 from probes.shared.folds import without_leaks
 from probes.shared.layers import varying_layers
 from probes.shared.result import Result
+from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.intervals import Estimate
 from probes.shared.treebanks import PUNCTUATION, parsed_sentences
 from probes.structural import tree_metrics

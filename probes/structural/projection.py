@@ -14,7 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from features.errors import UserError
 from features.extraction.devices import resolve_device
-from probes.shared.classifiers.fitted import Array
+from probes.shared.statistics.arrays import Array
 
 BATCH_SENTENCES = 20
 MIN_STEPS_PER_CHECK = 50

@@ -4,10 +4,9 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from features.messages import counted
-from probes.shared.display.cells import decimals, with_interval
 from probes.shared.display.figures import draw_curves
 from probes.shared.display.style import PAGE_WIDTH
-from probes.shared.display.tables import percent
+from probes.shared.display.tables import decimals, percent, with_interval
 from probes.shared.result import Result
 
 _HEADINGS = {

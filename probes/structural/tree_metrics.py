@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csgraph
 
-from probes.shared.classifiers.fitted import Array
+from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.intervals import Estimate, mean_interval, ratio_interval
 
 SPEARMAN_LENGTHS = range(5, 51)

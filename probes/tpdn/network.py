@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from features.extraction.devices import resolve_device
-from probes.shared.classifiers.fitted import Array
+from probes.shared.statistics.arrays import Array
 from probes.tpdn.roles import ROLE_DIM, Bindings
 
 BATCH_SIZE = 128

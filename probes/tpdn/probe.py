@@ -19,11 +19,11 @@ from features.options import option
 from features.study import Study
 from features.vectors.needs import Need
 from features.vectors.reading import Vectors
-from probes.shared.classifiers.fitted import Array
 from probes.shared.contract import Probe
 from probes.shared.folds import Fold, make_folds, without_leaks
 from probes.shared.layers import varying_layers
 from probes.shared.result import Result
+from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.intervals import mean_interval, ratio_interval
 from probes.tpdn.cost import MAX_RIDGE_SENTENCES, fit_seconds
 from probes.tpdn.report import add_role_schemes

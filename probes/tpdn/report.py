@@ -5,9 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from probes.shared.display.cells import with_interval
 from probes.shared.display.figures import layer_curves
-from probes.shared.display.tables import percent
+from probes.shared.display.tables import percent, with_interval
 from probes.shared.result import Result
 
 _SHORT = {"left-to-right": "L to R", "right-to-left": "R to L", "bag-of-words": "bag"}

@@ -7,7 +7,7 @@ shared bag of words is what predicts for a role that is rare in training, or abs
 import numpy as np
 from scipy import linalg
 
-from probes.shared.classifiers.fitted import Array
+from probes.shared.statistics.arrays import Array
 from probes.tpdn.roles import Bindings
 
 PENALTIES = np.logspace(-4, 3, 15)  # in units of the kernel's mean eigenvalue

@@ -9,7 +9,7 @@ import polars as pl
 from scipy import sparse
 
 from features.corpora.trees import binary_paths, parse_tree
-from probes.shared.classifiers.fitted import Array
+from probes.shared.statistics.arrays import Array
 
 SCHEMES = ("left-to-right", "right-to-left", "bag-of-words", "bidirectional", "tree", "random-tree")
 ROLE_DIM = 6  # of the network's role embeddings

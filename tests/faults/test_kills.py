@@ -55,7 +55,7 @@ def test_an_interrupted_run_ends_as_killed(workspace, bert, tmp_path, ending):
     wait_for(path.with_suffix(".started").exists, process)
 
     def status():
-        client = open_client(workspace._store)
+        client = open_client(workspace.store)
         (copy,) = client.search_runs([client.get_experiment_by_name("waiting").experiment_id])
         return copy.info.status
 
@@ -88,6 +88,6 @@ def test_two_first_runs_at_once_while_a_notebook_reads(bert, tmp_path):
     for site in ("hidden", "logits"):
         alone.vectors(model=bert, site=site, unit="mask", task="agreement")
     assert_same_store(home, alone.path)
-    client = open_client(Workspace(home)._store)
+    client = open_client(Workspace(home).store)
     copies = client.search_runs([client.get_experiment_by_name("agreement").experiment_id])
     assert [copy.info.status for copy in copies] == ["FINISHED"] * 2

@@ -57,7 +57,7 @@ def test_a_set_is_extended_and_equals_a_new_one(old, tmp_path):
 
 
 def test_mlflow_lists_the_old_run_with_its_artifacts(old):
-    client = open_client(old._store)
+    client = open_client(old.store)
     (run,) = client.search_runs([client.get_experiment_by_name("agreement").experiment_id])
 
     assert "accuracy_by_layer.png" in [each.path for each in client.list_artifacts(run.info.run_id)]

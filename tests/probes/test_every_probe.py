@@ -35,9 +35,9 @@ def _undrawn(monkeypatch):
 
 def built(workspace, name, model, **options):
     options = {"model": str(model), "layer": "2", "device": "cpu", **QUICK[name], **options}
-    experiment, study = configure(name, workspace._store, options)
+    experiment, study = configure(name, workspace.store, options)
     needs = experiment.needs(study)
-    vectors = provide(workspace._store, list(needs.values()), "cpu")
+    vectors = provide(workspace.store, list(needs.values()), "cpu")
     return experiment, study, dict(zip(needs, vectors, strict=True))
 
 

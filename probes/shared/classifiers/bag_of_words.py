@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from probes.shared.classifiers.fitted import Array
+from probes.shared.statistics.arrays import Array
 
 C_PATH = (0.01, 0.1, 1.0, 10.0, 100.0)
 # The solver keeps some twenty copies of the weights, so many classes get fewer words.

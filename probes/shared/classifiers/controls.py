@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
-from probes.shared.classifiers.fitted import Array, Data, Fitted, log_softmax
+from probes.shared.classifiers.fitted import Data, Fitted, log_softmax
+from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.resampling import group_indices
 
 # Where the online code's portions end, as in Voita and Titov (2020).

@@ -16,9 +16,10 @@ from probes.shared.classifiers.controls import (
     online_codelength,
     shuffled_labels,
 )
-from probes.shared.classifiers.fitted import Array, Data, Fitted
+from probes.shared.classifiers.fitted import Data, Fitted
 from probes.shared.classifiers.outcome import Code, LayerFit, Outcome
 from probes.shared.folds import Fold, Mask, groups_of
+from probes.shared.statistics.arrays import Array
 
 Fit = Callable[[Data, Data], Fitted]  # from training and validation data
 Learner = Callable[[int, int], Fit]  # from the number of classes and a seed

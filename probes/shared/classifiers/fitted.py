@@ -3,19 +3,15 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import safetensors.numpy
-from numpy.typing import NDArray
 
 from features.errors import UserError
-
-Array = NDArray[Any]
+from probes.shared.statistics.arrays import Array, Scaler
 
 FORMAT = "layerprobe-fitted-1"
-# Columns that vary by less than this share of their mean hold only float32 rounding.
-ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -27,27 +23,6 @@ class Data:
 
     def take(self, rows: Array) -> "Data":
         return Data(self.x[rows], self.y[rows])
-
-
-@dataclass(frozen=True)
-class Scaler:
-    """Standardises as `(x - mean) * factor`. The factor of a constant column is zero."""
-
-    mean: Array
-    factor: Array
-
-    @classmethod
-    def fit(cls, x: Array) -> Self:
-        mean = x.mean(axis=0, dtype=np.float64).astype(np.float32)
-        centred = x - mean
-        deviation = np.sqrt(np.square(centred, out=centred).mean(axis=0, dtype=np.float64))
-        varies = deviation > ROUNDING * np.abs(mean)
-        return cls(mean, np.divide(1, deviation, out=np.zeros_like(mean), where=varies))
-
-    def __call__(self, x: Array) -> Array:
-        scaled: Array = np.subtract(x, self.mean, dtype=np.float32)
-        scaled *= self.factor
-        return scaled
 
 
 @dataclass(frozen=True)
@@ -125,11 +100,6 @@ class Fitted:
                 x = 0.5 + 0.5 * np.tanh(0.5 * x)  # The sigmoid, in a form that cannot overflow.
             x = x @ weight.T + bias
         return x
-
-
-def is_constant(x: Array) -> bool:
-    """Whether no two rows differ by more than rounding."""
-    return len(x) < 2 or not (Scaler.fit(x[:20]).factor.any() or Scaler.fit(x).factor.any())
 
 
 def log_softmax(logits: Array) -> Array:

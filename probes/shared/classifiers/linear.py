@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from probes.shared.classifiers.fitted import Array, Data, Fitted, Scaler, check_usable, merit
+from probes.shared.classifiers.fitted import Data, Fitted, check_usable, merit
 from probes.shared.classifiers.logistic import Logistic
+from probes.shared.statistics.arrays import Array, Scaler
 
 # C and alpha mean what they do in scikit-learn's LogisticRegression and Ridge.
 C_PATH = (1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from features.messages import notice
-from probes.shared.classifiers.fitted import Array
+from probes.shared.statistics.arrays import Array
 
 MAX_STEPS = 1000
 REMEMBERED_STEPS = 10

@@ -12,8 +12,9 @@ from itertools import product
 import torch
 
 from features.extraction.devices import resolve_device
-from probes.shared.classifiers.fitted import Array, Data, Fitted, Scaler, check_usable, merit
+from probes.shared.classifiers.fitted import Data, Fitted, check_usable, merit
 from probes.shared.classifiers.stack import Stack
+from probes.shared.statistics.arrays import Array, Scaler
 
 WEIGHT_DECAYS = (1e-5, 1e-4, 1e-3, 1e-2)
 HIDDEN_SIZES = (50, 100, 200)

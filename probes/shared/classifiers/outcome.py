@@ -11,9 +11,10 @@ import numpy as np
 import polars as pl
 
 from features.store.corpus import Corpus
-from probes.shared.classifiers.fitted import Array, Data, Fitted, merit
+from probes.shared.classifiers.fitted import Data, Fitted, merit
 from probes.shared.folds import groups_of
 from probes.shared.result import Result
+from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.intervals import Estimate, difference_interval, mean_interval
 from probes.shared.statistics.scores import r2, r2_shares
 

@@ -2,8 +2,7 @@
 
 import polars as pl
 
-from probes.shared.display.cells import decimals, with_interval
-from probes.shared.display.tables import percent
+from probes.shared.display.tables import decimals, percent, with_interval
 from probes.shared.result import Result
 
 _OF_THE_CODE = {"codelength": "{:,.0f}", "compression": "{:.2f}"}

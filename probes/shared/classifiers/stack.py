@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from probes.shared.classifiers.fitted import Array
+from probes.shared.statistics.arrays import Array
 
 LEARNING_RATE = 1e-3
 

@@ -1,7 +1,8 @@
 """Tables as terminal text, CSV, Markdown and LaTeX. A user's text stays text in each."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
@@ -10,7 +11,6 @@ import rich.table
 from rich.text import Text
 
 from features.messages import plain
-from probes.shared.result import Table
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -22,9 +22,30 @@ _LATEX = {
 _NUMERIC = re.compile(r"[-+−]?[\d.,]+.{0,24}|[–†\s]*")
 
 
+@dataclass(frozen=True)
+class Table:
+    """Cells as a reader should see them. Floats are shown with three decimals."""
+
+    title: str
+    cells: pl.DataFrame
+    note: str = ""
+    marked: Collection[tuple[int, str]] = ()  # row and column of the cells to stress
+    printed: bool = True  # False: only saved with the run
+
+
 def percent(value: float | None) -> str:
     """A proportion as a table cell, in per cent."""
     return "–" if value is None or value != value else f"{100 * value:.1f}"
+
+
+def decimals(value: float | None) -> str:
+    return "–" if value is None else f"{value:.3f}"
+
+
+def with_interval(row: dict[str, Any], show: Callable[[float | None], str] = percent) -> str:
+    """A metric row as `value [low, high]`."""
+    interval = "" if row["low"] is None else f" [{show(row['low'])}, {show(row['high'])}]"
+    return show(row["value"]) + interval
 
 
 def as_terminal(table: Table) -> rich.table.Table:

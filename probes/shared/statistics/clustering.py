@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from probes.shared.classifiers.fitted import Array
+from probes.shared.statistics.arrays import Array
 
 PERPLEXITY = 30
 TSNE_STEPS = 500

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from probes.shared.classifiers.fitted import Array
+from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.resampling import (
     Resamples,
     group_indices,

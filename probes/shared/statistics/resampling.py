@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from probes.shared.classifiers.fitted import Array
+from probes.shared.statistics.arrays import Array
 
 # More groups than this are pooled at random into this many units. Units are as independent as
 # groups are, so an interval's width moves by a few percent, while its cost stops growing.

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from probes.shared.classifiers.fitted import Array
+from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.intervals import Estimate, divided, jackknife_interval
 from probes.shared.statistics.resampling import jackknife_sums, unit_indices
 

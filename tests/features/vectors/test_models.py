@@ -31,13 +31,13 @@ def test_a_relative_name_follows_its_folder_from_another_directory(
 
 def test_weights_saved_over_in_the_middle_of_a_run_are_refused(workspace, tmp_path):
     folder = tiny_bert(tmp_path / "best", seed=1)
-    study = Study(workspace._store, Settings(model=folder, limit=3))
+    study = Study(workspace.store, Settings(model=folder, limit=3))
     need = whole_corpus_need(study, "hidden", "cls")
     unload()
     tiny_bert(folder, seed=2)
 
     with pytest.raises(UserError, match="has changed"):
-        provide(workspace._store, [need], "cpu")
+        provide(workspace.store, [need], "cpu")
     assert workspace.sql("from activations").is_empty()
 
 

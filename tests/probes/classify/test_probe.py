@@ -15,8 +15,8 @@ def needs(workspace, bert):
     """What a run would read, with its notices: no vector is built."""
 
     def ask(**options):
-        experiment, study = configure("classify", workspace._store, {"model": bert, **options})
-        return *experiment.needs(study).values(), " ".join(study._notices)
+        experiment, study = configure("classify", workspace.store, {"model": bert, **options})
+        return *experiment.needs(study).values(), " ".join(study.notices)
 
     return ask
 

@@ -44,7 +44,7 @@ def test_with_folds_the_paired_test_uses_no_layer_that_the_tested_rows_chose(
 ):
     options = {"corpus": write_pairs(tmp_path / "pairs.tsv"), "folds": 5}
     runs = [planted_run(workspace, bert, None, layer=each, **options) for each in ("0-3", "1")]
-    tests, _ = choose_runs(workspace._store, ["agreement"]).paired_tests()
+    tests, _ = choose_runs(workspace.store, ["agreement"]).paired_tests()
 
     first, second = (metric(run, "best_accuracy")["value"] for run in runs)
     jointly = int(metric(runs[0], "best_layer")["value"])

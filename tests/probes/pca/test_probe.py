@@ -53,8 +53,8 @@ def artifact(run, name):
 
 
 def needs_of(workspace, **options):
-    experiment, study = configure("pca", workspace._store, options)
-    return experiment.needs(study), " ".join(study._notices)
+    experiment, study = configure("pca", workspace.store, options)
+    return experiment.needs(study), " ".join(study.notices)
 
 
 def test_a_planted_lemma_is_named_at_its_layer_and_noise_names_nothing(

@@ -25,7 +25,7 @@ def report_of(run):
 
 
 def children_of(workspace, run):
-    client = open_client(workspace._store)
+    client = open_client(workspace.store)
     copies = client.search_runs([client.get_experiment_by_name("reproduce").experiment_id])
     (parent,) = (copy for copy in copies if copy.data.tags["layerprobe.run_id"] == run["run_id"])
     return [

@@ -22,8 +22,8 @@ def task_file(folder, task, sizes=(40, 10, 20), label=lambda split, n: "AB"[n % 
 
 
 def selected(workspace, **options):
-    experiment, study = configure("senteval", workspace._store, options)
-    return {name: need.rows for name, need in experiment.needs(study).items()}, study._notices
+    experiment, study = configure("senteval", workspace.store, options)
+    return {name: need.rows for name, need in experiment.needs(study).items()}, study.notices
 
 
 def tasks_of(run):

@@ -14,7 +14,7 @@ from tests.tiny_models import tiny_gpt2
 
 
 def drawn(workspace, **options):
-    experiment, study = configure("spans", workspace._store, options)
+    experiment, study = configure("spans", workspace.store, options)
     return experiment.needs(study)["spans"].rows
 
 

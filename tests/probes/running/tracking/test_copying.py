@@ -12,7 +12,7 @@ QUICK = {"limit": 200, "layer": "1,2"}
 
 
 def copies(workspace):
-    client = open_client(workspace._store)
+    client = open_client(workspace.store)
     experiment = client.get_experiment_by_name("agreement")
     return client, client.search_runs([experiment.experiment_id], order_by=["start_time"])
 

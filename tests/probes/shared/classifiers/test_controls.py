@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 from probes.shared.classifiers.controls import control_labels, online_codelength, shuffled_labels
-from probes.shared.classifiers.fitted import Data, Fitted, Scaler
+from probes.shared.classifiers.fitted import Data, Fitted
 from probes.shared.classifiers.linear import fit_linear
 from probes.shared.classifiers.mlp import fit_mlp
+from probes.shared.statistics.arrays import Scaler
 from tests.probes.shared.classifiers.synthetic import accuracy, planted
 
 

@@ -5,9 +5,10 @@ import pytest
 import safetensors.numpy
 
 from features.errors import UserError
-from probes.shared.classifiers.fitted import Data, Fitted, Scaler
+from probes.shared.classifiers.fitted import Data, Fitted
 from probes.shared.classifiers.linear import fit_linear, fit_ridge
 from probes.shared.classifiers.mlp import fit_mlp
+from probes.shared.statistics.arrays import Scaler
 from tests.probes.shared.classifiers.synthetic import planted
 
 FITS = {

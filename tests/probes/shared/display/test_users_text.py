@@ -16,8 +16,7 @@ from probes.running.terminal import show_table
 from probes.running.tracking.database import open_client
 from probes.shared.display.figures import layer_curves
 from probes.shared.display.style import figure_style
-from probes.shared.display.tables import as_csv, as_latex, as_markdown
-from probes.shared.result import Table
+from probes.shared.display.tables import Table, as_csv, as_latex, as_markdown
 
 TEXTS = [
     *("[/bold] [red]x :smile:", "$\\frac{a$ 50% & #1 {b}_c^d~", "<b>x</b> &amp; ![a](b) `c`"),
@@ -118,7 +117,7 @@ def test_odd_labels_and_names_pass_through_a_run_sql_compare_and_mlflow(
     assert probe("compare", "classify", "--output", tmp_path / "compared").status == 0
     assert model in probe("features", "list").out
 
-    client = open_client(workspace._store)
+    client = open_client(workspace.store)
     copies = client.search_runs([client.get_experiment_by_name("classify").experiment_id])
     assert [(each.info.status, each.data.params["model"]) for each in copies] == [
         ("FINISHED", model)
