@@ -1,12 +1,13 @@
 """The corpus, model and settings of one build or run, and how it asks for vectors."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, overload
 
 import polars as pl
 
+from features.building.provide import provide
 from features.errors import UserError
 from features.extraction.requests import Layer, Pooling, Site, Unit, Variant
 from features.extraction.units import UNITS_OF_SITE
@@ -18,6 +19,7 @@ from features.store.layout import Store
 from features.vectors.models import Model, open_model
 from features.vectors.needs import Need
 from features.vectors.places import hides_target
+from features.vectors.reading import Vectors
 
 
 class Study:
@@ -27,6 +29,7 @@ class Study:
         self.store = store
         self.settings = settings
         self.notices: list[str] = []
+        self.provided: list[Vectors] = []  # all that was asked for, to be recorded with the run
         self.limit = settings.limit
         self.seed = settings.seed
         self.device = settings.device
@@ -130,6 +133,23 @@ class Study:
             pooling = "last"
         storage = self.settings.storage
         return Need(corpus, model, site, unit, rows, wanted, pooling or "first", variant, storage)
+
+    @overload
+    def vectors(self, needs: Need, /) -> Vectors: ...
+    @overload
+    def vectors(self, needs: Mapping[str, Need], /) -> dict[str, Vectors]: ...
+    def vectors(self, needs: Need | Mapping[str, Need], /) -> Vectors | dict[str, Vectors]:
+        """The vectors for a need, after building those that are missing.
+
+        Needs given together, by name, share forward passes, and come back under the same names.
+        """
+        if isinstance(needs, Need):
+            return self.vectors({"": needs})[""]
+        provided = provide(self.store, list(needs.values()), self.device, every_layer=True)
+        for vectors in provided:
+            self.tell(*vectors.left_out_notices())
+        self.provided += provided
+        return dict(zip(needs, provided, strict=True))
 
 
 def whole_corpus_need(

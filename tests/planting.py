@@ -1,11 +1,30 @@
-"""Vectors of a test's own making, put into the real store where a probe will look for them."""
+"""Running a probe in memory, on vectors of a test's own making that lie in the real store."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from features.building.planning import place
 from features.store.shard_format import Rows, write_shard
-from probes.running.execute import configure
+from probes.running.computing import compute, configure
+from probes.shared.result import Result
+
+
+@dataclass
+class Computed:
+    metrics: pl.DataFrame
+    notices: list[str]
+    tables: dict  # by name; each has .title, .cells, .note and .marked
+    views: dict[str, pl.DataFrame]  # the rows of `predictions` and the like, without run_id
+    result: Result  # also has .facts, .files (name: function) and .figures (function, numbers)
+
+
+def computed(workspace, probe, **options):
+    """Like `probes.run`, but nothing is drawn, tracked or stored, apart from features."""
+    experiment, study = configure(probe, workspace.store, options)
+    result = compute(experiment, study, experiment.needs(study))
+    return Computed(result.metrics(), study.notices, result.tables, result.views, result)
 
 
 def plant(workspace, probe, vectors_for, **options):

@@ -11,7 +11,8 @@ from features.store.layout import Store
 from features.store.runs import RunRecord
 from features.vectors.needs import Need
 from probes.reproduction.experiments import Experiment, Options
-from probes.running.execute import configure, identical_run
+from probes.running.computing import configure
+from probes.running.execute import identical_run
 from probes.tpdn.cost import fit_seconds
 from probes.tpdn.roles import SCHEMES
 

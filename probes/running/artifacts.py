@@ -3,10 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-import polars as pl
-
 from features.store.frames import write_frame
-from probes.shared.display.style import GREY
+from probes.shared.display.style import GREY, figure_style
 from probes.shared.display.tables import as_csv, as_latex, as_markdown
 from probes.shared.result import Result
 
@@ -14,32 +12,39 @@ _SYNTHETIC = "Synthetic sample corpus."
 
 
 def write_result(result: Result, folder: Path, notices: list[str], synthetic: bool) -> None:
-    views = {
-        name: pl.concat(parts, how="diagonal_relaxed") for name, parts in result._views.items()
-    }
-    for name, rows in {**views, "results": result.metrics()}.items():
+    for name, rows in {**result.views, "results": result.metrics()}.items():
         write_frame(rows, folder / "views" / f"{name}.parquet")
     write_artifacts(result, folder / "artifacts", notices, synthetic)
 
 
 def write_artifacts(result: Result, folder: Path, notices: list[str], synthetic: bool) -> None:
+    """Figures and pages are drawn here, in the one style."""
+
+    def write(name: str, content: str | bytes) -> None:
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
     folder.mkdir(parents=True, exist_ok=True)
-    texts = {"metrics.csv": as_csv(result.metrics())} if result._metrics else {}
+    if not (metrics := result.metrics()).is_empty():
+        write("metrics.csv", as_csv(metrics))
     if notices:
-        texts["notices.txt"] = "\n".join(notices) + "\n"
-    for name, table in result._tables.items():
+        write("notices.txt", "\n".join(notices) + "\n")
+    for name, table in result.tables.items():
         if synthetic:
             table = replace(table, note=f"{table.note} {_SYNTHETIC}".strip())
-        texts[f"{name}.csv"] = as_csv(table.cells)
-        texts[f"{name}.md"], texts[f"{name}.tex"] = as_markdown(table), as_latex(table)
-    for name, (figure, numbers) in result._figures.items():
-        if synthetic:
-            figure.text(1, 0, _SYNTHETIC, ha="right", va="top", color=GREY, fontsize=6)
-        figure.savefig(folder / f"{name}.png")
-        figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
-        texts[f"{name}_numbers.csv" if name in result._tables else f"{name}.csv"] = as_csv(numbers)
-    for name, content in {
-        **{n: text.encode() for n, text in texts.items()},
-        **result._files,
-    }.items():
-        (folder / name).write_bytes(content)
+        write(f"{name}.csv", as_csv(table.cells))
+        write(f"{name}.md", as_markdown(table))
+        write(f"{name}.tex", as_latex(table))
+    with figure_style():
+        # Pages come first, so that a figure that they embed is without the note below.
+        files = {name: make() for name, make in result.files.items()}
+        for name, (draw, numbers) in result.figures.items():
+            figure = draw()
+            if synthetic:
+                figure.text(1, 0, _SYNTHETIC, ha="right", va="top", color=GREY, fontsize=6)
+            figure.savefig(folder / f"{name}.png")
+            figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
+            write(
+                f"{name}_numbers.csv" if name in result.tables else f"{name}.csv", as_csv(numbers)
+            )
+    for name, content in files.items():
+        write(name, content)

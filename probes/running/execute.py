@@ -1,8 +1,8 @@
-"""One run of a probe: build what it lacks, run it, store the result, and copy it to MLflow."""
+"""One run of a probe: compute its result, then publish it in the store and in MLflow."""
 
 import time
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -10,9 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from features.building.provide import provide
 from features.errors import UserError
-from features.settings import Settings
 from features.store.corpus import Corpus
 from features.store.files import digest
 from features.store.frames import read_frame
@@ -23,7 +21,8 @@ from features.vectors.models import Model
 from features.vectors.needs import Need
 from features.workspace import Workspace
 from probes.running.artifacts import write_result
-from probes.running.finding import find_probe, name_of
+from probes.running.computing import compute, configure
+from probes.running.finding import name_of
 from probes.running.tracking.copying import tracked
 from probes.shared.contract import Probe
 from probes.shared.display.style import figure_style
@@ -62,25 +61,17 @@ def execute(
     experiment, study = configure(probe, store, options)
     needs = experiment.needs(study)
     record = replace(_record_of(experiment, study, needs), parent=parent)
-    if synthetic := any(need.corpus.synthetic for need in needs.values()):
-        study.tell(
-            "The sample corpus is synthetic: it shows how the probe works, and its figures are "
-            f"not for a paper. For real ones use {experiment.real_corpus}."
-        )
-    if study.chosen_layers and all(need.layers == (None,) for need in needs.values()):
-        study.tell("--layer plays no part: the vectors of this run belong to no layer.")
-    with tracked(store, record), figure_style():
-        built = provide(store, list(needs.values()), study.device, every_layer=True)
-        for vectors in built:
-            study.tell(*vectors.left_out_notices())
-        result = experiment.run(study, dict(zip(needs, built, strict=True)))
+    with tracked(store, record):
+        with figure_style():  # for the probes that make their figures at once
+            result = compute(experiment, study, needs)
         record = replace(
             record,
             seconds=round(time.monotonic() - clock, 2),
-            feature_sets=list(dict.fromkeys(vectors.feature_set for vectors in built)),
+            feature_sets=list(dict.fromkeys(vectors.feature_set for vectors in study.provided)),
             notices=study.notices,
-            other_corpora=result._other_corpora,
+            other_corpora=result.other_corpora,
         )
+        synthetic = any(vectors.corpus.synthetic for vectors in study.provided)
         with writing_run(store, record) as folder:
             write_result(result, folder, record.notices, synthetic)
     return load_run(store, record), result
@@ -110,22 +101,6 @@ def identical_run(probe: str, store: Store, options: Mapping[str, Any]) -> RunRe
     experiment, study = configure(probe, store, options)
     wanted = essence(_record_of(experiment, study, experiment.needs(study)))
     return next((run for run in reversed(stored_runs(store)) if essence(run) == wanted), None)
-
-
-def configure(
-    probe: "str | Path | type[Probe]", store: Store, options: Mapping[str, Any]
-) -> tuple[Probe, Study]:
-    """Part the options into the probe's own and the shared ones."""
-    kind = probe if isinstance(probe, type) else find_probe(str(probe))
-    own, shared = ({each.name for each in fields(group)} for group in (kind, Settings))
-    if unknown := sorted(set(options) - own - shared):
-        raise UserError(
-            f"The probe {name_of(kind)} has no option {unknown[0]}. "
-            f"Its options: {', '.join([*sorted(own), *sorted(shared)])}."
-        )
-    settings = Settings(**{name: options[name] for name in shared.intersection(options)})
-    experiment = kind(**{name: options[name] for name in own.intersection(options)})
-    return experiment, Study(store, settings)
 
 
 def load_run(store: Store, record: RunRecord) -> Run:

@@ -39,13 +39,13 @@ def show_table(*tables: Table, console: Console | None = None) -> None:
 
 
 def show_result(result: Result, folder: Path | None, form: str = "table") -> None:
-    tables = list(result._tables.values()) or [Table("Metrics", result.metrics())]
+    tables = list(result.tables.values()) or [Table("Metrics", result.metrics())]
     printed = [table for table in tables if table.printed]
     if form != "table":
         print(*map(_WRITERS[form], printed), sep="\n", end="")
         return
     show_table(*printed)
-    for name in [*(f"{name}.png" for name in result._figures), *result._files]:
+    for name in [*(f"{name}.png" for name in result.figures), *result.files]:
         if folder and name.endswith((".png", ".html")):
             print(f"{'Page' if name.endswith('.html') else 'Figure'}: {_nearby(folder / name)}")
 
@@ -57,7 +57,7 @@ def show_run(run: "Run", result: Result, as_json: bool) -> None:
             for row in run.metrics.iter_rows(named=True)
         ]
         about = {"run_id": run.run_id, "probe": run.probe, "model": run.model, "corpus": run.corpus}
-        about |= result._facts
+        about |= result.facts
         files = [str(path) for path in run.artifacts]
         print(
             json.dumps(about | {"artifacts": files, "notices": run.notices, "metrics": metrics}),

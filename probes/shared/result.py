@@ -2,8 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -35,15 +34,24 @@ _VIEWS_OF_THE_STORE = (
 _KEYS_OF_A_RUN = ("run_id", "probe", "model", "corpus", "artifacts", "notices", "metrics")
 
 
-@dataclass
 class Result:
-    _metrics: dict[tuple[Any, ...], dict[str, Any]] = field(default_factory=dict, init=False)
-    _tables: dict[str, Table] = field(default_factory=dict, init=False)
-    _figures: dict[str, tuple["Figure", pl.DataFrame]] = field(default_factory=dict, init=False)
-    _files: dict[str, bytes] = field(default_factory=dict, init=False)
-    _views: dict[str, list[pl.DataFrame]] = field(default_factory=dict, init=False)
-    _facts: dict[str, Any] = field(default_factory=dict, init=False)
-    _other_corpora: dict[str, tuple[str, str]] = field(default_factory=dict, init=False)
+    """A probe adds to it. Its attributes are for what publishes it."""
+
+    def __init__(self) -> None:
+        self.tables: dict[str, Table] = {}
+        self.figures: dict[str, tuple[Callable[[], Figure], pl.DataFrame]] = {}
+        self.files: dict[str, Callable[[], str | bytes]] = {}
+        self.facts: dict[str, Any] = {}
+        self.other_corpora: dict[str, tuple[str, str]] = {}  # name and hash, by view
+        self._metrics: dict[tuple[Any, ...], dict[str, Any]] = {}
+        self._views: dict[str, list[pl.DataFrame]] = {}
+
+    @property
+    def views(self) -> dict[str, pl.DataFrame]:
+        """The rows that were added to each SQL view."""
+        return {
+            name: pl.concat(parts, how="diagonal_relaxed") for name, parts in self._views.items()
+        }
 
     def add_metric(
         self,
@@ -92,20 +100,26 @@ class Result:
         printed: bool = True,
     ) -> None:
         """A table for the terminal, also saved as CSV, Markdown and LaTeX."""
-        self._tables[_file_name(name)] = Table(title, cells, note, marked, printed)
+        self.tables[_file_name(name)] = Table(title, cells, note, marked, printed)
 
-    def add_figure(self, name: str, figure: "Figure", numbers: pl.DataFrame) -> None:
-        """A figure, saved as PNG and PDF, with the numbers that it shows as CSV."""
-        self._figures[_file_name(name)] = (figure, numbers)
+    def add_figure(
+        self, name: str, figure: "Figure | Callable[[], Figure]", numbers: pl.DataFrame
+    ) -> None:
+        """A figure, saved as PNG and PDF, with the numbers that it shows as CSV.
 
-    def add_file(self, name: str, content: str | bytes) -> None:
-        self._files[_file_name(name)] = content.encode() if isinstance(content, str) else content
+        A function that makes the figure is called only when the result is published.
+        """
+        self.figures[_file_name(name)] = (figure if callable(figure) else lambda: figure, numbers)
+
+    def add_file(self, name: str, content: str | bytes | Callable[[], str | bytes]) -> None:
+        """Any other artifact. A function is called only when the result is published."""
+        self.files[_file_name(name)] = content if callable(content) else lambda: content
 
     def add_fact(self, name: str, value: Any) -> None:
         """One more top-level key for the object that --json prints. `value` is plain JSON data."""
         if name in _KEYS_OF_A_RUN:
             raise UserError(f"Every run's JSON has the key {name} already. Rename your fact.")
-        self._facts[name] = value
+        self.facts[name] = value
 
     def add_rows(self, view: str, rows: pl.DataFrame, corpus: "Corpus | None" = None) -> None:
         """Rows for a SQL view, such as `predictions`. It adds run_id, probe, model and corpus.
@@ -115,7 +129,7 @@ class Result:
         if taken := {"run_id", "probe", "model", "corpus"}.intersection(rows.columns):
             raise UserError(f"The view {view} adds the column {min(taken)} itself. Rename yours.")
         if corpus:
-            self._other_corpora[view] = (corpus.name, corpus.hash)
+            self.other_corpora[view] = (corpus.name, corpus.hash)
         if not re.fullmatch(r"[a-z][a-z0-9_]*", view):
             raise UserError(f"A view's name takes a-z, 0-9 and '_'; got {view!r}.")
         if view in _VIEWS_OF_THE_STORE:

@@ -1,0 +1,43 @@
+"""A probe's result in memory. Only features are stored on the way; nothing is drawn or tracked."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from features.errors import UserError
+from features.settings import Settings
+from features.store.layout import Store
+from features.study import Study
+from features.vectors.needs import Need
+from probes.running.finding import find_probe, name_of
+from probes.shared.contract import Probe
+from probes.shared.result import Result
+
+
+def configure(
+    probe: str | Path | type[Probe], store: Store, options: Mapping[str, Any]
+) -> tuple[Probe, Study]:
+    """Part the options into the probe's own and the shared ones."""
+    kind = probe if isinstance(probe, type) else find_probe(str(probe))
+    own, shared = ({each.name for each in fields(group)} for group in (kind, Settings))
+    if unknown := sorted(set(options) - own - shared):
+        raise UserError(
+            f"The probe {name_of(kind)} has no option {unknown[0]}. "
+            f"Its options: {', '.join([*sorted(own), *sorted(shared)])}."
+        )
+    settings = Settings(**{name: options[name] for name in shared.intersection(options)})
+    experiment = kind(**{name: options[name] for name in own.intersection(options)})
+    return experiment, Study(store, settings)
+
+
+def compute(experiment: Probe, study: Study, needs: dict[str, Need]) -> Result:
+    """Build what the needs lack, and run the experiment. The study is left with its notices."""
+    if any(need.corpus.synthetic for need in needs.values()):
+        study.tell(
+            "The sample corpus is synthetic: it shows how the probe works, and its figures are "
+            f"not for a paper. For real ones use {experiment.real_corpus}."
+        )
+    if study.chosen_layers and all(need.layers == (None,) for need in needs.values()):
+        study.tell("--layer plays no part: the vectors of this run belong to no layer.")
+    return experiment.run(study, study.vectors(needs))
