@@ -30,6 +30,9 @@ class Settings(ReadOptions):
     precision: Literal["float32", "float16", "bfloat16"] = option(
         "float32", "What the model computes in."
     )
+    drop_outliers: bool = option(
+        False, "Leave huge vectors out of the unit mean, and of pca, similarity and spans."
+    )
     storage: Literal["float32", "float16"] = option("float32", "What vectors are stored in.")
 
     def __post_init__(self) -> None:
@@ -56,7 +59,7 @@ class BuildOptions:
 
     site: tuple[str, ...] = option((), "hidden (default), ff, pooler, attention, input or logits.")
     unit: tuple[str, ...] = option(
-        (), "cls (default), mean, last, word, subword, root, span, mask or before."
+        (), "cls (default), mean, last, end, word, subword, root, span, mask or before."
     )
     pooling: Literal["first", "last", "mean"] | None = option(
         None, "Which subword stands for a word. Default: first; last for causal models."

@@ -10,7 +10,7 @@ import polars as pl
 from features.building.provide import provide
 from features.errors import UserError
 from features.extraction.requests import Layer, Pooling, Site, Unit, Variant
-from features.extraction.units import UNITS_OF_SITE
+from features.extraction.sites import units_of
 from features.messages import notice
 from features.settings import Settings, parse_layers
 from features.store.corpus import Corpus
@@ -167,7 +167,7 @@ def whole_corpus_need(
     if unit is None and site in ("hidden", "ff"):
         unit = study.sentence_unit()
     elif unit is None:
-        unit = study.target_unit() if site == "logits" else UNITS_OF_SITE.get(site, ("cls",))[0]
+        unit = study.target_unit() if site == "logits" else units_of(site)[0]
 
     if task is not None:
         rows = corpus.select_examples(task, study.limit)

@@ -27,6 +27,11 @@ class Aligned:
     tokens: Tokens
     words: list[range]  # each word's positions; empty if the tokenizer drops the word
 
+    def word(self, index: int | None) -> Sequence[int]:
+        if index is None:
+            raise ValueError("the reading names no word")
+        return self.words[index]
+
 
 @dataclass(frozen=True)
 class _Part:

@@ -1,7 +1,7 @@
 """Plan a forward pass: the distinct token sequences to run, and the tokens that make each row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, chain
 
 import numpy as np
@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from features.errors import UserError
 from features.extraction.alignment import Aligned, Aligner, Pieces, Tokens
-from features.extraction.requests import PUBLISHED_LENGTH, Input, ModelInfo, Reading, Request
-from features.extraction.units import Skip, check_request, positions
+from features.extraction.requests import PUBLISHED_LENGTH, Input, ModelInfo, Reading, Request, Skip
+from features.extraction.sites import check_request, kind_of
+from features.extraction.units import NO_SUBWORD
 
 TOO_LONG = "the input is longer than the model's window"
 NOT_ONE_TOKEN = "a form is not a single token of the model's vocabulary"
@@ -112,7 +113,14 @@ class _Planner:
         aligned = self.aligned[reading.input]
         if len(aligned.tokens) > self.info.window:
             raise Skip(TOO_LONG)
-        rows = positions(request, reading, aligned, self.inputs[reading.input].target)
+        if (target := self.inputs[reading.input].target) is not None:
+            reading = replace(reading, word=target)
+            if not self.info.has_mask:
+                last = aligned.words[-1][-1:] if aligned.words else range(0)
+                aligned = replace(aligned, words=[*aligned.words, last])
+        rows = kind_of(request.site, request.unit).positions(aligned, reading, request)
+        if not rows or not all(rows):
+            raise Skip(NO_SUBWORD)
         if request.variant == "as-published" and request.unit == "root":
             aligned = self._padded(aligned)
         candidates = self._candidates(reading) if request.site == "logits" else []

@@ -15,11 +15,15 @@ EXTRACTION_VERSION = 1
 PUBLISHED_LENGTH = 512  # to which the script of Nikolaev and Padó pads
 
 Site = Literal["hidden", "ff", "pooler", "attention", "input", "logits"]
-Unit = Literal["cls", "mean", "last", "word", "subword", "root", "span", "mask", "before"]
+Unit = Literal["cls", "mean", "last", "end", "word", "subword", "root", "span", "mask", "before"]
 Pooling = Literal["first", "last", "mean"]
 Variant = Literal["standard", "as-published"]
 Precision = Literal["float32", "float16", "bfloat16"]
 Layer = int | None  # None at the sites that belong to no layer: pooler, input and logits
+
+
+class Skip(Exception):
+    """A reading gives no rows. The message says why."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from features.extraction.requests import (
     Unit,
     Variant,
 )
-from features.extraction.units import check_request
+from features.extraction.sites import check_request
 from features.store.corpus import Corpus
 from features.store.files import digest
 from features.store.frames import digest_frames, write_frame

@@ -55,7 +55,7 @@ def places(corpus: Corpus, site: Site, unit: Unit) -> pl.DataFrame:
 
 
 def _wanted(corpus: Corpus, site: Site, unit: Unit) -> pl.DataFrame:
-    if unit in ("cls", "mean", "last"):
+    if unit in ("cls", "mean", "last", "end"):
         return corpus.sentences[["sentence_id"]]
     if hides_target(unit):
         targets = _targets(corpus)

@@ -14,7 +14,7 @@ import polars as pl
 from features.corpora.splits import describe_completion
 from features.errors import UserError
 from features.extraction.requests import PUBLISHED_LENGTH, Site, Unit, Variant
-from features.extraction.units import UNITS_OF_SITE
+from features.extraction.sites import units_of
 from features.messages import counted, progress
 from features.options import option
 from features.study import Study
@@ -130,9 +130,9 @@ class Pca(Probe):
                     "Choose another --site, or use `probe run attention`."
                 )
             # A unit that fits no site stays in, so that the need refuses it by name.
-            others = [UNITS_OF_SITE.get(other, ()) for other in self.site if other != site]
+            others = [units_of(other) for other in self.site if other != site]
             elsewhere = {unit for units in others for unit in units}
-            elsewhere -= set(UNITS_OF_SITE.get(site, ()))
+            elsewhere -= set(units_of(site))
             units = [unit for unit in self.unit if unit not in elsewhere]
             chosen += [(site, unit) for unit in units or [_usual_unit(study, site)]]
         return cast(list[tuple[Site, Unit]], list(dict.fromkeys(chosen)))
@@ -194,7 +194,7 @@ def _usual_unit(study: Study, site: str) -> Unit:
         return "root"
     if site in ("hidden", "ff"):
         return study.sentence_unit()
-    return study.target_unit() if site == "logits" else UNITS_OF_SITE.get(site, ("cls",))[0]
+    return study.target_unit() if site == "logits" else units_of(site)[0]
 
 
 def layer_like(model: Model, layer: int) -> int:

@@ -110,7 +110,7 @@ def test_a_dropped_word_leaves_out_only_the_readings_that_need_it(extractor_of):
         Request("attention", "word", (1,), texts),
         Request("hidden", "span", (1,), [Reading(0, 0, 1), Reading(0, 0, 0)]),
     )
-    assert [sorted(result.skipped) for result in results] == [[], [1], [0, 1], [0, 1], [0]]
+    assert [sorted(result.skipped) for result in results] == [[], [1], [1], [0, 1], [0]]
     assert results[-1].readings.tolist() == [1, 1]
 
 

@@ -1,0 +1,72 @@
+"""The sites: where in a model a vector is read. A new site is a new row of `SITES`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from features.errors import UserError
+from features.extraction.requests import Layer, ModelInfo, Request, Site, Unit
+from features.extraction.units import ATTENDING_WORDS, UNITS, UnitKind
+
+
+@dataclass(frozen=True)
+class SiteKind:
+    units: Mapping[Unit, UnitKind]
+    first_layer: int | None  # None where the site belongs to no layer
+    # None where a row is as wide as its sentence is long.
+    width: Callable[[ModelInfo], int | None] = lambda info: info.dim
+    state: str | None = "hidden"  # of the forward pass that it is made from; None if it needs none
+    scores_forms: bool = False  # whether a reading names the forms to score
+
+    def layers(self, depth: int) -> tuple[Layer, ...]:
+        return (None,) if self.first_layer is None else tuple(range(self.first_layer, depth + 1))
+
+
+def _only(*units: Unit) -> dict[Unit, UnitKind]:
+    return {unit: UNITS[unit] for unit in units}
+
+
+SITES: dict[Site, SiteKind] = {
+    "hidden": SiteKind(UNITS, first_layer=0),
+    "ff": SiteKind(UNITS, first_layer=1, state="ff"),
+    "pooler": SiteKind(_only("cls"), None),
+    "attention": SiteKind({"word": ATTENDING_WORDS}, 1, lambda info: None, "attention"),
+    "input": SiteKind(_only("subword"), None, lambda info: info.input_dim, state=None),
+    "logits": SiteKind(_only("mask", "before"), None, lambda info: 2, scores_forms=True),
+}
+
+
+def units_of(site: str) -> list[Unit]:
+    """The units that a site takes, given the site's name as a user typed it."""
+    for name, kind in SITES.items():
+        if name == site:
+            return list(kind.units)
+    raise UserError(f"There is no site {site!r}. Choose from {', '.join(SITES)}.")
+
+
+def kind_of(site: Site, unit: Unit) -> UnitKind:
+    """How a unit is read at a site."""
+    if unit not in (units := units_of(site)):
+        raise UserError(f"The site {site} takes the unit {' or '.join(units)}, not {unit}.")
+    return SITES[site].units[unit]
+
+
+def check_request(request: Request, info: ModelInfo) -> None:
+    """Refuse, by name, what this model cannot give."""
+    site, unit = request.site, request.unit
+    if site in info.missing_sites:
+        raise UserError(f"This model has no site {site}: {info.missing_sites[site]}.")
+    if refusal := kind_of(site, unit).refusal(info):
+        raise UserError(refusal)
+    if request.variant == "as-published" and unit != "mask" and (site, unit) != ("ff", "root"):
+        raise UserError(
+            "--as-published applies to the unit mask, and to the site ff with the unit root; "
+            f"not to the site {site} with the unit {unit}."
+        )
+    allowed = SITES[site].layers(info.depth)
+    for layer in request.layers:
+        if layer not in allowed:
+            has = f"layers {allowed[0]} to {info.depth} in this model"
+            raise UserError(
+                f"There is no layer {layer}: the site {site} has "
+                f"{'no layers' if allowed == (None,) else has}. Choose another --layer."
+            )
