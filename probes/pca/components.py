@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from probes.shared.statistics.arrays import Array, Scaler
-from probes.shared.statistics.clustering import tsne
+from probes.shared.statistics.tsne import tsne
 
 Batches = Callable[[], Iterable[tuple[Array, Array]]]  # each call yields row numbers and rows
 

@@ -25,7 +25,8 @@ from probes.shared.contract import Probe
 from probes.shared.layers import varying_layers
 from probes.shared.result import Result
 from probes.shared.statistics.arrays import Array
-from probes.shared.statistics.clustering import k_means, nmi, shuffled_nmi, span_vectors, tsne
+from probes.shared.statistics.tsne import tsne
+from probes.spans.clustering import k_means, nmi, shuffled_nmi, span_vectors
 from probes.spans.report import add_nmi_report, add_tsne_figure
 
 PAPER_SPANS = 3500

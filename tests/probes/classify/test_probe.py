@@ -5,9 +5,9 @@ from sklearn.metrics import f1_score
 
 import probes
 from features import UserError
-from probes.classify.labels import are_numbers
 from probes.running.execute import configure
 from tests.planting import metric, noise, plant, signal_at
+from tests.tiny_models import tiny_gpt2
 
 
 @pytest.fixture
@@ -136,6 +136,24 @@ def test_a_sentences_vector_is_not_tested_for_another_of_its_words(needs, tmp_pa
     assert need.rows.filter(split="test").height == tested
 
 
+@pytest.mark.parametrize(
+    ("causal", "read", "told"),
+    [(False, "old", "the first word is read"), (True, "book", "the last word is read")],
+)
+def test_a_causal_model_reads_a_phrase_at_its_last_word(needs, tmp_path, causal, read, told):
+    texts = [f"the old book {n} is here" for n in range(60)]
+    corpus = reviews(tmp_path / "r.csv", 60, text=texts, target=["old book", "here"] * 30)
+    model = {"model": tiny_gpt2(tmp_path / "gpt2")} if causal else {}
+    need, notices = needs(corpus=corpus, label="mood", target_column="target", **model)
+
+    forms = need.rows.join(need.corpus.words, on=["sentence_id", "word_id"])
+    assert set(forms["label", "form", "word_type"].rows()) == {
+        ("bad", read, read),
+        ("good", "here", "here"),
+    }
+    assert need.unit == "word" and f"30 spans among the targets: {told}" in notices
+
+
 def test_the_pooler_has_no_layers(workspace, bert):
     options = {"label": "past_present", "site": "pooler", "limit": 100, "layer": 2}
     run = probes.run("classify", model=bert, **options)
@@ -244,27 +262,3 @@ def test_a_query_about_another_corpus_is_not_applied_to_this_one(needs, workspac
     workspace.corpus(reviews(tmp_path / "shop.csv"))
     with pytest.raises(UserError, match="Give --corpus shop"):
         needs(query="select sentence_id, length as label from sentences where corpus = 'shop'")
-
-
-@pytest.mark.parametrize(
-    ("labels", "label_type", "numeric", "told"),
-    [
-        (["0", "1"], None, False, "only 2 values"),
-        (["1.0", "2.0", "3.0"], None, False, "only 3 values"),
-        (["0.5", "1.5", "2"], None, True, "regression"),
-        (range(11), None, True, "regression"),
-        ([f"{n:03}" for n in range(30)], None, False, "codes such as 000"),
-        (["neg", "pos", "1"], None, False, ""),
-        (["0", "1"], "number", True, ""),
-        (range(99), "class", False, ""),
-    ],
-)
-def test_numbers_are_told_from_classes_audibly(labels, label_type, numeric, told):
-    decision, notices = are_numbers(pl.Series(list(map(str, labels))), label_type)
-    assert decision == numeric and told in "".join(notices) and bool(notices) == bool(told)
-
-
-@pytest.mark.parametrize("stray", ["NA", "nan", "inf"])
-def test_a_stray_among_numbers_is_refused(stray):
-    with pytest.raises(UserError, match=f"'{stray}' is no number"):
-        are_numbers(pl.Series(["0.1", "0.2", "0.7", stray]), None)

@@ -8,7 +8,7 @@ from transformers import AutoModel, AutoTokenizer
 import probes
 from features import UserError
 from probes.running.execute import configure
-from probes.shared.statistics.clustering import k_means, span_vectors
+from probes.spans.clustering import k_means, span_vectors
 from tests.planting import metric, plant, signal_at
 from tests.tiny_models import tiny_gpt2
 

@@ -9,7 +9,7 @@ from features.messages import counted
 from features.query.queries import choose_query
 from features.store.corpus import Corpus
 from features.study import Study
-from probes.classify.labels import Labels, places_of, with_groups
+from probes.shared.labels.finding import Labels, places_of, with_groups
 
 NAME = "query"
 _OPTIONAL = ("word_id", "split", "group", "corpus")
@@ -121,5 +121,5 @@ def _placed(study: Study, found: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
     else:
         study.tell(*filter(None, [describe_completion(corpus.published_splits)]))
     facts = ["example_id", "sentence_id", "word_id", "text", "sort_key"]
-    places = places.select(*facts, *["split"] * ("split" not in found))
+    places = places.select(facts if "split" in found else [*facts, "split"])
     return places.join(found, on=keys, maintain_order="left").with_columns(task=pl.lit(NAME))

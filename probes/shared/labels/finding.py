@@ -1,6 +1,6 @@
 """Labelled rows of a corpus, from whatever the user names: a column, a feature or a task."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -9,11 +9,11 @@ from features.errors import UserError
 from features.messages import counted
 from features.store.corpus import Corpus
 from features.study import Study
+from probes.shared.folds import divided_groups, split_by_group
 
 WORD_COLUMNS = ("upos", "xpos", "deprel", "lemma", "chunk", "form")
 SENTENCE_COLUMNS = ("genre", "document", "length")
 TABLE_TASK = "labels"
-FEW_INTEGERS = 10
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,25 @@ def with_groups(labels: Labels, name: str) -> Labels:
             f"first in sentence {rows.filter(pl.col('group').is_null())['sentence_id'][0]}). "
             "Choose another --group, or select the others with --query."
         )
-    return Labels(labels.name, corpus, rows, labels.are_examples)
+    return replace(labels, rows=rows)
+
+
+def with_whole_groups(study: Study, labels: Labels) -> Labels:
+    """Keep the splits if they keep each group whole; else make ones that do."""
+    rows = labels.rows
+    if "group" not in rows or rows["group"].null_count() == rows.height:
+        return labels
+    divided, groups = divided_groups(rows), rows["group"].n_unique()
+    if divided.is_empty() and rows["split"].n_unique() == 3:
+        return labels
+    if groups < 3:
+        raise UserError(f"Three splits need three groups, not {groups}. Choose another --group.")
+    rows = split_by_group(rows)
+    sizes = rows.group_by("split").agg(pl.col("group").n_unique())
+    made = ", ".join(f"{count:,} {split}" for split, count in sizes.sort("split").rows())
+    why = f"divided {divided.len():,} of them" if divided.len() else "left a split empty"
+    study.tell(f"Split anew by whole groups ({made}): the data's own splits {why}.")
+    return replace(labels, rows=rows)
 
 
 def places_of(corpus: Corpus, words: bool) -> pl.DataFrame:
@@ -79,33 +97,6 @@ def places_of(corpus: Corpus, words: bool) -> pl.DataFrame:
     first = last + corpus.sentences.height + 1
     numbered = corpus.words.with_columns(example_id=first + pl.int_range(pl.len(), dtype=pl.Int64))
     return numbered.join(sentences, on="sentence_id", maintain_order="left")
-
-
-def are_numbers(labels: pl.Series, label_type: str | None) -> tuple[bool, list[str]]:
-    """Whether to regress on the labels, and the notices that say why."""
-    texts = labels.unique(maintain_order=True)
-    numbers = texts.cast(pl.Float64, strict=False)
-    finite = numbers.is_finite().fill_null(False)
-    others, numbers = texts.filter(~finite), numbers.filter(finite).unique()
-    are_integers = bool((numbers == numbers.round()).all())
-    many = numbers.len() > (FEW_INTEGERS if are_integers else 2)
-    if label_type == "class" or (label_type is None and others.len() >= numbers.len()):
-        return False, []
-    if others.len() and (many or label_type):
-        raise UserError(
-            f"The label {others[0]!r} is no number ({counted(others.len(), 'such label')} among "
-            f"{texts.len():,}). Mend or remove those rows, or give --label-type class."
-        )
-    if label_type or others.len():
-        return bool(label_type), []
-    codes = texts.filter(texts.str.contains(r"^0\d"))
-    if many and codes.is_empty():
-        return True, [
-            f"The labels are {numbers.len():,} different numbers, so this is a regression. "
-            "If they name classes, give --label-type class."
-        ]
-    why = f"are codes such as {codes[0]}" if codes.len() else f"take only {numbers.len()} values"
-    return False, [f"The labels {why}, so they are classes. --label-type number regresses on them."]
 
 
 def _of_task(study: Study, corpus: Corpus, task: str, name: str | None = None) -> Labels:
@@ -160,7 +151,7 @@ def _choices(corpus: Corpus, shown: int = 3) -> str:
         "tasks": list(corpus.tasks),
     }
     return "; ".join(
-        f"{kind}: {', '.join(names[:shown])}{', …' * (len(names) > shown)}"
+        f"{kind}: {', '.join(names[:shown])}{', …' if len(names) > shown else ''}"
         for kind, names in kinds.items()
         if names
     )

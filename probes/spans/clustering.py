@@ -4,9 +4,6 @@ import numpy as np
 
 from probes.shared.statistics.arrays import Array
 
-PERPLEXITY = 30
-TSNE_STEPS = 500
-
 
 def span_vectors(ends: Array) -> Array:
     """From (spans, 2 * dim) first and last vectors, (spans, 3 * dim) points.
@@ -37,14 +34,3 @@ def nmi(labels: Array, clusters: Array) -> float:
 def shuffled_nmi(labels: Array, clusters: Array, seed: int) -> float:
     """What clusters of these sizes score by chance. With few rows that is well above zero."""
     return nmi(np.random.default_rng(seed).permutation(labels), clusters)
-
-
-def tsne(x: Array, seed: int) -> Array:
-    """The rows of `x` in the plane: (n, 2)."""
-    from sklearn.manifold import TSNE
-
-    perplexity = min(PERPLEXITY, (len(x) - 1) / 3)
-    points: Array = TSNE(
-        perplexity=perplexity, max_iter=TSNE_STEPS, random_state=seed
-    ).fit_transform(x)
-    return points

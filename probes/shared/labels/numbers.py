@@ -1,0 +1,35 @@
+"""Whether labels are numbers to regress on, or classes."""
+
+import polars as pl
+
+from features.errors import UserError
+from features.messages import counted
+
+FEW_INTEGERS = 10
+
+
+def are_numbers(labels: pl.Series, label_type: str | None) -> tuple[bool, list[str]]:
+    """Whether to regress on the labels, and the notices that say why."""
+    texts = labels.unique(maintain_order=True)
+    numbers = texts.cast(pl.Float64, strict=False)
+    finite = numbers.is_finite().fill_null(False)
+    others, numbers = texts.filter(~finite), numbers.filter(finite).unique()
+    are_integers = bool((numbers == numbers.round()).all())
+    many = numbers.len() > (FEW_INTEGERS if are_integers else 2)
+    if label_type == "class" or (label_type is None and others.len() >= numbers.len()):
+        return False, []
+    if others.len() and (many or label_type):
+        raise UserError(
+            f"The label {others[0]!r} is no number ({counted(others.len(), 'such label')} among "
+            f"{texts.len():,}). Mend or remove those rows, or give --label-type class."
+        )
+    if label_type or others.len():
+        return bool(label_type), []
+    codes = texts.filter(texts.str.contains(r"^0\d"))
+    if many and codes.is_empty():
+        return True, [
+            f"The labels are {numbers.len():,} different numbers, so this is a regression. "
+            "If they name classes, give --label-type class."
+        ]
+    why = f"are codes such as {codes[0]}" if codes.len() else f"take only {numbers.len()} values"
+    return False, [f"The labels {why}, so they are classes. --label-type number regresses on them."]

@@ -1,0 +1,74 @@
+"""The unit at which labels are read, and the words that a baseline sees there."""
+
+import polars as pl
+
+from features.errors import UserError
+from features.extraction.requests import Site, Unit
+from features.messages import counted
+from features.study import Study
+from probes.shared.labels.finding import Labels
+
+SENTENCE_UNITS: tuple[Unit, ...] = ("cls", "mean", "last", "root")
+
+
+def choose_unit(study: Study, labels: Labels, site: Site, given: Unit | None) -> Unit:
+    """The unit that the user gave, if it fits the labels, or else their natural one."""
+    fitting = _fitting_units(labels)
+    if given or site == "pooler":
+        unit = given or "cls"
+    elif fitting == SENTENCE_UNITS:
+        unit = study.sentence_unit()
+    elif "mask" in fitting and labels.rows["right_form"].count():
+        unit = study.target_unit()  # an agreeing verb would give its own label away
+    else:
+        unit = fitting[0]
+    if unit not in fitting:
+        raise UserError(
+            f"{labels.name} cannot be read at {site}/{unit}. "
+            f"--unit takes {', '.join(fitting)} for these labels."
+        )
+    return unit
+
+
+def rows_at(study: Study, labels: Labels, unit: Unit) -> pl.DataFrame:
+    """The rows to read, with the words that the baseline and the control task go by."""
+    rows, words = labels.rows, labels.corpus.words
+    if unit in SENTENCE_UNITS:
+        return rows.with_columns(bag_of_words="text", whole_sentence=True)
+    if unit == "word":
+        rows = _phrases_as_words(study, labels) if labels.spans else rows
+        types = words.select("sentence_id", "word_id", word_type="form", bag_of_words="form")
+        return rows.join(types, on=["sentence_id", "word_id"], maintain_order="left")
+    forms, word = pl.col("form"), pl.col("word_id")
+    before = forms.list.head(word - 1)
+    seen = {
+        "span": forms.list.slice(word - 1, pl.col("end_word_id") - word + 1),
+        "mask": pl.concat_list(before, forms.list.slice(word)),
+        "before": before,
+    }
+    sentences = words.group_by("sentence_id").agg("form")
+    rows = rows.join(sentences, on="sentence_id", maintain_order="left")
+    return rows.with_columns(bag_of_words=seen[unit].list.join(" ")).drop("form")
+
+
+def _fitting_units(labels: Labels) -> tuple[Unit, ...]:
+    """The natural one first. The store has spans and masks only for a corpus's own examples."""
+    if labels.rows["word_id"].null_count():
+        return SENTENCE_UNITS
+    if not labels.are_examples:
+        return ("word",)
+    if labels.spans == labels.rows.height:
+        return ("span", "word", *SENTENCE_UNITS)
+    if labels.spans:
+        return ("word", *SENTENCE_UNITS)
+    return ("word", "mask", "before", *SENTENCE_UNITS)
+
+
+def _phrases_as_words(study: Study, labels: Labels) -> pl.DataFrame:
+    among = f"{counted(labels.spans, 'span')} among the targets"
+    if not study.model.info.causal:
+        study.tell(f"{among}: the first word is read.")
+        return labels.rows
+    study.tell(f"{among}: the last word is read, since {study.model.name} reads left to right.")
+    last = pl.coalesce("end_word_id", "word_id")
+    return labels.rows.with_columns(word_id=last, end_word_id=pl.lit(None, pl.Int32))
