@@ -132,7 +132,7 @@ def _buckets(rows: pl.DataFrame) -> dict[int, np.ndarray]:
 def _add_distances(result: Result, rows: pl.DataFrame) -> None:
     known = rows.drop_nulls("distance")
     if not known.is_empty():
-        _add_means(result, "distance", known, known["distance"].to_numpy())
+        _add_means(result, "distance", known, known["distance"].to_numpy(), is_proportion=False)
 
 
 def _add_lm_accuracy(result: Result, forms: Vectors) -> None:
@@ -141,18 +141,18 @@ def _add_lm_accuracy(result: Result, forms: Vectors) -> None:
         return
     first, second = forms.matrix().T  # the two forms are stored in alphabetical order
     right_is_first = (forms.rows["right_form"] < forms.rows["wrong_form"]).to_numpy()
-    _add_means(
-        result, "lm_accuracy", forms.rows, np.where(right_is_first, first > second, second > first)
-    )
+    hits = np.where(right_is_first, first > second, second > first)
+    _add_means(result, "lm_accuracy", forms.rows, hits, is_proportion=True)
 
 
-def _add_means(result: Result, metric: str, rows: pl.DataFrame, values: np.ndarray) -> None:
+def _add_means(
+    result: Result, metric: str, rows: pl.DataFrame, values: np.ndarray, is_proportion: bool
+) -> None:
     groups = groups_of(rows)
-    result.add_metric(metric, mean_interval(values, groups))
+    result.add_metric(metric, mean_interval(values, groups, is_proportion=is_proportion))
     for attractors, members in _buckets(rows).items():
-        result.add_metric(
-            metric, mean_interval(values[members], groups[members]), attractors=attractors
-        )
+        mean = mean_interval(values[members], groups[members], is_proportion=is_proportion)
+        result.add_metric(metric, mean, attractors=attractors)
 
 
 def _bucket_notices(tested: pl.DataFrame) -> list[str]:

@@ -136,10 +136,17 @@ class Attention(Probe):
         result, sentences = Result(), arcs["sort_key"].to_numpy()
         for metric, of_heads, of_chains in zip(("uas", "uuas"), hits[:2], chains, strict=True):
             for (layer, head), found in zip(heads, of_heads, strict=True):
-                result.add_metric(metric, mean_interval(found, sentences), layer=layer, head=head)
+                result.add_metric(
+                    metric,
+                    mean_interval(found, sentences, is_proportion=True),
+                    layer=layer,
+                    head=head,
+                )
             for name, found in zip(CHAINS, of_chains, strict=True):
                 result.add_metric(
-                    f"baseline_{metric}", mean_interval(found, sentences), scheme=name
+                    f"baseline_{metric}",
+                    mean_interval(found, sentences, is_proportion=True),
+                    scheme=name,
                 )
 
         if arcs["chooses"].n_unique() == 2:
@@ -241,5 +248,5 @@ def _held_out(arcs: pl.DataFrame, found: Array, baseline: Array) -> list[Estimat
     held = ~arcs["chooses"].to_numpy()
     sentences = arcs["sort_key"].to_numpy()[held]
     found, baseline = found[held].astype(int), baseline[held]
-    scores = [mean_interval(each, sentences) for each in (found, baseline)]
+    scores = [mean_interval(each, sentences, is_proportion=True) for each in (found, baseline)]
     return [*scores, difference_interval(found - baseline, sentences)]

@@ -129,7 +129,12 @@ def _describe(
     return [
         Component(
             pc,
-            ratio_interval(np.minimum(scores**2, fit.squared_norms), fit.squared_norms, groups),
+            ratio_interval(
+                np.minimum(scores**2, fit.squared_norms),
+                fit.squared_norms,
+                groups,
+                is_proportion=True,
+            ),
             spearman_interval(scores, length, groups),
             spearman_interval(scores, hapaxes, groups),
             Estimate(adjusted_r2(surface, scores[tested]), None, None, len(tested)),

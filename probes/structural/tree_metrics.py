@@ -60,7 +60,7 @@ def uuas(trees: Sequence[Tree], distances: Sequence[Array]) -> Estimate:
         spanning = csgraph.minimum_spanning_tree(np.triu(predicted[words] + 1.0, 1))
         found.append(gold[spanning.nonzero()].sum())
         arcs.append(gold.sum() / 2)
-    return ratio_interval(found, arcs, _keys(trees))
+    return ratio_interval(found, arcs, _keys(trees), is_proportion=True)
 
 
 def root_accuracy(trees: Sequence[Tree], depths: Sequence[Array]) -> Estimate:
@@ -69,7 +69,7 @@ def root_accuracy(trees: Sequence[Tree], depths: Sequence[Array]) -> Estimate:
         tree.heads[tree.is_word][predicted[tree.is_word].argmin()] == 0
         for tree, predicted in zip(trees, depths, strict=True)
     ]
-    return mean_interval(hits, _keys(trees))
+    return mean_interval(hits, _keys(trees), is_proportion=True)
 
 
 def distance_spearman(trees: Sequence[Tree], distances: Sequence[Array]) -> Estimate:
@@ -89,7 +89,9 @@ def _by_length(trees: Sequence[Tree], values: Sequence[Array]) -> Estimate:
     lengths = np.array([len(tree.heads) for tree in trees])
     keep = np.isin(lengths, SPEARMAN_LENGTHS)
     weights = 1 / np.bincount(lengths)[lengths[keep]]
-    return ratio_interval(weights * np.array(values)[keep], weights, _keys(trees)[keep])
+    return ratio_interval(
+        weights * np.array(values)[keep], weights, _keys(trees)[keep], is_proportion=False
+    )
 
 
 def _spearman(gold: Array, predicted: Array) -> Array:

@@ -95,7 +95,9 @@ class Tpdn(Probe):
         for scheme, bindings in schemes.items():
             unseen = bindings.unseen(fold.train, fold.test)
             owners = bindings.sentences[fold.test[bindings.sentences]]
-            result.add_metric("unseen_roles", mean_interval(unseen, owners), scheme=scheme)
+            result.add_metric(
+                "unseen_roles", mean_interval(unseen, owners, is_proportion=True), scheme=scheme
+            )
 
         with progress(
             f"Fitting by {self.fit}", len(schemes) * len(targets) * self.seeds, "fits"
@@ -176,10 +178,14 @@ class Tpdn(Probe):
         """`errors` are (seeds, test sentences); `of_mean` are those of predicting the mean."""
         groups = tested["sort_key"].to_numpy()
         averaged = {scheme: by_seed.mean(axis=0) for scheme, by_seed in errors.items()}
-        result.add_metric("baseline_mse", mean_interval(of_mean, groups), layer=layer)
+        result.add_metric(
+            "baseline_mse", mean_interval(of_mean, groups, is_proportion=False), layer=layer
+        )
         for scheme, error in averaged.items():
-            r2 = ratio_interval(of_mean - error, of_mean, groups)
-            result.add_metric("mse", mean_interval(error, groups), layer=layer, scheme=scheme)
+            r2 = ratio_interval(of_mean - error, of_mean, groups, is_proportion=False)
+            result.add_metric(
+                "mse", mean_interval(error, groups, is_proportion=False), layer=layer, scheme=scheme
+            )
             result.add_metric("r2", r2, layer=layer, scheme=scheme)
             if self.seeds > 1:
                 spread = errors[scheme].mean(axis=1).std(ddof=1) / of_mean.mean()
@@ -195,7 +201,9 @@ class Tpdn(Probe):
             result.add_rows("tpdn_errors", rows)
         if len(averaged) > 1:
             best, second, *_ = sorted(averaged, key=lambda scheme: averaged[scheme].mean())
-            lead = ratio_interval(averaged[second] - averaged[best], of_mean, groups)
+            lead = ratio_interval(
+                averaged[second] - averaged[best], of_mean, groups, is_proportion=False
+            )
             result.add_metric("lead", lead, layer=layer, scheme=best)
 
 

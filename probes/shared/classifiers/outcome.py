@@ -51,6 +51,7 @@ class Outcome(ABC):
     """Every layer's test predictions. The score is the mean of the tested rows' credits."""
 
     score: ClassVar[str]
+    is_proportion: ClassVar[bool]
 
     rows: pl.DataFrame  # the tested ones
     y: Array
@@ -151,7 +152,9 @@ class Outcome(ABC):
         """Add the metrics of the tested rows that `keep` marks, for each layer."""
         y, groups = self.y[keep], self._groups[keep]
         if self.bag_of_words is not None:
-            baseline = mean_interval(self.bag_of_words[keep], groups)
+            baseline = mean_interval(
+                self.bag_of_words[keep], groups, is_proportion=self.is_proportion
+            )
             result.add_metric(f"bow_{self.score}", baseline, **slices)
         for layer, fit in self.layers.items():
             estimates = self._estimates(fit.predicted, keep) | self._against_controls(fit, keep)
@@ -181,13 +184,15 @@ class Outcome(ABC):
         credit, groups = self.credit(self.y, fit.predicted), self._groups[keep]
 
         def lead_over(other: Array) -> Estimate:
-            return difference_interval((credit - other)[keep], groups, of_hits=bool(self.classes))
+            return difference_interval((credit - other)[keep], groups, of_hits=self.is_proportion)
 
         estimates = {}
         controls = (("untrained", "gain", fit.untrained), ("control", "selectivity", fit.control))
         for name, lead, other in controls:
             if other is not None:
-                estimates[f"{name}_{self.score}"] = mean_interval(other[keep], groups)
+                estimates[f"{name}_{self.score}"] = mean_interval(
+                    other[keep], groups, is_proportion=self.is_proportion
+                )
                 estimates[lead] = lead_over(other)
         if self.bag_of_words is not None:
             estimates["gain_over_bow"] = lead_over(self.bag_of_words)
@@ -209,6 +214,7 @@ class Outcome(ABC):
 
 class Classification(Outcome):
     score = "accuracy"
+    is_proportion = True
 
     @staticmethod
     def credit(y: Array, predicted: Array) -> Array:
@@ -226,9 +232,11 @@ class Classification(Outcome):
     def _estimates(self, predicted: Array, keep: Array) -> dict[str, Estimate]:
         y, groups = self.y[keep], self._groups[keep]
         return {
-            "accuracy": mean_interval(self.credit(y, predicted[:, keep]), groups),
+            "accuracy": mean_interval(
+                self.credit(y, predicted[:, keep]), groups, is_proportion=True
+            ),
             # The best that any constant answer does on these very rows.
-            "majority": mean_interval(y == np.bincount(y).argmax(), groups),
+            "majority": mean_interval(y == np.bincount(y).argmax(), groups, is_proportion=True),
         }
 
     def _as_text(self, predicted: Array) -> pl.Series:
@@ -237,6 +245,7 @@ class Classification(Outcome):
 
 class Regression(Outcome):
     score = "r2"
+    is_proportion = False
 
     @staticmethod
     def credit(y: Array, predicted: Array) -> Array:
@@ -250,7 +259,10 @@ class Regression(Outcome):
     def _estimates(self, predicted: Array, keep: Array) -> dict[str, Estimate]:
         y, guesses, groups = self.y[keep], predicted[:, keep], self._groups[keep]
         errors = np.abs(guesses - y).mean(axis=0)
-        return {"r2": r2(y, guesses, groups), "mae": mean_interval(errors, groups)}
+        return {
+            "r2": r2(y, guesses, groups),
+            "mae": mean_interval(errors, groups, is_proportion=False),
+        }
 
     def _as_text(self, predicted: Array) -> pl.Series:
         return pl.Series(predicted).cast(pl.String)

@@ -32,14 +32,17 @@ class Estimate:
     n: int
 
 
-def mean_interval(values: ArrayLike, groups: ArrayLike | None = None) -> Estimate:
+def mean_interval(
+    values: ArrayLike, groups: ArrayLike | None = None, *, is_proportion: bool
+) -> Estimate:
     """The mean of `values` (n,), with a standard error that allows for the groups.
 
-    Values within [0, 1] get Wilson's interval at the effective sample size, others Student's.
+    A proportion, such as a mean of hits, gets Wilson's interval at the effective sample size.
+    Anything else gets Student's, which does not depend on the values' unit.
     """
-    values = np.asarray(values, np.float64)
-    is_proportion = bool(np.all((values >= 0) & (values <= 1)))
-    return _of_a_mean(values, groups, _wilson if is_proportion else _student)
+    return _of_a_mean(
+        np.asarray(values, np.float64), groups, _wilson if is_proportion else _student
+    )
 
 
 def difference_interval(
@@ -52,20 +55,23 @@ def difference_interval(
     """
 
     def interval(value: float, variance: float, draws: float, n: int) -> Estimate:
-        return _student(value, variance + of_hits * 2 / n**2, draws, n)
+        return _student(value, variance + (2 / n**2 if of_hits else 0), draws, n)
 
     return _of_a_mean(np.asarray(differences, np.float64), groups, interval)
 
 
 def ratio_interval(
-    numerators: ArrayLike, denominators: ArrayLike, groups: ArrayLike | None = None
+    numerators: ArrayLike,
+    denominators: ArrayLike,
+    groups: ArrayLike | None = None,
+    *,
+    is_proportion: bool,
 ) -> Estimate:
-    """`sum(numerators) / sum(denominators)`; within [0, 1] if each is a part of its whole."""
+    """`sum(numerators) / sum(denominators)`. It is a proportion if each is a part of its whole."""
     terms = np.column_stack([numerators, denominators]).astype(np.float64)
     if not len(terms):
         return Estimate(np.nan, None, None, 0)
     ratios = divided(*jackknife_sums(terms, unit_indices(groups, len(terms))).T)
-    is_proportion = bool(terms.min() >= 0 and np.all(terms[:, 0] <= terms[:, 1]))
     return jackknife_interval(ratios, len(terms), is_proportion)
 
 

@@ -124,12 +124,25 @@ def test_regression_finds_a_planted_signal_and_nothing_in_noise():
     assert abs(values["r2", 0]) < 0.06 and abs(values["control_r2", 1]) < 0.06
 
 
+def test_the_interval_of_an_error_does_not_depend_on_the_labels_unit():
+    x = np.random.default_rng(8).normal(size=(200, 2))
+
+    def interval(unit):
+        _, outcome = measured(labelled(unit * x.sum(axis=1), [x[:, :1]]), "regress")
+        outcome.report(result := Result(), {})
+        return result.metrics("mae")["low", "high"].to_numpy() / unit
+
+    np.testing.assert_allclose(interval(0.01), interval(100), rtol=1e-4)
+
+
 def test_the_interval_of_a_difference_in_r2_covers_at_its_stated_rate():
     random, covered = np.random.default_rng(6), []
     for _ in range(600):
         first, second, rest = random.normal(size=(3, 300))
         y = first + second + rest  # one part explains a third, and two explain two thirds
-        gain = mean_interval(r2_shares(y, first + second) - r2_shares(y, first))
+        gain = mean_interval(
+            r2_shares(y, first + second) - r2_shares(y, first), is_proportion=False
+        )
         covered.append(gain.low < 1 / 3 < gain.high)
     assert 0.92 < np.mean(covered) < 0.975
 

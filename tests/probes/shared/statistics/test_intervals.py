@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import sparse, stats
@@ -11,6 +13,9 @@ from probes.shared.statistics.intervals import (
     resample_weights,
 )
 from probes.shared.statistics.resampling import MAX_UNITS
+
+proportion = partial(mean_interval, is_proportion=True)
+share = partial(ratio_interval, is_proportion=True)
 
 
 def sentences(rng, count, rate):
@@ -27,35 +32,38 @@ def coverage(interval, truth, trials=1000):
 
 @pytest.mark.parametrize(("right", "n"), [(0, 10), (10, 10), (12, 30), (246, 300), (300, 300)])
 def test_ungrouped_accuracy_gets_wilsons_interval(right, n):
-    estimate = mean_interval(np.arange(n) < right)
+    estimate = proportion(np.arange(n) < right)
     expected = stats.binomtest(right, n).proportion_ci(method="wilson")
     assert (estimate.low, estimate.high) == pytest.approx(tuple(expected))
     assert (estimate.value, estimate.n) == (right / n, n)
 
 
-def test_other_values_get_students_interval():
-    values = np.random.default_rng(0).normal(size=12)
-    estimate = mean_interval(values)
-    expected = stats.ttest_1samp(values, 0).confidence_interval()
-    assert (estimate.low, estimate.high) == pytest.approx(tuple(expected))
+@pytest.mark.parametrize("unit", [1e-3, 1, 1e3])
+def test_errors_get_students_interval_although_they_lie_between_0_and_1(unit):
+    errors = unit * np.random.default_rng(0).random(12) ** 4
+    expected = tuple(stats.ttest_1samp(errors, 0).confidence_interval())
+    mean = mean_interval(errors, is_proportion=False)
+    ratio = ratio_interval(errors, np.ones(12), is_proportion=False)
+    assert (mean.low, mean.high) == pytest.approx(expected)
+    assert (ratio.low + ratio.high) / 2 == pytest.approx(errors.mean())
 
 
 @pytest.mark.parametrize(("count", "rate"), [(15, 0.5), (60, 0.8), (200, 0.97)])
 def test_accuracy_over_sentences_is_covered(count, rate):
-    assert 0.93 < coverage(lambda rng: mean_interval(*sentences(rng, count, rate)), rate) < 0.975
+    assert 0.93 < coverage(lambda rng: proportion(*sentences(rng, count, rate)), rate) < 0.975
 
 
 def test_accuracy_over_a_few_unequal_authors_is_nearly_covered():
     groups = np.repeat(np.arange(12), (600 / np.arange(1, 13) ** 1.5).astype(int))
 
     def accuracy(rng):
-        return mean_interval(rng.random(len(groups)) < rng.beta(14, 6, 12)[groups], groups)
+        return proportion(rng.random(len(groups)) < rng.beta(14, 6, 12)[groups], groups)
 
     assert 0.9 < coverage(accuracy, 0.7) < 0.975
 
 
 def test_ignoring_the_sentences_would_not_cover():
-    assert coverage(lambda rng: mean_interval(sentences(rng, 60, 0.8)[0]), 0.8, 200) < 0.7
+    assert coverage(lambda rng: proportion(sentences(rng, 60, 0.8)[0]), 0.8, 200) < 0.7
 
 
 def test_differences_over_sentences_are_covered():
@@ -70,7 +78,7 @@ def test_differences_over_sentences_are_covered():
 def test_ratios_are_covered(count):
     def ratio(rng):
         right, groups = sentences(rng, count, 0.7)
-        return ratio_interval(np.bincount(groups, right), np.bincount(groups))
+        return share(np.bincount(groups, right), np.bincount(groups))
 
     assert 0.92 < coverage(ratio, 0.7, 400) < 0.98
 
@@ -99,15 +107,15 @@ def test_other_differences_get_the_paired_t_interval_at_any_scale():
 
 def test_copies_within_a_group_add_no_certainty():
     right = np.arange(50) < 40
-    copied = mean_interval(np.repeat(right, 20), np.repeat([f"s{i}" for i in range(50)], 20))
-    once = mean_interval(right)
+    copied = proportion(np.repeat(right, 20), np.repeat([f"s{i}" for i in range(50)], 20))
+    once = proportion(right)
     assert (copied.low, copied.high) == pytest.approx((once.low, once.high), abs=0.01)
 
 
 def test_too_little_data_gives_no_interval():
-    assert mean_interval([1, 0], ["a", "a"]) == Estimate(0.5, None, None, 2)
-    assert ratio_interval([1], [4]) == Estimate(0.25, None, None, 1)
-    for undefined in (mean_interval([]), ratio_interval([], []), ratio_interval([1, 1], [0, 0])):
+    assert proportion([1, 0], ["a", "a"]) == Estimate(0.5, None, None, 2)
+    assert share([1], [4]) == Estimate(0.25, None, None, 1)
+    for undefined in (proportion([]), share([], []), share([1, 1], [0, 0])):
         assert np.isnan(undefined.value)
         assert undefined.low is undefined.high is None
     assert np.isnan(paired_p_value([]))
