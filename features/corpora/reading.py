@@ -4,6 +4,7 @@ import io
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -48,7 +49,7 @@ def read_corpus(paths: Sequence[Path], options: ReadOptions = ReadOptions()) -> 
     tables = tabulate(with_derived_tasks(records) if format in ANNOTATED else records, format)
     if options.strict:
         _refuse_malformed(tables)
-    return tables
+    return replace(tables, restated_columns=table.usual_columns(tables.columns, options))
 
 
 def formats_in(folder: Path) -> dict[Path, str]:

@@ -1,4 +1,4 @@
-"""What a reader yields. `tables.tabulate` turns a stream of these into a corpus."""
+"""What a reader yields. `tabulate` turns a stream of these into a corpus."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -17,6 +17,8 @@ class Word:
     deprel: str | None = None
     chunk: str | None = None  # IOB2
     misc: str | None = None  # "key=value|…": CoNLL-U's last column, or a file's further columns
+    char_start: int | None = None  # in the sentence's text; None: to be found there
+    char_end: int | None = None
 
 
 @dataclass(slots=True)
@@ -47,6 +49,8 @@ class Sentence:
     document: str | None = None
     genre: str | None = None
     pair_start: int | None = None  # id of the first word of a second text
+    pair_char_start: int | None = None  # where in `text` the second text begins
+    cells: dict[str, str] | None = None  # a table's row, by the names in its header
     origin: "Sentence | None" = None  # the sentence that this one is a perturbation of
     examples: list[Example] = field(default_factory=list)
 

@@ -20,6 +20,7 @@ SENTENCES = pl.Schema(
         "sort_key": pl.Int64,  # splits.sort_key of the forms
         "source": pl.String,
         "line": pl.Int64,
+        "pair_char_start": pl.Int32,  # the two texts are text[: i - 1] and text[i:]
     }
 )
 WORDS = pl.Schema(
@@ -35,6 +36,8 @@ WORDS = pl.Schema(
         "deprel": pl.String,
         "chunk": pl.String,
         "misc": pl.String,
+        "char_start": pl.Int32,  # the word is text[char_start:char_end]
+        "char_end": pl.Int32,
     }
 )
 EXAMPLES = pl.Schema(
@@ -76,5 +79,7 @@ class Tables:
     words: pl.DataFrame
     examples: pl.DataFrame
     left_out: pl.DataFrame
+    columns: pl.DataFrame  # `sentence_id`, and a table's own columns as strings
     notes: tuple[Note, ...]
     published_splits: tuple[str, ...]  # those that the files themselves name
+    restated_columns: tuple[str, ...] = ()  # those of `columns` that the other tables hold too

@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from features.corpora.offsets import place_words, replaced_texts_note
 from features.corpora.records import LeftOut, Note, Record, Sentence
 from features.corpora.splits import SPLITS, completed_split, describe_completion, sort_key
 from features.corpora.tables import EXAMPLES, LEFT_OUT, SENTENCES, WORDS, Tables
@@ -35,7 +36,9 @@ def tabulate(records: Iterable[Record], format: str) -> Tables:
             perturbed.append(record)
     for sentence in perturbed:
         frames.add(sentence)
-    sentences, words, examples = frames.finish()
+    sentences, words, examples, columns = frames.finish()
+    if frames.replaced_texts:
+        notes.append(replaced_texts_note(len(frames.replaced_texts), *frames.replaced_texts[0]))
 
     published = _published(sentences)
     by_task = {
@@ -57,6 +60,7 @@ def tabulate(records: Iterable[Record], format: str) -> Tables:
         words=words,
         examples=examples.select(EXAMPLES.names()),
         left_out=_frame(left_out, LEFT_OUT),
+        columns=columns,
         notes=tuple(dict.fromkeys(notes)),
         published_splits=published,
     )
@@ -66,7 +70,8 @@ class _Frames:
     """Turns sentences into frames a chunk at a time. `key` is the text that decides a split."""
 
     def __init__(self) -> None:
-        self._chunks: list[tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]] = []
+        self._chunks: list[tuple[pl.DataFrame, ...]] = []
+        self.replaced_texts: list[tuple[str, int]] = []  # each one's source and line
         self._waiting: list[Sentence] = []
         self._waiting_words = 0
         self._next_id = 1
@@ -78,9 +83,21 @@ class _Frames:
             self._flush()
 
     def finish(self) -> list[pl.DataFrame]:
-        """Sentences, words and examples."""
+        """Sentences, words, examples and columns."""
         self._flush()
-        return [pl.concat(parts, rechunk=False) for parts in zip(*self._chunks, strict=True)]
+        return [
+            pl.concat(parts, how="diagonal", rechunk=False)
+            for parts in zip(*self._chunks, strict=True)
+        ]
+
+    def _ranges(self, sentence: Sentence) -> Sequence[tuple[int | None, int | None]]:
+        if sentence.words[0].char_start is not None:
+            return [(word.char_start, word.char_end) for word in sentence.words]
+        text, ranges = place_words(sentence.text, _forms(sentence))
+        if text != sentence.text:
+            sentence.text = text
+            self.replaced_texts.append((sentence.source, sentence.line))
+        return ranges
 
     def _flush(self) -> None:
         batch, self._waiting, self._waiting_words = self._waiting, [], 0
@@ -88,6 +105,7 @@ class _Frames:
         self._next_id = ids.stop
         keys = [" ".join(_forms(sentence.origin or sentence)) for sentence in batch]
         splits = [(sentence.origin or sentence).split for sentence in batch]
+        ranges = [found for sentence in batch for found in self._ranges(sentence)]
         sentences = _frame(
             batch,
             {**SENTENCES, "key": pl.String()},
@@ -103,6 +121,8 @@ class _Frames:
             WORDS,
             sentence_id=[id_ for id_, s in zip(ids, batch, strict=True) for _ in s.words],
             word_id=[n for sentence in batch for n in range(1, len(sentence.words) + 1)],
+            char_start=[start for start, _ in ranges],
+            char_end=[end for _, end in ranges],
         )
         owned = [(at, example) for at, s in enumerate(batch) for example in s.examples]
         examples = _frame(
@@ -113,7 +133,12 @@ class _Frames:
             split=[example.split or splits[at] for at, example in owned],
             key=[example.group or keys[at] for at, example in owned],
         )
-        self._chunks.append((sentences, words, examples))
+        rows = [sentence.cells or {} for sentence in batch]
+        names = dict.fromkeys(name for row in rows for name in row)
+        columns = sentences[["sentence_id"]].hstack(
+            [pl.Series(name, [row.get(name) for row in rows], pl.String) for name in names]
+        )
+        self._chunks.append((sentences, words, examples, columns))
 
 
 def _frame(

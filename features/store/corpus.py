@@ -8,12 +8,14 @@ from typing import Any
 
 import polars as pl
 
+from features.corpora.offsets import add_offsets
+from features.corpora.records import Note
 from features.corpora.splits import take
 from features.corpora.tables import SCHEMAS, Tables
 from features.errors import UserError
 from features.messages import counted
 from features.store.files import read_manifest, write_manifest
-from features.store.frames import digest_frames, read_frame, write_frame
+from features.store.frames import read_frame, write_frame
 
 SAMPLE = "sample"
 
@@ -32,20 +34,38 @@ class Corpus:
 
     @cached_property
     def sentences(self) -> pl.DataFrame:
-        return read_frame(self._folder / "sentences.parquet")
+        return self._read("sentences") if self._has_offsets else self._with_offsets[0]
 
     @cached_property
     def words(self) -> pl.DataFrame:
-        return read_frame(self._folder / "words.parquet")
+        """A word is `text[char_start:char_end]` of its sentence."""
+        return self._read("words") if self._has_offsets else self._with_offsets[1]
+
+    @cached_property
+    def columns(self) -> pl.DataFrame:
+        """`sentence_id` and, for a table, each of its columns as strings."""
+        return self._read("columns") if self._has_offsets else self.sentences[["sentence_id"]]
 
     @cached_property
     def examples(self) -> pl.DataFrame:
-        return read_frame(self._folder / "examples.parquet")
+        return self._read("examples")
 
     @cached_property
     def left_out(self) -> pl.DataFrame:
         """Malformed rows, and rows that a task could not use, each with its reason."""
-        return read_frame(self._folder / "left_out.parquet")
+        return self._read("left_out")
+
+    def _read(self, table: str) -> pl.DataFrame:
+        return read_frame(self._folder / f"{table}.parquet")
+
+    @property
+    def _has_offsets(self) -> bool:
+        """Version 0.1 stored none, and no columns. Reading the same files again adds both."""
+        return "content" in self._about
+
+    @cached_property
+    def _with_offsets(self) -> tuple[pl.DataFrame, pl.DataFrame, list[Note]]:
+        return add_offsets(self._read("sentences"), self._read("words"))
 
     @cached_property
     def _about(self) -> dict[str, Any]:
@@ -72,6 +92,8 @@ class Corpus:
     def notes(self, task: str | None = None) -> list[str]:
         """What a user of the corpus, or of one task, should know: also what was left out."""
         notes = [note["text"] for note in self._about["notes"] if note["task"] == task]
+        if task is None and not self._has_offsets:
+            notes += [note.text for note in self._with_offsets[2]]
         # A task's malformed row costs its sentence too, so it concerns every user of the corpus.
         mine = pl.col("task").eq_missing(task) | (pl.col("malformed") & (task is None))
         kinds = self.left_out.filter(mine).group_by(
@@ -104,15 +126,12 @@ class Corpus:
         return take(rows, limit)
 
 
-def content_hash(tables: Tables) -> str:
-    frames = (getattr(tables, name).drop("source", "line", strict=False) for name in SCHEMAS)
-    return digest_frames(*frames, pl.DataFrame({"split": sorted(tables.published_splits)}))
-
-
-def write_tables(tables: Tables, folder: Path) -> None:
-    for name in SCHEMAS:
+def write_tables(tables: Tables, content: str, folder: Path) -> None:
+    """Over a stored version too: each file only gains columns, so every step leaves it whole."""
+    for name in (*SCHEMAS, "columns"):
         write_frame(getattr(tables, name), folder / f"{name}.parquet")
     about = {
+        "content": content,
         "format": tables.format,
         "published_splits": tables.published_splits,
         "tasks": dict(tables.examples.group_by("task", maintain_order=True).len().rows()),

@@ -22,6 +22,9 @@ class CorpusEntry:
     def folder(self, store: Store) -> Path:
         return store.corpora / self.name / self.hash
 
+    def was_read_from(self, digests: list[str], store: Store) -> bool:
+        return any(each in self.digests for each in digests) and self.folder(store).exists()
+
 
 def corpus_entries(store: Store) -> dict[str, CorpusEntry]:
     entries = (CorpusEntry(**read_manifest(path)) for path in manifests(store.corpora))

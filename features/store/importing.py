@@ -1,5 +1,6 @@
 """From a corpus's name or path to its stored tables, reading files only when they changed."""
 
+import os
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, replace
@@ -11,17 +12,17 @@ from typing import Any
 from features.corpora.options import ReadOptions
 from features.corpora.reading import corpus_files, read_corpus
 from features.corpora.records import Sentence, Word
-from features.corpora.tables import Tables
 from features.corpora.tabulate import tabulate
 from features.errors import UserError
 from features.messages import counted, notice
-from features.store.corpus import SAMPLE, Corpus, content_hash, write_tables
+from features.store.corpus import SAMPLE, Corpus, write_tables
 from features.store.corpus_names import CorpusEntry, corpus_entries
+from features.store.corpus_versions import Content, stored_content
 from features.store.files import digest, digest_files
 from features.store.layout import Store
 
 # Raise this when the same files, or the sample's grammar, give other tables.
-READING_VERSION = 1
+READING_VERSION = 2
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 
@@ -57,20 +58,26 @@ def corpus_of_text(store: Store, text: str) -> Corpus:
     if not words:
         raise UserError("The sentence is empty. Give at least one word.")
     tables = tabulate([Sentence(words, text, source="", line=1)], "text")
-    content = content_hash(tables)
+    content = Content(tables)
     with store.lock("corpora"):
-        return _save(store, CorpusEntry(f"sentence-{content[:8]}", content), tables)
+        return _save(store, CorpusEntry(f"sentence-{content.hash[:8]}", content.hash), content)
 
 
 def _sample(store: Store) -> Corpus:
     from features.corpora.sample.corpus import sample_records
 
-    version, entry = digest(READING_VERSION), corpus_entries(store).get(SAMPLE)
-    if entry and version in entry.digests and entry.folder(store).exists():
+    digests, entry = _reading_digests(store), corpus_entries(store).get(SAMPLE)
+    if entry and entry.was_read_from(digests, store):
         return Corpus(SAMPLE, entry.folder(store))
-    tables = tabulate(sample_records(), SAMPLE)
+    content = Content(tabulate(sample_records(), SAMPLE))
     with store.lock("corpora"):
-        return _save(store, CorpusEntry(SAMPLE, content_hash(tables), digests=[version]), tables)
+        return _save(store, CorpusEntry(SAMPLE, content.hash, digests=digests[:1]), content)
+
+
+def _reading_digests(store: Store, *inputs: object) -> list[str]:
+    """Of reading these inputs now. A read-only store makes do with what was read earlier."""
+    oldest = READING_VERSION if os.access(store.corpora, os.W_OK) else 1
+    return [digest(version, *inputs) for version in range(READING_VERSION, oldest - 1, -1)]
 
 
 def _reopen(store: Store, entry: CorpusEntry, options: ReadOptions) -> Corpus:
@@ -98,37 +105,36 @@ def import_files(
     files = corpus_files(paths)
     # A folder's name can name a task, so it is part of what was read.
     folders = [file.absolute().parent.name for file in files]
-    seen = digest(READING_VERSION, digest_files(files), folders, _chosen(options))
+    digests = _reading_digests(store, digest_files(files), folders, _chosen(options))
     spelled = _spelled(store, paths)
     for entry in sorted(corpus_entries(store).values(), key=lambda each: each.paths != spelled):
         asked_for = name is None or (entry.name, entry.paths) == (name, spelled)
-        if asked_for and seen in entry.digests and entry.folder(store).exists():
+        if asked_for and entry.was_read_from(digests, store):
             corpus = Corpus(entry.name, entry.folder(store))
             if not (options.strict and _has_malformed_rows(corpus)):
                 return _known_as(store, entry, spelled)
 
-    tables = read_corpus(paths, options)
-    entry = CorpusEntry(name or "", content_hash(tables), spelled, _chosen(options), [seen])
+    content = Content(read_corpus(paths, options))
+    entry = CorpusEntry(name or "", content.hash, spelled, _chosen(options), digests[:1])
     with store.lock("corpora"):
         entries = corpus_entries(store)
-        entry = replace(entry, name=name or _earlier_name(entries.values(), entry) or "")
-        twin = next((other for other in entries.values() if other.hash == entry.hash), None)
-        if twin and not entry.name and twin.folder(store).exists():
-            replace(twin, digests=[*twin.digests, seen]).save(store)
+        name = name or _earlier_name(entries.values(), entry)
+        twins = (other for other in entries.values() if content.is_in(other.folder(store)))
+        if not name and (twin := next(twins, None)):
+            if stored_content(twin.folder(store)) is None:
+                write_tables(content.tables, content.hash, twin.folder(store))
+            replace(twin, digests=[*twin.digests, digests[0]]).save(store)
             return _known_as(store, twin, spelled)
-        entry = replace(
-            entry,
-            name=entry.name
-            or _free_name(Path(commonpath([path.resolve() for path in paths])), entries),
-        )
-        if (earlier := entries.get(entry.name)) and earlier.hash != entry.hash:
+        name = name or _free_name(Path(commonpath([path.resolve() for path in paths])), entries)
+        entry = replace(entry, name=name, hash=content.version_in(store.corpora / name))
+        if (earlier := entries.get(name)) and earlier.hash != entry.hash:
             notice(
-                f"The corpus {entry.name} has changed. In SQL, its earlier version and the runs "
-                f"on it are now called {entry.name}@{earlier.hash[:8]}."
+                f"The corpus {name} has changed. In SQL, its earlier version and the runs "
+                f"on it are now called {name}@{earlier.hash[:8]}."
             )
-        corpus = _save(store, entry, tables)
+        corpus = _save(store, entry, content)
     sentences = counted(corpus.select_sentences().height, "sentence")
-    notice(f"Read {sentences} ({tables.format} format) as the corpus {entry.name}.")
+    notice(f"Read {sentences} ({corpus.format} format) as the corpus {name}.")
     return corpus
 
 
@@ -141,8 +147,8 @@ def _known_as(store: Store, entry: CorpusEntry, spelled: list[str]) -> Corpus:
     return Corpus(entry.name, entry.folder(store))
 
 
-def _save(store: Store, entry: CorpusEntry, tables: Tables) -> Corpus:
-    write_tables(tables, entry.folder(store))
+def _save(store: Store, entry: CorpusEntry, content: Content) -> Corpus:
+    write_tables(content.tables, content.hash, entry.folder(store))
     entry.save(store)
     return Corpus(entry.name, entry.folder(store))
 

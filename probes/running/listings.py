@@ -31,7 +31,9 @@ def corpora_table(store: Store) -> Table:
 def corpus_tables(corpus: Corpus) -> list[Table]:
     sentences = corpus.select_sentences()
     annotated = [
-        name for name in corpus.words.columns[3:] if corpus.words[name].is_not_null().any()
+        name
+        for name in corpus.words.drop("char_start", "char_end").columns[3:]
+        if corpus.words[name].is_not_null().any()
     ]
     annotated += ["tree"] * sentences["tree"].is_not_null().any()
     splits = sentences.group_by("split").len().sort("split").rows()

@@ -12,7 +12,8 @@ select
     null::bigint as origin_id,
     null::bigint as sort_key,
     null::varchar as source,
-    null::bigint as line
+    null::bigint as line,
+    null::integer as pair_char_start
 where false
 union all by name
 select * from stored.sentences

@@ -1,4 +1,5 @@
 -- One row per word. `word_id` and `head` count from 1; head 0 is the root.
+-- `char_start` and `char_end` are its characters in the text: from 0, the end excluded.
 select
     null::varchar as corpus,
     null::bigint as sentence_id,
@@ -11,7 +12,9 @@ select
     null::integer as head,
     null::varchar as deprel,
     null::varchar as chunk,
-    null::varchar as misc
+    null::varchar as misc,
+    null::integer as char_start,
+    null::integer as char_end
 where false
 union all by name
 select * from stored.words

@@ -4,8 +4,10 @@ import csv
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, islice
+from functools import cached_property
+from itertools import chain, count, islice
 
 from features.corpora.decoding import CorpusFile, Line
 from features.corpora.readers.rows import BadRow
@@ -17,7 +19,7 @@ TITLE_ROWS = 20  # a header is looked for this far down
 MAX_CELL_LINES = 1000  # a quote that stays open for longer was never meant to open a cell
 
 Cells = list[str] | BadRow
-Row = tuple[int, str, Cells]  # its line, the row as typed, and its cells
+Row = tuple[int, str, Cells]  # its line, the row as typed, and its cells as written
 
 
 def column_key(name: str) -> str:
@@ -31,6 +33,18 @@ class Sheet:
     header: list[str]
     rows: Iterable[Row]
     note: str | None = None
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """Each column's name by its key, in order. A name that is taken gets a number."""
+        names: dict[str, str] = {}
+        for name in self.header:
+            free = name
+            if column_key(name) in names:
+                numbered = (f"{name}_{number}" for number in count(2))
+                free = next(n for n in numbered if column_key(n) not in names and not self.has(n))
+            names[column_key(free)] = free if name else ""
+        return names
 
     def has(self, name: str) -> bool:
         return column_key(name) in map(column_key, self.header)
@@ -49,19 +63,20 @@ class Sheet:
     def read(
         self, parse: Callable[[CorpusFile, int, dict[str, str]], Sentence], task: str | None
     ) -> Iterator[Record]:
-        """`parse` gets each row's cells by `column_key`."""
-        keys = list(map(column_key, self.header))
+        """`parse` gets each row's cells, as written, by `column_key`."""
+        keys = list(self.names)
         if self.note:
             yield Note(self.note)
         for line, typed, cells in self.rows:
             try:
                 if isinstance(cells, BadRow):
                     raise cells
-                if not any(cells):
+                bare = [cell.strip() for cell in cells]
+                if not any(bare):
                     continue
-                if not _fills(cells, len(keys)):
+                if not _fills(bare, len(keys)):
                     raise BadRow(f"not the header's {len(keys)} fields")
-                if cells[: len(keys)] == self.header:
+                if bare[: len(keys)] == self.header:
                     raise BadRow("repeats the header", malformed=False)
                 yield parse(self.file, line, dict(zip(keys, cells, strict=False)))
             except BadRow as problem:
@@ -112,18 +127,19 @@ def delimited(file: CorpusFile, column: str) -> Sheet:
     first = [split_cells(line, delimiter) for line in file.head[:TITLE_ROWS]]
     at = find_header(first, column)
     at = likely_header(first) if at is None else at
-    header_line, _ = next(islice(file.rows(), at, None))
+    header_line, header = next(islice(file.rows(), at, None))
     lines = islice(file.lines(), header_line, None)
     above = sum(map(any, first[:at]))
-    return titled(file, above, first[at], _rows(lines, delimiter, len(first[at])))
+    return titled(file, above, first[at], _rows(lines, delimiter, len(first[at]), header))
 
 
-def _rows(lines: Iterator[Line], delimiter: str, width: int) -> Iterator[Row]:
+def _rows(lines: Iterator[Line], delimiter: str, width: int, header: str) -> Iterator[Row]:
+    padding = _Padding.of(header, delimiter)
     ahead: deque[Line] = deque()  # read in search of a closing quote, and not yet used
     while line := (ahead.popleft() if ahead else next(lines, None)):
         number, text = line
         if '"' not in text:
-            yield number, text, _unquoted(text, delimiter)
+            yield number, text, padding.unquoted(text)
             continue
         used: list[Line] = []
         cells = _quoted(chain([text], _following(ahead, lines, used)), delimiter)
@@ -131,11 +147,44 @@ def _rows(lines: Iterator[Line], delimiter: str, width: int) -> Iterator[Row]:
         # Many tab-separated files know no quoting: a `"` in them is part of the text.
         plain = delimiter == "\t" and bool(used) and all(t.count("\t") == width - 1 for t in typed)
         if cells and not (plain and width > 1) and (not used or _fills(cells, width)):
-            yield number, "\n".join(typed), cells
+            yield number, "\n".join(typed), padding.quoted(typed, cells)
             continue
         ahead.extendleft(reversed(used))
-        as_typed = _unquoted(text, delimiter)
+        as_typed = padding.unquoted(text)
         yield number, text, as_typed if delimiter == "\t" else BadRow("a misplaced quotation mark")
+
+
+@dataclass(frozen=True)
+class _Padding:
+    """Blanks beside the delimiters are layout if the header has them too, and otherwise text."""
+
+    delimiter: str
+    before: bool
+    after: bool
+
+    @classmethod
+    def of(cls, header: str, delimiter: str) -> "_Padding":
+        names = header.split(delimiter)
+        return cls(delimiter, any(n[:1] == " " for n in names), any(n[-1:] == " " for n in names))
+
+    def unquoted(self, line: str) -> list[str]:
+        cells = line.split(self.delimiter)
+        return self._trimmed([cell.lstrip(" ") for cell in cells] if self.before else cells)
+
+    def quoted(self, lines: list[str], bare: list[str]) -> list[str]:
+        """The cells of a row with quotes, given what they are without surrounding white space."""
+        row = "\n".join(lines)
+        if row.rstrip(" ").endswith('"'):
+            row = row.rstrip(" ")
+        for skips in (self.before, True):  # a blank before an opening quote is always layout
+            with suppress(csv.Error):
+                cells = next(csv.reader([row], delimiter=self.delimiter, skipinitialspace=skips))
+                if [cell.split() for cell in cells] == [cell.split() for cell in bare]:
+                    return self._trimmed(cells)
+        return bare
+
+    def _trimmed(self, cells: list[str]) -> list[str]:
+        return [cell.rstrip(" ") for cell in cells] if self.after else cells
 
 
 def _following(ahead: deque[Line], lines: Iterator[Line], used: list[Line]) -> Iterator[str]:

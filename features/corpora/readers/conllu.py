@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from features.corpora.decoding import CorpusFile, Line
+from features.corpora.offsets import Range, find_words, replaced_texts_note
 from features.corpora.readers.rows import BadRow, mostly, whole_number
 from features.corpora.records import LeftOut, Record, Sentence, Word
 
@@ -11,6 +13,19 @@ _NOT_A_WORD = re.compile(r"\d+[-.]\d+")  # a multiword token's range, or an empt
 _GENRE_IN_ID = re.compile(
     r"(?:GUM|GENTLE|AMALGUM)_([a-z]+)_|(answers|email|newsgroup|reviews|weblog)-"
 )
+_RANGE = re.compile(r"(\d{1,9})-(\d{1,9})")
+_SPACES_AFTER = re.compile(r"(?:^|\|)(?:SpaceAfter=No|SpacesAfter=([^|]*))(?:\||$)")
+_SPACE_ESCAPE = re.compile(r"\\(?:[strn]|u[0-9A-Fa-f]{4})")
+_SPACES = {r"\s": " ", r"\t": "\t", r"\r": "", r"\n": "\n"}
+
+
+@dataclass(slots=True)
+class _Token:
+    """A stretch of the text: one word, or a multiword token with its words."""
+
+    form: str
+    misc: str
+    words: list[Word]
 
 
 def fits(file: CorpusFile) -> bool:
@@ -24,6 +39,7 @@ def _is_word_line(line: str) -> bool:
 
 
 def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
+    replaced: list[tuple[str, int]] = []
     for file in files:
         document = genre = None
         for block in file.blocks():
@@ -35,7 +51,11 @@ def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
                 if isinstance(record, Sentence):
                     record.document = document
                     record.genre = genre or _genre_in(document or comments.get("sent_id", ""))
+                    if comments.get("text") and record.text != comments["text"]:
+                        replaced.append((record.source, record.line))
                 yield record
+    if replaced:
+        yield replaced_texts_note(len(replaced), *replaced[0])
 
 
 def _comments(block: list[Line]) -> dict[str, str]:
@@ -55,11 +75,14 @@ def _genre_in(name: str) -> str | None:
 def _sentence(file: CorpusFile, block: list[Line], text: str | None) -> Iterator[Record]:
     rows = [row for row in block if not _is_comment(row[1])]
     words: list[Word] = []
+    multiword: dict[int, tuple[int, list[str]]] = {}  # by the first word's id: the last's, the row
     for line, row in rows:
         fields = _fields(row)
         try:
             if not _NOT_A_WORD.fullmatch(fields[0]):
                 words.append(_word(fields, len(words) + 1))
+            elif (ids := _RANGE.fullmatch(fields[0])) and len(fields) > 1 and fields[1]:
+                multiword[int(ids[1])] = int(ids[2]), fields
         except BadRow as problem:
             yield problem.left_out(file, line, row)
             return
@@ -67,12 +90,57 @@ def _sentence(file: CorpusFile, block: list[Line], text: str | None) -> Iterator
         if rows or text:
             yield LeftOut("a sentence without words", file.name, *block[-1])
         return
-    text = text or " ".join(word.form for word in words)
+    text = _place_tokens(list(_tokens(words, multiword)), text)
     if fault := _tree_fault([word.head for word in words]):
         yield LeftOut(f"{fault}; its words are kept without heads", file.name, rows[0][0], text)
         for word in words:
             word.head = word.deprel = None
     yield Sentence(words, text, file.name, rows[0][0], file.split)
+
+
+def _tokens(words: list[Word], multiword: dict[int, tuple[int, list[str]]]) -> Iterator[_Token]:
+    done = 0
+    while done < len(words):
+        last, fields = multiword.get(done + 1, (0, []))
+        if last > done:
+            token = _Token(fields[1], fields[-1], words[done:last])
+        else:
+            token = _Token(words[done].form, words[done].misc or "", [words[done]])
+        yield token
+        done += len(token.words)
+
+
+def _place_tokens(tokens: list[_Token], given: str | None) -> str:
+    """Set the words' offsets and return their text: the given one, if it holds the tokens."""
+    text = given or ""
+    ranges = find_words(text, [token.form for token in tokens])
+    if ranges is None:
+        text, ranges = _surface_text(tokens)
+    for token, (start, end) in zip(tokens, ranges, strict=True):
+        # "don't" is "do" and "n't" end to end; "zum" has no characters that are "dem" alone.
+        end_to_end = "".join(word.form for word in token.words) == text[start:end]
+        for word in token.words:
+            word.char_start, word.char_end = start, start + len(word.form) if end_to_end else end
+            if end_to_end:
+                start = word.char_end
+    return text
+
+
+def _surface_text(tokens: list[_Token]) -> tuple[str, list[Range]]:
+    text, ranges = "", []
+    for token in tokens:
+        ranges.append((len(text), len(text) + len(token.form)))
+        text += token.form + _space_after(token.misc)
+    return text[: ranges[-1][1]], ranges
+
+
+def _space_after(misc: str) -> str:
+    def unescaped(escape: re.Match[str]) -> str:
+        return _SPACES[escape[0]] if escape[0] in _SPACES else chr(int(escape[0][2:], 16))
+
+    marked = _SPACES_AFTER.search(misc)
+    space = _SPACE_ESCAPE.sub(unescaped, marked[1] or "") if marked else " "
+    return " " if space.strip() else space
 
 
 def _fields(row: str) -> list[str]:

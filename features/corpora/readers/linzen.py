@@ -27,6 +27,7 @@ def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
 
 
 def _sentence(file: CorpusFile, line: int, row: dict[str, str]) -> Sentence:
+    row = {key: cell.strip() for key, cell in row.items()}
     # The indices count what plain spaces part; a word may hold another kind.
     forms = re.findall(r"[^ \t\n]+", row["orig_sentence"])
     counts = {

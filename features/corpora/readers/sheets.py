@@ -1,6 +1,7 @@
 """Tables that are not delimited text (JSON Lines, Parquet, xlsx), as rows of strings."""
 
 import json
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -22,22 +23,36 @@ from features.errors import UserError
 PARQUET_MAGIC = b"PAR1"
 
 
+class Nested(str):
+    """A cell that holds a list or an object, as JSON. As a text or label it is `flat`."""
+
+    flat: str
+
+
 def json_lines(file: CorpusFile) -> Sheet:
     """The columns are all the keys; a row that lacks one has an empty cell."""
     names: dict[str, str] = {}
     for _, text in file.rows():
         with suppress(BadRow):
-            names = {column_key(name): name for name in json_object(text)} | names
+            for name in json_object(text):
+                names.setdefault(column_key(name), name)
 
     def rows() -> Iterator[Row]:
         for line, text in file.rows():
             try:
-                row = {column_key(name): value for name, value in json_object(text).items()}
-                yield line, text, [_as_text(row.get(key)) for key in names]
+                row = _json_cells(text)
+                yield line, text, [row.get(key, "") for key in names]
             except BadRow as problem:
                 yield line, text, problem
 
     return Sheet(file, list(names.values()), rows())
+
+
+def _json_cells(text: str) -> dict[str, str]:
+    row = json_object(text)  # its numbers are strings, which they must not be inside a list
+    is_nested = any(isinstance(value, list | dict) for value in row.values())
+    typed = json.loads(text, strict=False) if is_nested else row
+    return {column_key(name): _cell(value, typed[name]) for name, value in row.items()}
 
 
 def parquet(file: CorpusFile) -> Sheet:
@@ -52,7 +67,7 @@ def parquet(file: CorpusFile) -> Sheet:
         for batch in source.iter_batches(batch_size=256):
             size += batch.nbytes  # a dictionary can hide far more than the metadata shows
             check_size(file.member.path, size)
-            columns = [map(_as_text, column.to_pylist()) for column in batch.columns]
+            columns = [[_cell(v, v) for v in column.to_pylist()] for column in batch.columns]
             rows += map(list, zip(*columns, strict=True))
         return Sheet(file, source.schema_arrow.names, list(map(_row, enumerate(rows, 1))))
 
@@ -66,7 +81,7 @@ def workbook(file: CorpusFile, column: str) -> Sheet:
     name = max(heads, key=lambda name: find_header(heads[name], column) is not None)
     at = find_header(heads[name], column)
     at = likely_header(heads[name]) if at is None else at
-    header = heads[name][at]
+    header = [cell.strip() for cell in heads[name][at]]
     padded = [(line, cells + [""] * len(header)) for line, cells in worksheets[name][at + 1 :]]
     sheet = titled(file, at, header, map(_row, padded))
     if len(worksheets) > 1:
@@ -85,17 +100,29 @@ def _worksheets(file: CorpusFile) -> dict[str, list[tuple[int, list[str]]]]:
         for worksheet in openpyxl.load_workbook(stream, read_only=True, data_only=True):
             worksheet.reset_dimensions()  # some programs record a wrong size
             for line, row in enumerate(worksheet.iter_rows(values_only=True), 1):
-                cells = list(map(_as_text, row))
+                cells = [re.sub("(\r|_x000D_)\n", "\n", _as_text(value)) for value in row]
                 size += 8 * (len(cells) + 1) + sum(map(len, cells))  # empty cells cost memory too
                 check_size(file.member.path, size)
-                if any(cells):
+                if any(map(str.strip, cells)):
                     found.setdefault(worksheet.title, []).append((line, cells))
     return found
 
 
 def _row(numbered: tuple[int, list[str]]) -> Row:
     line, cells = numbered
-    return line, "\t".join(cells).rstrip(), cells
+    return line, "\t".join(flat(cell).strip() for cell in cells).rstrip(), cells
+
+
+def flat(cell: str) -> str:
+    return cell.flat if isinstance(cell, Nested) else cell
+
+
+def _cell(value: object, typed: object) -> str:
+    if not isinstance(value, list | dict):
+        return _as_text(value)
+    cell = Nested(json.dumps(typed, ensure_ascii=False, default=str))
+    cell.flat = _as_text(value)
+    return cell
 
 
 def _as_text(value: object) -> str:
@@ -103,12 +130,12 @@ def _as_text(value: object) -> str:
         case None:
             return ""
         case bytes():
-            return value.decode(errors="backslashreplace").strip()
+            return value.decode(errors="backslashreplace")
         case list() if all(isinstance(item, str) for item in value):  # a tokenised text
             return " ".join(value).strip()
         case bool() | list() | dict():
             return json.dumps(value, ensure_ascii=False, default=str)
-    return str(value).strip()
+    return str(value)
 
 
 @contextmanager

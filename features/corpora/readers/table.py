@@ -1,9 +1,12 @@
 """A user's own table of texts and labels: CSV, TSV, JSON Lines, Parquet or xlsx."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
+
+import polars as pl
 
 from features.corpora.decoding import CorpusFile, split_named
 from features.corpora.options import ReadOptions
@@ -15,6 +18,8 @@ from features.corpora.unpacking import ZIP_MAGIC
 from features.errors import UserError
 
 TASK = "labels"
+MESSAGES = "messages"  # a conversation, in a table that has no text
+_USUAL_ROLES = ("text", "label", "split")  # a column of such a name needs no flag
 
 _NUMBER = re.compile(r"[+-]?(\d+|\d{1,3}(\s\d{3})+|\d{1,3}(\.\d{3})+(?=,))(,\d+)?([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
@@ -50,10 +55,24 @@ def column_flags(options: ReadOptions) -> list[str]:
     return [f"--{role}-column" for role in _named_columns(options)]
 
 
+def usual_columns(columns: pl.DataFrame, options: ReadOptions) -> tuple[str, ...]:
+    """Those that serve as the text, label or split under that very name."""
+    named = _named_columns(options)
+    keys = {role for role in _USUAL_ROLES if column_key(named.get(role, role)) == role}
+    return tuple(name for name in columns.columns if column_key(name) in keys)
+
+
 def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
     records: list[Record] = []
+    spellings: dict[str, str] = {}  # of each column's name: that of the first file to have it
     for file in files:
-        sheet = _sheet(file)
+        sheet = _sheet(file, file.options.text_column or "text")
+        if not (file.options.text_column or sheet.has("text")):
+            conversations = _sheet(file, MESSAGES)
+            sheet = conversations if conversations.has(MESSAGES) else sheet
+        names = {key: spellings.setdefault(key, name) for key, name in sheet.names.items() if name}
+        if names.get("sentence_id", "").lower() == "sentence_id":  # that name is ours
+            names["sentence_id"] += "_2"
         columns = _columns(sheet)
         if "label" not in columns:
             yield Note(
@@ -61,7 +80,9 @@ def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
                 "Name the one with the labels with --label-column.",
                 TASK,
             )
-        records += sheet.read(partial(_sentence, columns), TASK if "label" in columns else None)
+        records += sheet.read(
+            partial(_sentence, columns, names), TASK if "label" in columns else None
+        )
     examples = [
         one for record in records if isinstance(record, Sentence) for one in record.examples
     ]
@@ -74,8 +95,7 @@ def _is_json(file: CorpusFile) -> bool:
     return mostly(file.head, lambda line: re.fullmatch(r'\s*\{\s*".*\}\s*', line))
 
 
-def _sheet(file: CorpusFile) -> Sheet:
-    column = file.options.text_column or "text"
+def _sheet(file: CorpusFile, column: str) -> Sheet:
     if file.member.start(4) == sheets.PARQUET_MAGIC:
         return sheets.parquet(file)
     if is_binary(file):
@@ -89,9 +109,12 @@ def _named_columns(options: ReadOptions) -> dict[str, str]:
 
 
 def _columns(sheet: Sheet) -> dict[str, str]:
-    """The key of the column in each role: text, label, split, target, pair, group."""
-    usual = {role: role for role in ("text", "label", "split") if role == "text" or sheet.has(role)}
+    """The key of the column in each role: text or messages, label, split, target, pair, group."""
+    usual = {role: role for role in _USUAL_ROLES if sheet.has(role)}
     columns = usual | _named_columns(sheet.file.options)
+    if "text" not in columns:
+        role = MESSAGES if sheet.has(MESSAGES) else "text"
+        columns = {role: role} | columns
     for role, name in columns.items():
         way_out = f"Name the right one with --{role}-column"
         if role == "text":
@@ -101,15 +124,18 @@ def _columns(sheet: Sheet) -> dict[str, str]:
 
 
 def _sentence(
-    columns: dict[str, str], file: CorpusFile, line: int, row: dict[str, str]
+    columns: dict[str, str], names: dict[str, str], file: CorpusFile, line: int, row: dict[str, str]
 ) -> Sentence:
-    cell = {role: row[key] for role, key in columns.items()}
+    written = {role: sheets.flat(row[key]) for role, key in columns.items()}
+    if MESSAGES in columns:
+        written["text"] = _last_user_message(row[MESSAGES])
+    cell = {role: value.strip() for role, value in written.items()}
     if cell["text"] in ("Total", "TOTAL", "Grand Total") and cell.get("label", "")[-1:].isdigit():
         raise BadRow("a spreadsheet's row of totals", malformed=False)
     for role in ("text", "pair", "label", "group"):
         if cell.get(role) == "":
             raise BadRow(f"the {role} is empty")
-    text = " ".join(cell["text"].split())
+    text = written["text"]
     forms, second = text.split(), cell.get("pair", "").split()
     example = Example(TASK, cell.get("label", ""), group=cell.get("group"))
     if "target" in cell:
@@ -120,14 +146,30 @@ def _sentence(
             )
         forms, first, last = words_around(text, *targets.locate(cell["target"], text))
         example.word_id, example.end_word_id = first, last if last > first else None
-    sentence = sentence_of(file, line, forms + second, *[example] * ("label" in cell))
-    sentence.text = " ".join([text, *second])
-    sentence.pair_start = len(forms) + 1 if second else None
+    sentence = sentence_of(file, line, forms + second, *([example] if "label" in cell else []))
+    sentence.text = f"{text} {written['pair']}" if second else text
+    sentence.cells = {name: row[key] for key, name in names.items()}
+    if second:
+        sentence.pair_start, sentence.pair_char_start = len(forms) + 1, len(text) + 1
     if cell.get("split"):
         sentence.split = split_named(cell["split"])
         if sentence.split is None:
             raise BadRow("the split is not train, dev or test")
     return sentence
+
+
+def _last_user_message(cell: str) -> str:
+    try:
+        turns = [(turn["role"], turn["content"]) for turn in json.loads(cell, strict=False)]
+        json.dumps(turns, ensure_ascii=False).encode()  # fails on half of a surrogate pair
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        raise BadRow(
+            "the messages are not a JSON list of {role, content}; name a text with --text-column"
+        ) from error
+    content = next((content for role, content in reversed(turns) if role == "user"), None)
+    if not isinstance(content, str):
+        raise BadRow("the messages have no text from the user")
+    return content
 
 
 def _mend_decimal_commas(examples: list[Example]) -> Iterator[Note]:

@@ -3,21 +3,24 @@
 import re
 import unicodedata
 
+from features.corpora.offsets import Range
 from features.corpora.readers.rows import BadRow
 
 _POSITION = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
+# Scripts that put no space between words, or between a word and its particle.
+_UNSPACED = re.compile(
+    "(HALFWIDTH )?(CJK|IDEOGRAPHIC|HIRAGANA|KATAKANA|HANGUL|THAI|LAO|KHMER|MYANMAR|TIBETAN)"
+)
 
 
-def locate(target: str, text: str) -> tuple[int, int]:
-    """Where a target lies in a text whose words are parted by single spaces.
+def locate(target: str, text: str) -> Range:
+    """Where a target lies in a text.
 
     A target is words as they stand in the text, a position from 1 (`3`), or a range (`3-4`).
     """
     if not target:
         raise BadRow("the target is empty")
-    pattern = rf"(?<!\w){re.escape(' '.join(target.split()))}(?!\w)"
-    found = [match.span() for match in re.finditer(pattern, text)]
-    found = found or [match.span() for match in re.finditer(pattern, text, re.IGNORECASE)]
+    found = _occurrences(target, text) or _occurrences(target, text, re.IGNORECASE)
     if place := _at_position(target, text):
         if found and place not in found:
             raise BadRow("the target may be a word or a position; put # before a position")
@@ -31,11 +34,39 @@ def locate(target: str, text: str) -> tuple[int, int]:
 
 def counts_from_zero(target: str, text: str) -> bool:
     """Whether a target is the position 0, which shows that its neighbours are off by one."""
-    is_word = re.search(rf"(?<!\w){re.escape(target)}(?!\w)", text)
-    return bool(re.fullmatch(r"#?0(-[0-9]+)?", target)) and not is_word
+    return bool(re.fullmatch(r"#?0(-[0-9]+)?", target)) and not _occurrences(target, text)
 
 
-def _at_position(target: str, text: str) -> tuple[int, int] | None:
+def _occurrences(target: str, text: str, flags: int = 0) -> list[Range]:
+    pattern = r"\s+".join(map(re.escape, target.split()))
+    found = [match.span(1) for match in re.finditer(f"(?=({pattern}))", text, flags)]
+    found = [(start, end) for start, end in found if _may_cut(text, start) and _may_cut(text, end)]
+    neighbours = {
+        (start, end): text[start - 1 : start] + text[end : end + 1] for start, end in found
+    }
+    # Where spaces set the target apart once, the text is segmented: a longer word does not count.
+    if any(not around.strip() for around in neighbours.values()):
+        return [place for place, around in neighbours.items() if not re.search(r"\w", around)]
+    return found
+
+
+def _may_cut(text: str, at: int) -> bool:
+    """Whether a word may begin or end before `text[at]`."""
+    if not 0 < at < len(text):
+        return True
+    sides = text[at - 1 : at + 1]
+    if _is_mark(text[at]):
+        return text[at - 1].isspace()
+    is_inside_word = all(re.match(r"\w", side) or _is_mark(side) for side in sides)
+    return not is_inside_word or any(_UNSPACED.match(unicodedata.name(side, "")) for side in sides)
+
+
+def _is_mark(character: str) -> bool:
+    """An accent or vowel sign, which belongs to the letter before it."""
+    return unicodedata.category(character).startswith("M")
+
+
+def _at_position(target: str, text: str) -> Range | None:
     position = _POSITION.fullmatch(target)
     words = [match.span() for match in re.finditer(r"\S+", text)]
     if not position:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from features.corpora.decoding import CorpusFile
-from features.corpora.readers.rows import each_row, mostly, sentence_of
-from features.corpora.records import Record
+from features.corpora.readers.rows import each_row, mostly
+from features.corpora.records import Record, Sentence, Word
 
 _MARKUP = ("<?xml", "<!doctype", "<html", "%pdf", "{\\rtf", "version https://git-lfs")
 
@@ -17,4 +17,8 @@ def fits(file: CorpusFile) -> bool:
 
 
 def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
-    return each_row(files, lambda file, line, text: sentence_of(file, line, text.split()))
+    return each_row(files, _sentence)
+
+
+def _sentence(file: CorpusFile, line: int, text: str) -> Sentence:
+    return Sentence(list(map(Word, text.split())), text.rstrip(), file.name, line, file.split)

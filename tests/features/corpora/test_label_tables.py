@@ -60,7 +60,7 @@ SAVED = {
     "empty-columns.csv": joined(",", [("", *row, "") for row in [HEADER, *ROWS]]),
     "reordered.tsv": joined("\t", [row[::-1] for row in [HEADER, *ROWS]], quote=False),
     "splits.csv": joined(",", [HEADER, *((*row[:2], SHORT_SPLITS[row[2]]) for row in ROWS)]),
-    "broken-cell.csv": joined(",", [HEADER, *ROWS]).replace("alas, ", "alas,\n\n"),
+    "aligned.txt": "".join(f"{t:30} | {n:5} | {s}\n" for t, n, s in [HEADER, *ROWS]),
     "rows.jsonl": json_lines(*(dict(zip(HEADER, row, strict=True)) for row in ROWS)),
     "rows.parquet": parquet(ROWS),
     "book.xlsx": workbook([["Notes"]], [["My study"], [], ["Text", *HEADER[1:]], *ROWS, []]),

@@ -108,6 +108,6 @@ def test_other_tables_from_the_same_files_come_with_a_new_reading_version(worksp
     hashes = [workspace.corpus(write(tmp_path / name, SAMPLES[name])).hash for name in SAMPLES]
 
     assert (importing.READING_VERSION, digest(workspace.corpus().hash, hashes)) == (
-        1,
-        "3fd76a78ed216b91",
+        2,
+        "ee1d58be9ff93d4b",
     )
