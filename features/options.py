@@ -1,12 +1,27 @@
 """Declaring an option once, for Python and the command line alike."""
 
-from dataclasses import field, fields
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, fields
+from os import PathLike
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Self, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from features.errors import UserError
 
 T = TypeVar("T")
+_TYPE_NAMES = {bool: "True or False", int: "a whole number", float: "a number", str: "text"}
+
+
+@dataclass(frozen=True)
+class Options:
+    """Settings whose fields are made with `option`. Their names and values are checked."""
+
+    def __new__(cls, *_: Any, **given: Any) -> Self:
+        check_names(given, [each.name for each in fields(cls)])
+        return super().__new__(cls)
+
+    def __post_init__(self) -> None:
+        check_options(self)
 
 
 def option(default: T, help: str, *, minimum: float | None = None) -> T:
@@ -25,29 +40,55 @@ def flag(name: str) -> str:
 def option_types(options: type) -> dict[str, Any]:
     """Each option's type, without its `| None`."""
     hints = get_type_hints(options)
-    return {each.name: _without_none(hints[each.name]) for each in fields(options)}
+    return {each.name: _without_none(hints[each.name])[0] for each in fields(options)}
+
+
+def check_names(given: Iterable[str], known: Collection[str]) -> None:
+    if unknown := sorted(set(given).difference(known)):
+        raise UserError(f"There is no option {unknown[0]}. See these: {', '.join(sorted(known))}.")
 
 
 def check_options(options: Any) -> None:
-    """Refuse values outside an option's choices or range; split lists given as `a,b`."""
-    types = option_types(type(options))
+    """Give each value its option's type, and refuse one of another type or out of range."""
+    hints = get_type_hints(type(options))
     for each in fields(options):
-        value, kind = getattr(options, each.name), types[each.name]
-        minimum = each.metadata.get("minimum")
-        if value is None:
+        name, value, hint = each.name, getattr(options, each.name), hints[each.name]
+        if value is None and (each.default is None or NoneType in get_args(hint)):
             continue
-        if get_origin(kind) is tuple:
-            given = [value] if isinstance(value, str) else value
-            parts = tuple(part.strip() for text in given for part in str(text).split(","))
-            object.__setattr__(options, each.name, parts)
-        elif get_origin(kind) is Literal and value not in get_args(kind):
-            choices = ", ".join(get_args(kind))
-            raise UserError(f"{flag(each.name)} takes one of {choices}; got {value!r}.")
-        elif minimum is not None and not value >= minimum:
-            raise UserError(f"{flag(each.name)} must be at least {minimum}; got {value}.")
+        kind, *others = _without_none(hint)
+        # A wider union is no flag's type, and a default is its author's affair.
+        if not others and (value is not each.default or get_origin(kind) is tuple):
+            object.__setattr__(options, name, value := checked(name, value, kind))
+        if (minimum := each.metadata.get("minimum")) is not None and not value >= minimum:
+            raise UserError(f"{flag(name)} must be at least {minimum}; got {value}.")
 
 
-def _without_none(kind: Any) -> Any:
-    if get_origin(kind) in (Union, UnionType):
-        return next(member for member in get_args(kind) if member is not NoneType)
-    return kind
+def checked(name: str, value: Any, kind: Any) -> Any:
+    """`value` as a `kind`, where that leaves no doubt: a path is text, but "100" is no number."""
+    if get_origin(kind) is tuple:
+        given = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+        texts = [] if value is None else map(str, given)
+        return tuple(part.strip() for text in texts for part in text.split(","))
+    if get_origin(kind) is Literal and value not in get_args(kind):
+        choices = ", ".join(map(str, get_args(kind)))
+        raise UserError(f"{flag(name)} takes one of {choices}; got {value!r}.")
+    if kind not in _TYPE_NAMES:
+        return value
+    if getattr(value, "ndim", None) == 0:  # a NumPy scalar
+        value = value.item()
+    if kind is bool and isinstance(value, int | None) and value in (0, 1, None):
+        return bool(value)
+    if kind is int and type(value) in (int, float) and value % 1 == 0:
+        return int(value)
+    if kind is float and type(value) in (int, float):
+        return value
+    if kind is str and isinstance(value, str):
+        return value
+    if kind is str and (isinstance(value, PathLike) or type(value) is int):
+        return str(value)
+    raise UserError(f"The option {name} takes {_TYPE_NAMES[kind]}; got {value!r}.")
+
+
+def _without_none(kind: Any) -> list[Any]:
+    members = get_args(kind) if get_origin(kind) in (Union, UnionType) else [kind]
+    return [member for member in members if member is not NoneType]

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from features.corpora.options import ReadOptions
+from features.options import checked
 from features.settings import Settings
 from features.store.layout import Store
 
@@ -59,6 +60,7 @@ class Workspace:
         from features.study import Study, whole_corpus_need
 
         study = Study(self.store, Settings(**settings))
+        untrained = checked("untrained", untrained, bool)
         need = whole_corpus_need(
             study, site, unit, task=task, pooling=pooling, variant=variant, untrained=untrained
         )

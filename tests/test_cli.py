@@ -4,7 +4,6 @@ import json
 import re
 from pathlib import Path
 
-import polars as pl
 import pytest
 
 import features
@@ -88,11 +87,6 @@ def test_what_is_built_for_a_probe_is_all_that_it_needs(probe, bert):
     assert outcome.status == 0 and "Building" not in outcome.err
 
 
-def test_python_refuses_an_unknown_option(workspace):
-    with pytest.raises(features.UserError, match=r"no option layers.*layer,"):
-        probes.run("agreement", layers=8)
-
-
 @pytest.mark.parametrize("package", [features, probes])
 def test_every_public_name_exists_and_is_documented(package):
     manual = (Path(__file__).parents[1] / "docs" / "python.md").read_text()
@@ -102,8 +96,3 @@ def test_every_public_name_exists_and_is_documented(package):
 
 def test_the_version_is_printed(probe):
     assert re.fullmatch(r"layerprobe \d+\.\d+\.\d+\n", probe("--version").out)
-
-
-def test_a_probe_cannot_hide_its_rows_in_a_view_of_the_store():
-    with pytest.raises(features.UserError, match="words is the store's own"):
-        probes.Result().add_rows("words", pl.DataFrame({"form": ["a"]}))

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from features.options import option
+from features.options import Options, option
 
 
 @dataclass(frozen=True)
-class ReadOptions:
+class ReadOptions(Options):
     """Each field is a flag of the same name; the `_column` ones are for tables of labels."""
 
     corpus_format: str | None = option(None, "The format, where it is not detected rightly.")

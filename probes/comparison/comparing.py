@@ -15,7 +15,7 @@ from features.store.frames import read_frame
 from features.store.layout import Store
 from features.store.runs import RunRecord, stored_runs
 from probes.shared.folds import groups_of
-from probes.shared.result import METRIC_COLUMNS
+from probes.shared.result import METRIC_COLUMNS, slice_text
 from probes.shared.statistics.intervals import difference_interval, paired_p_value
 
 _NO_RESULT_DEPENDS_ON = ("device", "trust_remote_code", "strict")
@@ -212,7 +212,7 @@ def _narrowed(rows: pl.DataFrame, where: Sequence[str]) -> pl.DataFrame:
         if name not in _slices(rows):
             known = ", ".join(_slices(rows)) or "none"
             raise UserError(f"--where takes SLICE=VALUE. These runs' slices: {known}.")
-        values = rows[name].cast(pl.String)
+        values = rows[name].map_elements(slice_text, pl.String)
         if value not in values:
             raise UserError(
                 f"No row has {condition}. Values: {', '.join(values.drop_nulls().unique().sort())}."

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from features.errors import UserError
-from features.options import check_options, option
+from features.options import Options, option
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReproduceOptions:
+class ReproduceOptions(Options):
     data: str | None = option(
         None, "A folder in which to recognise the corpora, or sample. Default: fetch them."
     )
@@ -20,7 +20,7 @@ class ReproduceOptions:
     device: str = option("auto", "auto, cpu, cuda, cuda:N or mps.")
 
     def __post_init__(self) -> None:
-        check_options(self)
+        super().__post_init__()
         if self.quick and self.full:
             raise UserError("--quick and --full contradict each other. Give one.")
 

@@ -5,12 +5,12 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from features.errors import UserError
+from features.options import check_names
 from features.settings import Settings
 from features.store.layout import Store
 from features.study import Study
 from features.vectors.needs import Need
-from probes.running.finding import find_probe, name_of
+from probes.running.finding import find_probe
 from probes.shared.contract import Probe
 from probes.shared.result import Result
 
@@ -21,11 +21,7 @@ def configure(
     """Part the options into the probe's own and the shared ones."""
     kind = probe if isinstance(probe, type) else find_probe(str(probe))
     own, shared = ({each.name for each in fields(group)} for group in (kind, Settings))
-    if unknown := sorted(set(options) - own - shared):
-        raise UserError(
-            f"The probe {name_of(kind)} has no option {unknown[0]}. "
-            f"Its options: {', '.join([*sorted(own), *sorted(shared)])}."
-        )
+    check_names(options, own | shared)
     settings = Settings(**{name: options[name] for name in shared.intersection(options)})
     experiment = kind(**{name: options[name] for name in own.intersection(options)})
     return experiment, Study(store, settings)

@@ -48,6 +48,8 @@ def run(
     probe: "str | Path | type[Probe]", *, workspace: Workspace | None = None, **options: Any
 ) -> Run:
     """Run a probe, given by name, file or class. The options are its flags, with `_` for `-`."""
+    if not isinstance(workspace, Workspace | None):
+        raise UserError(f"workspace takes a Workspace, as in Workspace({str(workspace)!r}).")
     return execute(probe, workspace or Workspace(), options)[0]
 
 

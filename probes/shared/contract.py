@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
-from features.options import check_options
+from features.options import Options
 from features.study import Study
 from features.vectors.needs import Need
 from features.vectors.reading import Vectors
@@ -12,7 +12,7 @@ from probes.shared.result import Result
 
 
 @dataclass(frozen=True, kw_only=True)
-class Probe(ABC):
+class Probe(Options, ABC):
     """An experiment. Its fields, made with `option`, are its flags; its docstring is its help.
 
     A probe never loads a model, prints or calls MLflow.
@@ -20,9 +20,6 @@ class Probe(ABC):
 
     # What to run it on instead of the synthetic sample, for the notice that says so.
     real_corpus: ClassVar[str] = "a corpus of your own (--corpus PATH)"
-
-    def __post_init__(self) -> None:
-        check_options(self)
 
     @abstractmethod
     def needs(self, study: Study) -> dict[str, Need]:

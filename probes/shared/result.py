@@ -62,17 +62,15 @@ class Result:
         low: float | None = None,
         high: float | None = None,
         n: int | None = None,
-        **slices: str | int | None,
+        **slices: str | float | None,
     ) -> None:
         """One row. Metric, layer and slices identify it; None or NaN means undefined."""
         if value is not None and hasattr(value, "low"):
             value, low, high, n = value.value, value.low, value.high, value.n  # type: ignore[union-attr]
+        if layer is not None and layer % 1:
+            raise UserError(f"A metric's layer is a whole number; got {layer}. Make it a slice.")
         layer = None if layer is None else int(layer)
-        given = {
-            name: part if isinstance(part, str) else int(part)
-            for name, part in slices.items()
-            if part is not None
-        }
+        given = {name: _slice(name, part) for name, part in slices.items() if part is not None}
         key = (metric, layer, *sorted(given.items()))
         if key in self._metrics:
             raise UserError(f"The metric row {key} was added twice. Tell them apart by a slice.")
@@ -135,6 +133,20 @@ class Result:
         if view in _VIEWS_OF_THE_STORE:
             raise UserError(f"The view {view} is the store's own. Give yours another name.")
         self._views.setdefault(view, []).append(rows)
+
+
+def slice_text(value: str | float) -> str:
+    """1 is "1", also where 0.5 has made its column one of floats."""
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def _slice(name: str, value: str | float) -> str | float:
+    if isinstance(value, str):
+        return value
+    if not math.isfinite(value):
+        raise UserError(f"The slice {name} takes text or a finite number; got {value}.")
+    # By way of its digits, so that a float32's 0.1 stays 0.1.
+    return float(str(value)) if value % 1 else int(value)
 
 
 def _finite(number: Any) -> float | None:

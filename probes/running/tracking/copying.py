@@ -24,7 +24,7 @@ from probes.running.tracking.database import (
     team_server,
     without_password,
 )
-from probes.shared.result import METRIC_COLUMNS
+from probes.shared.result import METRIC_COLUMNS, slice_text
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -203,9 +203,14 @@ def _log_result(client: "MlflowClient", copy: str, store: Store, record: RunReco
 
 def metric_key(row: dict[str, Any]) -> str:
     """`accuracy/attractors_2`. Where text had to change, a digest keeps different keys apart."""
-    slices = [f"{k}_{v}" for k, v in row.items() if k not in METRIC_COLUMNS and v is not None]
-    parts = [row["metric"], *slices]
-    safe = [re.sub(r"[^\w\- ]", "_", part, flags=re.ASCII)[:60] for part in parts]
+    slices = {k: v for k, v in row.items() if k not in METRIC_COLUMNS and v is not None}
+    parts = [row["metric"], *(f"{name}_{slice_text(value)}" for name, value in slices.items())]
+    # MLflow reads a key as a path, so the only point that stays is a number's.
+    points = ["", *("." if isinstance(value, float) else "" for value in slices.values())]
+    safe = [
+        re.sub(rf"[^\w\- {point}]", "_", part, flags=re.ASCII)[:60]
+        for part, point in zip(parts, points, strict=True)
+    ]
     key = "/".join(safe)[:240]
     return key if key.split("/") == parts else f"{key}_{digest(parts)[:6]}"
 

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 import probes
 from probes import Probe, Result
+from probes.running.tracking.database import open_client
 from tests.planting import computed, metric
 from tests.tiny_models import tiny_bert
 
@@ -77,3 +78,32 @@ def test_publishing_draws_in_the_one_style(workspace, bert):
     assert font_sizes == [8, 8] and matplotlib.rcParams["font.size"] == 10
     assert {"at_once.png", "at_once.pdf", "later.png", "later.pdf", "later.csv"} <= set(files)
     assert files["page.html"].read_text(encoding="utf-8") == "<p>é"
+
+
+def test_a_slice_keeps_its_fraction_in_json_sql_and_mlflow(probe, workspace, bert, tmp_path):
+    (file := tmp_path / "steering.py").write_text("""
+from probes import Probe, Result
+
+class Steering(Probe):
+    def needs(self, study):
+        return {"x": study.need(study.corpus.select_sentences(3), "cls")}
+
+    def run(self, study, features):
+        result = Result()
+        for strength in [0.5, 1.0, 1.5] if study.seed else [1]:
+            result.add_metric("effect", 2 * strength, layer=1, strength=strength)
+        return result
+""")
+    probe("run", file, "--model", bert)
+    run = probe("run", file, "--model", bert, "--seed", 1, "--json").json()
+    client = open_client(workspace.store)
+    copies = client.search_runs([client.get_experiment_by_name("steering").experiment_id])
+
+    assert [row["strength"] for row in run["metrics"]] == [0.5, 1, 1.5]
+    stored = workspace.sql("select strength, value from results order by 1").rows()
+    assert stored == [(0.5, 1), (1, 2), (1, 2), (1.5, 3)]
+    assert [copy.data.metrics for copy in copies] == [
+        {"effect/strength_0.5": 1, "effect/strength_1": 2, "effect/strength_1.5": 3},
+        {"effect/strength_1": 2},
+    ]
+    assert "2.000" in probe("compare", "--where", "strength=1").out
