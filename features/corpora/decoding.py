@@ -1,22 +1,23 @@
 """From bytes to numbered lines, however the file was saved. Every reader starts here."""
 
-import codecs
 import io
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cached_property
 from itertools import count, islice
 from pathlib import PurePath
 
+from charset_normalizer import from_bytes
+
 from features.corpora.options import ReadOptions
 from features.corpora.records import Note, Split
-from features.corpora.unpacking import Member, plain_name
+from features.corpora.unpacking import ZIP_MAGIC, Member, plain_name
 from features.errors import UserError
 
 MAX_LINE = 1_000_000  # characters
 MAX_SENTENCE_LINES = 100_000  # in formats that spread a sentence over several lines
 HEAD_LINES = 300  # what detection looks at
+PARQUET_MAGIC = b"PAR1"
 
 Line = tuple[int, str]  # its number, counted from 1, and its text without the line break
 
@@ -27,13 +28,10 @@ _SPLIT_NAMES: dict[str, Split] = {
     "testa": "dev",  # CoNLL-2003's names
     "testb": "test",
 }
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
+_SAMPLE_BYTES = 1 << 16  # from which the encoding is told
+# Tried in turn: ranked all together, some sound UTF-8 passes for Windows-1252 or UTF-16.
+_ENCODINGS = [["utf_8"], ["utf_16", "utf_32", "cp1252"]]
+_WIDE_ENCODINGS = [["utf_16", "utf_32", "utf_16_le", "utf_16_be"]]  # for text full of zero bytes
 _UNDECODED = re.compile("[\ud800-\udfff]")  # what "surrogateescape" makes of a stray byte
 
 
@@ -51,8 +49,6 @@ class CorpusFile:
         plain = PurePath(plain_name(self.name))
         self.stem, self.suffix = plain.stem, plain.suffix.lower()
         self.folder = member.location.absolute().parent
-        self._first_windows_line: int | None = None
-        self._first_unicode_line: int | None = None
 
     def __str__(self) -> str:
         return str(self.member.location)
@@ -63,6 +59,34 @@ class CorpusFile:
         # Within a longer name, "tr" and "te" are Turkish and Telugu.
         parts = [part for part in re.findall("[A-Za-z]+", self.name) if len(part) > 2]
         return next(filter(None, map(split_named, [self.stem, *reversed(parts)])), None)
+
+    @cached_property
+    def is_binary(self) -> bool:
+        """Parquet, or a workbook."""
+        return self.member.start(4) in (PARQUET_MAGIC, ZIP_MAGIC)
+
+    @cached_property
+    def encoding(self) -> str:
+        sample = self._sample()
+        candidates = _WIDE_ENCODINGS if 25 * sample.count(0) > len(sample) else _ENCODINGS
+        matches = (from_bytes(sample, cp_isolation=names).best() for names in candidates)
+        match = next(filter(None, matches), None)
+        if self.options.encoding and not (match and match.bom):
+            return self.options.encoding
+        if match is None:
+            raise self._wrong_encoding("it does not look like text in UTF-8, UTF-16 or cp1252")
+        return match.encoding.replace("_", "-")
+
+    def _sample(self) -> bytes:
+        """The first block that is more than ASCII. A large file is never held whole."""
+        with self.member.open() as stream:
+            block = stream.read(_SAMPLE_BYTES)
+            while block.isascii() and 0 not in block and (more := stream.read(_SAMPLE_BYTES)):
+                block = more
+            sample = bytearray(block)
+            while not sample[-1:].isascii() and (more := stream.read(4)):  # to a character's end
+                sample += more
+        return bytes(sample)
 
     @cached_property
     def head(self) -> list[str]:
@@ -95,9 +119,8 @@ class CorpusFile:
 
     def lines(self) -> Iterator[Line]:
         """Every line. Only CR and LF break one; U+2028 and its like are text."""
-        encoding = self._stated_encoding()
         with self.member.open() as stream:
-            reader = io.TextIOWrapper(stream, encoding or "utf-8", "surrogateescape", newline="")
+            reader = io.TextIOWrapper(stream, self.encoding, "surrogateescape", newline="")
             line = ""
             for number in count(1):
                 try:
@@ -105,33 +128,20 @@ class CorpusFile:
                     if line == "\r\n" and previous.endswith("\r"):  # CRLF, converted twice
                         line = reader.readline(MAX_LINE + 2)
                 except UnicodeError as error:
-                    raise self._wrong_encoding(f"the text is not {encoding}") from error
+                    raise self._wrong_encoding(f"the text is not {self.encoding}") from error
                 if not line:
                     return
-                yield number, self._checked(number, line.rstrip("\r\n"), encoding)
+                yield number, self._checked(number, line.rstrip("\r\n"))
 
     def notes(self) -> Iterator[Note]:
         """What reading the file has had to assume."""
-        if self._first_windows_line:
+        if not self.is_binary and not self.options.encoding and self.encoding == "cp1252":
             yield Note(
-                f"{self.name} is not UTF-8 (see line {self._first_windows_line}) and was read as "
-                "Windows-1252. If its accents look wrong, give --encoding."
+                f"{self.name} is not UTF-8 and was read as Windows-1252. If its accents look "
+                "wrong, give --encoding."
             )
 
-    def _stated_encoding(self) -> str | None:
-        """By a byte-order mark, the option, or UTF-16's zero bytes. None: the lines will tell."""
-        start = self.member.start(400)
-        for mark, encoding in _MARKS.items():
-            if start.startswith(mark):
-                return encoding
-        if self.options.encoding:
-            return self.options.encoding
-        even, odd = start[::2].count(0), start[1::2].count(0)
-        if max(even, odd) > max(len(start) / 25, 10 * min(even, odd)):
-            return "utf-16-be" if even > odd else "utf-16-le"
-        return None
-
-    def _checked(self, number: int, text: str, encoding: str | None) -> str:
+    def _checked(self, number: int, text: str) -> str:
         if "\0" in text:
             raise UserError(
                 f"{self} is not text (line {number} has a zero byte). Give a text file, .xlsx or "
@@ -145,23 +155,11 @@ class CorpusFile:
         if text.isascii():
             return "" if text == "\x1a" else text  # DOS marks the end of a file so
         if _UNDECODED.search(text):
-            text = self._as_windows(number, text, encoding)
-        else:
-            self._first_unicode_line = self._first_unicode_line or number
-        if self._first_unicode_line and self._first_windows_line:
-            raise UserError(
-                f"{self} mixes encodings: line {self._first_unicode_line} is UTF-8 and line "
-                f"{self._first_windows_line} is not. Mend that line, or give --encoding."
-            )
+            raise self._wrong_encoding(f"line {number} is not {self.encoding}")
+        is_guessed = self.encoding == "cp1252" and not self.options.encoding
+        if is_guessed and not text.encode("cp1252").decode(errors="ignore").isascii():
+            raise self._wrong_encoding(f"line {number} is UTF-8, and others are not")
         return text.lstrip("\ufeff")  # on any line, since files get joined
-
-    def _as_windows(self, number: int, text: str, encoding: str | None) -> str:
-        if encoding is None and _UNDECODED.sub("", text).isascii():
-            self._first_windows_line = self._first_windows_line or number
-            with suppress(UnicodeError):
-                return text.encode("utf-8", "surrogateescape").decode("cp1252")
-        expected = f"not {encoding}" if encoding else "neither UTF-8 nor Windows-1252"
-        raise self._wrong_encoding(f"line {number} is {expected}")
 
     def _wrong_encoding(self, problem: str) -> UserError:
         return UserError(f"{self}: {problem}. Save the file as UTF-8, or give its --encoding.")

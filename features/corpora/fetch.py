@@ -2,16 +2,12 @@
 
 import hashlib
 import logging
-from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 
-from features.corpora.sources import SOURCES, Source, SourceFile
+from features.corpora.sources import SOURCES, SourceFile
 from features.corpora.unpacking import Member, members
 from features.errors import UserError
-from features.messages import notice, progress
-
-__all__ = ["SOURCES", "Source", "SourceFile", "fetch"]
+from features.messages import log, notice
 
 TIMEOUT = (5, 30)  # seconds to connect, and to wait for more of a file
 
@@ -41,28 +37,20 @@ def _retrieve(file: SourceFile, path: Path) -> list[str]:
     import pooch
 
     pooch.get_logger().setLevel(logging.WARNING)
+    download = pooch.HTTPDownloader(progressbar=log.isEnabledFor(logging.WARNING), timeout=TIMEOUT)
     failures = []
+    path.unlink(missing_ok=True)
     for url in file.urls:
         try:
-            path.unlink(missing_ok=True)
-            download = partial(_download, file)
             pooch.retrieve(url, None, fname=path.name, path=path.parent, downloader=download)
-        except (OSError, ValueError) as error:  # the errors of `requests` are OSErrors
+        except OSError as error:  # as the errors of `requests` are
             failures.append(f"{url} {_explained(error)}")
-        else:
+            continue
+        if not (fault := _fault(file, path)):
             return []
+        failures.append(f"{url} {fault}")
+        path.unlink()
     return failures
-
-
-def _download(file: SourceFile, url: str, temporary: str, _: object) -> None:
-    import pooch
-
-    with ExitStack() as stack:
-        bar = _Bar(file.name, stack)
-        download = pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 16, timeout=TIMEOUT)
-        download(url, temporary, None)
-    if fault := _fault(file, Path(temporary)):
-        raise ValueError(fault)
 
 
 def _fault(file: SourceFile, path: Path) -> str | None:
@@ -84,43 +72,15 @@ def _fault(file: SourceFile, path: Path) -> str | None:
 
 
 def _checksum(path: Path, kind: str) -> str:
-    digest = hashlib.sha1(b"blob %d\0" % path.stat().st_size) if kind == "git" else hashlib.sha256()
+    start = hashlib.sha1(b"blob %d\0" % path.stat().st_size) if kind == "git" else hashlib.sha256()
     with Member(path).open() as stream:
-        while block := stream.read(1 << 20):
-            digest.update(block)
-    return f"{kind}:{digest.hexdigest()}"
+        return f"{kind}:{hashlib.file_digest(stream, lambda: start).hexdigest()}"
 
 
-def _explained(error: Exception) -> str:
+def _explained(error: OSError) -> str:
     response = getattr(error, "response", None)
     if response is not None:
         return f"answered {response.status_code} {response.reason}"
     if hasattr(error, "request"):
         return "could not be reached, or broke off (are you offline?)"
-    return f"could not be saved: {error}" if isinstance(error, OSError) else str(error)
-
-
-class _Bar:
-    """Our progress bar behind the methods that pooch calls. It sets `total` before the first."""
-
-    def __init__(self, title: str, stack: ExitStack) -> None:
-        self._title, self._stack = title, stack
-        self._left = 0.0
-
-    @property
-    def total(self) -> float:
-        return self._left
-
-    @total.setter
-    def total(self, size: int) -> None:
-        self._left = size or float("inf")
-        self._advance = self._stack.enter_context(progress(self._title, size / 1e6 or None, "MB"))
-
-    def update(self, size: int) -> None:
-        step = min(size, self._left)  # pooch counts a whole last chunk, and then all again
-        self._left -= step
-        self._advance(step / 1e6)
-
-    def reset(self) -> None: ...
-
-    def close(self) -> None: ...
+    return f"could not be saved: {error}"

@@ -1,8 +1,9 @@
 """The formats that can be read, and how a file's content tells them apart."""
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import Protocol
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 from features.corpora.decoding import CorpusFile
 from features.corpora.readers import (
@@ -23,30 +24,32 @@ from features.corpora.records import Record
 from features.errors import UserError
 
 
-class Reader(Protocol):
-    """What each module in `readers` has."""
+@dataclass(frozen=True)
+class Format:
+    fits: Callable[[CorpusFile], bool]
+    read: Callable[[Sequence[CorpusFile]], Iterator[Record]]
+    is_annotated: bool = False  # tasks are derived from its annotation
+    folders_below_root: int = 0  # between the folder of a whole corpus and its files
+    companions: Callable[[Path], list[Path]] = lambda _: []  # files that must be read with one
 
-    def fits(self, file: CorpusFile) -> bool: ...
 
-    def read(self, files: Sequence[CorpusFile]) -> Iterator[Record]: ...
-
+TABLE = "table"  # the one format with columns of the user's own
 
 # In the order in which they are tried: the more a format demands of a file, the earlier.
-READERS: dict[str, Reader] = {
-    "conllu": conllu,
-    "snli": snli,
-    "blimp": blimp,
-    "linzen": linzen,
-    "goldberg": goldberg,
-    "gulordava": gulordava,
-    "trees": trees,
-    "senteval": senteval,
-    "xprobe": xprobe,
-    "conll2000": conll2000,
-    "table": table,
-    "text": text,
+FORMATS = {
+    "conllu": Format(conllu.fits, conllu.read, is_annotated=True),
+    "snli": Format(snli.fits, snli.read),
+    "blimp": Format(blimp.fits, blimp.read),
+    "linzen": Format(linzen.fits, linzen.read),
+    "goldberg": Format(goldberg.fits, goldberg.read),
+    "gulordava": Format(gulordava.fits, gulordava.read, companions=gulordava.companions),
+    "trees": Format(trees.fits, trees.read, is_annotated=True),
+    "senteval": Format(senteval.fits, senteval.read),
+    "xprobe": Format(xprobe.fits, xprobe.read, folders_below_root=1),
+    "conll2000": Format(conll2000.fits, conll2000.read, is_annotated=True),
+    TABLE: Format(table.fits, table.read),
+    "text": Format(text.fits, text.read),
 }
-ANNOTATED = ("conllu", "trees", "conll2000")  # tasks are derived from these
 
 _JSON_ARRAY = re.compile(r'\s*\[\s*\{\s*"')
 
@@ -66,16 +69,16 @@ def detect(files: Sequence[CorpusFile]) -> str:
 
 
 def _format_of(file: CorpusFile) -> str:
-    if table.is_binary(file) or table.names_its_text(file):
-        return "table"
+    if file.is_binary or table.names_its_text(file):
+        return TABLE
     if _JSON_ARRAY.match("".join(file.head[:3])):
         raise UserError(
             f"{file} is one JSON array. Save it as JSON Lines, with one object on each line."
         )
-    for format, reader in READERS.items():
-        if reader.fits(file):
-            return format
+    for name, format in FORMATS.items():
+        if format.fits(file):
+            return name
     raise UserError(
         f"The format of {file} is not clear from its first lines ({file.head[0][:60]!r}). "
-        f"Name it with --corpus-format: {', '.join(sorted(READERS))}."
+        f"Name it with --corpus-format: {', '.join(sorted(FORMATS))}."
     )

@@ -1,6 +1,6 @@
 """How to read a corpus, where detection is not enough."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from features.options import Options, option
 
@@ -18,3 +18,11 @@ class ReadOptions(Options):
     target_column: str | None = option(None, "In a table, the labelled word or its position.")
     pair_column: str | None = option(None, "In a table, a second text.")
     group_column: str | None = option(None, "In a table, what must stay within one split.")
+
+    def named_columns(self) -> dict[str, str]:
+        """The column that was named for each role, such as `{"label": "stars"}`."""
+        return {
+            field.removesuffix("_column"): name
+            for field, name in asdict(self).items()
+            if field.endswith("_column") and name is not None
+        }

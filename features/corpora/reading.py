@@ -1,20 +1,18 @@
-"""From paths to a corpus: find the files, tell their format, read them, judge the result."""
+"""From paths to a corpus: find the files, tell their format, read them, check the result."""
 
+import hashlib
 import io
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
-import xxhash
 
 from features.corpora.decoding import CorpusFile
 from features.corpora.derive.tasks import with_derived_tasks
-from features.corpora.formats import ANNOTATED, READERS, detect
+from features.corpora.formats import FORMATS, TABLE, detect
 from features.corpora.options import ReadOptions
-from features.corpora.readers import gulordava, table
 from features.corpora.records import LeftOut, Note, Record, Sentence
 from features.corpora.tables import Tables
 from features.corpora.tabulate import tabulate
@@ -25,52 +23,46 @@ from features.messages import counted
 SHOWN_ROWS = 5
 
 
-def corpus_files(paths: Sequence[Path]) -> list[Path]:
+def corpus_files(paths: Sequence[Path], format: str | None = None) -> list[Path]:
     """Every file whose bytes decide the corpus, in reading order. None is opened."""
-    return _once(found for file in _named(paths) for found in gulordava.with_partner(file))
+    formats = [FORMATS[format]] if format else FORMATS.values()
+    files = []
+    for file in (file for path in paths for file in _walk(path)):
+        files += sorted([file, *(other for each in formats for other in each.companions(file))])
+    return list({file.resolve(): file for file in files}.values())
 
 
 def read_corpus(paths: Sequence[Path], options: ReadOptions = ReadOptions()) -> Tables:  # noqa: B008
     """Read files and folders of one format, which is detected unless `options` names it."""
     _check_options(options)
     where = ", ".join(map(str, paths))
-    on_disk = corpus_files(paths) if options.corpus_format in (None, "gulordava") else _named(paths)
-    found = [CorpusFile(member, options) for path in on_disk for member in members(path)]
-    files, notes = _worth_reading(found)
+    files, notes = _files_with_data(corpus_files(paths, options.corpus_format), options)
     if not files:
         raise UserError(f"There is no text in {where}. Give a file or folder with sentences.")
     format = options.corpus_format or detect(files)
-    if format != "table" and (flags := table.column_flags(options)):
+    if format != TABLE and (role := next(iter(options.named_columns()), None)):
         raise UserError(
-            f"{flags[0]} is for tables of labels, but {where} is read as {format}. "
+            f"--{role}-column is for tables of labels, but {where} is read as {format}. "
             "Leave it out, or give --corpus-format table."
         )
-    records = _judged(_read(files, format, notes), where, format)
-    tables = tabulate(with_derived_tasks(records) if format in ANNOTATED else records, format)
+    records = _refusing_bad_corpus(_read(files, format, notes), where, format)
+    if FORMATS[format].is_annotated:
+        records = with_derived_tasks(records)
+    tables = tabulate(records, format)
     if options.strict:
         _refuse_malformed(tables)
-    return replace(tables, restated_columns=table.usual_columns(tables.columns, options))
+    return tables
 
 
-def formats_in(folder: Path) -> dict[Path, str]:
-    """The format of each file under a folder, of those whose format is clear."""
-    formats = {}
+def corpora_in(folder: Path) -> dict[tuple[str, Path], list[Path]]:
+    """The files of each corpus under a folder, by its format and its own folder."""
+    corpora = defaultdict(list)
     for path in corpus_files([folder]):
-        with suppress(UserError):
-            files, _ = _worth_reading(
-                [CorpusFile(member, ReadOptions()) for member in members(path)]
-            )
-            if files:
-                formats[path] = detect(files)
-    return formats
-
-
-def _named(paths: Sequence[Path]) -> list[Path]:
-    return _once(file for path in paths for file in _walk(path))
-
-
-def _once(paths: Iterable[Path]) -> list[Path]:
-    return list({path.resolve(): path for path in paths}.values())
+        with suppress(UserError):  # a file of no clear format belongs to no corpus
+            if files := _files_with_data([path], ReadOptions())[0]:
+                format = detect(files)
+                corpora[format, path.parents[FORMATS[format].folders_below_root]].append(path)
+    return corpora
 
 
 def _walk(path: Path) -> list[Path]:
@@ -88,9 +80,9 @@ def _walk(path: Path) -> list[Path]:
 
 
 def _check_options(options: ReadOptions) -> None:
-    if options.corpus_format not in (None, *READERS):
+    if options.corpus_format not in (None, *FORMATS):
         raise UserError(
-            f"--corpus-format takes one of {', '.join(sorted(READERS))}; "
+            f"--corpus-format takes one of {', '.join(sorted(FORMATS))}; "
             f"got {options.corpus_format!r}."
         )
     try:
@@ -102,8 +94,11 @@ def _check_options(options: ReadOptions) -> None:
         ) from error
 
 
-def _worth_reading(found: list[CorpusFile]) -> tuple[list[CorpusFile], list[Note]]:
+def _files_with_data(
+    paths: list[Path], options: ReadOptions
+) -> tuple[list[CorpusFile], list[Note]]:
     """Without empty files and copies, such as the `.txt` that SNLI and UD ship beside the data."""
+    found = [CorpusFile(member, options) for path in paths for member in members(path)]
     real = {(f.folder, f.stem): f.name for f in found if f.suffix in (".jsonl", ".conllu")}
     files, notes = [], []
     namesakes: dict[str, list[CorpusFile]] = defaultdict(list)
@@ -114,8 +109,9 @@ def _worth_reading(found: list[CorpusFile]) -> tuple[list[CorpusFile], list[Note
         if file.suffix == ".txt" and (twin := real.get((file.folder, file.stem))):
             notes.append(Note(f"{file.name} was passed over as a copy of {twin}."))
         elif first := copies.get(file):
-            notes.append(Note(f"{_placed(file)} was passed over as a copy of {_placed(first)}."))
-        elif table.is_binary(file) or file.head:
+            copy, original = _name_in_archive(file), _name_in_archive(first)
+            notes.append(Note(f"{copy} was passed over as a copy of {original}."))
+        elif file.is_binary or file.head:
             files.append(file)
         else:
             notes.append(Note(f"{file.name} is empty."))
@@ -127,10 +123,8 @@ def _copies(namesakes: list[CorpusFile]) -> Iterator[tuple[CorpusFile, CorpusFil
     firsts: dict[bytes, CorpusFile] = {}
     for file in namesakes if len(namesakes) > 1 else ():
         with file.member.open() as stream:
-            content = xxhash.xxh3_128()
-            while block := stream.read(1 << 20):
-                content.update(block)
-        first = firsts.setdefault(content.digest(), file)
+            content = hashlib.file_digest(stream, "sha256").digest()
+        first = firsts.setdefault(content, file)
         # Equal files in different folders may serve different tasks.
         if first is not file and (first.folder == file.folder or _is_unpacked(first, file)):
             yield file, first
@@ -140,18 +134,18 @@ def _is_unpacked(loose: CorpusFile, packed: CorpusFile) -> bool:
     return loose.member.entry is None and packed.member.entry is not None
 
 
-def _placed(file: CorpusFile) -> str:
+def _name_in_archive(file: CorpusFile) -> str:
     return f"{file.name} in {file.member.path.name}" if file.member.entry else file.name
 
 
 def _read(files: list[CorpusFile], format: str, notes: list[Note]) -> Iterator[Record]:
     yield from notes
-    yield from READERS[format].read(files)
+    yield from FORMATS[format].read(files)
     for file in files:
         yield from file.notes()
 
 
-def _judged(records: Iterable[Record], where: str, format: str) -> Iterator[Record]:
+def _refusing_bad_corpus(records: Iterable[Record], where: str, format: str) -> Iterator[Record]:
     """Pass the records on, and refuse at their end what is hardly a corpus of this format."""
     kinds: Counter[str] = Counter()
     first: dict[str, LeftOut] = {}
@@ -167,7 +161,7 @@ def _judged(records: Iterable[Record], where: str, format: str) -> Iterator[Reco
         return
     problem = "mostly malformed rows" if kinds["usable"] else "no usable sentence"
     row = first.get("malformed") or first.get("unusable")
-    example = f" The first: {_shown(row)}." if row else ""
+    example = f" The first: {_describe_row(row)}." if row else ""
     raise UserError(
         f"Read as {format}, {where} has {problem}.{example} "
         "Mend the file, or name its format with --corpus-format."
@@ -177,7 +171,7 @@ def _judged(records: Iterable[Record], where: str, format: str) -> Iterator[Reco
 def _refuse_malformed(tables: Tables) -> None:
     bad = tables.left_out.filter(pl.col("malformed"))
     if bad.height:
-        lines = [f"  {_shown(LeftOut(**row))}" for row in bad.head(SHOWN_ROWS).to_dicts()]
+        lines = [f"  {_describe_row(LeftOut(**row))}" for row in bad.head(SHOWN_ROWS).to_dicts()]
         if bad.height > SHOWN_ROWS:
             lines.append(f"  and {bad.height - SHOWN_ROWS:,} more")
         raise UserError(
@@ -186,7 +180,7 @@ def _refuse_malformed(tables: Tables) -> None:
         )
 
 
-def _shown(row: LeftOut) -> str:
+def _describe_row(row: LeftOut) -> str:
     text = repr(row.text[:80]) + ("…" if len(row.text) > 80 else "")
     task = f" (task {row.task})" if row.task else ""  # X-Probe's files share their names
     return f"{row.source}, line {row.line}: {row.reason}: {text}{task}"

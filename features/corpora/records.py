@@ -73,6 +73,14 @@ class Note:
 
     text: str
     task: str | None = None
+    about_splits: bool = False  # of no concern to an experiment that makes its own, or uses none
 
 
-Record = Sentence | LeftOut | Note
+@dataclass(frozen=True, slots=True)
+class RestatedColumn:
+    """A table's column that adds nothing to the sentences and examples, not even its name."""
+
+    name: str
+
+
+Record = Sentence | LeftOut | Note | RestatedColumn

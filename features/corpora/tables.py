@@ -82,4 +82,4 @@ class Tables:
     columns: pl.DataFrame  # `sentence_id`, and a table's own columns as strings
     notes: tuple[Note, ...]
     published_splits: tuple[str, ...]  # those that the files themselves name
-    restated_columns: tuple[str, ...] = ()  # those of `columns` that the other tables hold too
+    restated_columns: frozenset[str]  # those of `columns` that the other tables hold too

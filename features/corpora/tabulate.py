@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from features.corpora.offsets import place_words, replaced_texts_note
-from features.corpora.records import LeftOut, Note, Record, Sentence
+from features.corpora.records import LeftOut, Note, Record, RestatedColumn, Sentence
 from features.corpora.splits import SPLITS, completed_split, describe_completion, sort_key
 from features.corpora.tables import EXAMPLES, LEFT_OUT, SENTENCES, WORDS, Tables
 from features.messages import counted
@@ -25,11 +25,14 @@ def tabulate(records: Iterable[Record], format: str) -> Tables:
     perturbed: list[Sentence] = []
     left_out: list[LeftOut] = []
     notes: list[Note] = []
+    restated: set[str] = set()
     for record in records:
         if isinstance(record, Note):
             notes.append(record)
         elif isinstance(record, LeftOut):
             left_out.append(record)
+        elif isinstance(record, RestatedColumn):
+            restated.add(record.name)
         elif record.origin is None:
             frames.add(record)
         else:
@@ -63,6 +66,7 @@ def tabulate(records: Iterable[Record], format: str) -> Tables:
         columns=columns,
         notes=tuple(dict.fromkeys(notes)),
         published_splits=published,
+        restated_columns=frozenset(restated),
     )
 
 
@@ -191,7 +195,7 @@ def _split_notes(
 ) -> Iterator[Note]:
     for task, published in by_task.items():
         if text := describe_completion(published):
-            yield Note(text, task)
+            yield Note(text, task, about_splits=True)
     if not _published(sentences):
         return
     # The sentences of a task with no splits at all have been spoken of above.
@@ -202,5 +206,6 @@ def _split_notes(
             f"No split is given for {counted(unsplit.height, 'sentence')} (the first: "
             f"{unsplit['source'][0]}, line {unsplit['line'][0]}), though it is for others. "
             "They were shared out 70/15/15 by a fixed hash, so dev and test are not only the "
-            "publisher's. Name a split for them to choose otherwise."
+            "publisher's. Name a split for them to choose otherwise.",
+            about_splits=True,
         )

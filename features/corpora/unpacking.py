@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from io import BufferedReader
 from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any
 
@@ -59,11 +60,11 @@ class Member:
         return self.path.joinpath(*self.entry.replace("\\", "/").split("/"))
 
     @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
+    def open(self) -> Iterator[BufferedReader]:
         """The unpacked bytes. Compression is told by the first bytes, not by the name."""
         try:
             with ExitStack() as stack:
-                stream: IO[bytes] = stack.enter_context(self.path.open("rb"))
+                stream: Any = stack.enter_context(self.path.open("rb"))
                 if self.entry is not None:
                     with _zip_errors(self.path):
                         archive = stack.enter_context(zipfile.ZipFile(stream))

@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from features.corpora.formats import TABLE
 from features.corpora.offsets import add_offsets
 from features.corpora.records import Note
-from features.corpora.splits import take
+from features.corpora.splits import SPLITS, describe_completion, take
 from features.corpora.tables import SCHEMAS, Tables
 from features.errors import UserError
 from features.messages import counted
@@ -80,6 +82,11 @@ class Corpus:
         return self.format == SAMPLE
 
     @property
+    def is_table(self) -> bool:
+        """Whether it is a user's own table, whose columns can be chosen."""
+        return self.format == TABLE
+
+    @property
     def published_splits(self) -> tuple[str, ...]:
         """The splits that the corpus's own files name."""
         return tuple(self._about["published_splits"])
@@ -89,11 +96,23 @@ class Corpus:
         """How many examples each task has."""
         return dict(self._about["tasks"])
 
-    def notes(self, task: str | None = None) -> list[str]:
-        """What a user of the corpus, or of one task, should know: also what was left out."""
-        notes = [note["text"] for note in self._about["notes"] if note["task"] == task]
+    def _stored_notes(self) -> list[Note]:
+        # Version 0.1 did not mark the notes that say which splits were made.
+        on_splits = {
+            describe_completion(c) for size in range(3) for c in combinations(SPLITS, size)
+        }
+        notes = self._about["notes"]
+        return [Note(**{"about_splits": note["text"] in on_splits, **note}) for note in notes]
+
+    def notes(self, task: str | None = None, *, on_splits: bool = True) -> list[str]:
+        """What a user of the corpus, or of one task, should know: also what was left out.
+
+        Without `on_splits`, nothing is said of how the splits were made.
+        """
+        known = self._stored_notes()
         if task is None and not self._has_offsets:
-            notes += [note.text for note in self._with_offsets[2]]
+            known += self._with_offsets[2]
+        notes = [n.text for n in known if n.task == task and (on_splits or not n.about_splits)]
         # A task's malformed row costs its sentence too, so it concerns every user of the corpus.
         mine = pl.col("task").eq_missing(task) | (pl.col("malformed") & (task is None))
         kinds = self.left_out.filter(mine).group_by(

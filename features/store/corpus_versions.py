@@ -37,7 +37,8 @@ class Content:
     def hash(self) -> str:
         """Of everything. It is `core_hash` unless a later column, or a table's own, has values."""
         later = {name: self._split_columns(name)[1] for name in SCHEMAS}
-        later["columns"] = self.tables.columns.drop("sentence_id", *self.tables.restated_columns)
+        restated = ["sentence_id", *self.tables.restated_columns]
+        later["columns"] = self.tables.columns.drop(restated, strict=False)
         filled = {
             f"{table}.{column.name}": digest_frames(column.to_frame())
             for table, frame in later.items()

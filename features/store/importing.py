@@ -32,7 +32,7 @@ def open_corpus(store: Store, name_or_path: str, options: ReadOptions) -> Corpus
         return _sample(store)
     entries, path = corpus_entries(store), Path(name_or_path).expanduser()
     if entry := entries.get(name_or_path):
-        if path.exists() and entry.paths != _spelled(store, [path]):
+        if path.exists() and entry.paths != _stored_paths(store, [path]):
             notice(f"Using the stored corpus {entry.name}. For the path, write ./{entry.name}")
         return _reopen(store, entry, options)
     if name_or_path and path.exists():
@@ -83,7 +83,7 @@ def _reading_digests(store: Store, *inputs: object) -> list[str]:
 def _reopen(store: Store, entry: CorpusEntry, options: ReadOptions) -> Corpus:
     """A named corpus follows its files, and outlives them."""
     paths = [store.home / path for path in entry.paths]
-    wanted = {**entry.options, **_chosen(options)}
+    wanted = {**entry.options, **_given_options(options)}
     if paths and all(path.exists() for path in paths):
         name = entry.name if wanted == entry.options else None
         return import_files(store, paths, ReadOptions(**wanted, strict=options.strict), name)
@@ -105,17 +105,21 @@ def import_files(
     files = corpus_files(paths)
     # A folder's name can name a task, so it is part of what was read.
     folders = [file.absolute().parent.name for file in files]
-    digests = _reading_digests(store, digest_files(files), folders, _chosen(options))
-    spelled = _spelled(store, paths)
-    for entry in sorted(corpus_entries(store).values(), key=lambda each: each.paths != spelled):
-        asked_for = name is None or (entry.name, entry.paths) == (name, spelled)
+    digests = _reading_digests(store, digest_files(files), folders, _given_options(options))
+    stored_paths = _stored_paths(store, paths)
+    for entry in sorted(
+        corpus_entries(store).values(), key=lambda each: each.paths != stored_paths
+    ):
+        asked_for = name is None or (entry.name, entry.paths) == (name, stored_paths)
         if asked_for and entry.was_read_from(digests, store):
             corpus = Corpus(entry.name, entry.folder(store))
             if not (options.strict and _has_malformed_rows(corpus)):
-                return _known_as(store, entry, spelled)
+                return _under_stored_name(store, entry, stored_paths)
 
     content = Content(read_corpus(paths, options))
-    entry = CorpusEntry(name or "", content.hash, spelled, _chosen(options), digests[:1])
+    entry = CorpusEntry(
+        name or "", content.hash, stored_paths, _given_options(options), digests[:1]
+    )
     with store.lock("corpora"):
         entries = corpus_entries(store)
         name = name or _earlier_name(entries.values(), entry)
@@ -124,7 +128,7 @@ def import_files(
             if stored_content(twin.folder(store)) is None:
                 write_tables(content.tables, content.hash, twin.folder(store))
             replace(twin, digests=[*twin.digests, digests[0]]).save(store)
-            return _known_as(store, twin, spelled)
+            return _under_stored_name(store, twin, stored_paths)
         name = name or _free_name(Path(commonpath([path.resolve() for path in paths])), entries)
         entry = replace(entry, name=name, hash=content.version_in(store.corpora / name))
         if (earlier := entries.get(name)) and earlier.hash != entry.hash:
@@ -138,10 +142,10 @@ def import_files(
     return corpus
 
 
-def _known_as(store: Store, entry: CorpusEntry, spelled: list[str]) -> Corpus:
-    if entry.paths != spelled:
+def _under_stored_name(store: Store, entry: CorpusEntry, stored_paths: list[str]) -> Corpus:
+    if entry.paths != stored_paths:
         notice(
-            f"{', '.join(spelled)} has the same content as the stored corpus {entry.name}, "
+            f"{', '.join(stored_paths)} has the same content as the stored corpus {entry.name}, "
             "so results carry that name, and notes cite its files."
         )
     return Corpus(entry.name, entry.folder(store))
@@ -166,7 +170,7 @@ def _free_name(path: Path, taken: Collection[str]) -> str:
     return next(name for name in names if name.casefold() not in folded)
 
 
-def _spelled(store: Store, paths: Sequence[Path]) -> list[str]:
+def _stored_paths(store: Store, paths: Sequence[Path]) -> list[str]:
     absolute = [path.resolve() for path in paths]
     return [
         str(path.relative_to(store.home) if path.is_relative_to(store.home) else path)
@@ -174,7 +178,7 @@ def _spelled(store: Store, paths: Sequence[Path]) -> list[str]:
     ]
 
 
-def _chosen(options: ReadOptions) -> dict[str, Any]:
+def _given_options(options: ReadOptions) -> dict[str, Any]:
     """The options that change what is read."""
     return {name: value for name, value in asdict(options).items() if value and name != "strict"}
 

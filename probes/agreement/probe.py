@@ -96,7 +96,7 @@ class Agreement(ClassifyingProbe):
         task = TASKS[self.feature]
         examples = study.corpus.select_examples(task, study.limit)
         if self.paper_splits:
-            study.tell(*(note for note in study.corpus.notes(task) if "split" not in note))
+            study.tell(*study.corpus.notes(task, on_splits=False))
             return _with_paper_splits(examples, study)
         study.tell(*study.corpus.notes(task))
         # A sentence with one hard verb is tested with all its verbs, so none of it is trained on.

@@ -71,7 +71,7 @@ class Classify(ClassifyingProbe):
         labels = labels if self.folds else with_whole_groups(study, labels)
         parts = {"labels": labels}
         if self.test_corpus:
-            name = self.label or (None if labels.corpus.format == "table" else labels.name)
+            name = self.label or (None if labels.corpus.is_table else labels.name)
             other = self._labels(study, self.test_corpus, name)
             parts["labels"], parts["test"] = split_for_transfer(study, labels, other)
         unit = choose_unit(study, labels, self.site, self.unit)
@@ -122,7 +122,7 @@ class Classify(ClassifyingProbe):
         return read_labels(study, source, name, self.group)
 
     def _are_numbers(self, study: Study, labels: Labels, rows: pl.DataFrame) -> bool:
-        if labels.are_examples and labels.corpus.format != "table" and not self.label_type:
+        if labels.are_examples and not labels.corpus.is_table and not self.label_type:
             return False  # the tasks of the other formats are all classes
         numeric, notices = are_numbers(rows["label"], self.label_type)
         study.tell(*notices)

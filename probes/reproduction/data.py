@@ -1,13 +1,12 @@
 """Finding each experiment's corpus: in a folder, in the store, or at its publisher."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from features.corpora.fetch import fetch
 from features.corpora.options import ReadOptions
-from features.corpora.reading import corpus_files, formats_in
+from features.corpora.reading import corpora_in, corpus_files
 from features.errors import UserError
 from features.messages import notice
 from features.store.corpus import SAMPLE, Corpus
@@ -26,10 +25,11 @@ class Wanted:
     sentences: range  # how many the paper's has
     substitute_download: str | None = None
 
+    def has_format_of(self, corpus: Corpus) -> bool:
+        return corpus.format == self.formats[0]
+
     def is_met_by(self, corpus: Corpus) -> bool:
-        return (
-            corpus.format == self.formats[0] and corpus.select_sentences().height in self.sentences
-        )
+        return self.has_format_of(corpus) and corpus.select_sentences().height in self.sentences
 
 
 CONLL2000 = Wanted(
@@ -99,12 +99,9 @@ class Shelf:
 
     @cached_property
     def _groups(self) -> dict[tuple[str, Path], list[Path]]:
-        """The files of one format in one folder are one corpus."""
-        groups = defaultdict(list)
-        if self.folder not in (None, SAMPLE):
-            for file, format in formats_in(Path(str(self.folder)).expanduser()).items():
-                groups[format, file.parents[1] if format == "xprobe" else file.parent].append(file)
-        return groups
+        if self.folder in (None, SAMPLE):
+            return {}
+        return corpora_in(Path(str(self.folder)).expanduser())
 
     def _fetched(self, wanted: Wanted) -> Corpus:
         try:

@@ -72,7 +72,7 @@ def jawahar(shelf: Shelf, model: Model) -> list[Experiment]:
     spans, tasks, agreement, tpdn = (
         _supplied(each, shelf) for each in (spans, tasks, agreement, tpdn)
     )
-    if agreement.corpus and agreement.corpus.format == "linzen":
+    if agreement.corpus and LINZEN.has_format_of(agreement.corpus):
         agreement = replace(agreement, options={**agreement.options, "paper_splits": True})
     as_published = replace(
         agreement,

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from features.corpora.iob import OUTSIDE
-from features.corpora.splits import describe_completion, stable_hash
+from features.corpora.splits import stable_hash
 from features.errors import UserError
 from features.messages import counted, progress
 from features.options import option
@@ -94,8 +94,7 @@ class Spans(Probe):
 
     def _spans(self, study: Study) -> pl.DataFrame:
         corpus, task, total = study.corpus, self._task(study.corpus), study.limit or PAPER_SPANS
-        on_splits = describe_completion(corpus.published_splits)  # clustering uses no splits
-        study.tell(*(note for note in corpus.notes(task) if note != on_splits))
+        study.tell(*corpus.notes(task, on_splits=False))  # clustering uses no splits
         examples, is_outside = corpus.select_examples(task), pl.col("label") == OUTSIDE
         if self.unlabelled == "none":
             return _draw(examples.filter(~is_outside), total, "labelled span", study)

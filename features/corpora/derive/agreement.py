@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from features.corpora.derive.annotation import (
-    Annotated,
+    AnnotatedSentence,
     capitalised_like,
     is_finite,
     pairs,
@@ -18,13 +18,13 @@ _NOUNS = ("NOUN", "PROPN")
 
 
 class Clause(NamedTuple):
-    sentence: Annotated
+    sentence: AnnotatedSentence
     subject: int
     verb: int
     flaw: str | None  # why it serves for no feature
 
 
-def add_agreement(sentences: Sequence[Annotated]) -> Iterator[LeftOut | Note]:
+def add_agreement(sentences: Sequence[AnnotatedSentence]) -> Iterator[LeftOut | Note]:
     """Give each finite word that shows agreement with its subject an example per feature."""
     clauses = [clause for sentence in sentences for clause in _clauses(sentence)]
     paradigms = Paradigms(_trusted_verbs(sentences, clauses))
@@ -52,7 +52,7 @@ def add_agreement(sentences: Sequence[Annotated]) -> Iterator[LeftOut | Note]:
         )
 
 
-def _clauses(sentence: Annotated) -> Iterator[Clause]:
+def _clauses(sentence: AnnotatedSentence) -> Iterator[Clause]:
     for head in range(1, len(sentence) + 1):
         subjects = sentence.dependents(head, "nsubj")
         verbs = sentence.finite_words(head) if subjects else []
@@ -67,7 +67,9 @@ def _clauses(sentence: Annotated) -> Iterator[Clause]:
             yield Clause(sentence, subjects[0], verb, flaw)
 
 
-def _trusted_verbs(sentences: Sequence[Annotated], clauses: Sequence[Clause]) -> Iterator[Word]:
+def _trusted_verbs(
+    sentences: Sequence[AnnotatedSentence], clauses: Sequence[Clause]
+) -> Iterator[Word]:
     """The finite words, but for those whose subject fails to confirm their annotation."""
     doubtful = {(clause.sentence, clause.verb) for clause in clauses if not _confirms(clause)}
     for sentence in sentences:

@@ -15,7 +15,7 @@ PENN_COPULAS = {"be", "am", "is", "are", "was", "were", "been", "being", "'s", "
 _PENN_AUXILIARIES = PENN_COPULAS | {"have", "has", "had", "having", "do", "does", "did"}
 
 
-class Annotated:
+class AnnotatedSentence:
     """A sentence with its final split. Words are addressed by id, counted from 1."""
 
     def __init__(self, sentence: Sentence, split: Split) -> None:

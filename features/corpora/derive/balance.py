@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from features.corpora.derive.annotation import Annotated
+from features.corpora.derive.annotation import AnnotatedSentence
 from features.corpora.records import Split
 
 MIN_CLASS_SIZE: Mapping[Split, int] = {"train": 8, "dev": 2, "test": 2}
@@ -13,7 +13,7 @@ _AMPLE = 800  # examples in a task
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    sentence: Annotated
+    sentence: AnnotatedSentence
     label: str
     split: Split
     stratum: int = 0  # classes are equal within each, so it tells nothing about the label

@@ -2,7 +2,13 @@
 
 from typing import NamedTuple
 
-from features.corpora.derive.annotation import PENN_COPULAS, Annotated, category, pairs, relation
+from features.corpora.derive.annotation import (
+    PENN_COPULAS,
+    AnnotatedSentence,
+    category,
+    pairs,
+    relation,
+)
 from features.corpora.trees import Tree
 
 _PENN_TENSES = {"VBD": "Past", "VBZ": "Pres", "VBP": "Pres"}
@@ -24,7 +30,7 @@ class Coordination(NamedTuple):
     second: slice
 
 
-def main_tense(sentence: Annotated) -> Target | None:
+def main_tense(sentence: AnnotatedSentence) -> Target | None:
     if sentence.root:
         verbs = sentence.finite_words(sentence.root)
         return _only(sentence, verbs, "Tense", ("Past", "Pres"))
@@ -33,13 +39,13 @@ def main_tense(sentence: Annotated) -> Target | None:
     return _tagged(verb, _PENN_TENSES)
 
 
-def subject_number(sentence: Annotated) -> Target | None:
+def subject_number(sentence: AnnotatedSentence) -> Target | None:
     if sentence.root:
         return _argument_number(sentence, sentence.dependents(sentence.root, "nsubj"))
     return _head_number(_subjects(sentence.top)) if sentence.top else None
 
 
-def object_number(sentence: Annotated) -> Target | None:
+def object_number(sentence: AnnotatedSentence) -> Target | None:
     if sentence.root:
         return _argument_number(sentence, sentence.dependents(sentence.root, "obj"))
     predicate = _predicate(sentence.top)
@@ -52,7 +58,7 @@ def object_number(sentence: Annotated) -> Target | None:
     return _head_number([child for child in predicate.children if child.label == "NP"])
 
 
-def coordination(sentence: Annotated) -> Coordination | None:
+def coordination(sentence: AnnotatedSentence) -> Coordination | None:
     """The sentence's two clauses, if it is no more than "A, and B." and each has a subject."""
     joint = _dependency_joint(sentence) if sentence.root else _tree_joint(sentence)
     if joint is None:
@@ -64,7 +70,7 @@ def coordination(sentence: Annotated) -> Coordination | None:
     return Coordination(slice(0, first_end), slice(joint, second_end))
 
 
-def _dependency_joint(sentence: Annotated) -> int | None:
+def _dependency_joint(sentence: AnnotatedSentence) -> int | None:
     """The id of the conjunction, if all the words after it are the second clause."""
     root = sentence.root or 0
     conjuncts = sentence.dependents(root, "conj")
@@ -79,7 +85,7 @@ def _dependency_joint(sentence: Annotated) -> int | None:
     return second[0] if is_joined and words[-len(second) :] == second else None
 
 
-def _tree_joint(sentence: Annotated) -> int | None:
+def _tree_joint(sentence: AnnotatedSentence) -> int | None:
     children = sentence.top.children if sentence.top else ()
     parts = [child for child in children if child.label not in (",", ".", ":")]
     if [category(part) for part in parts] != ["S", "CC", "S"]:
@@ -96,7 +102,7 @@ def _before_punctuation(forms: list[str], end: int) -> int:
 
 
 def _only(
-    sentence: Annotated, word_ids: list[int], feature: str, labels: tuple[str, ...]
+    sentence: AnnotatedSentence, word_ids: list[int], feature: str, labels: tuple[str, ...]
 ) -> Target | None:
     if len(word_ids) != 1:
         return None
@@ -105,7 +111,7 @@ def _only(
     return Target(word.form, label) if label in labels else None
 
 
-def _argument_number(sentence: Annotated, word_ids: list[int]) -> Target | None:
+def _argument_number(sentence: AnnotatedSentence, word_ids: list[int]) -> Target | None:
     if any(sentence[i].upos != "NOUN" or sentence.dependents(i, "conj") for i in word_ids):
         return None
     return _only(sentence, word_ids, "Number", ("Sing", "Plur"))

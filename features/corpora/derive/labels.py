@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from statistics import median_low
 
-from features.corpora.derive.annotation import Annotated, category, relation, word_class
+from features.corpora.derive.annotation import AnnotatedSentence, category, relation, word_class
 from features.corpora.derive.balance import MIN_CLASS_SIZE, Candidate
 from features.corpora.derive.clauses import Target
 from features.corpora.splits import completed_split
@@ -19,13 +19,13 @@ _MAX_SEQUENCES = 19
 _MAX_FORM_SHARE = 0.01
 
 
-def sentence_length(sentences: Sequence[Annotated]) -> Iterator[Candidate]:
+def sentence_length(sentences: Sequence[AnnotatedSentence]) -> Iterator[Candidate]:
     for sentence in sentences:
         low = len(sentence) - (len(sentence) - SHORTEST) % _BIN_WIDTH
         yield Candidate(sentence, f"{low:02}-{low + _BIN_WIDTH - 1:02}", sentence.split)
 
 
-def word_content(sentences: Sequence[Annotated]) -> Iterator[Candidate]:
+def word_content(sentences: Sequence[AnnotatedSentence]) -> Iterator[Candidate]:
     targets = _target_words(sentences)
     candidates = []
     for sentence in sentences:
@@ -39,7 +39,7 @@ def word_content(sentences: Sequence[Annotated]) -> Iterator[Candidate]:
     return (candidate for candidate in candidates if held_out[candidate.label] >= enough)
 
 
-def _target_words(sentences: Sequence[Annotated]) -> set[str]:
+def _target_words(sentences: Sequence[AnnotatedSentence]) -> set[str]:
     """Content words that are frequent enough to learn, yet seldom meet in one sentence."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     content: Counter[str] = Counter()
@@ -61,7 +61,7 @@ def _target_words(sentences: Sequence[Annotated]) -> set[str]:
     return {form for *_, form in sorted(usable)[:wanted]}
 
 
-def tree_depth(sentences: Sequence[Annotated]) -> Iterator[Candidate]:
+def tree_depth(sentences: Sequence[AnnotatedSentence]) -> Iterator[Candidate]:
     has_trees = any(sentence.top for sentence in sentences)
     for sentence in sentences:
         if sentence.top:
@@ -77,7 +77,7 @@ def _phrase_depth(tree: Tree) -> int:
     return 1 + max(map(_phrase_depth, tree.children)) if tree.children else 0
 
 
-def top_constituents(sentences: Sequence[Annotated]) -> Iterator[Candidate]:
+def top_constituents(sentences: Sequence[AnnotatedSentence]) -> Iterator[Candidate]:
     has_trees = any(sentence.top for sentence in sentences)
     read = _top_phrases if has_trees else _top_relations
     sequences = {sentence: "_".join(parts) for sentence in sentences if (parts := read(sentence))}
@@ -87,11 +87,11 @@ def top_constituents(sentences: Sequence[Annotated]) -> Iterator[Candidate]:
         yield Candidate(sentence, sequence if sequence in named else "OTHER", sentence.split)
 
 
-def _top_phrases(sentence: Annotated) -> list[str]:
+def _top_phrases(sentence: AnnotatedSentence) -> list[str]:
     return [category(child) for child in sentence.top.children] if sentence.top else []
 
 
-def _top_relations(sentence: Annotated) -> list[str]:
+def _top_relations(sentence: AnnotatedSentence) -> list[str]:
     if sentence.root is None:
         return []
     word_ids = sorted([sentence.root, *sentence.children[sentence.root]])
@@ -100,10 +100,10 @@ def _top_relations(sentence: Annotated) -> list[str]:
 
 
 def by_target_word(
-    find: Callable[[Annotated], Target | None], sentences: Sequence[Annotated]
+    find: Callable[[AnnotatedSentence], Target | None], sentences: Sequence[AnnotatedSentence]
 ) -> Iterator[Candidate]:
     """Sentences split by their target's form, so that memorising words does not solve the task."""
-    by_form: dict[str, list[tuple[Annotated, str]]] = defaultdict(list)
+    by_form: dict[str, list[tuple[AnnotatedSentence, str]]] = defaultdict(list)
     for sentence in sentences:
         if target := find(sentence):
             by_form[target.form.lower()].append((sentence, target.label))

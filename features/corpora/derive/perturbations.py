@@ -7,7 +7,7 @@ intact class, so that being fit for the perturbation says nothing about the labe
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from features.corpora.derive.annotation import Annotated, capitalised_like, word_class
+from features.corpora.derive.annotation import AnnotatedSentence, capitalised_like, word_class
 from features.corpora.derive.balance import Candidate
 from features.corpora.derive.clauses import coordination
 from features.corpora.records import Split, Word
@@ -18,7 +18,7 @@ _FORM_SPLITS: tuple[Split, ...] = ("train", "train", "dev", "test")
 _PAIRED_MARKS = {*'"“”„«»‘()[]{}', "``", "''"}
 
 
-def bigram_shift(sentences: Sequence[Annotated]) -> Iterator[Candidate]:
+def bigram_shift(sentences: Sequence[AnnotatedSentence]) -> Iterator[Candidate]:
     for sentence in sentences:
         forms = list(sentence.forms)
         places = [
@@ -38,7 +38,7 @@ def bigram_shift(sentences: Sequence[Annotated]) -> Iterator[Candidate]:
             yield Candidate(sentence, "swapped", sentence.split, perturbed=forms)
 
 
-def odd_man_out(sentences: Sequence[Annotated]) -> Iterator[Candidate]:
+def odd_man_out(sentences: Sequence[AnnotatedSentence]) -> Iterator[Candidate]:
     """Replacements are drawn from the replaceable words, so both classes have the same words."""
     places = {s: place for s in sentences if (place := _replaceable(s)) is not None}
     pools: dict[tuple[object, ...], list[str]] = defaultdict(list)
@@ -57,7 +57,7 @@ def odd_man_out(sentences: Sequence[Annotated]) -> Iterator[Candidate]:
             yield Candidate(sentence, "replaced", sentence.split, group=group, perturbed=forms)
 
 
-def _replaceable(sentence: Annotated) -> int | None:
+def _replaceable(sentence: AnnotatedSentence) -> int | None:
     """The index of a noun or verb whose form is reserved for this sentence's split."""
     places = [
         i
@@ -69,7 +69,7 @@ def _replaceable(sentence: Annotated) -> int | None:
     return places[sentence.draw("odd word") % len(places)] if places else None
 
 
-def _slot(sentence: Annotated, place: int) -> tuple[object, ...]:
+def _slot(sentence: AnnotatedSentence, place: int) -> tuple[object, ...]:
     """What a replacement must share with the word, so that only its meaning is out of place."""
     word = sentence.words[place]
     starts_with_vowel = word.form[0].lower() in "aeiou"  # keeps "a" and "an" right
@@ -82,7 +82,7 @@ def _another(form: str, pool: list[str], draw: int) -> str:
     return next(other for other in onwards if other.lower() != form.lower())
 
 
-def coordination_inversion(sentences: Sequence[Annotated]) -> Iterator[Candidate]:
+def coordination_inversion(sentences: Sequence[AnnotatedSentence]) -> Iterator[Candidate]:
     capitals = _Capitals(sentences)
     for sentence in sentences:
         clauses, forms = coordination(sentence), sentence.forms
@@ -106,7 +106,7 @@ def coordination_inversion(sentences: Sequence[Annotated]) -> Iterator[Candidate
 class _Capitals:
     """Which words keep their capital inside a sentence: names, "I", German nouns."""
 
-    def __init__(self, sentences: Sequence[Annotated]) -> None:
+    def __init__(self, sentences: Sequence[AnnotatedSentence]) -> None:
         self._votes: Counter[tuple[str | None, str | None]] = Counter()
         for sentence in sentences:
             for i in _inner_words(sentence.forms):
@@ -131,5 +131,5 @@ def _inner_words(forms: Sequence[str]) -> list[int]:
     ]
 
 
-def _stays_intact(sentence: Annotated, task: str) -> bool:
+def _stays_intact(sentence: AnnotatedSentence, task: str) -> bool:
     return sentence.draw(f"{task} side") % 2 == 0

@@ -5,15 +5,15 @@ from functools import partial
 from typing import NamedTuple
 
 from features.corpora.derive import clauses, labels, perturbations
-from features.corpora.derive.annotation import Annotated
+from features.corpora.derive.annotation import AnnotatedSentence
 from features.corpora.derive.balance import MIN_CLASS_SIZE, Candidate, balanced
 from features.corpora.derive.labels import LONGEST, SHORTEST
 from features.corpora.records import Example, Note, Sentence, Word
 from features.corpora.splits import SPLITS
 
 
-class Task(NamedTuple):
-    candidates: Callable[[Sequence[Annotated]], Iterable[Candidate]]
+class SentenceTask(NamedTuple):
+    candidates: Callable[[Sequence[AnnotatedSentence]], Iterable[Candidate]]
     needs: str
     differs: str  # from the original
     longest: int = LONGEST
@@ -25,57 +25,57 @@ _BY_FORM = (
     "form, not taken from the corpus."
 )
 TASKS = {
-    "sentence_length": Task(
+    "sentence_length": SentenceTask(
         labels.sentence_length,
         "sentences of varied length",
         "The bins are four words wide; SentEval's last two are 21-25 and 26-28.",
     ),
-    "word_content": Task(
+    "word_content": SentenceTask(
         labels.word_content,
         "content words that recur in every split",
         "The words are the most frequent that seldom share a sentence; SentEval has 1,000 of "
         "middle frequency.",
     ),
-    "tree_depth": Task(
+    "tree_depth": SentenceTask(
         labels.tree_depth,
         _PARSES,
         "Depth counts levels of phrases, or of dependencies in a corpus without bracketed trees. "
         "Every length has as many of each depth; SentEval has depths 5 to 12.",
     ),
-    "top_constituents": Task(
+    "top_constituents": SentenceTask(
         labels.top_constituents,
         _PARSES,
         "A class is the sequence of phrases under the top one, or in a corpus without bracketed "
         "trees that of the root's relations. OTHER holds those beyond the 19 commonest; "
         "SentEval has 20 classes.",
     ),
-    "bigram_shift": Task(
+    "bigram_shift": SentenceTask(
         perturbations.bigram_shift,
         "sentences with adjacent words to swap",
         "Punctuation and the first word are never moved.",
     ),
-    "past_present": Task(
+    "past_present": SentenceTask(
         partial(labels.by_target_word, clauses.main_tense),
         "main verbs with Tense=Past or Pres in dependencies, or Penn tags in bracketed trees",
         f"The target is the main clause's finite word, also an auxiliary. {_BY_FORM}",
     ),
-    "subj_number": Task(
+    "subj_number": SentenceTask(
         partial(labels.by_target_word, clauses.subject_number),
         "noun subjects with Number in dependencies, or Penn tags in bracketed trees",
         _BY_FORM,
     ),
-    "obj_number": Task(
+    "obj_number": SentenceTask(
         partial(labels.by_target_word, clauses.object_number),
         "noun objects with Number in dependencies, or Penn tags in bracketed trees",
         _BY_FORM,
     ),
-    "odd_man_out": Task(
+    "odd_man_out": SentenceTask(
         perturbations.odd_man_out,
         "nouns and verbs with universal or Penn tags",
         "A replacement has the same tags and features, but its bigrams are not matched for "
         "frequency as in SentEval, so this task is easier.",
     ),
-    "coordination_inversion": Task(
+    "coordination_inversion": SentenceTask(
         perturbations.coordination_inversion,
         f"sentences of two coordinated clauses, in {_PARSES}",
         "Such sentences are rare, so longer ones are taken than in SentEval.",
@@ -84,9 +84,9 @@ TASKS = {
 }
 
 
-def add_sentence_tasks(sentences: Sequence[Annotated]) -> Iterator[Sentence | Note]:
+def add_sentence_tasks(sentences: Sequence[AnnotatedSentence]) -> Iterator[Sentence | Note]:
     """Label the sentences, and yield the perturbed ones with a note on each task."""
-    distinct: dict[str, Annotated] = {}
+    distinct: dict[str, AnnotatedSentence] = {}
     # A repeated sentence counts once, so that it cannot stand in two splits.
     for sentence in sorted(sentences, key=lambda sentence: SPLITS.index(sentence.split)):
         distinct.setdefault(sentence.key, sentence)
@@ -121,7 +121,7 @@ def _perturbed(origin: Sentence, forms: list[str], example: Example) -> Sentence
     )
 
 
-def _describe(task: Task, chosen: Sequence[Candidate]) -> str:
+def _describe(task: SentenceTask, chosen: Sequence[Candidate]) -> str:
     classes = len({candidate.label for candidate in chosen})
     return (
         f"Derived from this corpus, so scores are not comparable with SentEval's: {len(chosen):,} "
@@ -130,7 +130,7 @@ def _describe(task: Task, chosen: Sequence[Candidate]) -> str:
     )
 
 
-def _explain(task: Task, found: int) -> str:
+def _explain(task: SentenceTask, found: int) -> str:
     if not found:
         return f"Not derived: it needs {task.needs} ({SHORTEST} to {task.longest} words long)."
     sizes = ", ".join(f"{least} {split}" for split, least in MIN_CLASS_SIZE.items())

@@ -4,17 +4,17 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from features.corpora.derive.annotation import Annotated, category, pairs
+from features.corpora.derive.annotation import AnnotatedSentence, category, pairs
 from features.corpora.iob import OUTSIDE, Span, TagError, detect_scheme, is_tag, read_spans
 from features.corpora.records import Example, LeftOut, Note
 from features.corpora.trees import Tree
 
 RANDOM_SPANS = 2  # a sentence
 
-_Column = dict[Annotated, list[str]]
+_Column = dict[AnnotatedSentence, list[str]]
 
 
-def add_spans(sentences: Sequence[Annotated]) -> Iterator[LeftOut | Note]:
+def add_spans(sentences: Sequence[AnnotatedSentence]) -> Iterator[LeftOut | Note]:
     """Give each kind of span a task, and a `_random` task of spans that are not of that kind."""
     columns = _columns(sentences)
     for task, column in columns.items():
@@ -30,7 +30,7 @@ def add_spans(sentences: Sequence[Annotated]) -> Iterator[LeftOut | Note]:
         yield Note("Not derived: it needs bracketed trees.", "constituents")
 
 
-def _columns(sentences: Sequence[Annotated]) -> dict[str, _Column]:
+def _columns(sentences: Sequence[AnnotatedSentence]) -> dict[str, _Column]:
     """Each task's tags, for the sentences that have any."""
     columns: dict[str, _Column] = {}
     keys = _iob_keys(sentences)
@@ -46,7 +46,7 @@ def _columns(sentences: Sequence[Annotated]) -> dict[str, _Column]:
     return columns
 
 
-def _iob_keys(sentences: Sequence[Annotated]) -> list[str]:
+def _iob_keys(sentences: Sequence[AnnotatedSentence]) -> list[str]:
     """The keys of the `misc` column whose values are mostly IOB tags, and not all O."""
     votes: Counter[str] = Counter()
     marking = set()
@@ -76,7 +76,10 @@ def _phrases(top: Tree, length: int) -> list[Span]:
 
 
 def _add_examples(
-    sentence: Annotated, task: str, spans: list[Span], also_taken: tuple[int, int] | None = None
+    sentence: AnnotatedSentence,
+    task: str,
+    spans: list[Span],
+    also_taken: tuple[int, int] | None = None,
 ) -> None:
     examples = sentence.sentence.examples
     for first, last, label in sorted([*spans, *_outside(spans, len(sentence))]):
@@ -95,7 +98,7 @@ def _outside(spans: list[Span], length: int) -> Iterator[Span]:
 
 
 def _random_spans(
-    sentence: Annotated, spans: list[Span], also_taken: tuple[int, int] | None
+    sentence: AnnotatedSentence, spans: list[Span], also_taken: tuple[int, int] | None
 ) -> Iterator[Span]:
     """A few spans that are not labelled ones, each as long as one that is."""
     taken = {also_taken, *((first, last) for first, last, _ in spans)}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from features.corpora.derive.agreement import add_agreement
-from features.corpora.derive.annotation import Annotated
+from features.corpora.derive.annotation import AnnotatedSentence
 from features.corpora.derive.sentence_tasks import add_sentence_tasks
 from features.corpora.derive.spans import add_spans
 from features.corpora.records import Record, Sentence
@@ -19,7 +19,9 @@ def with_derived_tasks(records: Iterable[Record]) -> Iterator[Record]:
     rows = [record for record in given if isinstance(record, Sentence)]
     published = {row.split for row in rows if row.split}
     sentences = [
-        Annotated(row, completed_split(" ".join(w.form for w in row.words), row.split, published))
+        AnnotatedSentence(
+            row, completed_split(" ".join(w.form for w in row.words), row.split, published)
+        )
         for row in rows
     ]
     derived = [*add_spans(sentences), *add_agreement(sentences), *add_sentence_tasks(sentences)]

@@ -28,7 +28,7 @@ def column_key(name: str) -> str:
 
 
 @dataclass
-class Sheet:
+class TableFile:
     file: CorpusFile
     header: list[str]
     rows: Iterable[Row]
@@ -94,26 +94,26 @@ def likely_header(rows: list[list[str]]) -> int:
     return max(range(len(rows)), key=lambda at: sum(map(bool, rows[at])))
 
 
-def titled(file: CorpusFile, above: int, header: list[str], rows: Iterable[Row]) -> Sheet:
-    """The sheet of a header with `above` rows over it."""
+def below_header(file: CorpusFile, above: int, header: list[str], rows: Iterable[Row]) -> TableFile:
+    """The table of a header with `above` rows over it."""
     while header and not header[-1]:
         header.pop()
     note = f"{file.name}: what stands above the header was taken for a title." if above else None
-    return Sheet(file, header, rows, note)
+    return TableFile(file, header, rows, note)
 
 
 def delimiter_of(lines: list[str], column: str) -> str:
     """The one that sets `column` apart in the header, or else the most regular one."""
 
-    def merit(delimiter: str) -> tuple[bool, int, int]:
+    def fit(delimiter: str) -> tuple[bool, int, int]:
         rows = [split_cells(line, delimiter) for line in lines]
         at = find_header(rows, column)
         width, times = Counter(map(len, rows)).most_common(1)[0]
-        return at is not None, 0 if at is None else len(rows[at]), times * (width > 1)
+        return at is not None, 0 if at is None else len(rows[at]), times if width > 1 else 0
 
-    best = max(DELIMITERS, key=merit)
+    best = max(DELIMITERS, key=fit)
     # With one column, commas and their like belong to the text.
-    return "\t" if merit(best)[:2] == (True, 1) else best
+    return "\t" if fit(best)[:2] == (True, 1) else best
 
 
 def split_cells(line: str, delimiter: str) -> list[str]:
@@ -121,7 +121,7 @@ def split_cells(line: str, delimiter: str) -> list[str]:
     return _quoted(iter([line]), delimiter) or _unquoted(line, delimiter)
 
 
-def delimited(file: CorpusFile, column: str) -> Sheet:
+def delimited(file: CorpusFile, column: str) -> TableFile:
     """CSV, TSV and their like. The header is the row that names `column`."""
     delimiter = delimiter_of(file.head[:TITLE_ROWS], column)
     first = [split_cells(line, delimiter) for line in file.head[:TITLE_ROWS]]
@@ -130,7 +130,7 @@ def delimited(file: CorpusFile, column: str) -> Sheet:
     header_line, header = next(islice(file.rows(), at, None))
     lines = islice(file.lines(), header_line, None)
     above = sum(map(any, first[:at]))
-    return titled(file, above, first[at], _rows(lines, delimiter, len(first[at]), header))
+    return below_header(file, above, first[at], _rows(lines, delimiter, len(first[at]), header))
 
 
 def _rows(lines: Iterator[Line], delimiter: str, width: int, header: str) -> Iterator[Row]:

@@ -22,16 +22,16 @@ def fits(file: CorpusFile) -> bool:
     return mostly(file.head, lambda line: line.rstrip().endswith(_END))
 
 
-def with_partner(path: Path) -> list[Path]:
-    """A `.text` file and its `.gold`, given either; any other file alone."""
+def companions(path: Path) -> list[Path]:
+    """The `.gold` file beside a `.text`, or the reverse."""
     plain = path.with_name(plain_name(path.name))
     other = {".text": ".gold", ".gold": ".text"}.get(plain.suffix.lower())
     if other:
         other = other.upper() if plain.suffix.isupper() else other
         for packing in (path.name.removeprefix(plain.name), "", ".gz", ".bz2", ".xz"):
             if (partner := plain.with_name(plain.stem + other + packing)).is_file():
-                return sorted([path, partner])
-    return [path]
+                return [partner]
+    return []
 
 
 def read(files: Sequence[CorpusFile]) -> Iterator[Record]:

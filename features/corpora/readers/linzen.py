@@ -20,10 +20,10 @@ def fits(file: CorpusFile) -> bool:
 
 def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
     for file in files:
-        sheet = delimited(file, _COLUMNS[0])
+        table = delimited(file, _COLUMNS[0])
         for name in _COLUMNS:
-            sheet.require(name, "Linzen's table has it; restore it")
-        yield from sheet.read(_sentence, verbs.TASK)
+            table.require(name, "Linzen's table has it; restore it")
+        yield from table.read(_sentence, verbs.TASK)
 
 
 def _sentence(file: CorpusFile, line: int, row: dict[str, str]) -> Sentence:

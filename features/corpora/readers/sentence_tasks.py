@@ -53,7 +53,8 @@ def _read_task(
     copies = _copies(texts)
     if copies:
         names = " and ".join(copies)
-        yield Note(f"The {names} splits are copies: they were merged and split anew.", task)
+        text = f"The {names} splits are copies: they were merged and split anew."
+        yield Note(text, task, about_splits=True)
     yield from _merged(records, task, copies, only_copies=len(copies) == len(texts))
 
 

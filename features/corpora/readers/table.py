@@ -3,18 +3,13 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from functools import partial
 
-import polars as pl
-
-from features.corpora.decoding import CorpusFile, split_named
-from features.corpora.options import ReadOptions
-from features.corpora.readers import cells, sheets, targets
-from features.corpora.readers.cells import Sheet, column_key
+from features.corpora.decoding import PARQUET_MAGIC, CorpusFile, split_named
+from features.corpora.readers import cells, table_files, targets
+from features.corpora.readers.cells import TableFile, column_key
 from features.corpora.readers.rows import BadRow, mostly, sentence_of, words_around
-from features.corpora.records import Example, Note, Record, Sentence
-from features.corpora.unpacking import ZIP_MAGIC
+from features.corpora.records import Example, Note, Record, RestatedColumn, Sentence
 from features.errors import UserError
 
 TASK = "labels"
@@ -25,10 +20,6 @@ _NUMBER = re.compile(r"[+-]?(\d+|\d{1,3}(\s\d{3})+|\d{1,3}(\.\d{3})+(?=,))(,\d+)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
-def is_binary(file: CorpusFile) -> bool:
-    return file.member.start(4) in (sheets.PARQUET_MAGIC, ZIP_MAGIC)
-
-
 def names_its_text(file: CorpusFile) -> bool:
     """Whether the first line is a header with the text column and others."""
     column = column_key(file.options.text_column or "text")
@@ -37,7 +28,7 @@ def names_its_text(file: CorpusFile) -> bool:
 
 
 def fits(file: CorpusFile) -> bool:
-    if file.suffix in (".csv", ".tsv") or column_flags(file.options) or _is_json(file):
+    if file.suffix in (".csv", ".tsv") or file.options.named_columns() or _is_json(file):
         return True
     first = file.head[: cells.TITLE_ROWS]
     delimiter = cells.delimiter_of(first, "text")
@@ -50,37 +41,26 @@ def fits(file: CorpusFile) -> bool:
     return first[0].strip() == "text" or (is_regular and f"{delimiter} " not in first[0])
 
 
-def column_flags(options: ReadOptions) -> list[str]:
-    """The flags given that only a table can obey."""
-    return [f"--{role}-column" for role in _named_columns(options)]
-
-
-def usual_columns(columns: pl.DataFrame, options: ReadOptions) -> tuple[str, ...]:
-    """Those that serve as the text, label or split under that very name."""
-    named = _named_columns(options)
-    keys = {role for role in _USUAL_ROLES if column_key(named.get(role, role)) == role}
-    return tuple(name for name in columns.columns if column_key(name) in keys)
-
-
 def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
     records: list[Record] = []
     spellings: dict[str, str] = {}  # of each column's name: that of the first file to have it
     for file in files:
-        sheet = _sheet(file, file.options.text_column or "text")
-        if not (file.options.text_column or sheet.has("text")):
-            conversations = _sheet(file, MESSAGES)
-            sheet = conversations if conversations.has(MESSAGES) else sheet
-        names = {key: spellings.setdefault(key, name) for key, name in sheet.names.items() if name}
+        table = _open_table(file, file.options.text_column or "text")
+        if not (file.options.text_column or table.has("text")):
+            conversations = _open_table(file, MESSAGES)
+            table = conversations if conversations.has(MESSAGES) else table
+        names = {key: spellings.setdefault(key, name) for key, name in table.names.items() if name}
         if names.get("sentence_id", "").lower() == "sentence_id":  # that name is ours
             names["sentence_id"] += "_2"
-        columns = _columns(sheet)
+        columns = _columns(table)
+        yield from (RestatedColumn(names[key]) for key in _USUAL_ROLES if columns.get(key) == key)
         if "label" not in columns:
             yield Note(
-                f"{file.name} has no column 'label'. Its columns: {sheet.columns()}. "
+                f"{file.name} has no column 'label'. Its columns: {table.columns()}. "
                 "Name the one with the labels with --label-column.",
                 TASK,
             )
-        records += sheet.read(
+        records += table.read(
             partial(_sentence, columns, names), TASK if "label" in columns else None
         )
     examples = [
@@ -95,38 +75,33 @@ def _is_json(file: CorpusFile) -> bool:
     return mostly(file.head, lambda line: re.fullmatch(r'\s*\{\s*".*\}\s*', line))
 
 
-def _sheet(file: CorpusFile, column: str) -> Sheet:
-    if file.member.start(4) == sheets.PARQUET_MAGIC:
-        return sheets.parquet(file)
-    if is_binary(file):
-        return sheets.workbook(file, column)
-    return sheets.json_lines(file) if _is_json(file) else cells.delimited(file, column)
+def _open_table(file: CorpusFile, column: str) -> TableFile:
+    if file.member.start(4) == PARQUET_MAGIC:
+        return table_files.parquet(file)
+    if file.is_binary:
+        return table_files.workbook(file, column)
+    return table_files.json_lines(file) if _is_json(file) else cells.delimited(file, column)
 
 
-def _named_columns(options: ReadOptions) -> dict[str, str]:
-    given = {field: name for field, name in asdict(options).items() if name is not None}
-    return {f.removesuffix("_column"): name for f, name in given.items() if f.endswith("_column")}
-
-
-def _columns(sheet: Sheet) -> dict[str, str]:
+def _columns(table: TableFile) -> dict[str, str]:
     """The key of the column in each role: text or messages, label, split, target, pair, group."""
-    usual = {role: role for role in _USUAL_ROLES if sheet.has(role)}
-    columns = usual | _named_columns(sheet.file.options)
+    usual = {role: role for role in _USUAL_ROLES if table.has(role)}
+    columns = usual | table.file.options.named_columns()
     if "text" not in columns:
-        role = MESSAGES if sheet.has(MESSAGES) else "text"
+        role = MESSAGES if table.has(MESSAGES) else "text"
         columns = {role: role} | columns
     for role, name in columns.items():
         way_out = f"Name the right one with --{role}-column"
         if role == "text":
             way_out += "; if the file has no header, add one or give its --corpus-format"
-        sheet.require(name, way_out)
+        table.require(name, way_out)
     return {role: column_key(name) for role, name in columns.items()}
 
 
 def _sentence(
     columns: dict[str, str], names: dict[str, str], file: CorpusFile, line: int, row: dict[str, str]
 ) -> Sentence:
-    written = {role: sheets.flat(row[key]) for role, key in columns.items()}
+    written = {role: table_files.flat(row[key]) for role, key in columns.items()}
     if MESSAGES in columns:
         written["text"] = _last_user_message(row[MESSAGES])
     cell = {role: value.strip() for role, value in written.items()}

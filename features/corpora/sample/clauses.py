@@ -15,12 +15,12 @@ from features.corpora.sample.lexicon import (
 )
 from features.corpora.sample.nouns import (
     NUMBERS,
-    Dice,
     Nominal,
     Nouns,
+    SeededRandom,
     adjective,
+    as_determiner,
     as_subject,
-    determining,
     prepositional,
 )
 from features.corpora.sample.phrases import HEAD, Part, Phrase, phrase
@@ -46,29 +46,29 @@ class Action(NamedTuple):
 class Clauses:
     """Makes the clauses of one sentence, all in one scene and tense."""
 
-    def __init__(self, dice: Dice) -> None:
-        self.dice = dice
-        self.scene: Scene = dice.pick(lexicon().scenes)
-        self.tense = dice.pick(("Past", "Pres"))
-        self.nouns = Nouns(dice, self.scene)
+    def __init__(self, rng: SeededRandom) -> None:
+        self.rng = rng
+        self.scene: Scene = rng.pick(lexicon().scenes)
+        self.tense = rng.pick(("Past", "Pres"))
+        self.nouns = Nouns(rng, self.scene)
         self._has_time = False
 
     def any(self, adjuncts: float = 0.35) -> Phrase:
         """`adjuncts` is the chance of a phrase that says how, where or when."""
-        if self.dice.chance(0.65):
+        if self.rng.chance(0.65):
             return self.about(self.nouns.person(), self.scene.people, adjuncts)
-        kind = self.dice.pick(self.scene.things)
+        kind = self.rng.pick(self.scene.things)
         return self.about(self.nouns.any(kind, extended=0.35), kind, adjuncts)
 
     def about(self, subject: Nominal, kind: str, adjuncts: float, marked: bool = False) -> Phrase:
         """A clause on a subject of this kind. If `marked`, its finite word shows the number."""
         relation = "nsubj"
         is_person = kind == self.scene.people
-        if self.dice.chance(0.12 if is_person else 0.35):
+        if self.rng.chance(0.12 if is_person else 0.35):
             predicate = self._state(kind, subject.agreement)
         elif is_person:
             predicate = self._inflect(self.action(adjuncts), subject.agreement, marked)
-        elif self.dice.chance(0.65):
+        elif self.rng.chance(0.65):
             relation, predicate = "nsubj:pass", self._passive(kind, subject.agreement, adjuncts)
         else:
             lemma = self.nouns.fresh(lexicon().kinds[kind].does)
@@ -78,18 +78,18 @@ class Clauses:
 
     def action(self, adjuncts: float) -> Action:
         """Something that the scene's people do."""
-        if self.dice.chance(0.15):
+        if self.rng.chance(0.15):
             lemma = self.nouns.fresh(lexicon().kinds[self.scene.people].does)
             return Action(lemma, self._adjuncts(max(adjuncts, 0.6), self._when, self._where))
         action = self.transitive(adjuncts)
-        if self.dice.chance(0.88):
+        if self.rng.chance(0.88):
             return action
         infinitive = phrase("VP", ("mark", plain("to", "PART", "TO")), (HEAD, action.in_form("VB")))
         complement = ("xcomp", phrase("S", (HEAD, infinitive)))
         return Action(self.nouns.fresh(lexicon().lists["trying"]), [complement])
 
     def transitive(self, adjuncts: float) -> Action:
-        kind = self.dice.pick(self.scene.things)
+        kind = self.rng.pick(self.scene.things)
         lemma = self.nouns.fresh(lexicon().kinds[kind].undergoes)
         rest = self._adjuncts(adjuncts, self._when, self._where, self._how)
         return Action(lemma, [("obj", self.nouns.any(kind).phrase), *rest])
@@ -97,33 +97,33 @@ class Clauses:
     def time(self) -> Phrase:
         self._has_time = True
         preposition, *articles, lemma = self.nouns.fresh(lexicon().lists["times"]).split()
-        words = [*map(determining, articles), (HEAD, noun(lemma, "Sing"))]
+        words = [*map(as_determiner, articles), (HEAD, noun(lemma, "Sing"))]
         return prepositional(preposition, phrase("NP", *words))
 
     def _adjuncts(self, probability: float, *makers: Callable[[], list[Part]]) -> list[Part]:
-        return self.dice.pick(makers)() if self.dice.chance(probability) else []
+        return self.rng.pick(makers)() if self.rng.chance(probability) else []
 
     def _when(self) -> list[Part]:
         return [] if self._has_time else [("obl", self.time())]
 
     def _where(self) -> list[Part]:
-        return [("obl", self.nouns.linked(self.scene.where, [self.dice.pick(NUMBERS)]))]
+        return [("obl", self.nouns.linked(self.scene.where, [self.rng.pick(NUMBERS)]))]
 
     def _how(self) -> list[Part]:
         return [("advmod", adverbial(self.nouns.fresh(lexicon().lists["adverbs"])))]
 
     def _state(self, kind: str, subject: Agreement) -> Phrase:
-        degree = self.dice.pick(("rather", "quite", "still", "probably"))
+        degree = self.rng.pick(("rather", "quite", "still", "probably"))
         state = phrase(
             "ADJP",
-            ("advmod", plain(degree, "ADV", "RB")) if self.dice.chance(0.3) else None,
+            ("advmod", plain(degree, "ADV", "RB")) if self.rng.chance(0.3) else None,
             (HEAD, adjective(self.nouns.fresh(lexicon().kinds[kind].states))),
         )
         return phrase("VP", ("cop", finite("be", self.tense, subject, "AUX")), (HEAD, state))
 
     def _passive(self, kind: str, subject: Agreement, adjuncts: float) -> Phrase:
         rest = self._adjuncts(adjuncts, self._when, self._where, self._how)
-        if not rest or self.dice.chance(0.3):
+        if not rest or self.rng.chance(0.3):
             agent = prepositional("by", self.nouns.any(self.scene.people).phrase)
             rest.append(("obl:agent", agent))
         action = Action(self.nouns.fresh(lexicon().kinds[kind].undergoes), rest)
@@ -135,13 +135,13 @@ class Clauses:
     ) -> Phrase:
         """The action as a finite verb phrase, with or without an auxiliary."""
         tense = "Pres" if marked else self.tense
-        if self.dice.chance(0.68):
+        if self.rng.chance(0.68):
             return action.headed_by(finite(action.lemma, tense, subject))
-        if not marked and self.dice.chance(0.25):
-            modal = plain(self.dice.pick(_MODALS[tense]), "AUX", "MD", "VerbForm=Fin")
+        if not marked and self.rng.chance(0.25):
+            modal = plain(self.rng.pick(_MODALS[tense]), "AUX", "MD", "VerbForm=Fin")
             return phrase("VP", ("aux", modal), (HEAD, action.in_form("VB")))
         can_last = can_last and action.lemma not in lexicon().lists["trying"]
-        lemma = self.dice.pick(("be", "be", "have", "do") if can_last else ("have", "do"))
+        lemma = self.rng.pick(("be", "be", "have", "do") if can_last else ("have", "do"))
         return phrase(
             "VP",
             ("aux", finite(lemma, tense, subject, "AUX")),

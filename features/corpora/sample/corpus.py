@@ -8,7 +8,7 @@ from features.corpora.derive.tasks import with_derived_tasks
 from features.corpora.records import Note, Record, Word
 from features.corpora.sample.clauses import Clauses, adverbial
 from features.corpora.sample.lexicon import Agreement, finite, lexicon, plain
-from features.corpora.sample.nouns import NUMBERS, Dice, Nominal, as_subject, pronoun
+from features.corpora.sample.nouns import NUMBERS, Nominal, SeededRandom, as_subject, pronoun
 from features.corpora.sample.phrases import HEAD, NEXT, Part, Phrase, leaves, phrase, to_sentence
 
 SOURCE = "sample"
@@ -27,12 +27,12 @@ def sample_records() -> Iterator[Record]:
 
 
 def _sentences() -> Iterator[Record]:
-    dice = Dice(_SEED)
+    rng = SeededRandom(_SEED)
     waiting = [make for make, count in _RECIPE for _ in range(count)]
     seen: set[str] = set()
     while waiting:
-        make = waiting.pop(dice.pick(range(len(waiting))))
-        sentence = to_sentence(make(Clauses(dice)), SOURCE, len(seen) + 1)
+        make = waiting.pop(rng.pick(range(len(waiting))))
+        sentence = to_sentence(make(Clauses(rng)), SOURCE, len(seen) + 1)
         if sentence.text in seen:
             waiting.append(make)
         else:
@@ -55,7 +55,7 @@ def _simple(clauses: Clauses) -> Phrase:
 def _with_attractors(count: int, number: str, clauses: Clauses) -> Phrase:
     """`count` nouns of the other number stand between the subject and its verb."""
     other = "Plur" if number == "Sing" else "Sing"
-    kind = clauses.dice.pick((clauses.scene.people, *clauses.scene.things))
+    kind = clauses.rng.pick((clauses.scene.people, *clauses.scene.things))
     subject = Nominal(clauses.nouns.chain(kind, [number, *[other] * count]), Agreement(number))
     return _statement(clauses.about(subject, kind, adjuncts=0.2, marked=True))
 
@@ -66,12 +66,12 @@ def _after_time(clauses: Clauses) -> Phrase:
 
 
 def _after_adverb(clauses: Clauses) -> Phrase:
-    opener = adverbial(clauses.dice.pick(lexicon().lists["openers"]).lower())
+    opener = adverbial(clauses.rng.pick(lexicon().lists["openers"]).lower())
     return _statement(clauses.any(), ("advmod", opener), _mark(","))
 
 
 def _subordinate(clauses: Clauses, *conjunctions: str) -> Phrase:
-    conjunction = plain(clauses.dice.pick(conjunctions), "SCONJ", "IN")
+    conjunction = plain(clauses.rng.pick(conjunctions), "SCONJ", "IN")
     return phrase("SBAR", ("mark", conjunction), (HEAD, clauses.any()))
 
 
@@ -83,15 +83,15 @@ def _after_clause(clauses: Clauses) -> Phrase:
 def _long(clauses: Clauses) -> Phrase:
     """A sentence of the longest class of sentence_length, which the other kinds seldom reach."""
     while True:
-        people, dice = clauses.scene.people, clauses.dice
-        numbers = [dice.pick(NUMBERS) for _ in range(dice.pick((2, 3)))]
+        people, rng = clauses.scene.people, clauses.rng
+        numbers = [rng.pick(NUMBERS) for _ in range(rng.pick((2, 3)))]
         subject = Nominal(clauses.nouns.chain(people, numbers), Agreement(numbers[0]))
         condition = _subordinate(clauses, "although", "because", "while")
         main = clauses.about(subject, people, adjuncts=0.8)
         sentence = _statement(main, ("advcl", condition), _mark(","))
         if LONGEST - 4 < len(list(leaves(sentence))) <= LONGEST:
             return sentence
-        clauses = Clauses(dice)
+        clauses = Clauses(rng)
 
 
 def _before_clause(clauses: Clauses) -> Phrase:
@@ -104,13 +104,13 @@ def _coordinated(clauses: Clauses) -> Phrase:
     people = clauses.scene.people
     subject = clauses.nouns.any(people, extended=0.35)
     first = clauses.about(subject, people, adjuncts=0.5)
-    if clauses.dice.chance(0.4):
+    if clauses.rng.chance(0.4):
         is_plural = subject.agreement.number == "Plur"
-        same = pronoun("they" if is_plural else clauses.dice.pick(("he", "she")))
+        same = pronoun("they" if is_plural else clauses.rng.pick(("he", "she")))
         second = clauses.about(same, people, adjuncts=0.5)
     else:
         second = clauses.any(adjuncts=0.5)
-    conjunction = ("cc", plain(clauses.dice.pick(("and", "and", "but")), "CCONJ", "CC"))
+    conjunction = ("cc", plain(clauses.rng.pick(("and", "and", "but")), "CCONJ", "CC"))
     # In the tree the comma and conjunction stand between the clauses; their head is the second.
     joint = [(f"{relation}{NEXT}", word) for relation, word in (_mark(","), conjunction)]
     return phrase("S", (HEAD, first), *joint, ("conj", second), _mark("."))
@@ -118,14 +118,14 @@ def _coordinated(clauses: Clauses) -> Phrase:
 
 def _reported(clauses: Clauses) -> Phrase:
     speaker = clauses.nouns.person()
-    verb = finite(clauses.dice.pick(lexicon().lists["saying"]), clauses.tense, speaker.agreement)
+    verb = finite(clauses.rng.pick(lexicon().lists["saying"]), clauses.tense, speaker.agreement)
     predicate = phrase("VP", (HEAD, verb), ("ccomp", _subordinate(clauses, "that")))
     return _statement(phrase("S", ("nsubj", as_subject(speaker.phrase)), (HEAD, predicate)))
 
 
 def _quoted(clauses: Clauses) -> Phrase:
     speaker = clauses.nouns.person()
-    lemma = clauses.dice.pick(("say", "explain", "whisper", "reply", "shout", "add"))
+    lemma = clauses.rng.pick(("say", "explain", "whisper", "reply", "shout", "add"))
     predicate = phrase("VP", (HEAD, finite(lemma, "Past", speaker.agreement)))
     frame = phrase("S", ("nsubj", as_subject(speaker.phrase)), (HEAD, predicate))
     return _statement(frame, _mark("“"), ("ccomp", clauses.any()), _mark(","), _mark("”"))
@@ -153,7 +153,7 @@ def _open_question(clauses: Clauses) -> Phrase:
 def _command(clauses: Clauses) -> Phrase:
     action = clauses.transitive(adjuncts=0.8)
     verb = Word(action.lemma, action.lemma, "VERB", "VB", "Mood=Imp|VerbForm=Fin")
-    return phrase("S", (HEAD, action.headed_by(verb)), _mark(clauses.dice.pick(".!")))
+    return phrase("S", (HEAD, action.headed_by(verb)), _mark(clauses.rng.pick(".!")))
 
 
 # The counts keep the masked agreement examples, which the default build runs, to a few minutes.

@@ -24,7 +24,7 @@ _DETERMINERS = {
 }
 
 
-class Dice:
+class SeededRandom:
     """Draws through `random()` alone, whose sequence Python keeps the same in every version."""
 
     def __init__(self, seed: int) -> None:
@@ -45,26 +45,26 @@ class Nominal(NamedTuple):
 class Nouns:
     """Makes the noun phrases of one sentence, and avoids using a word twice in it."""
 
-    def __init__(self, dice: Dice, scene: Scene) -> None:
-        self._dice = dice
+    def __init__(self, rng: SeededRandom, scene: Scene) -> None:
+        self._rng = rng
         self._scene = scene
         self._used: set[str] = set()
 
     def any(self, kind: str, extended: float = 0.2) -> Nominal:
         """A phrase of either number; `extended` is the chance that a further noun follows."""
-        number = self._dice.pick(NUMBERS)
-        after = [self._dice.pick(NUMBERS)] if self._dice.chance(extended) else []
-        determiner = "the" if after else self._dice.pick(_DETERMINERS[number])
+        number = self._rng.pick(NUMBERS)
+        after = [self._rng.pick(NUMBERS)] if self._rng.chance(extended) else []
+        determiner = "the" if after else self._rng.pick(_DETERMINERS[number])
         if kind == self._scene.people and determiner in _POSSESSIVES:
             determiner = "the"
         return Nominal(self.chain(kind, [number, *after], determiner), Agreement(number))
 
     def person(self) -> Nominal:
         """One of the scene's people, or a name or pronoun."""
-        if self._dice.chance(0.7):
+        if self._rng.chance(0.7):
             return self.any(self._scene.people)
-        if self._dice.chance(0.5):
-            return pronoun(self._dice.pick(list(PRONOUNS)))
+        if self._rng.chance(0.5):
+            return pronoun(self._rng.pick(list(PRONOUNS)))
         name = plain(self.fresh(lexicon().lists["names"]), "PROPN", "NNP", "Number=Sing")
         return Nominal(phrase("NP", (HEAD, name)), Agreement("Sing"))
 
@@ -74,10 +74,10 @@ class Nouns:
         if len(numbers) == 1:
             return base
         is_in_scene = kind == self._scene.people or kind in self._scene.things
-        if is_in_scene and not self._used & {"who", "that"} and self._dice.chance(0.35):
+        if is_in_scene and not self._used & {"who", "that"} and self._rng.chance(0.35):
             modifier = ("acl:relcl", self._relative(kind, numbers))
         else:
-            link = self._dice.pick(lexicon().kinds[kind].links)
+            link = self._rng.pick(lexicon().kinds[kind].links)
             modifier = ("nmod", self.linked(link, numbers[1:]))
         return phrase("NP", (HEAD, base), modifier)
 
@@ -89,18 +89,18 @@ class Nouns:
     def _base(self, kind: str, number: str, determiner: str, adorned: float) -> Phrase:
         words = lexicon().kinds[kind]
         parts: list[Part] = []
-        if self._dice.chance(adorned):
+        if self._rng.chance(adorned):
             parts.append(("amod", adjective(self.fresh(words.adjectives))))
         parts.append((HEAD, noun(self.fresh(words.nouns), number)))
         following = parts[0][1]
         if determiner == "a" and isinstance(following, Word) and following.form[0] in "aeiou":
             determiner = "an"
-        return phrase("NP", determining(determiner), *parts)
+        return phrase("NP", as_determiner(determiner), *parts)
 
     def _relative(self, kind: str, numbers: Sequence[str]) -> Phrase:
         """After a person, "who washed the pots"; after a thing, "that the cooks washed"."""
         is_person = kind == self._scene.people
-        thing = self._dice.pick(self._scene.things) if is_person else kind
+        thing = self._rng.pick(self._scene.things) if is_person else kind
         form, xpos = ("who", "WP") if is_person else ("that", "WDT")
         self._used.add(form)
         lemma = self.fresh(lexicon().kinds[thing].undergoes)
@@ -114,7 +114,7 @@ class Nouns:
         return phrase("SBAR", ("nsubj" if is_person else "obj", relative), (HEAD, clause))
 
     def fresh(self, options: Sequence[str]) -> str:
-        word = self._dice.pick([word for word in options if word not in self._used] or options)
+        word = self._rng.pick([word for word in options if word not in self._used] or options)
         self._used.add(word)
         return word
 
@@ -125,7 +125,7 @@ def pronoun(form: str) -> Nominal:
     return Nominal(phrase("NP", (HEAD, plain(form, "PRON", "PRP", feats))), agreement)
 
 
-def determining(form: str) -> Part:
+def as_determiner(form: str) -> Part:
     if form in ("two", "three"):
         return "nummod", plain(form, "NUM", "CD", "NumType=Card")
     if form in _POSSESSIVES:

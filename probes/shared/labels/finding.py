@@ -34,7 +34,7 @@ class Labels:
 def read_labels(study: Study, source: str | None, name: str | None, group: str | None) -> Labels:
     """The labels called `name` in a corpus (None: the study's), with their `group` if given."""
     corpus = study.open_corpus(source)
-    if corpus.format == "table":
+    if corpus.is_table:
         columns = {"label_column": None if name in corpus.tasks else name, "group_column": group}
         if given := {role: column for role, column in columns.items() if column}:
             corpus = study.open_corpus(source, **given)
@@ -100,9 +100,12 @@ def places_of(corpus: Corpus, words: bool) -> pl.DataFrame:
 
 
 def _of_task(study: Study, corpus: Corpus, task: str, name: str | None = None) -> Labels:
-    if task not in corpus.tasks:  # a table without labels; the note lists its columns
-        notes = " ".join(corpus.notes(task)).replace("--label-column", "--label")
-        raise UserError(notes or f"The corpus {corpus.name} has no labelled row.")
+    if task not in corpus.tasks:  # a table without labels
+        columns = ", ".join(map(repr, corpus.columns.drop("sentence_id").columns)) or "not stored"
+        raise UserError(
+            f"The corpus {corpus.name} has no column 'label'. Its columns: {columns}. "
+            "Name the one with the labels with --label."
+        )
     study.tell(*corpus.notes(task))
     return Labels(name or task, corpus, corpus.select_examples(task), are_examples=True)
 

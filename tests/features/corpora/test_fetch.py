@@ -9,7 +9,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from features.corpora import fetch as module
-from features.corpora.fetch import SOURCES, Source, SourceFile, fetch
+from features.corpora.fetch import fetch
+from features.corpora.sources import SOURCES, Source, SourceFile
 from features.errors import UserError
 
 TEXT = b"hello world\n"

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from features.corpora import decoding, unpacking
-from features.corpora.formats import READERS
+from features.corpora.formats import FORMATS
 from features.corpora.options import ReadOptions
 from features.corpora.reading import corpus_files, read_corpus
 from features.corpora.tables import SCHEMAS
@@ -38,7 +38,7 @@ SPELLINGS = {
     "xz": lambda text: lzma.compress(text.encode()),
     "gzip of UTF-16": lambda text: gzip.compress(text.encode("utf-16")),
 }
-every_format = pytest.mark.parametrize("format", READERS)
+every_format = pytest.mark.parametrize("format", FORMATS)
 
 
 def zipped(files):
@@ -115,18 +115,39 @@ def test_lines_break_only_at_cr_and_lf(tmp_path):
 def test_an_encoding_can_be_named(tmp_path):
     tables = read(tmp_path, {"a.txt": "Łódź śpi\n".encode("latin2")}, encoding="latin2")
     assert forms(tables) == [["Łódź", "śpi"]]
+    marked = read(tmp_path, {"a.txt": "Łódź\n".encode("utf-8-sig")}, encoding="latin2")
+    assert forms(marked) == [["Łódź"]]
+
+
+@pytest.mark.parametrize("text", ["_b,_", "á b🙂\u200b.", "1 ° ± ½", "\x1b[31mred\x07", "Ã© Ã¨"])
+def test_utf_8_is_never_taken_for_another_encoding(text, tmp_path):
+    tables = read(tmp_path, {"a.txt": text + "\n"}, corpus_format="text")
+    assert tables.sentences["text"].to_list() == [text]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le"])
+def test_the_encoding_is_told_wherever_the_first_accent_stands(encoding, tmp_path, monkeypatch):
+    monkeypatch.setattr(decoding, "_SAMPLE_BYTES", 64)
+    for padding in (124, 125):  # the second block ends inside the "é", or before it
+        text = ("an owl " * 20)[:padding] + "caf" + "é is shut, and the bar is not"
+        tables = read(tmp_path, {"a.txt": text.encode(encoding)})
+        assert tables.sentences["text"].to_list() == [text]
 
 
 @pytest.mark.parametrize(
     ("files", "options", "message"),
     [
-        ({"a.txt": "é\n".encode() + b"\xe9\n"}, {}, "line 1 is UTF-8 and line 2 is not"),
-        ({"a.txt": b"ok\n\x81\n"}, {}, "line 2 is neither UTF-8 nor Windows-1252"),
+        ({"a.txt": "A café in town\n".encode() + b"The caf\xe9 is shut\n"}, {}, "line 1 is UTF-8"),
+        ({"a.txt": "é\n".encode() + b"ok\n" * 30_000 + b"\xe9"}, {}, "line 30002 is not utf-8"),
+        ({"a.csv": "text\nКошка спит на окне\n".encode("cp1251")}, {}, "give its --encoding"),
+        ({"a.txt": "猫が鳥を見た。\n".encode("shift_jis")}, {}, "give its --encoding"),
+        ({"a.txt": b"One stray zero byte is no sign of UTF-16\0\n"}, {}, "line 1 has a zero byte"),
+        ({"a.txt": b"ok\n\x81\n"}, {}, "give its --encoding"),
         ({"a.txt": b"ok\n\xe9\n"}, {"encoding": "utf-8"}, "line 2 is not utf-8"),
         ({"a.txt": "ok"}, {"encoding": "rot13"}, "--encoding takes.*'rot13'"),
         ({"a.txt": "ok"}, {"corpus_format": "xml"}, "one of blimp, conll2000.*got 'xml'"),
         ({"a.txt": "\n\n"}, {}, "no text in"),
-        ({"a.png": b"\x89PNG\r\n\x1a\n\0\0\0"}, {}, r"a\.png is not text"),
+        ({"a.png": b"\x89PNG\r\n\x1a\n\0\0\0"}, {}, r"a\.png.* not .*text"),
         ({"a.gz": gzip.compress(b"one two\n" * 99)[:-9]}, {}, "a.gz cannot be read.*cut short"),
         ({"a.zip": zipped({"a.txt": "one"})[:-9]}, {}, "a.zip cannot be read as a zip"),
         ({"a.txt": "<!DOCTYPE html>\n<p>Not found"}, {}, "not clear.*--corpus-format"),

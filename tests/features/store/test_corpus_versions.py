@@ -120,3 +120,13 @@ def test_an_interrupted_upgrade_leaves_the_version_whole(old, monkeypatch, last_
 
     german = old.corpus("german")
     assert covered(german) == german.words["form"].to_list()
+
+
+@pytest.mark.parametrize("has_files", [True, False])
+def test_notes_on_splits_can_be_left_out(old, has_files):
+    if not has_files:
+        shutil.rmtree(old.path / "files")
+    reviews = old.corpus("reviews")
+
+    assert ["70/15/15" in note for note in reviews.notes("labels")] == [True]
+    assert reviews.notes("labels", on_splits=False) == []

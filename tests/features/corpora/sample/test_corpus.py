@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from features.corpora.derive.annotation import Annotated
+from features.corpora.derive.annotation import AnnotatedSentence
 from features.corpora.derive.sentence_tasks import TASKS
 from features.corpora.iob import read_spans
 from features.corpora.sample.lexicon import Agreement, finite, lexicon, nonfinite, noun
@@ -33,7 +33,7 @@ def test_the_annotations_agree_with_each_other():
         words, tree = sentence.words, parse_tree(sentence.tree)
         assert tree.words() == [(word.form, word.xpos) for word in words]
         assert "".join(word.form for word in words) == sentence.text.replace(" ", "")
-        annotated = Annotated(sentence, "train")
+        annotated = AnnotatedSentence(sentence, "train")
         assert sum(map(len, annotated.levels(annotated.root))) == len(words)
         phrases = [(first, last) for _, first, last in tree.spans()]
         for first, last in phrases:  # one word links a phrase to the rest

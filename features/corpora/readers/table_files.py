@@ -10,17 +10,15 @@ from features.corpora.decoding import CorpusFile
 from features.corpora.readers.cells import (
     TITLE_ROWS,
     Row,
-    Sheet,
+    TableFile,
+    below_header,
     column_key,
     find_header,
     likely_header,
-    titled,
 )
 from features.corpora.readers.rows import BadRow, json_object
 from features.corpora.unpacking import check_size
 from features.errors import UserError
-
-PARQUET_MAGIC = b"PAR1"
 
 
 class Nested(str):
@@ -29,7 +27,7 @@ class Nested(str):
     flat: str
 
 
-def json_lines(file: CorpusFile) -> Sheet:
+def json_lines(file: CorpusFile) -> TableFile:
     """The columns are all the keys; a row that lacks one has an empty cell."""
     names: dict[str, str] = {}
     for _, text in file.rows():
@@ -45,7 +43,7 @@ def json_lines(file: CorpusFile) -> Sheet:
             except BadRow as problem:
                 yield line, text, problem
 
-    return Sheet(file, list(names.values()), rows())
+    return TableFile(file, list(names.values()), rows())
 
 
 def _json_cells(text: str) -> dict[str, str]:
@@ -55,12 +53,12 @@ def _json_cells(text: str) -> dict[str, str]:
     return {column_key(name): _cell(value, typed[name]) for name, value in row.items()}
 
 
-def parquet(file: CorpusFile) -> Sheet:
+def parquet(file: CorpusFile) -> TableFile:
     """Its rows count as lines, from 1."""
     from pyarrow.parquet import ParquetFile
 
     rows: list[list[str]] = []
-    with file.member.open() as stream, _damage(file, "Parquet"):
+    with file.member.open() as stream, _explaining_damage(file, "Parquet"):
         source, size = ParquetFile(stream), 0
         groups = map(source.metadata.row_group, range(source.num_row_groups))
         check_size(file.member.path, sum(group.total_byte_size for group in groups))
@@ -69,10 +67,10 @@ def parquet(file: CorpusFile) -> Sheet:
             check_size(file.member.path, size)
             columns = [[_cell(v, v) for v in column.to_pylist()] for column in batch.columns]
             rows += map(list, zip(*columns, strict=True))
-        return Sheet(file, source.schema_arrow.names, list(map(_row, enumerate(rows, 1))))
+        return TableFile(file, source.schema_arrow.names, list(map(_row, enumerate(rows, 1))))
 
 
-def workbook(file: CorpusFile, column: str) -> Sheet:
+def workbook(file: CorpusFile, column: str) -> TableFile:
     """The first worksheet that has `column`."""
     worksheets = _worksheets(file)
     if not worksheets:
@@ -83,10 +81,10 @@ def workbook(file: CorpusFile, column: str) -> Sheet:
     at = likely_header(heads[name]) if at is None else at
     header = [cell.strip() for cell in heads[name][at]]
     padded = [(line, cells + [""] * len(header)) for line, cells in worksheets[name][at + 1 :]]
-    sheet = titled(file, at, header, map(_row, padded))
+    table = below_header(file, at, header, map(_row, padded))
     if len(worksheets) > 1:
-        sheet.note = f"Of the worksheets in {file.name}, only {name!r} was read."
-    return sheet
+        table.note = f"Of the worksheets in {file.name}, only {name!r} was read."
+    return table
 
 
 def _worksheets(file: CorpusFile) -> dict[str, list[tuple[int, list[str]]]]:
@@ -95,7 +93,11 @@ def _worksheets(file: CorpusFile) -> dict[str, list[tuple[int, list[str]]]]:
 
     found: dict[str, list[tuple[int, list[str]]]] = {}
     size = 0
-    with file.member.open() as stream, _damage(file, "a workbook"), warnings.catch_warnings():
+    with (
+        file.member.open() as stream,
+        _explaining_damage(file, "a workbook"),
+        warnings.catch_warnings(),
+    ):
         warnings.simplefilter("ignore")  # about styles and extensions, which we do not read
         for worksheet in openpyxl.load_workbook(stream, read_only=True, data_only=True):
             worksheet.reset_dimensions()  # some programs record a wrong size
@@ -139,7 +141,7 @@ def _as_text(value: object) -> str:
 
 
 @contextmanager
-def _damage(file: CorpusFile, kind: str) -> Iterator[None]:
+def _explaining_damage(file: CorpusFile, kind: str) -> Iterator[None]:
     # Neither library has one error for a damaged file.
     try:
         yield
