@@ -6,11 +6,13 @@ from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import classifiers, extraction, store
+from benchmarks import classifiers, extraction, numerics, store
 from benchmarks.timing import hardware, race
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("names", nargs="*", help="extraction, mlp, linear, read, start, shards, scale")
+parser.add_argument(
+    "names", nargs="*", help="extraction, mlp, linear, numerics, read, start, shards, scale"
+)
 parser.add_argument(
     "--corpus", default="sample", help="the sentences to build, such as GUM's folder"
 )
@@ -35,6 +37,7 @@ benchmarks: dict[str, Callable[[Path], None]] = {
     ),
     "mlp": lambda _: fits("SentEval's MLP grid, one layer", classifiers.mlp_grid),
     "linear": lambda _: fits("Linear probe with its path, 13 layers", classifiers.linear_path),
+    "numerics": lambda _: numerics.run(quick, rounds),
     "read": lambda folder: store.reading(folder, 2000 if quick else 100_000, rounds),
     "start": lambda folder: store.starting(folder, rounds),
     "shards": lambda folder: store.many_shards(folder, 100 if quick else 10_000, rounds),

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import groupby
 
 log = logging.getLogger("layerprobe")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -44,6 +45,12 @@ def plain(text: str) -> str:
 def counted(number: int, noun: str) -> str:
     """`counted(1200, "row")` is "1,200 rows"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def ranges(numbers: list[int]) -> str:
+    """`[0, 1, 2, 8]` is "0-2,8"."""
+    runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0]))
+    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs) or "–"
 
 
 def readable_size(size: float) -> str:

@@ -27,6 +27,12 @@ def computed(workspace, probe, **options):
     return Computed(result.metrics(), study.notices, result.tables, result.views, result)
 
 
+def planned(workspace, probe, **options):
+    """What a run would read, by name, and its notices as one text. No vector is built."""
+    experiment, study = configure(probe, workspace.store, options)
+    return experiment.needs(study), " ".join(study.notices)
+
+
 def plant(workspace, probe, vectors_for, **options):
     """Store `vectors_for(name, rows, layer)` for each need of a probe run with `options`.
 

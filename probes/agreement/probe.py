@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from features.corpora.splits import fraction
+from features.corpora.splits import fraction, take
 from features.errors import UserError
 from features.extraction.requests import Variant
 from features.messages import counted
@@ -84,31 +84,33 @@ class Agreement(ClassifyingProbe):
         outcome.report(result, scores)
         for attractors, members in _buckets(outcome.rows).items():
             outcome.report_slice(result, members, scores, attractors=attractors)
-        _add_distances(result, outcome.rows)
-        if "forms" in features:
+        if (known := outcome.rows.drop_nulls("distance")).height:
+            _add_means(result, "distance", known, known["distance"].to_numpy(), is_proportion=False)
+        if "forms" in features and features["forms"].rows.height:
             _add_lm_accuracy(result, features["forms"])
 
-        study.tell(*_bucket_notices(outcome.rows))
+        _tell_of_buckets(study, outcome.rows)
         add_report(result, outcome.best_layer, self.feature.lower(), self.as_published)
         return result
 
     def _examples(self, study: Study) -> pl.DataFrame:
         task = TASKS[self.feature]
-        examples = study.corpus.select_examples(task, study.limit)
+        examples = study.corpus.select_examples(task)
         if self.paper_splits:
             study.tell(*study.corpus.notes(task, on_splits=False))
-            return _with_paper_splits(examples, study)
+            return _with_paper_splits(take(examples, study.limit), study)
         study.tell(*study.corpus.notes(task))
         # A sentence with one hard verb is tested with all its verbs, so none of it is trained on.
         hard = pl.col("attractors").fill_null(0).max().over("sort_key") > self.max_train_attractors
-        examples = examples.with_columns(
-            split=pl.when(hard).then(pl.lit("test")).otherwise("split"), test_only=hard
-        )
-        if self.folds:
-            return examples
-        examples, notices = without_leaks(examples)
-        study.tell(*notices)
-        return examples
+        examples = examples.with_columns(test_only=hard)
+        if not self.folds:
+            # Before the limit, so that what is tested does not depend on what else is selected.
+            easy, notices = without_leaks(examples.filter(test_only=False))
+            study.tell(*notices)
+            is_kept = pl.col("example_id").is_in(easy["example_id"].implode())
+            examples = examples.filter(pl.col("test_only") | is_kept)
+        split = pl.when("test_only").then(pl.lit("test")).otherwise("split")
+        return take(examples, study.limit).with_columns(split=split)
 
 
 def _with_paper_splits(examples: pl.DataFrame, study: Study) -> pl.DataFrame:
@@ -124,21 +126,11 @@ def _with_paper_splits(examples: pl.DataFrame, study: Study) -> pl.DataFrame:
 
 def _buckets(rows: pl.DataFrame) -> dict[int, np.ndarray]:
     bucket = rows.select(BUCKET).to_series()
-    return {
-        count: bucket.eq_missing(count).to_numpy() for count in bucket.drop_nulls().unique().sort()
-    }
-
-
-def _add_distances(result: Result, rows: pl.DataFrame) -> None:
-    known = rows.drop_nulls("distance")
-    if not known.is_empty():
-        _add_means(result, "distance", known, known["distance"].to_numpy(), is_proportion=False)
+    return {n: bucket.eq_missing(n).to_numpy() for n in bucket.drop_nulls().unique().sort()}
 
 
 def _add_lm_accuracy(result: Result, forms: Vectors) -> None:
     """Whether the model's own output head prefers the right form. No probe is trained for this."""
-    if forms.rows.is_empty():
-        return
     first, second = forms.matrix().T  # the two forms are stored in alphabetical order
     right_is_first = (forms.rows["right_form"] < forms.rows["wrong_form"]).to_numpy()
     hits = np.where(right_is_first, first > second, second > first)
@@ -155,25 +147,19 @@ def _add_means(
         result.add_metric(metric, mean, attractors=attractors)
 
 
-def _bucket_notices(tested: pl.DataFrame) -> list[str]:
+def _tell_of_buckets(study: Study, tested: pl.DataFrame) -> None:
     if tested["attractors"].null_count() == tested.height:
-        return ["This corpus does not count attractors, so there are no buckets."]
+        study.tell("This corpus does not count attractors, so there are no buckets.")
+        return
     sizes = {attractors: int(members.sum()) for attractors, members in _buckets(tested).items()}
-    small = {
-        count: sizes.get(count, 0)
-        for count in sorted({1, 2, *sizes})
-        if sizes.get(count, 0) < SMALL_BUCKET
-    }
-    notices = []
-    if small:
-        listed = ", ".join(f"{size} with {count}" for count, size in small.items())
-        notices.append(
+    usual = sorted(({1: 0, 2: 0} | sizes).items())  # named even if they are empty
+    if listed := ", ".join(f"{n} with {count}" for count, n in usual if n < SMALL_BUCKET):
+        study.tell(
             f"Few test sentences by attractors ({listed}): a bucket under {SMALL_BUCKET} says "
             "little, and is not drawn."
         )
     if mixed := tested.height - sum(sizes.values()):
-        notices.append(
+        study.tell(
             f"{counted(mixed, 'test example')} in no bucket, only in the overall score: "
             "not all their intervening nouns are attractors."
         )
-    return notices

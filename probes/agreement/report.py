@@ -1,13 +1,14 @@
 """The table and figure of `probe run agreement`."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import polars as pl
 
 from probes.shared.classifiers.report import add_controls_table
 from probes.shared.display.figures import layer_curves
-from probes.shared.display.tables import percent
+from probes.shared.display.tables import join_notes, percent
 from probes.shared.result import Result
 
 SMALL_BUCKET = 30
@@ -15,10 +16,14 @@ SMALL_BUCKET = 30
 
 def add_report(result: Result, best_layer: int, feature: str, as_published: bool) -> None:
     """`result` holds the metrics already."""
-    caveat = " (as published)" * as_published
+    caveat = " (as published)" if as_published else ""
     _add_table(result, best_layer, f"Accuracy (%) on the verb's {feature}, by attractors{caveat}")
     add_controls_table(result)
-    _add_figure(result, f"Agreement in {feature}{caveat}")
+    large = (pl.col("n") >= SMALL_BUCKET) | (pl.col("attractors") == "all")
+    curves, title = _by_bucket(result, "accuracy").filter(large), f"Agreement in {feature}{caveat}"
+    labels: dict[str, Any] = {"title": title, "y_label": "Accuracy", "legend_title": "Attractors"}
+    draw = partial(layer_curves, curves, by="attractors", percent=True, **labels)
+    result.add_figure("accuracy_by_layer", draw, curves)
 
 
 def _add_table(result: Result, best_layer: int, title: str) -> None:
@@ -40,33 +45,14 @@ def _add_table(result: Result, best_layer: int, title: str) -> None:
         _line("output head", head, percent),
         _line("its n", head.with_columns(value="n"), _count),
     ]
-    notes = [
-        "* The best layer on validation data." * bool(marked),
-        f"† Under {SMALL_BUCKET} examples."
-        * any(n < SMALL_BUCKET for n in (*first["n"], *head["n"])),
-        "The output head is scored on all splits." * (head.height > 0),
-    ]
-    result.add_table(
-        "agreement",
-        title,
-        pl.DataFrame([line for line in lines if len(line) > 1], schema=list(lines[0])),
-        note=" ".join(filter(None, notes)),
-        marked=marked,
+    smallest = min([*first["n"], *head["n"]])
+    note = join_notes(
+        "* The best layer on validation data." if marked else "",
+        f"† Under {SMALL_BUCKET} examples." if smallest < SMALL_BUCKET else "",
+        "The output head is scored on all splits." if head.height else "",
     )
-
-
-def _add_figure(result: Result, title: str) -> None:
-    accuracy = _by_bucket(result, "accuracy")
-    curves = accuracy.filter((pl.col("n") >= SMALL_BUCKET) | (pl.col("attractors") == "all"))
-    figure = layer_curves(
-        curves,
-        title=title,
-        y_label="Accuracy",
-        by="attractors",
-        legend_title="Attractors",
-        percent=True,
-    )
-    result.add_figure("accuracy_by_layer", figure, curves)
+    cells = pl.DataFrame([line for line in lines if len(line) > 1], schema=list(lines[0]))
+    result.add_table("agreement", title, cells, note=note, marked=marked)
 
 
 def _by_bucket(result: Result, metric: str) -> pl.DataFrame:
@@ -84,4 +70,4 @@ def _line(name: str, rows: pl.DataFrame, show: Callable[[Any], str]) -> dict[str
 
 
 def _count(n: int) -> str:
-    return f"{n:,}{'†' * (n < SMALL_BUCKET)}"
+    return f"{n:,}†" if n < SMALL_BUCKET else f"{n:,}"

@@ -1,6 +1,6 @@
 """Maximum spanning trees of directed graphs, by the algorithm of Chu, Liu and Edmonds.
 
-`scores[..., word, parent]` is the worth of an arc. A tree is each word's parent, counted from 0,
+`scores[..., word, parent]` is the weight of an arc. A tree is each word's parent, counted from 0,
 with `ROOT` for the word that has none.
 """
 
@@ -67,7 +67,7 @@ def _contractions(scores: Array, root: int) -> list[tuple[Array, Array, Array]]:
         entries = np.where(together, best[:, None, :], -np.inf).argmax(axis=2)
         sources = favourites[graph, entries]
         rounds.append((groups, entries, sources))
-        # From here on, an arc is worth what it gains over the one that it would replace.
+        # From here on, an arc weighs what it gains over the one that it would replace.
         scores -= best[graph, entries][:, :, None]
 
         # Following the arcs in doubling strides ends at the root or on a cycle.

@@ -5,12 +5,12 @@ follow Clark et al. (2019). A word is taken to attend to its parent in the tree.
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
-from features.corpora.splits import describe_completion, take
+from features.corpora.splits import take
 from features.errors import UserError
 from features.messages import counted, progress
 from features.options import option
@@ -22,6 +22,7 @@ from probes.attention.attachment import CHAINS, Gold, arc_scores, best_offset, c
 from probes.attention.report import DIRECTIONS, add_head_scores, add_relations
 from probes.attention.tree_report import add_tree
 from probes.shared.contract import Probe
+from probes.shared.folds import tell_made_splits
 from probes.shared.result import Result
 from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.intervals import Estimate, difference_interval, mean_interval
@@ -97,8 +98,8 @@ class Attention(Probe):
                 f"No --root was given: this is the best tree over all roots, under {root!r}."
             )
         result, dependents = Result(), np.flatnonzero(heads)
-        worth = float(scores[dependents, heads[dependents] - 1].sum())
-        result.add_metric("tree_weight", worth, layer=layer, head=head, n=len(dependents))
+        weight = float(scores[dependents, heads[dependents] - 1].sum())
+        result.add_metric("tree_weight", weight, layer=layer, head=head, n=len(dependents))
         result.add_fact("heads", heads.tolist())
         add_tree(result, words, heads, attention, layer=layer, head=head, weights=self.weights)
         return result
@@ -136,18 +137,11 @@ class Attention(Probe):
         result, sentences = Result(), arcs["sort_key"].to_numpy()
         for metric, of_heads, of_chains in zip(("uas", "uuas"), hits[:2], chains, strict=True):
             for (layer, head), found in zip(heads, of_heads, strict=True):
-                result.add_metric(
-                    metric,
-                    mean_interval(found, sentences, is_proportion=True),
-                    layer=layer,
-                    head=head,
-                )
+                score = mean_interval(found, sentences, is_proportion=True)
+                result.add_metric(metric, score, layer=layer, head=head)
             for name, found in zip(CHAINS, of_chains, strict=True):
-                result.add_metric(
-                    f"baseline_{metric}",
-                    mean_interval(found, sentences, is_proportion=True),
-                    scheme=name,
-                )
+                score = mean_interval(found, sentences, is_proportion=True)
+                result.add_metric(f"baseline_{metric}", score, scheme=name)
 
         if arcs["chooses"].n_unique() == 2:
             _add_best_head(result, arcs, heads, hits[1], chains[1])
@@ -209,7 +203,7 @@ def _add_best_by_relation(
     result: Result, study: Study, arcs: pl.DataFrame, heads: list[tuple[int, int]], looks: Array
 ) -> None:
     """`looks` is (directions, heads, arcs)."""
-    study.tell(*filter(None, [describe_completion(study.corpus.published_splits)]))
+    tell_made_splits(study, study.corpus)
     rare, labelled = [], arcs.with_row_index().drop_nulls("relation").sort("relation", "index")
     for (name,), rows in labelled.group_by("relation", maintain_order=True):
         choosing, relation = rows.filter("chooses"), str(name)
@@ -225,15 +219,13 @@ def _add_best_by_relation(
             rows["offset"].to_numpy() == offset,
         )
         layer, head = heads[best]
-        for metric, value in (("relation_accuracy", score), ("relation_gain", gain)):
-            result.add_metric(
-                metric,
-                value,
-                layer=layer,
-                head=head,
-                relation=relation,
-                direction=DIRECTIONS[direction],
-            )
+        slices: dict[str, Any] = {
+            "head": head,
+            "relation": relation,
+            "direction": DIRECTIONS[direction],
+        }
+        result.add_metric("relation_accuracy", score, layer=layer, **slices)
+        result.add_metric("relation_gain", gain, layer=layer, **slices)
         result.add_metric("offset", offset, relation=relation)
         result.add_metric("offset_accuracy", baseline, relation=relation)
     if rare:

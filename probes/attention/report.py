@@ -1,5 +1,7 @@
 """How every attention head does on a treebank: tables and heat maps."""
 
+from functools import partial
+
 import polars as pl
 
 from probes.shared.display.figures import heat_map
@@ -63,7 +65,7 @@ def add_relations(result: Result) -> None:
         "Each relation's best head and best fixed offset: chosen on train, scored on dev and test",
         pl.DataFrame(lines),
         note="A head is right if the word that it attends to most is the arc's other end. "
-        + "* Above the offset by more than the paired 95% interval." * bool(marked),
+        + ("* Above the offset by more than the paired 95% interval." if marked else ""),
         marked=marked,
     )
 
@@ -84,7 +86,8 @@ def _add_grid(result: Result, metric: str, weights: str) -> None:
     )
     baselines = result.metrics(f"baseline_{metric}")["scheme", "value"].rows()
     listed = ", ".join(f"{name} {percent(value)}" for name, value in baselines)
-    figure = heat_map(
+    draw = partial(
+        heat_map,
         100 * values,
         title=f"{_NAMES[metric]} of each head's trees\nBaselines: {listed}",
         rows=grid["layer"].to_list(),
@@ -95,7 +98,7 @@ def _add_grid(result: Result, metric: str, weights: str) -> None:
         cell_format="{:.0f}",
         marked=[(row, column)],
     )
-    result.add_figure(f"{metric}_by_head", figure, rows)
+    result.add_figure(f"{metric}_by_head", draw, rows)
 
 
 def _held_out_note(result: Result) -> str:

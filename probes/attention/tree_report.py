@@ -1,5 +1,6 @@
 """One sentence's attention tree: as a table, an arc diagram, an attention map and CoNLL-U."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -41,15 +42,14 @@ def add_tree(
         "arcs", arcs.select(pl.lit(layer).alias("layer"), pl.lit(head).alias("head"), pl.all())
     )
     title = f"The tree of {place} ({weights} attention)"
-    parents = pl.Series([words[parent - 1] if parent else "(root)" for parent in heads])
-    cells = arcs.select(
-        "word_id", "form", "parent", parents.alias("parent's form"), "attention"
-    ).rename({"word_id": "id", "form": "word"})
+    parents = pl.Series("parent's form", [words[at - 1] if at else "(root)" for at in heads])
+    cells = arcs.rename({"word_id": "id", "form": "word"}).insert_column(3, parents)
     result.add_table("tree", title, cells, note=f"Parents in order: {' '.join(map(str, heads))}")
-    result.add_figure("arc_diagram", _arc_diagram(arcs, title), arcs)
+    result.add_figure("arc_diagram", lambda: _arc_diagram(arcs, title), arcs)
     result.add_file("tree.conllu", _conllu(words, heads, place))
 
-    figure = heat_map(
+    draw = partial(
+        heat_map,
         attention,
         title=f"Attention of {place}; framed: the tree",
         rows=words,
@@ -65,7 +65,7 @@ def add_tree(
         "attended_word_id": np.tile(ids, len(ids)),
         "attention": attention.ravel(),
     }
-    result.add_figure("attention_map", figure, pl.DataFrame(numbers))
+    result.add_figure("attention_map", draw, pl.DataFrame(numbers))
 
 
 def _conllu(words: list[str], heads: Array, place: str) -> str:

@@ -11,6 +11,7 @@ import polars as pl
 from features.corpora.splits import take
 from features.errors import UserError
 from features.extraction.requests import Pooling
+from features.extraction.units import UNITS
 from features.options import option
 from features.study import Study
 from features.vectors.needs import Need
@@ -25,6 +26,8 @@ from probes.shared.labels.query import query_labels
 from probes.shared.labels.units import choose_unit, rows_at
 from probes.shared.result import Result
 from probes.shared.statistics.scores import macro_f1
+
+LabelledUnit = Literal["cls", "mean", "last", "end", "root", "word", "span", "mask", "before"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +52,7 @@ class Classify(ClassifyingProbe):
         None, "Keep each author, document, genre or lemma within one split: a column's name."
     )
     test_corpus: str | None = option(None, "Test on this corpus, to measure transfer.")
-    unit: Literal["cls", "mean", "last", "root", "word", "span", "mask", "before"] | None = option(
+    unit: LabelledUnit | None = option(
         None, "Where to read. Default: the labelled word or span; for sentences cls, else last."
     )
     site: Literal["hidden", "ff", "pooler"] = option("hidden", "Which output of a layer to read.")
@@ -75,7 +78,7 @@ class Classify(ClassifyingProbe):
             other = self._labels(study, self.test_corpus, name)
             parts["labels"], parts["test"] = split_for_transfer(study, labels, other)
         unit = choose_unit(study, labels, self.site, self.unit)
-        if self.pooling and unit not in ("word", "root"):
+        if self.pooling and not UNITS[unit].pooled:
             raise UserError(f"--pooling is for words, and the unit is {unit}. Leave it out.")
         rows = pl.concat(
             (

@@ -1,5 +1,6 @@
 """The tables and figures of `probe run classify`."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from features.messages import counted
 from probes.shared.classifiers.outcome import Outcome
 from probes.shared.classifiers.report import add_controls_table
 from probes.shared.display.figures import heat_map, layer_curves
-from probes.shared.display.tables import decimals, percent, with_interval
+from probes.shared.display.tables import decimals, join_notes, percent, with_interval
 from probes.shared.result import Result
 from probes.shared.statistics.arrays import Array
 
@@ -44,31 +45,32 @@ def _add_scores(result: Result, outcome: Outcome, title: str) -> None:
     several = len(lines) > 1
     if several and outcome.fold.any():
         lines.append(line("each fold's best", _row(result, f"best_{score}")))
-    baseline = "word form" if "word_type" in outcome.rows else "bag of words"
-    lines.append(line(baseline, _row(result, f"bow_{score}")))
-    if outcome.classes:
-        lines.append(line("majority", _row(result, "majority", outcome.best_layer)))
-    size = counted(outcome.rows.height, "test example")
-    result.add_table(
-        "scores",
-        f"{'Accuracy (%)' if outcome.classes else 'Regression'}: {title}",
-        pl.DataFrame(lines),
-        note=f"{size}; 95% intervals.{' * The best layer on validation data.' * several}",
-        marked=[(list(outcome.layers).index(outcome.best_layer), "layer")] * several,
+    lines += [line(name, row) for name, row in _baselines(result, outcome).items()]
+    note = join_notes(
+        f"{counted(outcome.rows.height, 'test example')}; 95% intervals.",
+        "* The best layer on validation data." if several else "",
     )
+    marked = [(list(outcome.layers).index(outcome.best_layer), "layer")] if several else []
+    title = f"{'Accuracy (%)' if outcome.classes else 'Regression'}: {title}"
+    result.add_table("scores", title, pl.DataFrame(lines), note=note, marked=marked)
+
+
+def _baselines(result: Result, outcome: Outcome) -> dict[str, dict[str, Any]]:
+    """Each one's metric row, by its name in the table and the figure."""
+    words = "word form" if "word_type" in outcome.rows else "bag of words"
+    rows = {words: _row(result, f"bow_{outcome.score}")}
+    if outcome.classes:
+        rows["majority"] = _row(result, "majority", outcome.best_layer)
+    return rows
 
 
 def _add_curves(result: Result, outcome: Outcome, title: str) -> None:
-    score = outcome.score
+    score, levels = outcome.score, _baselines(result, outcome)
     names = {score: "probe", f"untrained_{score}": "untrained", f"control_{score}": "control task"}
     curves = pl.concat(result.metrics(name) for name in names)
     curves = curves.with_columns(curve=pl.col("metric").replace(names))
-    levels = {
-        "word form" if "word_type" in outcome.rows else "bag of words": _row(result, f"bow_{score}")
-    }
-    if outcome.classes:
-        levels["majority"] = _row(result, "majority", outcome.best_layer)
-    figure = layer_curves(
+    draw = partial(
+        layer_curves,
         curves,
         title=title,
         y_label="Accuracy" if outcome.classes else "R²",
@@ -76,7 +78,7 @@ def _add_curves(result: Result, outcome: Outcome, title: str) -> None:
         baselines={name: row["value"] for name, row in levels.items() if row["value"] is not None},
         percent=bool(outcome.classes),
     )
-    result.add_figure(f"{score}_by_layer", figure, curves)
+    result.add_figure(f"{score}_by_layer", draw, curves)
 
 
 def _add_classes(result: Result, outcome: Outcome) -> None:
@@ -93,7 +95,7 @@ def _add_classes(result: Result, outcome: Outcome) -> None:
     labels = confusion["label"].unique(maintain_order=True).to_list()
     shown, guesses = labels[:CLASSES_SHOWN], dict(pairs["predicted"].value_counts().rows())
     lines = [_class_line(confusion.filter(label=label), guesses.get(label, 0)) for label in shown]
-    note = f"The {len(shown)} commonest of {len(labels):,}." * (len(shown) < len(labels))
+    note = f"The {len(shown)} commonest of {len(labels):,}." if len(shown) < len(labels) else ""
     result.add_table("classes", f"Classes (%){_at(outcome)}", pl.DataFrame(lines), note=note)
 
     shares = np.zeros((len(shown), len(shown) + 1))
@@ -102,8 +104,9 @@ def _add_classes(result: Result, outcome: Outcome) -> None:
     short = [
         name[: _LONGEST_NAME - 1] + "…" if len(name) > _LONGEST_NAME else name for name in shown
     ]
-    columns = [*short, *["(other)"] * bool(shares[:, -1].any())]
-    figure = heat_map(
+    columns = [*short, "(other)"] if shares[:, -1].any() else short
+    draw = partial(
+        heat_map,
         np.where(shares == 0, np.nan, shares)[:, : len(columns)],
         title=f"Confusion{_at(outcome)}",
         rows=short,
@@ -115,7 +118,7 @@ def _add_classes(result: Result, outcome: Outcome) -> None:
         limits=(0, 100),
         colours="Blues",
     )
-    result.add_figure("confusion", figure, confusion.drop("of"))
+    result.add_figure("confusion", draw, confusion.drop("of"))
 
 
 def _class_line(confusion: pl.DataFrame, guesses: int) -> dict[str, str]:

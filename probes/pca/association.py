@@ -1,13 +1,21 @@
 """What goes with a score: correlations, a regression, and the features enriched at its ends."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
+import polars as pl
 
+from probes.pca.traits import Traits
 from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.intervals import Estimate, divided, jackknife_interval
 from probes.shared.statistics.resampling import jackknife_sums, unit_indices
+
+FALSE_DISCOVERIES = 0.05
+END_SHARE = 0.05
+_SMALLEST_END = 10
+_SAME_FEATURE = 0.7  # the overlap at which a feature only restates another, as NNP does PROPN
 
 
 @dataclass(frozen=True)
@@ -19,6 +27,32 @@ class Enrichment:
     odds_ratio: Array  # with a half added to each count, so that it is finite
     phi: Array  # the correlation between having the feature and being a member
     q: Array  # the false discovery rate at which it would be reported
+
+
+def enriched_at_ends(traits: Traits, scores: Array) -> pl.DataFrame:
+    """The discoveries at both ends of each column of `scores` (n, components)."""
+    n, size = len(scores), end_size(len(scores))
+    ranks = scores.argsort(axis=0, kind="stable").argsort(axis=0).T
+    members = np.stack([ranks < size, ranks >= n - size], axis=1).reshape(-1, n)
+    test = enrichment(traits.has, members)
+    columns = asdict(test)
+    found: list[pl.DataFrame] = []
+    for index, (pc, end) in enumerate(product(range(1, scores.shape[1] + 1), ("low", "high"))):
+        order = np.argsort(-test.phi[index], kind="stable")
+        passed = order[test.q[index, order] <= FALSE_DISCOVERIES]
+        numbers = {name: values[index, passed] for name, values in columns.items()}
+        found.append(
+            traits.names[passed]
+            .hstack(pl.DataFrame(numbers))
+            .with_columns(pc=pc, end=pl.lit(end))
+            .with_columns(redundant=repeats_earlier(traits.has[:, passed], _SAME_FEATURE))
+        )
+    return pl.concat(found).select("pc", "end", pl.exclude("pc", "end"))
+
+
+def end_size(n: int) -> int:
+    """How many of `n` scores make an end of a component."""
+    return min(max(round(END_SHARE * n), _SMALLEST_END), n // 2)
 
 
 def enrichment(has: Any, members: Array) -> Enrichment:

@@ -1,7 +1,6 @@
-"""The figures of the pca probe, each with the numbers that it shows."""
+"""The figures of the pca probe."""
 
 import numpy as np
-import polars as pl
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
@@ -16,22 +15,17 @@ from probes.shared.display.style import (
     SEQUENTIAL,
 )
 
-Shown = tuple[Figure, pl.DataFrame]
 _LEADING = 15
 
 
-def scree(explorations: list[Exploration], title: str) -> Shown:
+def scree(explorations: list[Exploration], title: str) -> Figure:
     figure = Figure(figsize=(PAGE_WIDTH, 2.4))
     each, together = figure.subplots(1, 2, gridspec_kw={"wspace": 0.08})
-    numbers = []
     for number, found in enumerate(explorations):
         shares, colour = found.fit.shares, COLOURS[number % len(COLOURS)]
         pcs, marker = np.arange(1, len(shares) + 1), MARKERS[number % len(MARKERS)]
         each.plot(pcs[:_LEADING], shares[:_LEADING], color=colour, marker=marker, label=found.name)
         together.plot(pcs, shares.cumsum(), color=colour, marker=marker, markevery=[0])
-        setting = {"site": found.site, "unit": found.unit, "layer": found.layer}
-        curve = {"pc": pcs, "explained_variance": shares, "cumulative": shares.cumsum()}
-        numbers.append(pl.DataFrame(setting | curve, schema_overrides={"layer": pl.Int32}))
     each.set(title=title, xlabel="Component", ylabel="Share of the variance", ylim=(0, None))
     each.locator_params(axis="x", integer=True)
     each.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
@@ -41,19 +35,17 @@ def scree(explorations: list[Exploration], title: str) -> Shown:
     for axes in (each, together):
         axes.grid(axis="y")
     figure.legend(loc="outside right center")
-    return figure, pl.concat(numbers)
+    return figure
 
 
-def neuron_map(found: Exploration, title: str) -> Shown:
+def neuron_map(found: Exploration, title: str) -> Figure:
     figure = Figure(figsize=(COLUMN_WIDTH, 2.9))
-    axes = figure.add_subplot(title=title, xticks=[], yticks=[])
+    axes = figure.add_subplot(title=f"Neurons of {title}", xticks=[], yticks=[])
     image = axes.imshow(found.correlations, cmap=DIVERGING, vmin=-1, vmax=1)
     axes.set_xlabel(f"{len(found.neurons):,} neurons, in clustered order")
     axes.spines[:].set_visible(False)
     figure.colorbar(image, label="Spearman correlation", shrink=0.8, ticks=[-1, 0, 1])
-    names = [str(neuron + 1) for neuron in found.neurons]
-    numbers = pl.DataFrame(found.correlations.round(2), schema=names, orient="row")
-    return figure, numbers.insert_column(0, pl.Series("neuron", found.neurons + 1))
+    return figure
 
 
 def coordinates(found: Exploration) -> dict[str, np.ndarray]:
@@ -64,18 +56,15 @@ def coordinates(found: Exploration) -> dict[str, np.ndarray]:
     return axes
 
 
-def scatter(found: Exploration, title: str, x: str, y: str) -> Shown:
+def scatter(found: Exploration, title: str, x: str, y: str) -> Figure:
     """Along two of the `coordinates`, coloured by sentence length."""
     axis = coordinates(found)
-    numbers = found.rows[found.drawn]["sentence_id", "word_id", "length"].with_columns(
-        pl.Series(name, axis[name]) for name in (x, y)
-    )
     figure = Figure(figsize=(COLUMN_WIDTH, 2.7))
     axes = figure.add_subplot(title=title, xlabel=x, ylabel=y)
-    lengths = numbers["length"].to_numpy()
+    lengths = found.rows["length"].to_numpy()[found.drawn]
     scale = LogNorm(lengths.min(), max(lengths.max(), 2 * lengths.min()))
     size = 4 if len(lengths) > 200 else 12
     dots = axes.scatter(axis[x], axis[y], size, lengths, cmap=SEQUENTIAL, norm=scale, linewidths=0)
     ticks = LogLocator(subs=(1, 2, 5))
     figure.colorbar(dots, label="Words in the sentence", ticks=ticks, format="%d").minorticks_off()
-    return figure, numbers
+    return figure

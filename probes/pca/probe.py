@@ -6,31 +6,45 @@ directions of most variance and shows the sentences at both ends of each.
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
 import polars as pl
 
-from features.corpora.splits import describe_completion
 from features.errors import UserError
-from features.extraction.requests import PUBLISHED_LENGTH, Site, Unit, Variant
-from features.extraction.sites import units_of
+from features.extraction.requests import Layer, Variant
 from features.messages import counted, progress
 from features.options import option
 from features.study import Study
-from features.vectors.models import Model
 from features.vectors.needs import Need
 from features.vectors.reading import Vectors
-from probes.pca.components import FEWEST_FOR_TSNE
-from probes.pca.exploration import SAMPLE, SHARES, Exploration, explore, name_of
+from probes.pca.association import adjusted_r2, enriched_at_ends, spearman_interval
+from probes.pca.components import (
+    FEWEST_FOR_TSNE,
+    Components,
+    fit_components,
+    neuron_correlations,
+    tsne_of_components,
+)
+from probes.pca.exploration import SHARES, Component, Exploration, name_of
 from probes.pca.report import add_report
-from probes.pca.traits import sentence_facts
+from probes.pca.selection import (
+    announce_padding,
+    choose_layers,
+    choose_sentences,
+    choose_settings,
+    places_in,
+)
+from probes.pca.traits import sentence_facts, surface_features, traits_of
 from probes.shared.contract import Probe
-from probes.shared.folds import has_own_test_split
+from probes.shared.outliers import screen_outliers
 from probes.shared.result import Result
+from probes.shared.statistics.arrays import Array, is_constant
+from probes.shared.statistics.intervals import Estimate, ratio_interval
 
-PAPER_LAYERS, PAPER_DEPTH = (3, 6, 11), 12
-PAPER_SPLITS = ("train", "dev")
+# Ranks and word features cannot be streamed, so they come from at most this many vectors.
+SAMPLE = 10_000
+_IDS = ["sentence_id", "word_id", "end_word_id", "example_id", "position"]
+_FACTS_OF_EVERY_ROW = ["sentence_id", "sort_key", "length", "hapaxes"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +58,7 @@ class Pca(Probe):
 
     site: tuple[str, ...] = option((), "Read these instead: hidden, ff, pooler, input or logits.")
     unit: tuple[str, ...] = option(
-        (), "Read these instead: cls, mean, last, root, word, subword, span, mask or before."
+        (), "Read these instead: cls, mean, last, end, root, word, subword, span, mask or before."
     )
     split: tuple[str, ...] = option(
         (), "train, dev or test. Default: all but a test split that the corpus's files name."
@@ -61,38 +75,26 @@ class Pca(Probe):
     real_corpus = "a UD treebank (probe data fetch gum)"
 
     def needs(self, study: Study) -> dict[str, Need]:
-        sentences = self._sentences(study)
-        chosen = self._chosen(study) if self.site or self.unit else _as_in_the_paper(study)
+        sentences = choose_sentences(study, self.split)
+        chosen = choose_settings(study, self.site, self.unit)
         if self.as_published:
-            _announce_padding(study, chosen, sentences)
+            announce_padding(study, chosen, sentences)
         needs = {}
         for site, unit in chosen:
             padded = self.as_published and (site, unit) == ("ff", "root")
             variant: Variant = "as-published" if padded else "standard"
-            rows, layers = _rows(study, sentences, unit), _layers(study, site)
+            rows, layers = places_in(study, sentences, unit), choose_layers(study, site)
             needs[f"{site}/{unit}"] = study.need(rows, unit, site, layers=layers, variant=variant)
         return needs
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
-        result, explorations = Result(), self._explore(study, features)
-        # The unit is a slice only where the site and the layer do not tell two settings apart.
-        units_at_site = Counter(vectors.site for vectors in features.values())
-        for found in explorations:
-            study.tell(*self._notices(found))
-            _add_metrics(result, found, found.unit if units_at_site[found.site] > 1 else None)
-            result.add_rows("component_scores", _scores(found))
-        add_report(result, study, explorations, self.sentences, self.as_published)
-        return result
-
-    def _explore(self, study: Study, features: dict[str, Vectors]) -> list[Exploration]:
-        words = study.corpus.words
-        facts = sentence_facts(self._sentences(study), words)
-        settings = [(vectors, layer) for vectors in features.values() for layer in vectors.layers]
-        options = {"components": self.components, "points": self.points, "seed": study.seed}
+        facts = sentence_facts(choose_sentences(study, self.split), study.corpus.words)
+        kept = [vectors.where(screen_outliers(study, vectors)) for vectors in features.values()]
+        settings = [(vectors, layer) for vectors in kept for layer in vectors.layers]
         explorations = []
         with progress("Finding components", len(settings), "settings") as advance:
             for vectors, layer in settings:
-                if found := explore(vectors, layer, facts, words, **options):
+                if found := self._explore(study, vectors, layer, facts):
                     explorations.append(found)
                 else:
                     name = name_of(vectors.site, vectors.unit, layer)
@@ -103,151 +105,98 @@ class Pca(Probe):
                 "Principal components need at least two vectors that differ. "
                 "Use more sentences (--corpus, --limit, --split) or another --layer."
             )
-        return explorations
 
-    def _sentences(self, study: Study) -> pl.DataFrame:
-        corpus = study.corpus
-        present = corpus.select_sentences()["split"].unique().sort().to_list()
-        if unknown := [split for split in self.split if split not in present]:
-            raise UserError(
-                f"--split takes {', '.join(present)} for the corpus {corpus.name}; "
-                f"got {unknown[0]!r}."
-            )
-        if self.split:
-            study.tell(*filter(None, [describe_completion(corpus.published_splits)]))
-        elif has_own_test_split(corpus):
-            study.tell("Using all but the test split, as in the paper; --split changes that.")
-            return corpus.select_sentences(study.limit, PAPER_SPLITS)
-        return corpus.select_sentences(study.limit, self.split or None)
+        # The unit is a slice only where the site and the layer do not tell two settings apart.
+        result, units_at_site = Result(), Counter(vectors.site for vectors in kept)
+        for found in explorations:
+            self._tell_limits(study, found)
+            _add_metrics(result, found, found.unit if units_at_site[found.site] > 1 else None)
+            result.add_rows("component_scores", found.labelled(_scores(found)))
+        add_report(result, study, explorations, self.sentences, self.as_published)
+        return result
 
-    def _chosen(self, study: Study) -> list[tuple[Site, Unit]]:
-        """Each site with each of the units that it has."""
-        chosen: list[tuple[str, str]] = []
-        for site in self.site or ("hidden",):
-            if site == "attention":
-                raise UserError(
-                    "Attention maps differ in size, so they have no principal components. "
-                    "Choose another --site, or use `probe run attention`."
-                )
-            # A unit that fits no site stays in, so that the need refuses it by name.
-            others = [units_of(other) for other in self.site if other != site]
-            elsewhere = {unit for units in others for unit in units}
-            elsewhere -= set(units_of(site))
-            units = [unit for unit in self.unit if unit not in elsewhere]
-            chosen += [(site, unit) for unit in units or [_usual_unit(study, site)]]
-        return cast(list[tuple[Site, Unit]], list(dict.fromkeys(chosen)))
+    def _explore(
+        self, study: Study, vectors: Vectors, layer: Layer, facts: pl.DataFrame
+    ) -> Exploration | None:
+        """None if the vectors do not vary. `facts` are the `sentence_facts` of their sentences."""
+        rows = vectors.rows.select(
+            name if name in vectors.rows else pl.lit(None, pl.Int32).alias(name) for name in _IDS
+        ).join(facts[_FACTS_OF_EVERY_ROW], on="sentence_id", maintain_order="left")
+        shuffled = np.random.default_rng(study.seed).permutation(rows.height)
+        sample = _gather(vectors, layer, shuffled[:SAMPLE])
+        if is_constant(sample):
+            return None
+        neurons, correlations = neuron_correlations(sample)
+        fit = fit_components(lambda: vectors.batches(layer), self.components)
 
-    def _notices(self, found: Exploration) -> list[str]:
-        notices, n = [], found.rows.height
+        # A repeated sentence, or a sentence's many words, would count as more evidence than it is.
+        tested = shuffled[rows["sort_key"].gather(shuffled).is_first_distinct().to_numpy()][:SAMPLE]
+        described = rows[tested][_IDS].join(facts, on="sentence_id", maintain_order="left")
+        traits = traits_of(described, study.corpus.words, own_word=vectors.unit != "root")
+        drawn = np.sort(tested[: self.points])
+        plotted = _gather(vectors, layer, drawn)
+        mappable = len(drawn) >= FEWEST_FOR_TSNE and not is_constant(plotted)
+        return Exploration(
+            vectors.site,
+            vectors.unit,
+            layer,
+            rows,
+            fit,
+            components=_describe(fit, rows, tested, surface_features(described)),
+            tested=len(tested),
+            enriched=enriched_at_ends(traits, fit.scores[tested]),
+            dim=sample.shape[1],
+            neurons=neurons,
+            correlations=correlations,
+            drawn=drawn,
+            tsne=tsne_of_components(plotted, study.seed) if mappable else None,
+        )
+
+    def _tell_limits(self, study: Study, found: Exploration) -> None:
+        n = found.rows.height
         if len(found.components) < self.components:
-            notices.append(
+            study.tell(
                 f"{found.name}: its {counted(n, 'vector')} have only "
                 f"{counted(len(found.components), 'component')}, not {self.components}."
             )
         if constant := found.dim - len(found.neurons):
-            notices.append(
+            study.tell(
                 f"{found.name}: {counted(constant, 'constant neuron')} left out of the heat map."
             )
         if n <= found.dim:
-            notices.append(
+            study.tell(
                 f"With no more vectors than the {found.dim:,} neurons, the first components' "
                 "shares of the variance are overstated."
             )
         if n > SAMPLE:
-            notices.append(
+            study.tell(
                 f"The neurons' correlations, the enriched features and surface_r2 come from a "
                 f"seeded sample of at most {SAMPLE:,} vectors; the components come from all."
             )
         if found.tsne is None:
-            notices.append(
+            study.tell(
                 f"{found.name}: no t-SNE, which needs {FEWEST_FOR_TSNE} different sentences "
                 "whose vectors vary."
             )
-        return notices
 
 
-def _as_in_the_paper(study: Study) -> list[tuple[Site, Unit]]:
-    """Those of the paper's settings that this model and this corpus allow."""
-    chosen: list[tuple[Site, Unit]] = []
-    model, missing = study.model.name, study.model.info.missing_sites
-    if "pooler" in missing:
-        study.tell(f"The pooler is left out for {model}: {missing['pooler']}.")
-    else:
-        chosen.append(("pooler", "cls"))
-    if not _has_roots(study):
-        study.tell(f"The root vectors are left out: {study.corpus.name} has no dependency trees.")
-    elif "ff" in missing:
-        study.tell(f"The root vectors are left out for {model}: {missing['ff']}.")
-    else:
-        chosen.append(("ff", "root"))
-    if not chosen:
-        study.tell("That leaves none of the paper's settings: reading the site hidden instead.")
-    return chosen or [("hidden", study.sentence_unit())]
+def _gather(vectors: Vectors, layer: Layer, rows: Array) -> Array:
+    """These rows' vectors, in the order of the table."""
+    return vectors.where(np.isin(np.arange(vectors.rows.height), rows)).matrix(layer)
 
 
-def _has_roots(study: Study) -> bool:
-    return bool((study.corpus.words["head"] == 0).any())
-
-
-def _usual_unit(study: Study, site: str) -> Unit:
-    if site == "ff" and _has_roots(study):
-        return "root"
-    if site in ("hidden", "ff"):
-        return study.sentence_unit()
-    return study.target_unit() if site == "logits" else units_of(site)[0]
-
-
-def layer_like(model: Model, layer: int) -> int:
-    """The layer as far up in this model as `layer` is in BERT-base."""
-    return max(1, round(layer * model.info.depth / PAPER_DEPTH))
-
-
-def _layers(study: Study, site: Site) -> tuple[int, ...] | None:
-    """Unless --layer chooses: the paper's layers, or those as far up in a model of other depth."""
-    if study.chosen_layers or site not in ("hidden", "ff"):
-        return None
-    depth = study.model.info.depth
-    layers = sorted({layer_like(study.model, layer) for layer in PAPER_LAYERS})
-    if depth != PAPER_DEPTH:
-        study.tell(
-            f"The paper reads layers 3, 6 and 11 of 12; this model has {depth}, so this reads "
-            f"{', '.join(map(str, layers))}. --layer chooses others."
-        )
-    return tuple(layers)
-
-
-def _rows(study: Study, sentences: pl.DataFrame, unit: Unit) -> pl.DataFrame:
-    """The places in these sentences at which the unit is read, each once."""
-    ids = sentences[["sentence_id"]]
-    if unit == "word":
-        places = study.corpus.words["sentence_id", "word_id"]
-    elif unit in ("span", "mask", "before"):
-        where = ["sentence_id", "word_id", "end_word_id"]
-        examples = study.corpus.examples.drop_nulls("word_id")
-        places = (
-            examples.filter(pl.col("end_word_id").is_not_null() == (unit == "span"))
-            .sort(pl.col("wrong_form").is_null(), maintain_order=True)  # logits need both forms
-            .unique(where, keep="first", maintain_order=True)
-            .select("example_id", *where)
-        )
-    else:
-        return ids
-    return places.join(ids, on="sentence_id", maintain_order="left")
-
-
-def _announce_padding(study: Study, chosen: list[tuple[Site, Unit]], rows: pl.DataFrame) -> None:
-    if ("ff", "root") not in chosen:
-        raise UserError(
-            "--as-published changes only the site ff with the unit root, which this run does not "
-            "read. Leave it out, or use a treebank and --site ff."
-        )
-    length = min(PUBLISHED_LENGTH, study.model.info.window)
-    study.tell(
-        f"As published: for the root vectors each sentence is padded to {length} tokens, and its "
-        f"words attend to the padding. That is {counted(length * rows.height, 'token')} for "
-        f"{counted(int(rows['length'].sum()), 'word')}; --limit makes it fewer. "
-        "These vectors are stored apart from the correct ones."
-    )
+def _describe(
+    fit: Components, rows: pl.DataFrame, tested: Array, surface: Array
+) -> list[Component]:
+    groups, length, hapaxes = (rows[name].to_numpy() for name in ("sort_key", "length", "hapaxes"))
+    components = []
+    for pc, scores in enumerate(fit.scores.T, start=1):
+        explained = np.minimum(scores**2, fit.squared_norms)  # rounding can put it above
+        share = ratio_interval(explained, fit.squared_norms, groups, is_proportion=True)
+        by_length, by_hapaxes = (spearman_interval(scores, x, groups) for x in (length, hapaxes))
+        r2 = Estimate(adjusted_r2(surface, scores[tested]), None, None, len(tested))
+        components.append(Component(pc, share, by_length, by_hapaxes, r2))
+    return components
 
 
 def _add_metrics(result: Result, found: Exploration, unit: str | None) -> None:
@@ -263,9 +212,6 @@ def _add_metrics(result: Result, found: Exploration, unit: str | None) -> None:
 
 def _scores(found: Exploration) -> pl.DataFrame:
     places = found.rows.select(
-        pl.lit(found.site).alias("site"),
-        pl.lit(found.unit).alias("unit"),
-        pl.lit(found.layer, pl.Int32).alias("layer"),
         "sentence_id",
         pl.col("word_id").cast(pl.Int32),
         pl.col("example_id").cast(pl.Int64),

@@ -1,5 +1,6 @@
 """Choosing what a reader sees of a component: its sentences, and its strongest features."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,8 +30,10 @@ class Quote:
     def as_text(self, width: int | None = None) -> str:
         """With the marked word in brackets. A sentence over `width` is cut to the words near it."""
         marked = f"[{self.marked}]" if self.marked else ""
-        before, after, repeats = self.before, self.after, f" ×{self.repeats}" * (self.repeats > 1)
+        repeats = f" ×{self.repeats}" if self.repeats > 1 else ""
+        before, after = self.before, self.after
         if width:
+            before, after = re.sub(r"\s+", " ", before), re.sub(r"\s+", " ", after)
             room = max(2, width - len(marked) - len(repeats))
             if len(before) > (kept := max(room // 3, room - len(after), 1)):
                 before = "…" + before[len(before) - kept + 1 :].split(" ", 1)[-1]
@@ -48,7 +51,7 @@ class Quoter:
         self._distinct = found.rows.select(place.is_first_distinct().arg_true()).to_series()
         self._scores = found.fit.scores
         self._texts = corpus.sentences["sentence_id", "text", "genre"]
-        self._forms = corpus.words["form"]
+        self._words = corpus.words
         self._sentence_ids = corpus.words["sentence_id"].to_numpy()
 
     def along(self, pc: int, count: int) -> dict[str, list[tuple[float, Quote]]]:
@@ -69,28 +72,13 @@ class Quoter:
         return [self._quote(row) for row in chosen.iter_rows(named=True)]
 
     def _quote(self, row: dict[str, Any]) -> Quote:
-        pieces = ("", "", row["text"])
+        text, start, end = row["text"], 0, 0
         if first := row["word_id"]:
-            start = int(np.searchsorted(self._sentence_ids, row["sentence_id"]))
-            forms = self._forms.slice(start, row["length"]).to_list()
-            pieces = cut_around(row["text"], forms, first, row["end_word_id"] or first)
+            offset = int(np.searchsorted(self._sentence_ids, row["sentence_id"])) - 1
+            start = self._words["char_start"][offset + first]
+            end = self._words["char_end"][offset + (row["end_word_id"] or first)]
+        pieces = text[:start], text[start:end], text[end:]
         return Quote(row["sentence_id"], *pieces, row["genre"], row["repeats"])
-
-
-def cut_around(text: str, forms: list[str], first: int, last: int) -> tuple[str, str, str]:
-    """The text before, of and after some words (from 1), as it was typed.
-
-    Where the text does not spell its words out, as "zum" for "zu dem", the words stand in for it.
-    """
-    start = end = 0
-    for word_id, form in enumerate(forms[:last], start=1):
-        found = text.find(form, end)
-        if found < 0 or text[end:found].strip():
-            before, after = forms[: first - 1], forms[last:]
-            marked = " ".join(forms[first - 1 : last])
-            return " ".join([*before, ""]), marked, " ".join(["", *after])
-        start, end = found if word_id == first else start, found + len(form)
-    return text[:start], text[start:end], text[end:]
 
 
 def strongest(found: Exploration, pc: int, end: str, count: int) -> list[dict[str, Any]]:

@@ -2,16 +2,17 @@
 
 import math
 from dataclasses import asdict
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
-from markupsafe import Markup
 
 from features.study import Study
-from probes.pca.exploration import FALSE_DISCOVERIES, SHARES, Component, Exploration, end_size
+from probes.pca.association import FALSE_DISCOVERIES, end_size
+from probes.pca.exploration import SHARES, Component, Exploration
 from probes.pca.figures import coordinates, neuron_map, scatter, scree
 from probes.pca.quotes import Quoter, strongest
 from probes.pca.traits import SURFACE_FEATURES
@@ -30,40 +31,42 @@ def add_report(
     result: Result, study: Study, explorations: list[Exploration], sentences: int, padded: bool
 ) -> None:
     """`sentences` are listed at each end; `padded` says that ff/root was read as published."""
-    caveat = " (as published)" * padded
+    caveat = " (as published)" if padded else ""
     redundancy = _redundancy(explorations)
     result.add_table("redundancy", f"How redundant the neurons are{caveat}", redundancy)
-    result.add_table(
-        "components",
-        f"What the components follow{caveat}",
-        _components(explorations),
-        note="Length and hapaxes: Spearman correlations. Surface: the share of the component that "
-        "a linear fit on surface features explains. Signs are chosen to make the skew positive.",
+    note = (
+        "Length and hapaxes: Spearman correlations. Surface: the share of the component that "
+        "a linear fit on surface features explains. Signs are chosen to make the skew positive."
     )
-    figure, numbers = scree(explorations, f"Variance by component{caveat}")
-    result.add_figure("scree", figure, numbers)
+    cells = _components(explorations)
+    result.add_table("components", f"What the components follow{caveat}", cells, note=note)
+    draw_scree = partial(scree, explorations, f"Variance by component{caveat}")
+    result.add_figure("scree", draw_scree, pl.concat(map(_variances, explorations)))
 
-    sections = []
+    sections, listed = [], []
     for found in explorations:
-        title = found.name + caveat * ((found.site, found.unit) == ("ff", "root"))
-        section = _section(found, title, Quoter(found, study.corpus), sentences)
+        title = found.name + caveat if (found.site, found.unit) == ("ff", "root") else found.name
+        sections.append(section := _section(found, title, Quoter(found, study.corpus), sentences))
+        listed.append(found.labelled(_sentences(section)))
         _add_ends_table(result, section)
-        sections.append(section | {"neuron_map": _add_figures(result, section)})
-    result.add_file("sentences.csv", as_csv(_sentences(sections)))
-    result.add_file(
-        "enriched.csv", as_csv(pl.concat(_labelled(f, f.enriched) for f in explorations))
-    )
-    page = render_page(
+        _add_figures(result, found, title, section["id"])
+    result.add_file("sentences.csv", as_csv(pl.concat(listed)))
+    enriched = pl.concat(found.labelled(found.enriched) for found in explorations)
+    result.add_file("enriched.csv", as_csv(enriched))
+    page = partial(
+        render_page,
         Path(__file__).with_name("pca.html"),
         title=f"What {study.model.name} groups together",
         corpus=study.corpus.name,
         notices=study.notices,
         redundancy=redundancy,
-        scree=embedded(figure, "The share of the variance that each component explains"),
         sections=sections,
         false_discoveries=FALSE_DISCOVERIES,
         surface_features=SURFACE_FEATURES,
         colours=COLOURS,
+        scree=draw_scree,
+        neuron_map=neuron_map,
+        embedded=embedded,
         percent=_with_percent_sign,
         signed=_signed,
     )
@@ -150,7 +153,7 @@ def _add_ends_table(result: Result, section: dict[str, Any]) -> None:
             ]
             texts = [quote.as_text(_SENTENCE_WIDTH) for _, quote in quotes[:count]]
             for line, cells in enumerate(zip_longest(features, texts, fillvalue="")):
-                pc = str(card["component"].pc) * (part == "low")
+                pc = str(card["component"].pc) if part == "low" else ""
                 lines.append(("", "", *cells) if line else (pc, part, *cells))
     result.add_table(
         f"ends_{section['id']}",
@@ -160,32 +163,29 @@ def _add_ends_table(result: Result, section: dict[str, Any]) -> None:
     )
 
 
-def _add_figures(result: Result, section: dict[str, Any]) -> Markup:
-    """Add a setting's figures, and return the one that the page shows too."""
-    found, title = section["found"], section["title"]
-    figure, numbers = neuron_map(found, f"Neurons of {title}")
-    result.add_figure(f"neurons_{section['id']}", figure, numbers)
+def _add_figures(result: Result, found: Exploration, title: str, suffix: str) -> None:
+    names, axes = [str(neuron + 1) for neuron in found.neurons], coordinates(found)
+    numbers = pl.DataFrame(found.correlations.round(2), schema=names, orient="row")
+    numbers.insert_column(0, pl.Series("neuron", found.neurons + 1))
+    result.add_figure(f"neurons_{suffix}", partial(neuron_map, found, title), numbers)
+    drawn = found.rows[found.drawn]["sentence_id", "word_id", "length"]
     for name, x, y in (("pca", "PC 1", "PC 2"), ("tsne", "t-SNE 1", "t-SNE 2")):
-        if y in coordinates(found):
-            result.add_figure(f"{name}_{section['id']}", *scatter(found, title, x, y))
-    return embedded(figure, f"The correlations between the neurons of {title}")
+        if y in axes:
+            numbers = drawn.with_columns(pl.Series(x, axes[x]), pl.Series(y, axes[y]))
+            result.add_figure(f"{name}_{suffix}", partial(scatter, found, title, x, y), numbers)
 
 
-def _sentences(sections: list[dict[str, Any]]) -> pl.DataFrame:
-    columns = ["pc", "end", "score", "sentence_id", "text"]
-    tables = []
-    for section in sections:
-        rows = [
-            (card["component"].pc, part, score, quote.sentence_id, quote.as_text())
-            for card in section["cards"]
-            for part, quotes in card["quotes"].items()
-            for score, quote in quotes
-        ]
-        tables.append(_labelled(section["found"], pl.DataFrame(rows, columns, orient="row")))
-    return pl.concat(tables)
+def _variances(found: Exploration) -> pl.DataFrame:
+    shares, pcs = found.fit.shares, np.arange(1, len(found.fit.shares) + 1)
+    curve = {"pc": pcs, "explained_variance": shares, "cumulative": shares.cumsum()}
+    return found.labelled(pl.DataFrame(curve))
 
 
-def _labelled(found: Exploration, rows: pl.DataFrame) -> pl.DataFrame:
-    layer = pl.lit(found.layer, pl.Int32)
-    labelled = rows.with_columns(site=pl.lit(found.site), unit=pl.lit(found.unit), layer=layer)
-    return labelled.select("site", "unit", "layer", *rows.columns)
+def _sentences(section: dict[str, Any]) -> pl.DataFrame:
+    rows = [
+        (card["component"].pc, part, score, quote.sentence_id, quote.as_text())
+        for card in section["cards"]
+        for part, quotes in card["quotes"].items()
+        for score, quote in quotes
+    ]
+    return pl.DataFrame(rows, ["pc", "end", "score", "sentence_id", "text"], orient="row")

@@ -9,7 +9,7 @@ from typing import Any
 from features.errors import UserError
 from features.store.corpus import Corpus
 from features.vectors.models import Model
-from probes.pca.probe import layer_like
+from probes.pca.selection import layer_like
 from probes.reproduction.data import CONLL2000, GUM, LINZEN, SENTEVAL, SNLI, Shelf, Wanted
 
 PAPERS: dict[str, dict[str, Any]] = tomllib.loads(

@@ -8,7 +8,7 @@ import polars as pl
 from scipy import sparse, special
 
 from probes.agreement.probe import BUCKET
-from probes.pca.probe import layer_like
+from probes.pca.selection import layer_like
 from probes.reproduction.evidence import (
     FAILS,
     HOLDS,

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from probes.pca.probe import PAPER_LAYERS, layer_like
+from probes.pca.selection import PAPER_LAYERS, layer_like
 from probes.reproduction.evidence import (
     FAILS,
     HOLDS,

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from probes.pca.probe import PAPER_DEPTH, PAPER_LAYERS, layer_like
+from probes.pca.selection import PAPER_DEPTH, PAPER_LAYERS, layer_like
 from probes.reproduction.evidence import Evidence, NotRun
 from probes.reproduction.experiments import PAPERS
 from probes.senteval.probe import TASKS

@@ -1,11 +1,10 @@
 """What a workspace holds, as tables for `probe data` and `probe features`."""
 
 from dataclasses import asdict
-from itertools import groupby
 
 import polars as pl
 
-from features.messages import counted, readable_size
+from features.messages import counted, ranges, readable_size
 from features.query.queries import run_query
 from features.store.corpus import SAMPLE, Corpus
 from features.store.corpus_names import corpus_entries
@@ -92,12 +91,6 @@ def feature_set_table(feature_set: FeatureSet) -> Table:
         "folder": feature_set.folder,
     }
     return Table(f"Feature set {feature_set.id}", _facts(facts))
-
-
-def ranges(numbers: list[int]) -> str:
-    """`[0, 1, 2, 8]` is "0-2,8"."""
-    runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0]))
-    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs) or "–"
 
 
 def _facts(facts: dict[str, object]) -> pl.DataFrame:

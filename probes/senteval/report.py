@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -11,10 +12,15 @@ from matplotlib.figure import Figure
 from probes.shared.classifiers.report import add_controls_table
 from probes.shared.display.figures import draw_curves, heat_map
 from probes.shared.display.style import COLUMN_WIDTH, PAGE_WIDTH
-from probes.shared.display.tables import percent, with_interval
+from probes.shared.display.tables import join_notes, percent, with_interval
 from probes.shared.result import Result
 
-_VECTORS = {"cls": "[CLS]", "mean": "the mean token", "last": "the last token"}
+_VECTORS = {
+    "cls": "[CLS]",
+    "mean": "the mean token",
+    "last": "the last token",
+    "end": "the input's end",
+}
 _CONTROLS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "gain": ("Gain over the untrained model (points)", percent),
     "selectivity": ("Selectivity: gain over the control task (points)", percent),
@@ -43,12 +49,11 @@ def add_report(result: Result, headings: Headings, classes: Mapping[str, int], u
     marked = marked if len(layers) > 1 else []
 
     notes = [f"{level.capitalize()}: {', '.join(names)}." for level, names in _levels(headings)]
-    notes += ["* The best layer on validation data."] * bool(marked)
     result.add_table(
         "senteval",
         title,
         _cells(accuracy, percent),
-        note=" ".join(notes),
+        note=join_notes(*notes, "* The best layer on validation data." if marked else ""),
         marked=[(row, accuracy.columns[column + 1]) for row, column in marked],
     )
     for metric, (name, show) in _CONTROLS.items():
@@ -57,28 +62,17 @@ def add_report(result: Result, headings: Headings, classes: Mapping[str, int], u
     add_controls_table(result, printed=False)
     _add_best_layers(result, headings, classes, best)
 
-    heat = _heat_map(accuracy, headings, marked, title)
+    heat = partial(_heat_map, accuracy, headings, marked, title)
     result.add_figure("accuracy_heat_map", heat, result.metrics("accuracy"))
     curves = result.metrics("accuracy", "untrained_accuracy", "majority")
-    result.add_figure("accuracy_by_layer", _curves(curves, headings, title), curves)
+    result.add_figure("accuracy_by_layer", partial(_curves, curves, headings, title), curves)
 
 
 def _grid(result: Result, metric: str, headings: Headings) -> pl.DataFrame:
     """A row per layer and a column per task."""
-    values = {
-        (layer, task): v
-        for layer, task, v in result.metrics(metric)["layer", "task", "value"].rows()
-    }
-    layers = sorted({layer for layer, _ in values})
-    return pl.DataFrame(
-        [
-            pl.Series("layer", layers),
-            *(
-                pl.Series(heading.name, [values.get((layer, task)) for layer in layers], pl.Float64)
-                for task, heading in headings.items()
-            ),
-        ]
-    )
+    rows = result.metrics(metric).sort("layer")
+    grid = rows.pivot("task", on_columns=list(headings), index="layer", values="value")
+    return grid.rename({task: heading.name for task, heading in headings.items()})
 
 
 def _cells(grid: pl.DataFrame, show: Callable[[Any], str]) -> pl.DataFrame:
@@ -124,7 +118,7 @@ def _heat_map(
         rows=accuracy["layer"].to_list(),
         columns=accuracy.columns[1:],
         y_label="Layer",
-        x_label="Framed: the best layer on validation data" * bool(marked),
+        x_label="Framed: the best layer on validation data" if marked else "",
         value_label="Accuracy (%)",
         cell_format="{:.1f}",
         marked=marked,

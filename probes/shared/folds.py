@@ -6,10 +6,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from features.corpora.splits import HELD_OUT, fraction
+from features.corpora.splits import HELD_OUT, describe_completion, fraction
 from features.errors import UserError
 from features.messages import counted
 from features.store.corpus import Corpus
+from features.study import Study
 
 Mask = NDArray[np.bool_]
 
@@ -73,6 +74,12 @@ def without_leaks(rows: pl.DataFrame, by_word: bool = False) -> tuple[pl.DataFra
 def has_own_test_split(corpus: Corpus) -> bool:
     """Whether the split `test` is the publisher's. A lone published split is divided anew."""
     return "test" in corpus.published_splits and len(corpus.published_splits) > 1
+
+
+def tell_made_splits(study: Study, corpus: Corpus) -> None:
+    """Say how the splits were made that the corpus's files do not give."""
+    if how := describe_completion(corpus.published_splits):
+        study.tell(how)
 
 
 def divided_groups(rows: pl.DataFrame) -> pl.Series:

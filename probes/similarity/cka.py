@@ -36,8 +36,7 @@ class Representation:
         return bool(self.squares.mean() <= ROUNDING**2 * (self.mean @ self.mean))
 
     @cached_property
-    def size(self) -> Array:
-        """Its dependence on itself."""
+    def self_dependence(self) -> Array:
         return _dependence(self, self)
 
     def centred(self) -> Iterable[Array]:
@@ -47,8 +46,8 @@ class Representation:
 
 def cka(first: Representation, second: Representation) -> tuple[float, float]:
     """The usual estimate, and the debiased one. Both matrices' blocks hold the same examples."""
-    shared = first.size if first is second else _dependence(first, second)
-    sizes = first.size * second.size
+    shared = first.self_dependence if first is second else _dependence(first, second)
+    sizes = first.self_dependence * second.self_dependence
     usual, debiased = shared / np.sqrt(np.where(sizes > 0, sizes, np.nan))
     return float(usual), float(debiased)
 

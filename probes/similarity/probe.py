@@ -3,6 +3,7 @@
 Kornblith et al. (2019), "Similarity of Neural Network Representations Revisited".
 """
 
+import math
 from dataclasses import dataclass
 from itertools import product
 from typing import Literal
@@ -12,6 +13,7 @@ import polars as pl
 
 from features.errors import UserError
 from features.extraction.requests import Pooling
+from features.extraction.units import UNITS
 from features.messages import counted, progress
 from features.options import option
 from features.settings import parse_layers
@@ -19,6 +21,7 @@ from features.study import Study
 from features.vectors.needs import Need
 from features.vectors.reading import Vectors
 from probes.shared.contract import Probe
+from probes.shared.outliers import screen_outliers
 from probes.shared.result import Result
 from probes.similarity.cka import FEWEST_ROWS, Representation, cka
 from probes.similarity.report import add_report
@@ -36,7 +39,7 @@ class Similarity(Probe):
 
     against: str | None = option(None, "A second model. Default: the model itself.")
     other_layer: str | None = option(None, "The layers to compare with. Default: as --layer.")
-    unit: Literal["word", "cls", "mean", "last"] = option(
+    unit: Literal["word", "cls", "mean", "last", "end"] = option(
         "word", "Compare the vectors of all words, or one for each sentence."
     )
     site: Literal["hidden", "ff"] = option("hidden", "Which output of a layer to read.")
@@ -46,7 +49,7 @@ class Similarity(Probe):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.pooling and self.unit != "word":
+        if self.pooling and not UNITS[self.unit].pooled:
             raise UserError(f"--pooling is for words, and the unit is {self.unit}. Leave it out.")
 
     def needs(self, study: Study) -> dict[str, Need]:
@@ -59,7 +62,7 @@ class Similarity(Probe):
         rows = rows.with_row_index("row")
         model = study.model
         other = study.open_model(self.against) if self.against else model
-        if self.against and other._tokenizer_revision:
+        if self.against and study.settings.tokenizer:
             study.tell(f"--tokenizer serves both models, so it must also be {other.name}'s.")
         layers = None
         if self.other_layer is not None:
@@ -71,7 +74,7 @@ class Similarity(Probe):
         }
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
-        first, second = _aligned(study, features["model"], features["other"])
+        first, second = _common_rows(study, features["model"], features["other"])
         # A layer that stands on both sides is read once, and so is each pair of such layers.
         known: dict[tuple[str, int], Representation] = {}
         rows, columns = (_representations(study, each, known) for each in (first, second))
@@ -92,19 +95,21 @@ class Similarity(Probe):
                 f"With only {counted(n, 'vector')}, cka is up to {bias:.2f} too high. "
                 "Use more text, or read debiased_cka."
             )
-        about = (
-            f"{counted(n, 'word' if self.unit == 'word' else 'sentence')}, {self.site}/{self.unit}"
-        )
-        add_report(result, first.model.name, self.against, about)
+        size = counted(n, "word" if self.unit == "word" else "sentence")
+        add_report(result, first.model.name, self.against, f"{size}, {self.site}/{self.unit}")
         return result
 
 
-def _aligned(study: Study, first: Vectors, second: Vectors) -> tuple[Vectors, Vectors]:
-    """Both, for the rows that both models gave a vector."""
+def _common_rows(study: Study, first: Vectors, second: Vectors) -> tuple[Vectors, Vectors]:
+    """Both, for the rows that both models gave a vector, and that --drop-outliers leaves."""
     ours, theirs = first.rows["row"].to_numpy(), second.rows["row"].to_numpy()
     if alone := len(np.setxor1d(ours, theirs)):
         study.tell(f"Left out: {counted(alone, 'row')} that only one of the models could read.")
     first, second = first.where(np.isin(ours, theirs)), second.where(np.isin(theirs, ours))
+    keep = screen_outliers(study, first)
+    if (second.feature_set, second.layers) != (first.feature_set, first.layers):
+        keep &= screen_outliers(study, second)
+    first, second = first.where(keep), second.where(keep)
     if first.rows.height < FEWEST_ROWS:
         raise UserError(
             f"CKA needs at least {FEWEST_ROWS} vectors; there are {first.rows.height}. "
@@ -118,13 +123,11 @@ def _representations(
 ) -> dict[int, Representation]:
     size, name = vectors.rows.height, vectors.model.name
     block = pl.int_range(pl.len()) // BLOCK_ROWS
-    blocks = [vectors.where(block == number) for number in range(-(-size // BLOCK_ROWS))]
+    blocks = [vectors.where(block == number) for number in range(math.ceil(size / BLOCK_ROWS))]
     usable = {}
     for layer in vectors.layers:
         read = Representation(lambda at=layer: (each.matrix(at) for each in blocks), size)  # type: ignore[misc]
         read = known.setdefault((vectors.feature_set, layer), read)
-        if not np.isfinite(read.mean).all():
-            raise UserError(f"Layer {layer} of {name} holds NaN or infinity. Build it in float32.")
         if read.is_constant:
             study.tell(f"Layer {layer} of {name} is skipped: all its vectors are the same.")
         else:

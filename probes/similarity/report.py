@@ -5,6 +5,7 @@ from textwrap import fill
 
 import numpy as np
 import polars as pl
+from matplotlib.figure import Figure
 
 from probes.shared.display.figures import heat_map, layer_curves
 from probes.shared.result import Result
@@ -27,23 +28,29 @@ def add_report(result: Result, model: str, against: str | None, about: str) -> N
     if against or not fits:
         result.add_table("closest_layers", "Layer by layer", _closest(cells, same, bool(against)))
 
-    figure = heat_map(
-        values,
-        title=title,
-        rows=list(rows),
-        columns=list(columns),
-        y_label=_axis(model),
-        x_label=_axis(against or model),
-        value_label="CKA",
-        limits=(0, 1),
-    )
-    figure.axes[0].invert_yaxis()
-    figure.set_figheight(figure.get_figheight() + 0.3)
-    result.add_figure("cka", figure, result.metrics("cka", "debiased_cka"))
-    if against and same.height > 1:
+    def draw_map() -> Figure:
+        figure = heat_map(
+            values,
+            title=title,
+            rows=list(rows),
+            columns=list(columns),
+            y_label=_axis(model),
+            x_label=_axis(against or model),
+            value_label="CKA",
+            limits=(0, 1),
+        )
+        figure.axes[0].invert_yaxis()
+        figure.set_figheight(figure.get_figheight() + 0.3)
+        return figure
+
+    def draw_curve() -> Figure:
         figure = layer_curves(same, title="The same layer in both models", y_label="CKA")
         figure.axes[0].set_ylim(min(0, np.min(values)), 1.03)
-        result.add_figure("cka_by_layer", figure, same)
+        return figure
+
+    result.add_figure("cka", draw_map, result.metrics("cka", "debiased_cka"))
+    if against and same.height > 1:
+        result.add_figure("cka_by_layer", draw_curve, same)
 
 
 def _closest(cells: pl.DataFrame, same: pl.DataFrame, two_models: bool) -> pl.DataFrame:

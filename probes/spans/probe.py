@@ -23,11 +23,13 @@ from features.vectors.needs import Need
 from features.vectors.reading import Vectors
 from probes.shared.contract import Probe
 from probes.shared.layers import varying_layers
+from probes.shared.outliers import screen_outliers
 from probes.shared.result import Result
 from probes.shared.statistics.arrays import Array
+from probes.shared.statistics.intervals import Estimate
 from probes.shared.statistics.tsne import tsne
 from probes.spans.clustering import k_means, nmi, shuffled_nmi, span_vectors
-from probes.spans.report import add_nmi_report, add_tsne_figure
+from probes.spans.report import add_nmi_report, tsne_panels
 
 PAPER_SPANS = 3500
 UNLABELLED_SHARE = 500 / PAPER_SPANS
@@ -64,18 +66,22 @@ class Spans(Probe):
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         spans, result, task = features["spans"], Result(), self._task(study.corpus)
-        self._check(spans.rows)  # again: the model may have left some out
+        spans = spans.where(screen_outliers(study, spans))
+        self._check(spans.rows)  # again: some may have been left out
         seeds, scored = range(study.seed, study.seed + self.seeds), []
         for layer, ends in varying_layers(study, "Clustering", spans.layers, spans.matrix):
             x = span_vectors(ends)
             clusters = {seed: k_means(x, self.clusters, seed) for seed in seeds}
             _add_layer(result, layer, spans.rows, clusters)
             scored.append(layer)
-        _add_best_layer(result)
+        best = max(result.metrics("nmi").iter_rows(named=True), key=lambda row: row["value"])
+        result.add_metric("best_layer", best["layer"])
+        result.add_metric("best_nmi", Estimate(best["value"], best["low"], best["high"], best["n"]))
 
         add_nmi_report(result, spans.rows, task, self.clusters, self.seeds)
         if drawn := [layer for layer in self._drawn_layers(spans.layers) if layer in scored]:
-            add_tsne_figure(result, _tsne_points(spans, drawn, study.seed), task)
+            points = _tsne_points(spans, drawn, study.seed)
+            result.add_figure("tsne", lambda: tsne_panels(points, task), points)
         return result
 
     def _task(self, corpus: Corpus) -> str:
@@ -97,15 +103,15 @@ class Spans(Probe):
         study.tell(*corpus.notes(task, on_splits=False))  # clustering uses no splits
         examples, is_outside = corpus.select_examples(task), pl.col("label") == OUTSIDE
         if self.unlabelled == "none":
-            return _draw(examples.filter(~is_outside), total, "labelled span", study)
+            return _sample(examples.filter(~is_outside), total, "labelled span", study)
         unlabelled = examples.filter(is_outside)
         if self.unlabelled == "random":
             unlabelled = corpus.select_examples(task + RANDOM)
         share = round(total * UNLABELLED_SHARE)
         return pl.concat(
             [
-                _draw(examples.filter(~is_outside), total - share, "labelled span", study),
-                _draw(unlabelled, share, "unlabelled span", study),
+                _sample(examples.filter(~is_outside), total - share, "labelled span", study),
+                _sample(unlabelled, share, "unlabelled span", study),
             ]
         ).sort("place", maintain_order=True)
 
@@ -136,7 +142,7 @@ class Spans(Probe):
         return asked
 
 
-def _draw(spans: pl.DataFrame, count: int, kind: str, study: Study) -> pl.DataFrame:
+def _sample(spans: pl.DataFrame, count: int, kind: str, study: Study) -> pl.DataFrame:
     """The first `count` of one fixed order, in which the spans of a sentence lie apart."""
     if spans.height < count:
         study.tell(f"The corpus has {counted(spans.height, kind)}, not {count:,}: all are used.")
@@ -162,12 +168,6 @@ def _add_layer(result: Result, layer: int, spans: pl.DataFrame, clusters: dict[i
             layer=pl.lit(layer, pl.Int32), seed=pl.lit(seed, pl.Int64), cluster=pl.Series(each)
         )
         result.add_rows("clusters", rows)
-
-
-def _add_best_layer(result: Result) -> None:
-    best = max(result.metrics("nmi").iter_rows(named=True), key=lambda row: row["value"])
-    result.add_metric("best_layer", best["layer"])
-    result.add_metric("best_nmi", best["value"], low=best["low"], high=best["high"], n=best["n"])
 
 
 def _tsne_points(spans: Vectors, layers: Sequence[int], seed: int) -> pl.DataFrame:

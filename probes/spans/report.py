@@ -10,7 +10,7 @@ from features.corpora.iob import OUTSIDE
 from features.messages import counted
 from probes.shared.display.figures import layer_curves
 from probes.shared.display.style import COLOURS, COLUMN_WIDTH, PAGE_WIDTH
-from probes.shared.display.tables import decimals
+from probes.shared.display.tables import decimals, join_notes
 from probes.shared.result import Result
 
 _NAMED_TYPES = 8  # more colours than these cannot be told apart as small dots
@@ -37,32 +37,30 @@ def add_nmi_report(
     }
     lexical = rows.filter(layer=0)["value"]
     marked = [(rows["value"].arg_max() or 0, "NMI")] if rows.height > 1 else []
-    notes = [
+    note = join_notes(
         f"{counted(spans.height, 'span')} of {spans['label'].n_unique()} types;",
         f"k = {clusters}; {counted(seeds, 'seed')}.",
-        "* The best layer." * bool(marked),
-        "Layer 0 is the lexical baseline." * len(lexical),
+        "* The best layer." if marked else "",
+        "Layer 0 is the lexical baseline." if len(lexical) else "",
         "Shuffled labels give the score of chance.",
-    ]
+    )
     title = f"Clusters of {task} against their types"
-    note = " ".join(filter(None, notes))
     result.add_table("nmi", title, pl.DataFrame(cells), note=note, marked=marked)
     result.add_table("types", "Spans by type", _counts(spans), printed=False)
 
     baselines = {"layer 0": lexical[0]} if len(lexical) else {}
     baselines["shuffled labels"] = shuffled.mean()
-    figure = layer_curves(
-        rows.with_columns(curve=pl.lit("k-means")),
-        title=title,
-        y_label="NMI",
-        by="curve",
-        baselines=baselines,
-    )
-    figure.axes[0].set_ylim(bottom=0)
-    result.add_figure("nmi_by_layer", figure, rows)
+    curve = rows.with_columns(curve=pl.lit("k-means"))
+
+    def draw() -> Figure:
+        figure = layer_curves(curve, title=title, y_label="NMI", by="curve", baselines=baselines)
+        figure.axes[0].set_ylim(bottom=0)
+        return figure
+
+    result.add_figure("nmi_by_layer", draw, rows)
 
 
-def add_tsne_figure(result: Result, points: pl.DataFrame, task: str) -> None:
+def tsne_panels(points: pl.DataFrame, task: str) -> Figure:
     """A panel for each layer of `points` (layer, label, x, y), with one legend."""
     panels = points.partition_by("layer", maintain_order=True)
     colours, legend = _colours(panels[0])
@@ -87,7 +85,7 @@ def add_tsne_figure(result: Result, points: pl.DataFrame, task: str) -> None:
         columnspacing=0.8,
         handletextpad=0,
     )
-    result.add_figure("tsne", figure, points)
+    return figure
 
 
 def _colours(spans: pl.DataFrame) -> tuple[dict[str, str], list[tuple[str, str]]]:
@@ -95,9 +93,12 @@ def _colours(spans: pl.DataFrame) -> tuple[dict[str, str], list[tuple[str, str]]
     labels = _counts(spans)["type"].to_list()
     types = [label for label in labels if label != OUTSIDE]
     named = dict(zip(types[:_NAMED_TYPES], COLOURS, strict=False))
-    legend = [*named.items(), *[_RARE] * (len(types) > len(named))]
-    colours = dict.fromkeys(types, _RARE[1]) | named | {OUTSIDE: _UNLABELLED[1]}
-    return colours, legend + [_UNLABELLED] * (OUTSIDE in labels)
+    legend = list(named.items())
+    if len(types) > len(named):
+        legend.append(_RARE)
+    if OUTSIDE in labels:
+        legend.append(_UNLABELLED)
+    return dict.fromkeys(types, _RARE[1]) | named | {OUTSIDE: _UNLABELLED[1]}, legend
 
 
 def _counts(spans: pl.DataFrame) -> pl.DataFrame:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 import safetensors.numpy
 
-from features.corpora.splits import SPLITS, describe_completion, take
+from features.corpora.splits import SPLITS, take
 from features.errors import UserError
 from features.extraction.requests import Pooling
 from features.messages import counted
@@ -19,7 +19,7 @@ from features.study import Study
 from features.vectors.needs import Need
 from features.vectors.reading import Matrix, Vectors
 from probes.shared.contract import Probe
-from probes.shared.folds import without_leaks
+from probes.shared.folds import tell_made_splits, without_leaks
 from probes.shared.layers import varying_layers
 from probes.shared.result import Result
 from probes.shared.statistics.arrays import Array
@@ -72,7 +72,7 @@ class Structural(Probe):
         maps, validation, scores = {}, {}, {}
         for layer, x in varying_layers(study, "Fitting trees", words.layers, words.matrix):
             maps[layer] = self._fit(study, x, train, dev)
-            validation[layer] = _uuas(dev, x, maps[layer])
+            validation[layer] = tree_metrics.uuas(dev.trees, _predict(dev, x, maps[layer])[0]).value
             scores[layer] = _scores(test.trees, *_predict(test, x, maps[layer]))
 
         for layer, estimates in scores.items():
@@ -115,10 +115,6 @@ def _predict(split: _Split, x: Matrix, maps: dict[str, Array]) -> tuple[list[Arr
     )
 
 
-def _uuas(split: _Split, x: Matrix, maps: dict[str, Array]) -> float:
-    return tree_metrics.uuas(split.trees, _predict(split, x, maps)[0]).value
-
-
 def _scores(trees: list[Tree], distances: list[Array], depths: list[Array]) -> dict[str, Estimate]:
     return {
         "uuas": tree_metrics.uuas(trees, distances),
@@ -136,7 +132,8 @@ def _scorable_sentences(study: Study) -> pl.DataFrame:
     if short := parsed.height - sentences.height:
         study.tell(f"{counted(short, 'sentence')} left out: under two words beside punctuation.")
     sentences, leaks = without_leaks(sentences)
-    study.tell(*filter(None, [describe_completion(corpus.published_splits)]), *leaks)
+    tell_made_splits(study, corpus)
+    study.tell(*leaks)
     return sentences
 
 

@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from features.errors import UserError
 from features.extraction.devices import resolve_device
 from probes.shared.statistics.arrays import Array
 
@@ -95,9 +94,9 @@ def _scaling(train: Sentences) -> tuple[Array, Array]:
     which no shift alters, are centred.
     """
     words = np.concatenate(train.vectors)
-    if not np.isfinite(words).all():
-        raise UserError("Some vectors hold NaN or infinity. Build them in float32.")
-    centre = words.mean(axis=0, dtype=np.float64).astype(np.float32) * (train.targets[0].ndim == 2)
+    centre = np.zeros(words.shape[1], np.float32)
+    if train.targets[0].ndim == 2:
+        centre[:] = words.mean(axis=0, dtype=np.float64)
     words -= centre
     size = np.sqrt(np.square(words, out=words).mean(axis=0, dtype=np.float64))
     return centre, np.divide(1, size, out=np.zeros_like(centre), where=size > 0)

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from features.messages import counted
 from probes.shared.display.figures import draw_curves
 from probes.shared.display.style import PAGE_WIDTH
-from probes.shared.display.tables import decimals, percent, with_interval
+from probes.shared.display.tables import decimals, join_notes, percent, with_interval
 from probes.shared.result import Result
 
 _HEADINGS = {
@@ -21,6 +21,11 @@ _IN_PER_CENT = ("uuas", "root_accuracy")
 def add_report(result: Result, best_layer: int) -> None:
     """`result` holds the metrics already."""
     _add_table(result, best_layer)
+    names = [f"{prefix}{name}" for name in _HEADINGS for prefix in ("", "baseline_")]
+    result.add_figure("structure_by_layer", lambda: _curves(result), result.metrics(*names))
+
+
+def _curves(result: Result) -> Figure:
     figure = Figure(figsize=(PAGE_WIDTH, 2.0))
     for axes, (name, heading) in zip(figure.subplots(1, 4), _HEADINGS.items(), strict=True):
         level = result.metrics(f"baseline_{name}")["value"][0]
@@ -29,8 +34,7 @@ def add_report(result: Result, best_layer: int) -> None:
         axes.set_title(heading[0].upper() + heading[1:])
         axes.locator_params(axis="x", nbins=6)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
-    names = [f"{prefix}{name}" for name in _HEADINGS for prefix in ("", "baseline_")]
-    result.add_figure("structure_by_layer", figure, result.metrics(*names))
+    return figure
 
 
 def _add_table(result: Result, best_layer: int) -> None:
@@ -43,14 +47,12 @@ def _add_table(result: Result, best_layer: int) -> None:
             for row in rows.iter_rows(named=True)
         ]
     tested, ranked = (result.metrics(name)["n"][0] for name in ("uuas", "depth_spearman"))
-    result.add_table(
-        "structural",
-        "Dependency trees from distances and depths",
-        pl.DataFrame(cells),
-        note=(
-            f"UUAS and root accuracy: in per cent with 95% intervals, on "
-            f"{counted(tested, 'test sentence')} without punctuation. Spearman: on the {ranked:,} "
-            f"of 5 to 50 words.{' * The best layer on validation data.' * (len(layers) > 1)}"
-        ),
-        marked=[(layers.index(best_layer), "layer")] * (len(layers) > 1),
+    marked = [(layers.index(best_layer), "layer")] if len(layers) > 1 else []
+    note = join_notes(
+        f"UUAS and root accuracy: in per cent with 95% intervals, on "
+        f"{counted(tested, 'test sentence')} without punctuation.",
+        f"Spearman: on the {ranked:,} of 5 to 50 words.",
+        "* The best layer on validation data." if marked else "",
     )
+    title = "Dependency trees from distances and depths"
+    result.add_table("structural", title, pl.DataFrame(cells), note=note, marked=marked)

@@ -24,25 +24,13 @@ class Tree:
     @cached_property
     def distances(self) -> Array:
         """(words, words): the number of arcs between two words."""
-        below = self._ancestors
-        # Each word that is above one of the two, and not above the other, adds an arc.
-        return np.asarray(below @ (1 - below).T + (1 - below) @ below.T)
-
-    @cached_property
-    def depths(self) -> Array:
-        """(words,): the number of arcs from the root."""
-        return np.asarray(self._ancestors.sum(axis=1) - 1)
+        arcs = self.heads[:, None] == np.arange(1, len(self.heads) + 1)
+        return np.asarray(csgraph.floyd_warshall(arcs, directed=False), np.float32)
 
     @property
-    def _ancestors(self) -> Array:
-        """(words, words): 1 where the column's word is the row's, or above it."""
-        above = np.zeros((len(self.heads), len(self.heads)), np.float32)
-        words = reached = np.arange(len(self.heads))
-        while len(words):
-            above[words, reached] = 1
-            reached = self.heads[reached] - 1
-            words, reached = words[reached >= 0], reached[reached >= 0]
-        return above
+    def depths(self) -> Array:
+        """(words,): the number of arcs from the root."""
+        return np.asarray(self.distances[self.heads.argmin()])
 
 
 def chain(tree: Tree) -> Tree:
@@ -96,15 +84,12 @@ def _by_length(trees: Sequence[Tree], values: Sequence[Array]) -> Estimate:
 
 def _spearman(gold: Array, predicted: Array) -> Array:
     """Along the last axis. A constant prediction orders nothing, and scores zero."""
-    first, second = _centred_ranks(gold), _centred_ranks(predicted)
-    size = np.sqrt(np.square(first).sum(axis=-1) * np.square(second).sum(axis=-1))
-    return np.asarray((first * second).sum(axis=-1) / np.where(size == 0, 1, size))
-
-
-def _centred_ranks(values: Array) -> Array:
     from scipy.stats import rankdata
 
-    return np.asarray(rankdata(values, axis=-1) - (values.shape[-1] + 1) / 2)
+    middle = (gold.shape[-1] + 1) / 2
+    first, second = (rankdata(each, axis=-1) - middle for each in (gold, predicted))
+    size = np.sqrt(np.square(first).sum(axis=-1) * np.square(second).sum(axis=-1))
+    return np.asarray((first * second).sum(axis=-1) / np.where(size == 0, 1, size))
 
 
 def _keys(trees: Sequence[Tree]) -> Array:

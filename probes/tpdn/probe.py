@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from features.corpora.splits import SPLITS, describe_completion, take
+from features.corpora.splits import SPLITS, take
 from features.errors import UserError
 from features.messages import counted, progress, readable_time
 from features.options import option
@@ -20,7 +20,7 @@ from features.study import Study
 from features.vectors.needs import Need
 from features.vectors.reading import Vectors
 from probes.shared.contract import Probe
-from probes.shared.folds import Fold, make_folds, without_leaks
+from probes.shared.folds import Fold, make_folds, tell_made_splits, without_leaks
 from probes.shared.layers import varying_layers
 from probes.shared.result import Result
 from probes.shared.statistics.arrays import Array
@@ -62,8 +62,10 @@ class Tpdn(Probe):
         if "tree" in schemes and (treeless := sentences["tree"].null_count()):
             study.tell(f"{counted(treeless, 'sentence')} left out of every scheme: no tree.")
             sentences = sentences.drop_nulls("tree")
-        sentences, notices = without_leaks(take(sentences, study.limit))
-        study.tell(*notices, *filter(None, [describe_completion(study.corpus.published_splits)]))
+        sentences, notices = without_leaks(sentences)
+        sentences = take(sentences, study.limit)
+        study.tell(*notices)
+        tell_made_splits(study, study.corpus)
         self._fold(sentences)
         targets = study.need(sentences, study.sentence_unit())
         seconds = fit_seconds(
@@ -76,10 +78,11 @@ class Tpdn(Probe):
             filler_dim=study.model.info.input_dim,
             dim=study.model.info.dim,
         )
-        quicker = " For less, use --layer, --scheme or --fit ridge." * (self.fit == "network")
+        slow = self.fit == "network" and seconds > 120
+        advice = " For less, use --layer, --scheme or --fit ridge." if slow else ""
         study.tell(
             f"Fitting by {self.fit} takes roughly {readable_time(max(seconds, 1))} on one CPU "
-            f"core, once the vectors are built.{quicker * (seconds > 120)}"
+            f"core, once the vectors are built.{advice}"
         )
         fillers = study.need(sentences.select("sentence_id"), "subword", "input")
         return {"targets": targets, "fillers": fillers}

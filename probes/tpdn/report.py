@@ -1,12 +1,13 @@
 """Role schemes by layer: the tables and figures of the tensor product decomposition."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import polars as pl
 
 from probes.shared.display.figures import layer_curves
-from probes.shared.display.tables import percent, with_interval
+from probes.shared.display.tables import join_notes, percent, with_interval
 from probes.shared.result import Result
 
 _SHORT = {"left-to-right": "L to R", "right-to-left": "R to L", "bag-of-words": "bag"}
@@ -14,18 +15,14 @@ _SHORT = {"left-to-right": "L to R", "right-to-left": "R to L", "bag-of-words": 
 
 def add_role_schemes(result: Result, fit: str, seeds: int) -> None:
     method = "kernel ridge" if fit == "ridge" else "the network"
-    method += f" ({seeds} seeds)" * (seeds > 1)
+    if seeds > 1:
+        method += f" ({seeds} seeds)"
     _add_errors(result, fit, method)
     _add_explained(result, fit, method)
     r2 = result.metrics("r2").select("layer", "scheme", "value", "low", "high", "n")
-    figure = layer_curves(
-        r2,
-        title=f"Role schemes, fitted by {method}",
-        y_label="Variance explained (R²)",
-        by="scheme",
-        percent=True,
-    )
-    result.add_figure(f"r2_by_layer_{fit}", figure, r2)
+    title, y_label = f"Role schemes, fitted by {method}", "Variance explained (R²)"
+    draw = partial(layer_curves, r2, title=title, y_label=y_label, by="scheme", percent=True)
+    result.add_figure(f"r2_by_layer_{fit}", draw, r2)
 
 
 def _add_errors(result: Result, fit: str, method: str) -> None:
@@ -36,35 +33,27 @@ def _add_errors(result: Result, fit: str, method: str) -> None:
     lines, marked = _by_layer(result, "mse", show)
     for line, error in zip(lines, result.metrics("baseline_mse")["value"], strict=True):
         line["mean"] = show(error)
-    result.add_table(
-        f"mse_{fit}",
-        f"Mean squared error × 1000 on test sentences, fitted by {method}",
-        pl.DataFrame(lines),
-        note="* The best scheme. " * bool(marked) + "mean: predicting the training mean.",
-        marked=marked,
-    )
+    title = f"Mean squared error × 1000 on test sentences, fitted by {method}"
+    note = join_notes("* The best scheme." if marked else "", "mean: predicting the training mean.")
+    result.add_table(f"mse_{fit}", title, pl.DataFrame(lines), note=note, marked=marked)
 
 
 def _add_explained(result: Result, fit: str, method: str) -> None:
     lines, marked = _by_layer(result, "r2", percent)
     leads = result.metrics("lead").rows(named=True)
     for line, lead in zip(lines, leads, strict=False):
-        line["lead [95%]"] = with_interval(lead) + "†" * (not _is_clear(lead))
+        line["lead [95%]"] = with_interval(lead) + ("" if _is_clear(lead) else "†")
     unseen = result.metrics("unseen_roles")["scheme", "value"].rows()
     lines.append({"layer": "unseen"} | {_SHORT.get(name, name): percent(v) for name, v in unseen})
-    notes = [
-        "* The best scheme; lead: its advantage over the next." * bool(leads),
-        "† The paired interval includes zero: too little data to name a winner."
-        * any(not _is_clear(lead) for lead in leads),
+    unclear = "† The paired interval includes zero: too little data to name a winner."
+    note = join_notes(
+        "* The best scheme; lead: its advantage over the next." if leads else "",
+        "" if all(map(_is_clear, leads)) else unclear,
         "unseen: the share of test tokens whose role no training token has.",
-    ]
-    result.add_table(
-        f"r2_{fit}",
-        f"Variance explained (R², %) on test sentences, fitted by {method}",
-        pl.DataFrame(lines).fill_null(""),
-        note=" ".join(filter(None, notes)),
-        marked=marked,
     )
+    title = f"Variance explained (R², %) on test sentences, fitted by {method}"
+    cells = pl.DataFrame(lines).fill_null("")
+    result.add_table(f"r2_{fit}", title, cells, note=note, marked=marked)
 
 
 def _by_layer(

@@ -48,6 +48,11 @@ def with_interval(row: dict[str, Any], show: Callable[[float | None], str] = per
     return show(row["value"]) + interval
 
 
+def join_notes(*notes: str) -> str:
+    """A table's note from its sentences. Those that do not apply are empty."""
+    return " ".join(note for note in notes if note)
+
+
 def as_terminal(table: Table) -> rich.table.Table:
     drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for name, numeric in _alignment(table).items():

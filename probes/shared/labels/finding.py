@@ -4,12 +4,11 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from features.corpora.splits import describe_completion
 from features.errors import UserError
 from features.messages import counted
 from features.store.corpus import Corpus
 from features.study import Study
-from probes.shared.folds import divided_groups, split_by_group
+from probes.shared.folds import divided_groups, split_by_group, tell_made_splits
 
 WORD_COLUMNS = ("upos", "xpos", "deprel", "lemma", "chunk", "form")
 SENTENCE_COLUMNS = ("genre", "document", "length")
@@ -131,7 +130,7 @@ def _of_column(study: Study, corpus: Corpus, name: str) -> Labels:
     ).drop_nulls("label")
     if rows.height < places.height:
         study.tell(f"Using the {rows.height:,} of {counted(places.height, noun)} that have {name}.")
-    study.tell(*filter(None, [describe_completion(corpus.published_splits)]))
+    tell_made_splits(study, corpus)
     return Labels(name, corpus, rows)
 
 

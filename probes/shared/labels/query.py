@@ -3,16 +3,19 @@
 import polars as pl
 
 from features.corpora.decoding import split_named
-from features.corpora.splits import describe_completion
 from features.errors import UserError
 from features.messages import counted
 from features.query.queries import choose_query
 from features.store.corpus import Corpus
 from features.study import Study
+from probes.shared.folds import tell_made_splits
 from probes.shared.labels.finding import Labels, places_of, with_groups
 
 NAME = "query"
 _OPTIONAL = ("word_id", "split", "group", "corpus")
+_TYPES = pl.Schema(
+    {"sentence_id": int, "word_id": pl.Int32, "label": str, "split": str, "group": str}
+)
 
 
 def query_labels(study: Study, source: str | None, query: str, group: str | None) -> Labels:
@@ -64,17 +67,15 @@ def _check_corpus(study: Study, query: str, corpus: Corpus, is_second: bool) -> 
 def _typed(study: Study, found: pl.DataFrame) -> pl.DataFrame:
     if "word_id" in found and found["word_id"].null_count() == found.height:
         found = found.drop("word_id")
-    kinds = {"sentence_id": pl.Int64, "word_id": pl.Int32}
-    kinds |= dict.fromkeys(("label", "split", "group"), pl.String)  # type: ignore[arg-type]
     labelled = found.drop_nulls("label")
     if labelled.is_empty():
         raise UserError("--query returns no row with a label. Try it with `probe sql`.")
     if labelled.height < found.height:
         study.tell(f"Left out: {counted(found.height - labelled.height, 'row')} with a null label.")
     columns = []
-    for column in (labelled[name] for name in kinds if name in labelled):
+    for column in (labelled[name] for name in _TYPES if name in labelled):
         try:
-            columns.append(column.cast(kinds[column.name]))
+            columns.append(column.cast(_TYPES[column.name]))
         except pl.exceptions.PolarsError as error:
             raise UserError(
                 f"--query returns {column.name} as {column.dtype}; it must be "
@@ -119,7 +120,7 @@ def _placed(study: Study, found: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
             raise UserError(f"--query's split takes train, dev or test; got {min(unknown)!r}.")
         found = found.with_columns(pl.col("split").replace_strict(names))
     else:
-        study.tell(*filter(None, [describe_completion(corpus.published_splits)]))
+        tell_made_splits(study, corpus)
     facts = ["example_id", "sentence_id", "word_id", "text", "sort_key"]
     places = places.select(facts if "split" in found else [*facts, "split"])
     return places.join(found, on=keys, maintain_order="left").with_columns(task=pl.lit(NAME))

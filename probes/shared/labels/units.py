@@ -4,11 +4,14 @@ import polars as pl
 
 from features.errors import UserError
 from features.extraction.requests import Site, Unit
+from features.extraction.units import UNITS
 from features.messages import counted
 from features.study import Study
 from probes.shared.labels.finding import Labels
 
-SENTENCE_UNITS: tuple[Unit, ...] = ("cls", "mean", "last", "root")
+SENTENCE_UNITS = tuple(
+    unit for unit, kind in UNITS.items() if kind.places in ("sentences", "roots")
+)
 
 
 def choose_unit(study: Study, labels: Labels, site: Site, given: Unit | None) -> Unit:

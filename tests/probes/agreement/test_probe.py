@@ -6,7 +6,7 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 import probes
 from features import UserError
-from tests.planting import metric, plant, signal_at
+from tests.planting import computed, metric, planned, plant, signal_at
 from tests.stores import write_pairs
 from tests.tiny_models import tiny_bert, tiny_gpt2
 
@@ -14,7 +14,7 @@ from tests.tiny_models import tiny_bert, tiny_gpt2
 def test_a_planted_signal_is_found_at_its_layer_and_noise_gives_chance(workspace, bert):
     options = {"model": bert, "limit": 900, "control": True, "mdl": True, "untrained": True}
     plant(workspace, "agreement", signal_at(2), **options)
-    run = probes.run("agreement", **options)
+    run = computed(workspace, "agreement", **options)
 
     assert metric(run, "best_layer")["value"] == 2
     assert metric(run, "accuracy", layer=2)["value"] > 0.99
@@ -31,27 +31,27 @@ def test_a_planted_signal_is_found_at_its_layer_and_noise_gives_chance(workspace
 def test_the_mlp_finds_the_signal_with_every_seed(workspace, bert):
     options = {"model": bert, "limit": 300, "layer": 2, "classifier": "mlp", "seeds": 2}
     plant(workspace, "agreement", signal_at(2), **options)
-    run = probes.run("agreement", **options)
+    run = computed(workspace, "agreement", **options)
 
     assert metric(run, "accuracy", layer=2)["value"] > 0.99
-    assert workspace.sql("select distinct seed from predictions order by 1")["seed"].to_list() == [
-        0,
-        1,
-    ]
+    assert set(run.views["predictions"]["seed"]) == {0, 1}
 
 
 @pytest.mark.parametrize("most", [0, 1])
 def test_every_sentence_with_more_attractors_is_tested(workspace, bert, tmp_path, most):
     corpus = write_pairs(tmp_path / "pairs.tsv")
-    run = probes.run("agreement", model=bert, corpus=corpus, layer=1, max_train_attractors=most)
+    run = computed(
+        workspace, "agreement", model=bert, corpus=corpus, layer=1, max_train_attractors=most
+    )
 
     for attractors in range(3):
         tested = metric(run, "accuracy", layer=1, attractors=attractors)["n"]
         assert (tested == 40) == (attractors > most)
 
 
-def test_the_metrics_follow_from_the_predictions_in_sql(workspace, bert):
+def test_the_metrics_follow_from_the_predictions_in_sql(workspace, bert, undrawn):
     run = probes.run("agreement", model=bert, limit=600, layer=3)
+    assert any("synthetic" in each and "data fetch gulordava" in each for each in run.notices)
     recounted = workspace.sql("""
         select e.attractors, avg((p.label = predicted)::int) as accuracy, count(*) as n,
             avg((p.label = 'Sing')::int) as singular, avg(distance) as distance
@@ -70,7 +70,7 @@ def test_the_metrics_follow_from_the_predictions_in_sql(workspace, bert):
 
 def test_lm_accuracy_equals_a_plain_pass(workspace, bert, tmp_path):
     corpus = write_pairs(tmp_path / "pairs.tsv", attractors=lambda number: int(number % 4 == 0))
-    run = probes.run("agreement", model=bert, corpus=corpus, layer=1)
+    run = computed(workspace, "agreement", model=bert, corpus=corpus, layer=1)
 
     tokenizer, model = (
         AutoTokenizer.from_pretrained(bert),
@@ -92,8 +92,8 @@ def test_lm_accuracy_equals_a_plain_pass(workspace, bert, tmp_path):
 
 
 def test_a_checkpoint_without_a_head_gives_no_lm_accuracy(workspace, tmp_path):
-    run = probes.run(
-        "agreement", model=tiny_bert(tmp_path / "bare", head=False), limit=200, layer=1
+    run = computed(
+        workspace, "agreement", model=tiny_bert(tmp_path / "bare", head=False), limit=200, layer=1
     )
 
     assert "lm_accuracy" not in run.metrics["metric"]
@@ -101,7 +101,7 @@ def test_a_checkpoint_without_a_head_gives_no_lm_accuracy(workspace, tmp_path):
 
 
 def test_a_causal_model_is_read_before_the_verb_and_the_run_says_so(workspace, tmp_path):
-    run = probes.run("agreement", model=tiny_gpt2(tmp_path / "gpt2"), limit=200, layer=1)
+    run = computed(workspace, "agreement", model=tiny_gpt2(tmp_path / "gpt2"), limit=200, layer=1)
 
     assert set(workspace.sql("select unit from feature_sets")["unit"]) == {"before"}
     assert any("cannot fill a mask" in notice for notice in run.notices)
@@ -109,40 +109,54 @@ def test_a_causal_model_is_read_before_the_verb_and_the_run_says_so(workspace, t
 
 def test_as_published_keeps_its_vectors_apart(workspace, bert):
     for as_published in (False, True):
-        probes.run("agreement", model=bert, limit=200, layer=1, as_published=as_published)
+        computed(workspace, "agreement", model=bert, limit=200, layer=1, as_published=as_published)
 
     variants = workspace.sql("select variant from feature_sets where site = 'hidden' order by 1")
     assert variants["variant"].to_list() == ["as-published", "standard"]
 
 
 def test_folds_test_every_example_once(workspace, bert, tmp_path):
-    probes.run(
-        "agreement", model=bert, corpus=write_pairs(tmp_path / "pairs.tsv"), layer=1, folds=4
-    )
+    corpus = write_pairs(tmp_path / "pairs.tsv")
+    run = computed(workspace, "agreement", model=bert, corpus=corpus, layer=1, folds=4)
 
-    tested = workspace.sql("select example_id from predictions")["example_id"]
-    assert sorted(tested) == list(range(1, 121))
+    assert sorted(run.views["predictions"]["example_id"]) == list(range(1, 121))
+
+
+@pytest.mark.parametrize("limit", [None, 60])
+def test_leaks_go_before_the_limit(workspace, bert, tmp_path, limit):
+    lines = write_pairs(tmp_path / "all.tsv", attractors=lambda _: 0).read_text().splitlines(True)
+    (corpus := tmp_path / "pairs").mkdir()
+    splits = {"train": lines[:60], "dev": lines[60:90], "test": lines[:20] + lines[90:]}
+    for split, own in splits.items():
+        (corpus / f"{split}.tsv").write_text("".join(own))
+    needs, notices = planned(workspace, "agreement", model=bert, corpus=corpus, limit=limit)
+
+    rows = needs["verb"].rows
+    assert rows.height == rows["text"].n_unique() == (limit or 120)
+    assert rows.filter(split="test").height == rows.height / 4
+    assert "20 examples of the test split kept out" in notices
 
 
 def test_the_papers_splits_test_nine_in_ten(workspace, bert):
-    run = probes.run("agreement", model=bert, layer=1, paper_splits=True)
+    rows = planned(workspace, "agreement", model=bert, paper_splits=True)[0]["verb"].rows
 
-    share = metric(run, "accuracy", layer=1)["n"] / workspace.corpus().tasks["agreement"]
-    assert 0.87 < share < 0.93
+    assert 0.87 < rows.filter(split="test").height / workspace.corpus().tasks["agreement"] < 0.93
+    assert 0.07 < (rows["split"] == "train").mean() < 0.11
 
 
 @pytest.mark.parametrize("option", [{"folds": 3}, {"max_train_attractors": 0}])
 def test_the_papers_splits_refuse_what_they_would_ignore(workspace, bert, option):
     with pytest.raises(UserError, match=r"--paper-splits and .* both decide the splits"):
-        probes.run("agreement", model=bert, limit=300, layer=1, paper_splits=True, **option)
+        computed(
+            workspace, "agreement", model=bert, limit=300, layer=1, paper_splits=True, **option
+        )
 
 
-def test_small_buckets_and_the_synthetic_corpus_are_named(probe, bert):
-    outcome = probe("run", "agreement", "--model", bert, "--limit", 200, "--layer", 1)
+def test_small_buckets_are_named(workspace, bert):
+    run = computed(workspace, "agreement", model=bert, limit=200, layer=1)
 
-    assert "† Under 30 examples" in outcome.out
-    assert "Few test sentences" in outcome.err
-    assert "synthetic" in outcome.err and "probe data fetch gulordava" in outcome.err
+    assert "† Under 30 examples" in run.tables["agreement"].note
+    assert any("Few test sentences" in notice for notice in run.notices)
 
 
 def test_too_little_data_is_refused_and_leaves_no_run(workspace, bert, tmp_path):
@@ -155,12 +169,12 @@ def test_too_little_data_is_refused_and_leaves_no_run(workspace, bert, tmp_path)
 def test_a_corpus_without_agreement_is_refused(workspace, bert, tmp_path):
     (path := tmp_path / "notes.txt").write_text("Just a line of text.\n")
     with pytest.raises(UserError, match=r"notes has no agreement examples.*--corpus"):
-        probes.run("agreement", model=bert, corpus=path)
+        computed(workspace, "agreement", model=bert, corpus=path)
 
 
 @pytest.mark.real_model
 def test_bert_knows_the_number_at_its_last_layer_and_not_at_its_first(workspace):
-    run = probes.run("agreement", limit=250, layer="0,12", max_train_attractors=0)
+    run = computed(workspace, "agreement", limit=250, layer="0,12", max_train_attractors=0)
 
     accuracy = run.metrics.filter(pl.col("attractors").is_null(), metric="accuracy")["value"]
     assert accuracy[0] < 0.7 < 0.85 < accuracy[1]

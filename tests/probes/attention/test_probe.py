@@ -1,13 +1,11 @@
 import numpy as np
-import polars as pl
 import pytest
 import torch
 from transformers import AutoModel, AutoTokenizer
 
-import probes
 from features import UserError
 from probes.attention.arborescences import best_tree
-from tests.planting import metric, plant
+from tests.planting import computed, metric, plant
 from tests.tiny_models import tiny_gpt2
 
 KEYS = "The keys to the cabinet are on the table"
@@ -57,7 +55,7 @@ def planted(corpus, knows):
 def test_a_planted_head_is_found_and_noise_is_below_the_baseline(workspace, bert):
     options = {"model": bert, "limit": 150}
     plant(workspace, "attention", planted(workspace.corpus(), lambda split: (2, 3)), **options)
-    run = probes.run("attention", **options)
+    run = computed(workspace, "attention", **options)
 
     assert metric(run, "uas", layer=2, head=3)["value"] == 1
     assert [metric(run, f"best_{name}")["value"] for name in ("layer", "head", "uuas")] == [2, 3, 1]
@@ -73,7 +71,7 @@ def test_a_head_that_only_knows_the_train_split_is_chosen_and_then_fails(workspa
     options = {"model": bert, "limit": 150}
     maps = planted(workspace.corpus(), lambda split: (1, 1) if split == "train" else (3, 4))
     plant(workspace, "attention", maps, **options)
-    run = probes.run("attention", **options)
+    run = computed(workspace, "attention", **options)
 
     assert metric(run, "best_layer")["value"] == 1
     assert metric(run, "best_uuas")["value"] < 0.3
@@ -82,7 +80,7 @@ def test_a_head_that_only_knows_the_train_split_is_chosen_and_then_fails(workspa
 
 def test_baselines_get_the_root_and_lose_the_punctuation(workspace, bert, tmp_path):
     corpus = treebank(tmp_path / "bank.conllu", [PARSE] * 60)
-    run = probes.run("attention", model=bert, corpus=corpus, layer=1)
+    run = computed(workspace, "attention", model=bert, corpus=corpus, layer=1)
 
     # Of the arcs the←dog, dog←saw, N←cats and cats←saw:
     expected = {"left-chain": (0, 2), "right-chain": (4, 4), "inward-chain": (2, 3)}
@@ -101,7 +99,7 @@ def test_the_scores_equal_a_count_over_the_trees_of_networkx(workspace, bert, tm
     maps = np.random.default_rng(0).random((20, 4, 8, 8), np.float32) ** 4
     options = {"model": bert, "corpus": corpus, "layer": 1, "weights": weights}
     plant(workspace, "attention", lambda name, rows, layer: list(maps), **options)
-    run = probes.run("attention", **options)
+    run = computed(workspace, "attention", **options)
 
     words, gold = np.array([1, 2, 4, 5, 6]), {(0, 1), (1, 2), (3, 4), (4, 2)}
     scores = maps[:, 1, words[:, None], words]
@@ -116,7 +114,7 @@ def test_broken_trees_are_named_and_left_out(workspace, bert, tmp_path):
     cyclic = [("a", 2, "dep"), ("b", 1, "dep"), ("c", 0, "root")]
     rootless, alone = [("a", 2, "dep"), ("b", 1, "dep")], [("!", 0, "root")]
     corpus = treebank(tmp_path / "bank.conllu", [PARSE, cyclic, rootless, alone])
-    run = probes.run("attention", model=bert, corpus=corpus, layer=1)
+    run = computed(workspace, "attention", model=bert, corpus=corpus, layer=1)
 
     assert metric(run, "uas", layer=1, head=1)["n"] == 4
     for words in ("has a cycle", "has no root", "2 sentences left out: no dependency tree"):
@@ -146,19 +144,24 @@ def test_without_a_root_the_best_one_is_taken_and_named(workspace, bert):
     options = {"model": bert, "sentence": "a b a", "layer": 1, "head": 1}
     attention = np.array([[0.1, 0.1, 0.8], [0.7, 0.2, 0.1], [0.3, 0.2, 0.5]], np.float32)
     plant(workspace, "attention", lambda *_: [np.stack([attention] * 4)], **options)
-    free, fixed = probes.run("attention", **options), probes.run("attention", root=1, **options)
+    free, fixed = (
+        computed(workspace, "attention", **options),
+        computed(workspace, "attention", root=1, **options),
+    )
 
-    trees = workspace.sql("select run_id, list(parent order by word_id) from arcs group by 1")
-    assert dict(trees.rows()) == {free.run_id: [3, 1, 0], fixed.run_id: [0, 1, 1]}
+    assert free.views["arcs"]["parent"].to_list() == [3, 1, 0]
+    assert fixed.views["arcs"]["parent"].to_list() == [0, 1, 1]
     assert any("best tree over all roots" in notice for notice in free.notices)
     assert metric(free, "tree_weight", layer=1, head=1)["value"] == pytest.approx(np.log(0.8 * 0.7))
 
 
 def test_a_causal_model_still_gives_a_tree_and_a_warning(workspace, tmp_path):
     model = tiny_gpt2(tmp_path / "gpt2")
-    run = probes.run("attention", model=model, sentence="the dog is", layer=1, head=1, root="is")
+    run = computed(
+        workspace, "attention", model=model, sentence="the dog is", layer=1, head=1, root="is"
+    )
 
-    assert workspace.sql("select * from arcs").filter(pl.col("parent") == 0)["form"].item() == "is"
+    assert run.views["arcs"].filter(parent=0)["form"].item() == "is"
     assert any("reads left to right" in notice for notice in run.notices)
 
 
@@ -180,17 +183,22 @@ def test_a_causal_model_still_gives_a_tree_and_a_warning(workspace, tmp_path):
 )
 def test_what_does_not_exist_is_named(workspace, bert, options, message):
     with pytest.raises(UserError, match=message):
-        probes.run("attention", model=bert, **{"sentence": KEYS, "layer": 1, "head": 1} | options)
+        computed(
+            workspace,
+            "attention",
+            model=bert,
+            **{"sentence": KEYS, "layer": 1, "head": 1} | options,
+        )
 
 
 def test_a_corpus_without_trees_is_refused(workspace, bert, tmp_path):
     (path := tmp_path / "notes.txt").write_text("Just a line of text.\n")
     with pytest.raises(UserError, match=r"notes has no dependency trees.*--sentence"):
-        probes.run("attention", model=bert, corpus=path)
+        computed(workspace, "attention", model=bert, corpus=path)
 
 
 @pytest.mark.real_model
-def test_bert_shows_the_papers_tree_at_layer_11_head_2(probe):
-    flags = ("--sentence", KEYS, "--layer", 11, "--head", 2, "--root", "are", "--json")
+def test_bert_shows_the_papers_tree_at_layer_11_head_2(workspace):
+    run = computed(workspace, "attention", sentence=KEYS, layer=11, head=2, root="are")
 
-    assert probe("run", "attention", *flags).json()["heads"] == [2, 6, 2, 5, 2, 0, 9, 9, 5]
+    assert run.result.facts["heads"] == [2, 6, 2, 5, 2, 0, 9, 9, 5]

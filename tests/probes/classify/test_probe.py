@@ -5,8 +5,7 @@ from sklearn.metrics import f1_score
 
 import probes
 from features import UserError
-from probes.running.execute import configure
-from tests.planting import metric, noise, plant, signal_at
+from tests.planting import computed, metric, noise, planned, plant, signal_at
 from tests.tiny_models import tiny_gpt2
 
 
@@ -15,8 +14,8 @@ def needs(workspace, bert):
     """What a run would read, with its notices: no vector is built."""
 
     def ask(**options):
-        experiment, study = configure("classify", workspace.store, {"model": bert, **options})
-        return *experiment.needs(study).values(), " ".join(study.notices)
+        found, notices = planned(workspace, "classify", **{"model": bert, **options})
+        return *found.values(), notices
 
     return ask
 
@@ -30,7 +29,7 @@ def reviews(path, size=150, start=0, **columns):
     return path
 
 
-def test_part_of_speech_is_found_at_the_planted_layer_and_not_in_noise(workspace, bert):
+def test_part_of_speech_is_found_at_the_planted_layer_and_not_in_noise(workspace, bert, undrawn):
     options = {"model": bert, "limit": 1500, "layer": "1,2", "control": True, "device": "cpu"}
     plant(workspace, "classify", signal_at(2), **options)
     run = probes.run("classify", **options)
@@ -52,27 +51,25 @@ def test_part_of_speech_is_found_at_the_planted_layer_and_not_in_noise(workspace
     assert errors.count() == (tested["label"] != tested["predicted"]).sum()
 
 
-def test_a_table_gives_its_neuron_and_a_probe_that_loads(workspace, bert, tmp_path, probe):
+def test_a_table_gives_its_neuron_and_a_probe_that_loads(workspace, bert, tmp_path):
     def vectors_for(name, rows, layer):
         vectors = noise(0, rows)
         vectors[:, 7] += 9 * (rows["label"] == "good").to_numpy()
         return vectors
 
-    corpus = reviews(tmp_path / "reviews.csv")
-    plant(workspace, "classify", vectors_for, model=bert, corpus=corpus, label="mood", layer=2)
-    outcome = probe(
-        *f"run classify --corpus {corpus} --label mood --layer 2 --model {bert}".split()
-    )
+    options = {"model": bert, "corpus": reviews(tmp_path / "r.csv"), "label": "mood", "layer": 2}
+    plant(workspace, "classify", vectors_for, **options)
+    run = computed(workspace, "classify", **options)
 
-    assert outcome.status == 0, outcome.err
-    (saved,) = workspace.path.glob("store/**/probe.safetensors")
-    neuron = pl.read_csv(saved.with_name("neurons.csv")).row(0, named=True)
+    saved = tmp_path / "probe.safetensors"
+    saved.write_bytes(run.result.files[saved.name]())
+    neuron = run.tables["neurons"].cells.row(0, named=True)
     assert (neuron["neuron"], neuron["high for"]) == (8, "good")  # from 1, as in SQL
-    confusion = pl.read_csv(saved.with_name("confusion.csv"))
+    _, confusion = run.result.figures["confusion"]
     assert confusion["label"].equals(confusion["predicted"])
     fitted = probes.Fitted.load(saved)
     assert [fitted.classes[i] for i in fitted.predict(np.eye(32)[[7, 0]] * 9)] == ["good", "bad"]
-    assert "bag of words" in outcome.out
+    assert "bag of words" in run.tables["scores"].cells["layer"]
 
 
 def test_numbers_get_a_regression_and_folds_test_every_author(workspace, bert, tmp_path):
@@ -82,18 +79,25 @@ def test_numbers_get_a_regression_and_folds_test_every_author(workspace, bert, t
     options = {"model": bert, "corpus": reviews(tmp_path / "r.csv"), "layer": "1,2"}
     options |= {"label": "price", "group": "author", "folds": 6}
     plant(workspace, "classify", vectors_for, **options)
-    run = probes.run("classify", **options)
+    run = computed(workspace, "classify", **options)
 
     assert metric(run, "best_r2")["value"] > 0.95 and metric(run, "r2", layer=2)["value"] < 0.1
     assert metric(run, "mae", layer=1)["n"] == 150
     assert any("regression" in notice for notice in run.notices)
+    assert run.result.figures["r2_by_layer"][0]().axes[0].get_ylabel() == "R²"
 
 
-def test_transfer_is_scored_on_the_other_corpus_alone(workspace, bert, tmp_path):
+def test_transfer_is_scored_on_the_other_corpus_alone(workspace, bert, tmp_path, undrawn):
     home = reviews(tmp_path / "home.csv")
     away = reviews(tmp_path / "away.csv", 40, start=1000)
     run = probes.run(
-        "classify", model=bert, corpus=home, test_corpus=str(away), label="mood", unit="mean"
+        "classify",
+        model=bert,
+        corpus=home,
+        test_corpus=str(away),
+        label="mood",
+        unit="mean",
+        layer=0,
     )
 
     texts = workspace.sql("""
@@ -156,7 +160,7 @@ def test_a_causal_model_reads_a_phrase_at_its_last_word(needs, tmp_path, causal,
 
 def test_the_pooler_has_no_layers(workspace, bert):
     options = {"label": "past_present", "site": "pooler", "limit": 100, "layer": 2}
-    run = probes.run("classify", model=bert, **options)
+    run = computed(workspace, "classify", model=bert, **options)
     assert any("--layer plays no part" in notice for notice in run.notices)
     assert metric(run, "accuracy")["value"] == metric(run, "best_accuracy")["value"]
 
@@ -176,6 +180,11 @@ def test_a_label_is_read_where_it_belongs(needs, label, unit, expected):
     need, _ = needs(label=label, limit=400)
     assert (need.unit, need.rows.height) == (unit, 400)
     assert expected in need.rows["label"]
+
+
+def test_the_end_of_the_input_stands_for_a_sentence(needs):
+    need, _ = needs(label="length", unit="end", limit=100)
+    assert need.unit == "end" and need.rows["bag_of_words"].equals(need.rows["text"])
 
 
 def test_the_baseline_does_not_see_a_masked_word(needs):

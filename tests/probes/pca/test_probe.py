@@ -3,27 +3,20 @@ from collections import Counter
 import numpy as np
 import polars as pl
 import pytest
-from matplotlib.figure import Figure
 from scipy.stats import spearmanr
 from sklearn.decomposition import PCA
 
 import probes
 from features import UserError
-from probes.running.execute import configure
+from probes.shared.display.tables import as_markdown
 from tests.browsing import browse, console_errors
-from tests.planting import metric, noise, plant
+from tests.planting import computed, metric, noise, planned, plant
 from tests.tiny_models import tiny_gpt2, tiny_roberta
 
 MARKUP = "</script><script>document.title='x'</script> <img/src=x> $x^$ [bold]&amp; {{7*7}}"
 NOUNS = ["cats", "dogs", "men", "books", "keys", "houses", "cars"]
 VERBS = ["have", "like", "see", "want", "need", "find", "move", "keep", "take", "hold"]
 FEW = {"points": 10, "components": 2}
-
-
-@pytest.fixture
-def undrawn(monkeypatch):
-    """Drawing takes most of a small run's time, so only the tests of the output pay for it."""
-    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
 
 
 def treebank(path, sentences):
@@ -48,18 +41,15 @@ def plain_text(path, *lines):
     return path
 
 
-def artifact(run, name):
-    return next(path for path in run.artifacts if path.name == name)
+def saved(run, name):
+    return pl.read_csv(run.result.files[name]().encode())
 
 
 def needs_of(workspace, **options):
-    experiment, study = configure("pca", workspace.store, options)
-    return experiment.needs(study), " ".join(study.notices)
+    return planned(workspace, "pca", **options)
 
 
-def test_a_planted_lemma_is_named_at_its_layer_and_noise_names_nothing(
-    workspace, bert, tmp_path, undrawn
-):
+def test_a_planted_lemma_is_named_at_its_layer_and_noise_names_nothing(workspace, bert, tmp_path):
     def vectors_for(name, rows, layer):
         has = ((rows["sentence_id"] - 1) % 10 == 0).to_numpy()
         return noise(layer, rows) - (layer == 2) * 3 * has[:, None]
@@ -67,9 +57,9 @@ def test_a_planted_lemma_is_named_at_its_layer_and_noise_names_nothing(
     corpus = treebank(tmp_path / "verbs.conllu", clauses(400))
     options = {"model": bert, "corpus": corpus, "site": "ff", "layer": "1,2", **FEW}
     plant(workspace, "pca", vectors_for, **options)
-    run = probes.run("pca", **options)
+    run = computed(workspace, "pca", **options)
 
-    enriched = pl.read_csv(artifact(run, "enriched.csv"))
+    enriched = saved(run, "enriched.csv")
     assert enriched["layer", "pc", "end", "value"].unique().rows() == [(2, 1, "high", "have")]
     assert enriched.filter(kind="root lemma")["inside"].item() == 1
     assert enriched["kind", "redundant"].rows() == [("root lemma", False), ("word", True)]
@@ -77,7 +67,7 @@ def test_a_planted_lemma_is_named_at_its_layer_and_noise_names_nothing(
     assert metric(run, "explained_variance", site="ff", layer=1, pc=1)["high"] < 0.07
     assert abs(metric(run, "surface_r2", site="ff", layer=1, pc=1)["value"]) < 0.03
     assert metric(run, "spearman_length", site="ff", layer=2, pc=1)["value"] is None
-    listed = pl.read_csv(artifact(run, "sentences.csv")).filter(layer=2, pc=1)
+    listed = saved(run, "sentences.csv").filter(layer=2, pc=1)
     assert Counter((end, "[have]" in text) for end, text in listed["end", "text"].rows()) == {
         ("low", False): 10,
         ("middle", False): 4,
@@ -85,14 +75,14 @@ def test_a_planted_lemma_is_named_at_its_layer_and_noise_names_nothing(
     }
 
 
-def test_a_planted_length_is_put_down_to_the_surface(workspace, bert, undrawn):
+def test_a_planted_length_is_put_down_to_the_surface(workspace, bert):
     def vectors_for(name, rows, layer):
         lengths = rows.join(workspace.corpus().sentences, "sentence_id", maintain_order="left")
         return noise(0, rows) + 10 * np.log(lengths[["length"]].to_numpy())
 
     options = {"model": bert, "limit": 200, "site": "pooler", **FEW}
     plant(workspace, "pca", vectors_for, **options)
-    run = probes.run("pca", **options)
+    run = computed(workspace, "pca", **options)
 
     assert abs(metric(run, "spearman_length", site="pooler", pc=1)["value"]) > 0.99
     assert metric(run, "surface_r2", site="pooler", pc=1)["value"] > 0.99
@@ -147,35 +137,36 @@ def test_repeats_are_folded_and_are_no_evidence(workspace, probe, bert, tmp_path
     options = {"model": bert, "corpus": corpus, **FEW}
     plant(workspace, "pca", vectors_for, **options)
     run = probes.run("pca", **options)
+    folder = run.artifacts[0].parent
 
-    listed = pl.read_csv(artifact(run, "sentences.csv")).filter(pc=1)["text"]
+    listed = pl.read_csv(folder / "sentences.csv").filter(pc=1)["text"]
     assert listed.filter(listed.str.contains("Yes")).to_list() == ["Yes . ×30"]
-    assert pl.read_csv(artifact(run, "enriched.csv")).is_empty()
+    assert pl.read_csv(folder / "enriched.csv").is_empty()
     assert "The root vectors are left out: talk has no dependency trees." in run.notices
     last = probe("sql", "--file", "component_extremes", "--format", "json").json()[-1]
     assert (last["text"], last["repeats"]) == ("Yes .", 30)
 
 
-def test_other_sites_and_units_work_and_a_constant_matrix_is_skipped(workspace, bert, undrawn):
+def test_other_sites_and_units_work_and_a_constant_matrix_is_skipped(workspace, bert):
     units = "cls,word,subword,span,mask"
-    run = probes.run("pca", model=bert, limit=15, site="hidden,pooler", unit=units, layer=0, **FEW)
+    run = computed(
+        workspace, "pca", model=bert, limit=15, site="hidden,pooler", unit=units, layer=0, **FEW
+    )
 
     assert "hidden/cls 0 is skipped: it has no two vectors that differ." in run.notices
     assert set(run.metrics["unit"]) == {"word", "subword", "span", "mask", None}
     words = workspace.corpus().select_sentences(15)["length"].sum()
     assert metric(run, "components_for_50", site="hidden", unit="word", layer=0)["n"] == words
-    listed = pl.read_csv(artifact(run, "sentences.csv"))
+    listed = saved(run, "sentences.csv")
     assert listed.filter(unit="span")["text"].str.contains(r"\[\w+ [^\]]+\]").any()
 
 
-def test_few_sentences_a_constant_neuron_and_faulty_trees_are_named(
-    workspace, bert, tmp_path, undrawn
-):
+def test_few_sentences_a_constant_neuron_and_faulty_trees_are_named(workspace, bert, tmp_path):
     faulty = [(["no", "root"], [2, 1]), (["two", "roots"], [0, 0])]
     corpus = treebank(tmp_path / "few.conllu", clauses(3) + faulty)
     options = {"model": bert, "corpus": corpus, "layer": 1}
     plant(workspace, "pca", lambda _, rows, __: noise(0, rows) * (np.arange(32) > 0), **options)
-    run = probes.run("pca", **options)
+    run = computed(workspace, "pca", **options)
 
     for expected in (
         "ff/root 1: its 3 vectors have only 2 components, not 5.",
@@ -189,9 +180,28 @@ def test_few_sentences_a_constant_neuron_and_faulty_trees_are_named(
     ].sum() == pytest.approx(1)
 
 
+def test_texts_are_quoted_as_written_and_their_line_breaks_break_no_table(
+    workspace, bert, tmp_path
+):
+    texts = [f"Q:  can't {n},\n\tthe old\nbook (here)\r\nA: no" for n in range(12)]
+    table = pl.DataFrame({"text": texts, "target": "old\nbook", "label": ["a", "b"] * 6})
+    table.write_ndjson(corpus := tmp_path / "talk.jsonl")
+    options = {"target_column": "target", "unit": "span", "layer": 1, **FEW}
+    run = computed(workspace, "pca", model=bert, corpus=corpus, **options)
+
+    marked = {text.replace("old\nbook", "[old\nbook]") for text in texts}
+    assert set(saved(run, "sentences.csv")["text"]) == marked
+    ends = run.tables["ends_hidden_span_1"]
+    rows = [line for line in as_markdown(ends).splitlines() if "book" in line]
+    assert len(rows) == ends.cells.height and all(row.startswith("|") for row in rows)
+    assert all(row.endswith("|") and "the \\[old book\\] (here)" in row for row in rows)
+
+
 def test_one_sentence_is_refused(workspace, bert, tmp_path):
     with pytest.raises(UserError, match="at least two vectors that differ"):
-        probes.run("pca", model=bert, corpus=plain_text(tmp_path / "one.txt", "Just one line ."))
+        computed(
+            workspace, "pca", model=bert, corpus=plain_text(tmp_path / "one.txt", "Just one line .")
+        )
 
 
 def test_a_model_without_a_trained_pooler_is_told_so(workspace, tmp_path):
@@ -246,11 +256,11 @@ def test_impossible_options_are_refused_before_anything_is_built(workspace, bert
         needs_of(workspace, model=bert, **options)
 
 
-def test_as_published_says_its_cost_and_keeps_its_vectors_apart(workspace, bert, undrawn):
+def test_as_published_says_its_cost_and_keeps_its_vectors_apart(workspace, bert):
     options = {"model": bert, "limit": 6, "layer": 2, **FEW}
     notices = needs_of(workspace, as_published=True, **options)[1]
     assert "padded to" in notices and "tokens for" in notices
-    runs = [probes.run("pca", as_published=padded, **options) for padded in (False, True)]
+    runs = [computed(workspace, "pca", as_published=padded, **options) for padded in (False, True)]
 
     sets = workspace.sql("select site, variant from feature_sets order by all").rows()
     assert sets == [("ff", "as-published"), ("ff", "standard"), ("pooler", "standard")]
@@ -264,6 +274,12 @@ def marked_up(probe, workspace, bert, tmp_path):
     words = MARKUP.split()
     odd = [(words, [0] + [1] * (len(words) - 1)), (["$x^$", "[bold]<b>"], [0, 1])]
     corpus = treebank(tmp_path / "odd.conllu", clauses(10) + odd)
+
+    def vectors_for(name, rows, layer):  # the odd sentences lie at the two ends of PC 1
+        far = rows["sentence_id"].replace_strict({11: 3, 12: -3}, default=0).to_numpy()
+        return noise(0, rows) + far[:, None]
+
+    plant(workspace, "pca", vectors_for, model=bert, corpus=corpus, site="ff", layer=1)
     outcome = probe("run", "pca", "--model", bert, "--corpus", corpus, "--site", "ff", "--layer", 1)
     assert outcome.status == 0, outcome.err
     return outcome.out, next(workspace.path.glob("store/runs/*/artifacts"))
@@ -293,9 +309,10 @@ def test_the_page_shows_text_as_typed_and_the_sentence_under_the_pointer(marked_
         assert [image.get_property("naturalWidth") > 0 for image in find("img")] == [True, True]
 
         (tip,), dot = find(".tip"), find("circle")[10]
-        before = dot.get_attribute("cx")
         Select(find("select[name=x]")[0]).select_by_visible_text("t-SNE 1")
-        assert dot.get_attribute("cx") != before
+        across = np.array([float(each.get_attribute("cx")) for each in find("circle")])
+        mapped = pl.read_csv(marked_up[1] / "tsne_ff_root_1.csv")["t-SNE 1"].to_numpy()
+        assert np.corrcoef(across, mapped)[0, 1] > 0.9999
         find("input")[0].send_keys("<IMG")
         assert len(find("circle.faded")) == 11
         assert not tip.is_displayed()

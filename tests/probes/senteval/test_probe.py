@@ -2,11 +2,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-import probes
 from features import UserError
-from probes.running.execute import configure
 from probes.senteval.probe import TASKS
-from tests.planting import metric, noise, plant, signal_at
+from tests.planting import computed, metric, noise, planned, plant, signal_at
 from tests.tiny_models import tiny_gpt2
 
 
@@ -22,8 +20,8 @@ def task_file(folder, task, sizes=(40, 10, 20), label=lambda split, n: "AB"[n % 
 
 
 def selected(workspace, **options):
-    experiment, study = configure("senteval", workspace.store, options)
-    return {name: need.rows for name, need in experiment.needs(study).items()}, study.notices
+    needs, notices = planned(workspace, "senteval", **options)
+    return {name: need.rows for name, need in needs.items()}, notices
 
 
 def tasks_of(run):
@@ -40,7 +38,7 @@ def test_each_tasks_signal_is_found_at_its_layer_and_noise_gives_chance(workspac
         return signal_at(planted[name.split("/")[0]])(name, rows, layer)
 
     plant(workspace, "senteval", vectors_for, **options)
-    run = probes.run("senteval", **options)
+    run = computed(workspace, "senteval", **options)
 
     for task, layer in planted.items():
         assert metric(run, "best_layer", task=task)["value"] == layer
@@ -49,11 +47,10 @@ def test_each_tasks_signal_is_found_at_its_layer_and_noise_gives_chance(workspac
         assert 0.4 < metric(run, "untrained_accuracy", task=task, layer=layer)["value"] < 0.6
         assert 0.4 < metric(run, "accuracy", task=task, layer=2)["value"] < 0.6
         assert metric(run, "majority", task=task, layer=2)["value"] == 0.5
-    table = next(path for path in run.artifacts if path.name == "senteval.md").read_text()
-    rows = [line.split(" | ") for line in table.splitlines() if line.startswith("|")]
-    assert rows[0] == ["| layer", "TreeDepth", "Tense |"]
-    bold = [(row[0], column) for row in rows for column, cell in enumerate(row) if "**" in cell]
-    assert bold == [("| 1", 1), ("| 3", 2)]
+    table = run.tables["senteval"]
+    assert table.cells.columns == ["layer", "TreeDepth", "Tense"]
+    marked = [(table.cells["layer"][row], column) for row, column in table.marked]
+    assert marked == [(1, "TreeDepth"), (3, "Tense")]
 
 
 def test_the_mlp_finds_what_the_linear_classifier_cannot(workspace, bert, tmp_path):
@@ -66,13 +63,15 @@ def test_the_mlp_finds_what_the_linear_classifier_cannot(workspace, bert, tmp_pa
         return np.hstack([one, other]).repeat(16, axis=1) + 0.1 * noise(1, rows)
 
     plant(workspace, "senteval", exclusive_or, **options)
-    linear, mlp = (probes.run("senteval", classifier=c, **options) for c in ("linear", "mlp"))
+    linear, mlp = (
+        computed(workspace, "senteval", classifier=c, **options) for c in ("linear", "mlp")
+    )
 
     assert metric(linear, "best_accuracy", task="bigram_shift")["value"] < 0.8
     assert metric(mlp, "best_accuracy", task="bigram_shift")["value"] > 0.95
 
 
-def test_all_ten_run_on_the_sample_and_follow_from_the_predictions(probe, workspace, bert):
+def test_all_ten_run_on_the_sample_and_follow_from_the_predictions(probe, workspace, bert, undrawn):
     outcome = probe("run", "senteval", "--model", bert, "--limit", 60, "--layer", "0,2")
 
     assert outcome.status == 0, outcome.err
@@ -104,7 +103,7 @@ def test_a_failing_task_is_named_and_the_others_run(workspace, bert, tmp_path):
     corpus = task_file(tmp_path / "tasks", "past_present", label=lambda split, n: "PAST")
     task_file(corpus, "mood", more=["te\tC\ta label that was never trained ."])
     task_file(corpus, "tree_depth")
-    run = probes.run("senteval", model=bert, corpus=corpus, layer=1)
+    run = computed(workspace, "senteval", model=bert, corpus=corpus, layer=1)
 
     assert tasks_of(run) == ["tree_depth", "mood"]
     notices = "\n".join(run.notices)
@@ -122,7 +121,7 @@ def test_a_task_that_fails_after_the_build_is_named_too(workspace, bert, tmp_pat
         return np.ones((rows.height, 32), np.float32) if name == "tree_depth" else None
 
     plant(workspace, "senteval", flat, **options)
-    run = probes.run("senteval", **options)
+    run = computed(workspace, "senteval", **options)
 
     assert tasks_of(run) == ["past_present"]
     assert any(notice.startswith("tree_depth cannot run") for notice in run.notices)
@@ -134,17 +133,17 @@ def test_a_treebank_says_why_it_cannot_supply_a_task(workspace, bert, tmp_path):
     examples, notices = selected(workspace, model=bert, corpus=corpus)
 
     assert "bigram_shift" in examples
-    assert any(n.startswith("coordination_inversion cannot run: Not derived") for n in notices)
+    assert "coordination_inversion cannot run: Not derived" in notices
 
 
 def test_no_task_at_all_is_refused_before_anything_is_built(workspace, bert, tmp_path):
     corpus = task_file(tmp_path / "tasks", "tree_depth", label=lambda split, n: "5")
     with pytest.raises(UserError, match=r"(?s)tree_depth cannot run.*two classes.*odd_man_out"):
-        probes.run("senteval", model=bert, corpus=corpus, task=["TreeDepth", "SOMO"])
+        computed(workspace, "senteval", model=bert, corpus=corpus, task=["TreeDepth", "SOMO"])
 
     (text := tmp_path / "notes.txt").write_text("Just a line of text.\n")
     with pytest.raises(UserError, match=r"notes has no sentence tasks.*--corpus"):
-        probes.run("senteval", model=bert, corpus=text)
+        computed(workspace, "senteval", model=bert, corpus=text)
     assert workspace.sql("select * from feature_sets").is_empty()
 
 
@@ -157,7 +156,7 @@ def test_leaks_are_counted_on_the_whole_task_and_never_tested(workspace, bert, t
     tested = examples["tree_depth"].filter(split="test")
     assert tested.height == (10 if limit else 20)
     assert tested["text"].str.contains(" of te ").all()
-    assert any("tree_depth: 15 examples of the test split kept out" in each for each in notices)
+    assert "tree_depth: 15 examples of the test split kept out" in notices
 
 
 def test_a_limit_keeps_fewer_whole_classes_of_word_content(workspace, bert, tmp_path):
@@ -170,25 +169,29 @@ def test_a_limit_keeps_fewer_whole_classes_of_word_content(workspace, bert, tmp_
         rows = examples["word_content"]
 
         assert (rows["label"].n_unique(), rows.height) == (classes, min(limit, 12 * classes))
-        assert any(f"keeps {classes} of its 50 words" in notice for notice in notices)
+        assert f"keeps {classes} of its 50 words" in notices
         assert set(kept) < set(kept := rows["example_id"])
 
 
 def test_folds_keep_a_target_word_together_or_say_that_they_cannot(workspace, bert, tmp_path):
-    probes.run("senteval", model=bert, task="Tense", layer=1, limit=80, folds=3)
-    tested = workspace.sql('select example_id, "group" from predictions')
+    run = computed(workspace, "senteval", model=bert, task="Tense", layer=1, limit=80, folds=3)
+    tested = run.views["predictions"]
     assert tested["example_id"].n_unique() == 80 and tested["group"].null_count() == 0
 
     corpus = task_file(tmp_path / "tasks", "past_present")
     _, notices = selected(workspace, model=bert, corpus=corpus, folds=3)
-    assert any("do not name the target words" in notice for notice in notices)
+    assert "do not name the target words" in notices
 
 
-def test_the_mean_has_a_layer_zero_and_a_causal_model_is_read_last(workspace, bert, tmp_path):
+def test_the_mean_has_a_layer_zero_and_other_units_work(workspace, bert, tmp_path):
     options = {"task": "SentLen", "limit": 60, "layer": "0,1"}
-    run = probes.run("senteval", model=bert, unit="mean", control=True, mdl=True, **options)
-    probes.run("senteval", model=tiny_gpt2(tmp_path / "gpt2"), **options)
+    run = computed(
+        workspace, "senteval", model=bert, unit="mean", control=True, mdl=True, **options
+    )
+    computed(workspace, "senteval", model=tiny_gpt2(tmp_path / "gpt2"), **options)
+    at_end = computed(workspace, "senteval", model=bert, unit="end", **options)
 
     assert run.metrics.filter(metric="accuracy")["layer"].to_list() == [0, 1]
-    assert {"selectivity.csv", "compression.csv"} <= {path.name for path in run.artifacts}
-    assert set(workspace.sql("select unit from feature_sets")["unit"]) == {"mean", "last"}
+    assert {"selectivity", "compression"} <= set(run.tables)
+    assert set(workspace.sql("select unit from feature_sets")["unit"]) == {"mean", "last", "end"}
+    assert at_end.tables["senteval"].title == "Accuracy (%) from the input's end"

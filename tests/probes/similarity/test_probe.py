@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 
-import probes
 from features import UserError
 from probes.similarity import probe as similarity
-from tests.planting import metric, noise, plant
+from tests.planting import computed, metric, noise, plant
 from tests.tiny_models import tiny_gpt2
 
 
@@ -13,7 +12,7 @@ def test_a_copied_layer_is_alike_and_noise_is_not(workspace, bert):
         return -2 * noise(1, rows)[:, ::-1] if layer == 3 else noise(layer, rows)
 
     plant(workspace, "similarity", vectors_for, model=bert, limit=150)
-    run = probes.run("similarity", model=bert, limit=150)
+    run = computed(workspace, "similarity", model=bert, limit=150)
 
     for layer, other in np.ndindex(4, 4):
         alike = layer == other or {layer, other} == {1, 3}
@@ -28,7 +27,9 @@ def test_two_models_are_compared_on_the_words_that_both_read(
     lines = [f"the cat {n} is \u00ad here" for n in range(12)]  # BERT drops the soft hyphen
     (corpus := tmp_path / "lines.txt").write_text("\n".join(lines))
     gpt2 = str(tiny_gpt2(tmp_path / "gpt2", layers=2, dim=16))
-    run = probes.run("similarity", model=gpt2, against=bert, corpus=corpus, other_layer="3")
+    run = computed(
+        workspace, "similarity", model=gpt2, against=bert, corpus=corpus, other_layer="1-3"
+    )
 
     ours, theirs = (workspace.vectors(model=m, corpus=corpus, unit="word") for m in (gpt2, bert))
     x, y = ours.matrix(1)[ours.rows["word_id"].to_numpy() != 5], theirs.matrix(3)
@@ -37,14 +38,16 @@ def test_two_models_are_compared_on_the_words_that_both_read(
     assert row["value"] == pytest.approx(
         np.vdot(k, m) / np.linalg.norm(k) / np.linalg.norm(m), 1e-4
     )
-    assert row["n"] == 60 and run.metrics.filter(metric="cka").height == 3
+    assert row["n"] == 60 and run.metrics.filter(metric="cka").height == 9
+    draw, same = run.result.figures["cka_by_layer"]
+    assert same["layer"].to_list() == [1, 2] and draw().axes[0].get_ylabel() == "CKA"
     assert any("12 rows that only one" in notice for notice in run.notices)
 
 
 def test_a_constant_layer_is_skipped_and_few_rows_are_named(workspace, bert):
-    run = probes.run("similarity", model=bert, unit="cls", limit=8)
+    run = computed(workspace, "similarity", model=bert, unit="cls", limit=8)
 
     assert set(run.metrics["layer"]) == set(run.metrics["other_layer"]) == {1, 2, 3}
     assert any("Layer 0" in notice and "skipped" in notice for notice in run.notices)
     with pytest.raises(UserError, match="at least 4 vectors; there are 3"):
-        probes.run("similarity", model=bert, unit="cls", limit=3)
+        computed(workspace, "similarity", model=bert, unit="end", limit=3)

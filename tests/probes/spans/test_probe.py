@@ -7,15 +7,13 @@ from transformers import AutoModel, AutoTokenizer
 
 import probes
 from features import UserError
-from probes.running.execute import configure
 from probes.spans.clustering import k_means, span_vectors
-from tests.planting import metric, plant, signal_at
+from tests.planting import computed, metric, planned, plant, signal_at
 from tests.tiny_models import tiny_gpt2
 
 
 def drawn(workspace, **options):
-    experiment, study = configure("spans", workspace.store, options)
-    return experiment.needs(study)["spans"].rows
+    return planned(workspace, "spans", **options)[0]["spans"].rows
 
 
 def chunked(path, sentences=40, broken=None):
@@ -48,7 +46,7 @@ def test_a_planted_signal_is_found_at_its_layer_and_noise_gives_chance(workspace
     corpus = chunked(tmp_path / "chunks.txt", sentences=200)
     options = {"model": bert, "corpus": corpus, "limit": 700, "clusters": 3, "tsne": "none"}
     plant(workspace, "spans", signal_at(2, dim=64), **options)
-    run = probes.run("spans", **options)
+    run = computed(workspace, "spans", **options)
 
     assert metric(run, "best_layer")["value"] == 2
     assert metric(run, "best_nmi")["value"] == metric(run, "nmi", layer=2)["value"] > 0.99
@@ -69,7 +67,7 @@ def test_the_shorter_vectors_give_the_clusters_of_the_papers():
 
 def test_the_clusters_are_those_of_a_plain_pass(workspace, bert, tmp_path):
     options = {"model": bert, "corpus": chunked(tmp_path / "chunks.txt"), "limit": 70}
-    probes.run("spans", layer=2, seeds=1, clusters=6, tsne="none", **options)
+    run = computed(workspace, "spans", layer=2, seeds=1, clusters=6, tsne="none", **options)
 
     tokenizer, model = AutoTokenizer.from_pretrained(bert), AutoModel.from_pretrained(bert)
     spans, vectors = drawn(workspace, **options), []
@@ -81,11 +79,11 @@ def test_the_clusters_are_those_of_a_plain_pass(workspace, bert, tmp_path):
         vectors.append(papers_vectors(states[inside[0]], states[inside[-1]]))
     expected = KMeans(6, n_init=1, tol=0, random_state=0).fit_predict(np.array(vectors))
 
-    stored = dict(workspace.sql("select example_id, cluster from clusters").rows())
+    stored = dict(run.views["clusters"]["example_id", "cluster"].rows())
     assert [stored[example] for example in spans["example_id"]] == list(expected)
 
 
-def test_the_metrics_follow_from_the_clusters_in_sql(workspace, bert):
+def test_the_metrics_follow_from_the_clusters_in_sql(workspace, bert, undrawn):
     assert workspace.sql("select * from clusters").is_empty()
     run = probes.run("spans", model=bert, limit=140, layer=1, seed=3, tsne="none")
     by_seed = workspace.sql("""
@@ -134,7 +132,7 @@ def test_spans_come_from_trees_and_from_any_iob_column(workspace, bert, tmp_path
 
 def test_broken_tags_and_a_short_supply_are_named(workspace, bert, tmp_path):
     corpus = chunked(tmp_path / "chunks.txt", broken=2)
-    run = probes.run("spans", model=bert, corpus=corpus, layer=1, seeds=1, tsne="none")
+    run = computed(workspace, "spans", model=bert, corpus=corpus, layer=1, seeds=1, tsne="none")
 
     assert metric(run, "nmi", layer=1)["n"] == 39 * 4
     assert metric(run, "nmi_sd", layer=1)["value"] is None
@@ -147,11 +145,11 @@ def test_broken_tags_and_a_short_supply_are_named(workspace, bert, tmp_path):
 @pytest.mark.parametrize(("tsne", "panels"), [(None, [1, 2, 4, 5]), ("0,3", [0, 3])])
 def test_tsne_draws_the_outer_layers_or_those_asked_for(workspace, tmp_path, tsne, panels):
     model = tiny_gpt2(tmp_path / "gpt2", layers=5)
-    run = probes.run("spans", model=model, limit=35, seeds=1, tsne=tsne)
+    run = computed(workspace, "spans", model=model, limit=35, seeds=1, tsne=tsne)
 
-    files = {path.name: path for path in run.artifacts}
-    assert {"nmi.csv", "nmi_by_layer.png", "tsne.png"} <= set(files)
-    assert pl.read_csv(files["tsne.csv"])["layer"].to_list() == np.repeat(panels, 35).tolist()
+    draw, points = run.result.figures["tsne"]
+    assert [axes.get_title() for axes in draw().axes] == [f"Layer {n}" for n in panels]
+    assert points["layer"].to_list() == np.repeat(panels, 35).tolist()
 
 
 def test_a_constant_layer_is_skipped(workspace, bert):
@@ -161,7 +159,7 @@ def test_a_constant_layer_is_skipped(workspace, bert):
         return np.ones((rows.height, 64), np.float32) if layer == 0 else None
 
     plant(workspace, "spans", flat_at_first, **options)
-    run = probes.run("spans", **options)
+    run = computed(workspace, "spans", **options)
 
     assert run.metrics.filter(metric="nmi")["layer"].to_list() == [1]
     assert any("Layer 0 is skipped" in notice for notice in run.notices)
@@ -177,15 +175,15 @@ def test_a_constant_layer_is_skipped(workspace, bert):
 )
 def test_bad_options_are_refused_before_anything_is_built(workspace, bert, options, message):
     with pytest.raises(UserError, match=message):
-        probes.run("spans", model=bert, **options)
+        computed(workspace, "spans", model=bert, **options)
     assert workspace.sql("select * from feature_sets").is_empty()
 
 
 def test_a_corpus_without_spans_or_with_one_type_is_refused(workspace, bert, tmp_path):
     (text := tmp_path / "notes.txt").write_text("Just a line of text.\n")
     with pytest.raises(UserError, match=r"notes has no spans.*--corpus"):
-        probes.run("spans", model=bert, corpus=text)
+        computed(workspace, "spans", model=bert, corpus=text)
 
     (nouns := tmp_path / "nouns.txt").write_text("the DT B-NP\ncat NN I-NP\n\n" * 20)
     with pytest.raises(UserError, match="All 20 spans have the type NP"):
-        probes.run("spans", model=bert, corpus=nouns)
+        computed(workspace, "spans", model=bert, corpus=nouns)

@@ -3,9 +3,8 @@ import polars as pl
 import pytest
 import safetensors.numpy
 
-import probes
 from features import UserError
-from tests.planting import metric, noise, plant
+from tests.planting import computed, metric, noise, plant
 
 
 def tree_at(planted_layer):
@@ -40,21 +39,21 @@ def treebank(path, sentences):
 def test_a_planted_tree_is_found_at_its_layer_and_noise_loses_to_the_chain(workspace, bert):
     options = {"model": bert, "limit": 200, "layer": "1,2", "device": "cpu"}
     plant(workspace, "structural", tree_at(2), **options)
-    run = probes.run("structural", **options)
+    run = computed(workspace, "structural", **options)
 
     assert metric(run, "best_layer")["value"] == 2
     for name in ("uuas", "distance_spearman", "root_accuracy", "depth_spearman"):
         assert metric(run, name, layer=2)["value"] > 0.9
         assert metric(run, name, layer=1)["value"] < 0.35
     assert metric(run, "uuas", layer=1)["high"] < metric(run, "baseline_uuas")["low"]
-    (saved,) = (path for path in run.artifacts if path.suffix == ".safetensors")
-    assert safetensors.numpy.load_file(saved)["distance"].shape == (32, 32)
+    saved = safetensors.numpy.load(run.result.files["projections.safetensors"]())
+    assert saved["distance"].shape == (32, 32)
 
 
 def test_sentences_that_cannot_be_scored_are_counted(workspace, bert, tmp_path):
     sentences = [f"the cat {n} is here ." for n in range(30)] + ["here .", "the \u00ad cat is"]
     corpus = treebank(tmp_path / "chains.conllu", sentences)
-    run = probes.run("structural", model=bert, corpus=corpus, layer=1, rank=2)
+    run = computed(workspace, "structural", model=bert, corpus=corpus, layer=1, rank=2)
 
     assert "1 sentence left out: under two words beside punctuation." in run.notices
     assert "1 sentence left out: a word has no vector." in run.notices
@@ -64,6 +63,6 @@ def test_sentences_that_cannot_be_scored_are_counted(workspace, bert, tmp_path):
 def test_a_corpus_without_trees_or_with_too_few_is_refused(workspace, bert, tmp_path):
     pl.DataFrame({"text": ["a cat"], "label": [1]}).write_csv(path := tmp_path / "table.csv")
     with pytest.raises(UserError, match="table has no dependency trees"):
-        probes.run("structural", model=bert, corpus=path)
+        computed(workspace, "structural", model=bert, corpus=path)
     with pytest.raises(UserError, match=r"too few trees.*--limit"):
-        probes.run("structural", model=bert, limit=2)
+        computed(workspace, "structural", model=bert, limit=2)

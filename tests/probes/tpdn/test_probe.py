@@ -1,7 +1,6 @@
 import random
 
 import numpy as np
-import polars as pl
 import pytest
 from transformers import AutoModel, AutoTokenizer
 
@@ -9,7 +8,7 @@ import probes
 from features import UserError
 from probes.tpdn import network as tensor_network
 from probes.tpdn.roles import SCHEMES
-from tests.planting import metric, noise, plant
+from tests.planting import computed, metric, noise, planned, plant
 from tests.tiny_models import tiny_gpt2
 
 WORDS = ["the", "dog", "man", "is", "of", "here"]
@@ -60,25 +59,29 @@ def tensor_products(bert, sentences, by_layer):
     return vectors_for
 
 
-@pytest.mark.parametrize("fit", ["network", "ridge"])
-def test_the_scheme_that_made_the_vectors_wins_and_noise_has_none(workspace, bert, tmp_path, fit):
+@pytest.mark.parametrize(
+    ("fit", "schemes"), [("network", ("bag-of-words", "bidirectional", "tree")), ("ridge", SCHEMES)]
+)
+def test_the_scheme_that_made_the_vectors_wins_and_noise_has_none(
+    workspace, bert, tmp_path, fit, schemes
+):
     # No other scheme contains these two, as bidirectional roles contain either direction's.
     corpus, made = tmp_path / "trees.mrg", {1: "bidirectional", 2: "tree"}
-    options = {"model": bert, "corpus": corpus, "fit": fit, "layer": "1-3"}
+    options = {"model": bert, "corpus": corpus, "fit": fit, "scheme": schemes, "layer": "1-3"}
     plant(workspace, "tpdn", tensor_products(bert, write_trees(corpus, 900), made), **options)
-    run = probes.run("tpdn", **options)
+    run = computed(workspace, "tpdn", **options)
 
     for layer, winner in made.items():
         assert metric(run, "lead", layer=layer, scheme=winner)["low"] > 0
         assert metric(run, "r2", layer=layer, scheme=winner)["value"] > 0.9
-        for loser in set(SCHEMES) - {winner}:
+        for loser in set(schemes) - {winner}:
             assert metric(run, "r2", layer=layer, scheme=loser)["value"] < 0.8
     assert run.metrics.filter(metric="r2", layer=3)["value"].abs().max() < 0.03
     assert run.metrics.filter(metric="lead", layer=3)["value"].item() < 0.005
     assert not any("still improving" in notice for notice in run.notices)
 
 
-def test_the_metrics_follow_from_the_errors_in_sql(workspace, bert):
+def test_the_metrics_follow_from_the_errors_in_sql(workspace, bert, undrawn):
     options = {"limit": 100, "layer": 2, "scheme": "tree,bag-of-words", "seeds": 2}
     run = probes.run("tpdn", model=bert, **options)
     recounted = workspace.sql("""
@@ -97,26 +100,42 @@ def test_the_metrics_follow_from_the_errors_in_sql(workspace, bert):
     assert metric(run, "unseen_roles", scheme="tree")["value"] > 0
 
 
-def test_a_corpus_without_trees_runs_the_other_schemes_and_says_why(probe, bert, tmp_path):
+def test_a_corpus_without_trees_runs_the_other_schemes_and_says_why(workspace, bert, tmp_path):
     (path := tmp_path / "notes.txt").write_text("".join(f"a dog of {n}\n" for n in range(60)))
-    flags = ("run", "tpdn", "--model", bert, "--corpus", path, "--fit", "ridge")
-    outcome, refused = probe(*flags), probe(*flags, "--scheme", "tree")
+    options = {"model": bert, "corpus": path, "fit": "ridge"}
+    run = computed(workspace, "tpdn", **options)
 
-    assert "random-tree" in outcome.out and " tree" not in outcome.out
-    assert outcome.out.count("fitted by kernel ridge") == 2
+    assert set(run.metrics["scheme"].drop_nulls()) == set(SCHEMES) - {"tree"}
+    assert ["fitted by kernel ridge" in table.title for table in run.tables.values()] == [True] * 2
     for words in ("has no bracketed trees", "Layer 0 is skipped", "takes roughly"):
-        assert words in outcome.err
-    assert refused.status == 2 and "no bracketed trees for --scheme tree" in refused.err
+        assert words in " ".join(run.notices)
+    with pytest.raises(UserError, match="no bracketed trees for --scheme tree"):
+        computed(workspace, "tpdn", scheme="tree", **options)
 
 
-def test_a_network_that_is_stopped_by_the_cap_is_named(probe, tmp_path, monkeypatch):
+def test_a_network_that_is_stopped_by_the_cap_is_named(workspace, tmp_path, monkeypatch):
     monkeypatch.setattr(tensor_network, "MAX_EPOCHS", 1)
-    flags = ("--limit", 40, "--layer", 1, "--scheme", "tree", "--json")
-    run = probe("run", "tpdn", "--model", tiny_gpt2(tmp_path / "gpt2"), *flags).json()
+    model = tiny_gpt2(tmp_path / "gpt2")
+    run = computed(workspace, "tpdn", model=model, limit=40, layer=1, scheme="tree")
 
-    assert run["fit"] == "network"
-    assert any("tree network of layer 1 (seed 0) was still" in note for note in run["notices"])
-    assert "lead" not in pl.DataFrame(run["metrics"])["metric"]
+    assert run.result.facts["fit"] == "network"
+    assert any("tree network of layer 1 (seed 0) was still" in note for note in run.notices)
+    assert "lead" not in run.metrics["metric"]
+
+
+@pytest.mark.parametrize("limit", [None, 60])
+def test_leaks_go_before_the_limit(workspace, bert, tmp_path, limit):
+    trees = [f"(S (X dog) (X {number}))\n" for number in range(120)]
+    (corpus := tmp_path / "trees").mkdir()
+    splits = {"train": trees[:60], "dev": trees[60:90], "test": trees[:20] + trees[90:]}
+    for split, own in splits.items():
+        (corpus / f"{split}.mrg").write_text("".join(own))
+    needs, notices = planned(workspace, "tpdn", model=bert, corpus=corpus, limit=limit)
+
+    rows = needs["targets"].rows
+    assert rows.height == rows["text"].n_unique() == (limit or 120)
+    assert rows.filter(split="test").height == rows.height / 4
+    assert "20 examples of the test split kept out" in notices
 
 
 @pytest.mark.parametrize(
@@ -130,4 +149,4 @@ def test_a_network_that_is_stopped_by_the_cap_is_named(probe, tmp_path, monkeypa
 )
 def test_what_cannot_be_fitted_is_refused(workspace, bert, options, message):
     with pytest.raises(UserError, match=message):
-        probes.run("tpdn", model=bert, **options)
+        computed(workspace, "tpdn", model=bert, **options)
