@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import groupby
 
+from rich import filesize
+
 log = logging.getLogger("layerprobe")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -34,10 +36,10 @@ def send_notices_to_stderr() -> None:
 class _StandardError(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Looked up each time: a progress bar replaces sys.stderr, to print above itself.
-        print("\n".join(map(plain, record.getMessage().split("\n"))), file=sys.stderr)
+        print("\n".join(map(printable, record.getMessage().split("\n"))), file=sys.stderr)
 
 
-def plain(text: str) -> str:
+def printable(text: str) -> str:
     """Without control characters, which could break a row or command the terminal."""
     return _CONTROL.sub(lambda match: " " if match[0].isspace() else repr(match[0])[1:-1], text)
 
@@ -54,11 +56,7 @@ def ranges(numbers: list[int]) -> str:
 
 
 def readable_size(size: float) -> str:
-    for unit in ("bytes", "kB", "MB", "GB"):
-        if size < 1000:
-            return f"{size:.0f} {unit}" if size >= 10 or unit == "bytes" else f"{size:.1f} {unit}"
-        size /= 1000
-    return f"{size:,.1f} TB"
+    return filesize.decimal(round(size))
 
 
 def readable_time(seconds: float) -> str:

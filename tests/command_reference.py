@@ -50,7 +50,7 @@ def reference():
         links = [f"[{p.lower()}](#{p.lower().replace(' ', '-')})" for p in SHARED if p in panels]
         parts += [f"## {name}", *description(command)]
         parts += [table(command, lambda panel: panel not in SHARED)]
-        parts += [f"See also: {', '.join(links)}." * bool(links)]
+        parts += [f"See also: {', '.join(links)}."] if links else []
     for panel, text in SHARED.items():
         parts += [f"## {panel}", text, table(every["probe features build"], {panel}.__contains__)]
     return "\n\n".join(filter(None, parts))

@@ -8,7 +8,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from features.store.files import atomically, manifests, read_manifest, write_manifest
+from features.store.frames import read_frame
 from features.store.layout import Store
 
 
@@ -32,6 +35,10 @@ class RunRecord:
 
     def folder(self, store: Store) -> Path:
         return store.runs / self.run_id
+
+    def view(self, store: Store, name: str) -> pl.DataFrame:
+        """The rows that the run added to a SQL view."""
+        return read_frame(self.folder(store) / "views" / f"{name}.parquet")
 
 
 def new_run_id() -> str:

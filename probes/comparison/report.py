@@ -1,6 +1,8 @@
 """A comparison of runs as tables and figures."""
 
+import math
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +14,10 @@ from features.messages import notice
 from features.store.corpus import SAMPLE
 from features.store.files import digest, explaining_disk_faults
 from probes.comparison.comparing import Comparison
+from probes.comparison.pairing import paired_tests
 from probes.running.artifacts import write_artifacts
 from probes.shared.display.figures import draw_curves, heat_map
-from probes.shared.display.style import COLUMN_WIDTH, PAGE_WIDTH, figure_style
+from probes.shared.display.style import COLUMN_WIDTH, PAGE_WIDTH
 from probes.shared.result import Result
 
 _MOST_PANELS = 24
@@ -33,17 +36,17 @@ def report_comparison(
             raise UserError(
                 f"That makes {panels} curves a run. Choose others with --where or --metric."
             )
-    tests, notices = comparison.paired_tests()
+    tests, notices = paired_tests(comparison)
     for message in notices:
         notice(message)
-    with figure_style(), explaining_disk_faults(folder):
-        _add_parameters(result, comparison)
-        if curves is not None:
-            _add_curves(result, curves)
-            if steps := comparison.steps():
-                _add_steps(result, curves, dict(zip(comparison.names(), steps, strict=True)))
-        _add_tests(result, tests)
-        synthetic = any(record.corpus == SAMPLE for record in comparison.records)
+    _add_parameters(result, comparison)
+    if curves is not None:
+        _add_curves(result, curves)
+        if steps := comparison.steps():
+            _add_steps(result, curves, dict(zip(comparison.names(), steps, strict=True)))
+    _add_tests(result, tests)
+    synthetic = any(record.corpus == SAMPLE for record in comparison.records)
+    with explaining_disk_faults(folder):
         write_artifacts(result, folder, notices, synthetic)
     return result, folder
 
@@ -61,40 +64,35 @@ def _add_curves(result: Result, curves: pl.DataFrame) -> None:
         cells = rows.pivot("run", index="layer", values="value").sort("layer")
         name = "curves" if number == 1 else f"curves_{number}"
         result.add_table(name, f"{rows['panel'][0]} by layer", cells)
+    runs = curves["run"].unique(maintain_order=True)
+    result.add_figure("layer_curves", partial(_panels, panels, runs), curves.drop("slices"))
 
+
+def _panels(panels: list[pl.DataFrame], runs: pl.Series) -> Figure:
     columns = min(len(panels), 2 if len(panels) <= 4 else 3)
-    lines, runs = -(-len(panels) // columns), curves["run"].unique(maintain_order=True)
+    lines = math.ceil(len(panels) / columns)
     per_line = max(1, (55 if columns == 1 else 120) // (max(map(len, runs)) + 6))
-    height = 2.2 * lines + 0.17 * -(-len(runs) // per_line)
+    height = 2.2 * lines + 0.17 * math.ceil(len(runs) / per_line)
     figure = Figure(figsize=(COLUMN_WIDTH if columns == 1 else PAGE_WIDTH, height))
-    legend = {}
     for number, rows in enumerate(panels, 1):
-        metric, _, part = rows["panel"][0].partition(", ")
-        axes = figure.add_subplot(
-            lines, columns, number, title=part, ylabel=metric.replace("_", " ").capitalize()
-        )
+        metric = rows["metric"][0].replace("_", " ").capitalize()
+        axes = figure.add_subplot(lines, columns, number, title=rows["slices"][0], ylabel=metric)
         # A run that lacks this panel still takes its colour, so that one legend serves all.
-        draw_curves(
-            axes,
-            runs.to_frame().join(rows, on="run", how="left", maintain_order="left"),
-            "run",
-            {},
-            False,
-        )
-        legend = dict(zip(runs, axes.lines, strict=True))
+        every_run = runs.to_frame().join(rows, on="run", how="left", maintain_order="left")
+        draw_curves(axes, every_run, "run", {}, percent=False)
     figure.legend(
-        legend.values(), list(legend), loc="outside lower center", ncols=min(per_line, len(runs))
+        axes.lines, list(runs), loc="outside lower center", ncols=min(per_line, len(runs))
     )
-    result.add_figure("layer_curves", figure, curves)
+    return figure
 
 
 def _add_steps(result: Result, curves: pl.DataFrame, steps: dict[str, int]) -> None:
-    stepped = curves.with_columns(step=pl.col("run").replace_strict(steps)).sort(
-        "layer", maintain_order=True
-    )
+    stepped = curves.drop("slices").with_columns(step=pl.col("run").replace_strict(steps))
+    stepped = stepped.sort("layer", maintain_order=True)
     for number, rows in enumerate(stepped.partition_by("panel", maintain_order=True), 1):
         grid = rows.pivot("layer", index="step", values="value").sort("step")
-        figure = heat_map(
+        figure = partial(
+            heat_map,
             grid.drop("step").to_numpy(),
             title="Over training",
             rows=grid["step"].to_list(),

@@ -16,7 +16,7 @@ from features.store.layout import Store
 
 
 @dataclass(frozen=True)
-class Wanted:
+class PaperCorpus:
     """A paper's corpus, and what may stand in for it."""
 
     title: str
@@ -32,31 +32,31 @@ class Wanted:
         return self.has_format_of(corpus) and corpus.select_sentences().height in self.sentences
 
 
-CONLL2000 = Wanted(
+CONLL2000 = PaperCorpus(
     "the CoNLL-2000 training chunks", "conll2000", ("conll2000", "trees"), range(8936, 8937)
 )
-SENTEVAL = Wanted(
+SENTEVAL = PaperCorpus(
     "SentEval's probing tasks",
     "senteval",
     ("senteval", "xprobe", "trees", "conllu"),
     range(100_000, 1_200_001),
 )
-LINZEN = Wanted(
+LINZEN = PaperCorpus(
     "Linzen et al.'s Wikipedia sentences",
     "linzen",
     ("linzen", "gulordava", "goldberg", "conllu"),
     range(1_000_000, 2_000_000),
     "gulordava",
 )
-SNLI = Wanted(
+SNLI = PaperCorpus(
     "SNLI's premises, with its training split", "snli", ("snli", "trees"), range(100_000, 200_000)
 )
 # With or without the test split, which the paper does not use.
-GUM = Wanted("UD English GUM r2.8", "gum", ("conllu",), range(6507, 7403, 895))
+GUM = PaperCorpus("UD English GUM r2.8", "gum", ("conllu",), range(6507, 7403, 895))
 
 
 @dataclass(frozen=True)
-class Shelf:
+class CorpusFinder:
     """The corpora in `folder`; with no folder, those that are stored or can be fetched."""
 
     store: Store
@@ -68,7 +68,7 @@ class Shelf:
                 f"--data takes a folder, or {SAMPLE}; there is no folder {self.folder}."
             )
 
-    def find(self, wanted: Wanted) -> Corpus:
+    def find(self, wanted: PaperCorpus) -> Corpus:
         if self.folder == SAMPLE:
             return open_corpus(self.store, SAMPLE, ReadOptions())
         if self.folder is None:
@@ -87,11 +87,11 @@ class Shelf:
         if not found:
             return None
 
-        def merit(folder: Path) -> tuple[bool, int]:
+        def preference(folder: Path) -> tuple[bool, int]:
             files = found[folder]
             return hint in str(files[0]).lower(), sum(file.stat().st_size for file in files)
 
-        files = found[folder := max(found, key=merit)]
+        files = found[folder := max(found, key=preference)]
         if format == "conll2000":  # the paper draws from the training file alone
             files = [file for file in files if "train" in file.name] or files
         whole = set(corpus_files([folder])) == set(files)  # then it takes the folder's name
@@ -103,7 +103,7 @@ class Shelf:
             return {}
         return corpora_in(Path(str(self.folder)).expanduser())
 
-    def _fetched(self, wanted: Wanted) -> Corpus:
+    def _fetched(self, wanted: PaperCorpus) -> Corpus:
         try:
             return self._download(wanted.download)
         except UserError as error:

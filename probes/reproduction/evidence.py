@@ -7,7 +7,6 @@ from typing import Any, Literal
 import polars as pl
 
 from features.store.corpus import Corpus
-from features.store.frames import read_frame
 from features.store.layout import Store
 from features.vectors.models import Model
 from probes.reproduction.planning import Step
@@ -39,7 +38,7 @@ class Evidence:
         record = self.steps[name].record if name in self.steps else None
         if record is None:
             raise NotRun(f"The experiment {name} did not run.")
-        return read_frame(record.folder(self.store) / "views" / f"{view}.parquet")
+        return record.view(self.store, view)
 
     def metric(self, name: str, metric: str, **place: Any) -> pl.DataFrame:
         """A metric's rows. A slice given as None selects the rows that cover everything."""
@@ -56,8 +55,6 @@ class Evidence:
         return Estimate(*rows["value", "low", "high", "n"].row(0))
 
     def corpus(self, name: str) -> Corpus:
-        if not self.has(name):
-            raise NotRun(f"The experiment {name} did not run.")
         return self.steps[name].needs[0].corpus
 
     def sentence_tasks(self) -> dict[str, str]:

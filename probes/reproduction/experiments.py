@@ -10,7 +10,15 @@ from features.errors import UserError
 from features.store.corpus import Corpus
 from features.vectors.models import Model
 from probes.pca.selection import layer_like
-from probes.reproduction.data import CONLL2000, GUM, LINZEN, SENTEVAL, SNLI, Shelf, Wanted
+from probes.reproduction.data import (
+    CONLL2000,
+    GUM,
+    LINZEN,
+    SENTEVAL,
+    SNLI,
+    CorpusFinder,
+    PaperCorpus,
+)
 
 PAPERS: dict[str, dict[str, Any]] = tomllib.loads(
     Path(__file__).with_name("papers.toml").read_text("utf-8")
@@ -24,7 +32,7 @@ class Experiment:
     name: str
     title: str
     probe: str
-    wanted: Wanted | None
+    wanted: PaperCorpus | None
     options: Options = field(default_factory=dict)
     scaled_down: Options = field(default_factory=dict)  # where the full size takes too long
     quick: Options = field(default_factory=dict)
@@ -33,7 +41,7 @@ class Experiment:
     problem: str | None = None  # why it cannot run
 
 
-def jawahar(shelf: Shelf, model: Model) -> list[Experiment]:
+def jawahar(finder: CorpusFinder, model: Model) -> list[Experiment]:
     blocks = f"1-{model.info.depth}"
     spans = Experiment(
         "spans", "Table 1, Figure 1: phrase clusters", "spans", CONLL2000, quick={"limit": 350}
@@ -70,7 +78,7 @@ def jawahar(shelf: Shelf, model: Model) -> list[Experiment]:
         },
     )
     spans, tasks, agreement, tpdn = (
-        _supplied(each, shelf) for each in (spans, tasks, agreement, tpdn)
+        _with_corpus(each, finder) for each in (spans, tasks, agreement, tpdn)
     )
     if agreement.corpus and LINZEN.has_format_of(agreement.corpus):
         agreement = replace(agreement, options={**agreement.options, "paper_splits": True})
@@ -97,15 +105,15 @@ def jawahar(shelf: Shelf, model: Model) -> list[Experiment]:
         for reading, layer, head in (("captioned", 2, 11), ("swapped", 11, 2))
         for weights in ("raw", "log")
     ]
-    return [spans, tasks, *_remaining_tasks(tasks, shelf), agreement, as_published, tpdn, *trees]
+    return [spans, tasks, *_remaining_tasks(tasks, finder), agreement, as_published, tpdn, *trees]
 
 
-def nikolaev(shelf: Shelf, model: Model) -> list[Experiment]:
-    whole = _supplied(
+def nikolaev(finder: CorpusFinder, model: Model) -> list[Experiment]:
+    whole = _with_corpus(
         Experiment(
             "pca", "Figure 1, Table 1: principal components", "pca", GUM, quick={"limit": 300}
         ),
-        shelf,
+        finder,
     )
     padded = replace(
         whole,
@@ -126,28 +134,28 @@ def nikolaev(shelf: Shelf, model: Model) -> list[Experiment]:
     return [whole, padded, masked]
 
 
-EXPERIMENTS: dict[str, Callable[[Shelf, Model], list[Experiment]]] = {
+EXPERIMENTS: dict[str, Callable[[CorpusFinder, Model], list[Experiment]]] = {
     "jawahar": jawahar,
     "nikolaev": nikolaev,
 }
 
 
-def _supplied(experiment: Experiment, shelf: Shelf) -> Experiment:
+def _with_corpus(experiment: Experiment, finder: CorpusFinder) -> Experiment:
     wanted = experiment.wanted
     try:
-        return replace(experiment, corpus=shelf.find(wanted) if wanted else None)
+        return replace(experiment, corpus=finder.find(wanted) if wanted else None)
     except UserError as error:
         return replace(experiment, problem=str(error))
 
 
-def _remaining_tasks(tasks: Experiment, shelf: Shelf) -> list[Experiment]:
+def _remaining_tasks(tasks: Experiment, finder: CorpusFinder) -> list[Experiment]:
     """The tasks that a substitute corpus lacks, derived from a treebank if there is one."""
     lacking = [
         task
         for task in PAPERS["jawahar"]["accuracy"]
         if tasks.corpus and task not in tasks.corpus.tasks
     ]
-    treebank = lacking and (shelf.in_folder("trees") or shelf.in_folder("conllu"))
+    treebank = lacking and (finder.in_folder("trees") or finder.in_folder("conllu"))
     if not treebank or not (derived := tuple(task for task in lacking if task in treebank.tasks)):
         return []
     options = {**tasks.options, "task": derived}

@@ -24,7 +24,8 @@ from probes.reproduction.evidence import (
 from probes.reproduction.experiments import EXAMPLE
 from probes.senteval.probe import TASKS
 from probes.shared.statistics.arrays import Array
-from probes.shared.statistics.intervals import Estimate, difference_interval, resample_weights
+from probes.shared.statistics.intervals import Estimate, difference_interval
+from probes.shared.statistics.resampling import bootstrap_sums
 
 # Word positions from 1, in the example: each determiner to its noun, and "keys" to "are".
 EXAMPLE_ARCS = {1: 2, 4: 5, 8: 9, 2: 6}
@@ -88,10 +89,9 @@ def middle_layers_are_best(name: str, evidence: Evidence) -> Decision:
 
 
 def attractors_need_depth(name: str, evidence: Evidence) -> Decision:
+    tested = evidence.view(name, "predictions")
     pure = evidence.corpus(name).examples.filter(BUCKET.is_not_null())
-    tested = evidence.view(name, "predictions").join(
-        pure, on="example_id", how="semi", maintain_order="left"
-    )
+    tested = tested.join(pure, on="example_id", how="semi", maintain_order="left")
     firsts = []
     for bucket in ([0], [3, 4]):
         rows = tested.filter(pl.col("attractors").is_in(bucket))
@@ -119,8 +119,10 @@ def a_tree_fits_best(evidence: Evidence) -> Decision:
         others = rows.drop("layer", "sentence_id", "tree")
         leads = (difference_interval(other - rows["tree"], of_hits=False) for other in others)
         verdicts = set(map(above, leads))
-        won += [layer] * (verdicts == {HOLDS})
-        lost += [layer] * (FAILS in verdicts)
+        if verdicts == {HOLDS}:
+            won.append(layer)
+        elif FAILS in verdicts:
+            lost.append(layer)
     count = errors["layer"].n_unique()
     verdict = HOLDS if len(won) > count / 2 else FAILS if len(lost) >= count / 2 else UNDECIDED
     return verdict, (
@@ -158,9 +160,8 @@ def _hits(predictions: pl.DataFrame) -> tuple[Array, list[int], Array]:
 def _resampled_accuracy(predictions: pl.DataFrame) -> tuple[Array, Array]:
     """The layers, and (1 + resamples, layers) their accuracy; the first row is the data's own."""
     sentences, layers, hits = _hits(predictions)
-    drawn = resample_weights(sentences)
-    resampled = drawn.sums(hits) / drawn.sums(np.ones(len(hits)))[:, None]
-    return np.array(layers), np.vstack([hits.mean(axis=0), resampled])
+    sums = bootstrap_sums(np.column_stack([hits, np.ones(len(hits))]), sentences)
+    return np.array(layers), sums[:, :-1] / sums[:, -1:]
 
 
 def _resampled_nmi(clusters: pl.DataFrame) -> Array:
@@ -173,8 +174,7 @@ def _resampled_nmi(clusters: pl.DataFrame) -> Array:
         shape = (labels.max() + 1, found.max() + 1)
         cells = (np.arange(rows.height), np.ravel_multi_index((labels, found), shape))
         members = sparse.csr_array((np.ones(rows.height), cells), (rows.height, np.prod(shape)))
-        drawn = resample_weights(rows["sentence_id"].to_numpy())
-        joint = np.vstack([members.sum(axis=0), drawn.sums(members)]).reshape(-1, *shape)
+        joint = bootstrap_sums(members, rows["sentence_id"].to_numpy()).reshape(-1, *shape)
         joint /= joint.sum(axis=(1, 2), keepdims=True)
         marginals = sum(special.entr(joint.sum(axis=axis)).sum(axis=1) for axis in (1, 2))
         scores.append(2 * (1 - special.entr(joint).sum(axis=(1, 2)) / marginals))

@@ -19,7 +19,8 @@ from probes.reproduction.evidence import (
     all_of,
     shown,
 )
-from probes.shared.statistics.intervals import Estimate, resample_weights
+from probes.shared.statistics.intervals import Estimate
+from probes.shared.statistics.resampling import bootstrap_sums
 
 STRONG = 0.5
 
@@ -38,9 +39,7 @@ def redundancy_grows_with_depth(evidence: Evidence) -> Decision:
     for layer in layers:
         rows = scores.filter(layer=layer)
         terms = rows.select(pl.col("score") ** 2, "squared_norm").cast(pl.Float64).to_numpy()
-        sums = np.vstack(
-            [terms.sum(axis=0), resample_weights(rows["sentence_id"].to_numpy()).sums(terms)]
-        )
+        sums = bootstrap_sums(terms, rows["sentence_id"].to_numpy())
         shares[layer] = sums[:, 0] / sums[:, 1]
     steps = {}
     for lower, upper in pairwise(layers):

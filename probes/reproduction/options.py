@@ -23,7 +23,3 @@ class ReproduceOptions(Options):
         super().__post_init__()
         if self.quick and self.full:
             raise UserError("--quick and --full contradict each other. Give one.")
-
-    @property
-    def size(self) -> str:
-        return "quick" if self.quick else "full" if self.full else "auto"

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from features.building.provide import cost_of, missing
 from features.errors import UserError
@@ -11,6 +11,7 @@ from features.store.layout import Store
 from features.store.runs import RunRecord
 from features.vectors.needs import Need
 from probes.reproduction.experiments import Experiment, Options
+from probes.reproduction.options import ReproduceOptions
 from probes.running.computing import configure
 from probes.running.execute import identical_run
 from probes.tpdn.cost import fit_seconds
@@ -28,28 +29,33 @@ _SECONDS_A_VECTOR = {"spans": 4e-3, "senteval": 7e-4, "agreement": 4e-4, "pca": 
 class Step:
     experiment: Experiment
     options: Options
-    size: str = "full size"  # or how it was scaled down
+    scaled_down: Options = field(default_factory=dict)  # the options that make it smaller
     needs: Sequence[Need] = ()
     seconds: float = 0
     bytes: float = 0
     record: RunRecord | None = None  # once it has run
     problem: str | None = None
 
+    @property
+    def size(self) -> str:
+        flags = ", ".join(f"--{name} {value}" for name, value in self.scaled_down.items())
+        return f"scaled down: {flags}" if flags else "full size" if self.needs else "–"
+
 
 def plan_steps(
-    store: Store, experiments: Sequence[Experiment], shared: Options, size: str, limit: int | None
+    store: Store, experiments: Sequence[Experiment], shared: Options, chosen: ReproduceOptions
 ) -> list[Step]:
-    """`size` is "quick", "full", or "auto" for full size within half an hour an experiment."""
+    """By default an experiment has its full size if that takes at most half an hour."""
     steps: dict[str, Step] = {}
     with silence():  # each run gives its own notices when its turn comes
         for experiment in experiments:
             try:
                 if experiment.problem:
                     raise UserError(experiment.problem)
-                step = _sized(store, experiment, shared, size, limit, steps)
-                steps[experiment.name] = _priced(store, step, list(steps.values()))
+                step = _sized(store, experiment, shared, chosen, steps)
+                steps[experiment.name] = _with_cost(store, step, list(steps.values()))
             except UserError as error:
-                steps[experiment.name] = Step(experiment, {}, "–", problem=str(error))
+                steps[experiment.name] = Step(experiment, {}, problem=str(error))
     return list(steps.values())
 
 
@@ -57,33 +63,29 @@ def _sized(
     store: Store,
     experiment: Experiment,
     shared: Options,
-    size: str,
-    limit: int | None,
+    chosen: ReproduceOptions,
     earlier: dict[str, Step],
 ) -> Step:
     corpus = {"corpus": experiment.corpus.name} if experiment.corpus else {}
+    asked = {"limit": chosen.limit} if chosen.limit and experiment.corpus else {}
 
-    def step(changes: Options) -> Step:
+    def step(smaller: Options) -> Step:
+        changes = smaller | asked
+        if changes.get("limit", 0) >= _largest_task(experiment):  # such a limit does nothing
+            changes.pop("limit", None)
         options = {**shared, **corpus, **experiment.options, **changes}
         probe, study = configure(experiment.probe, store, options)
-        shown = ", ".join(f"--{name} {value}" for name, value in changes.items())
-        needs = list(probe.needs(study).values())
-        return Step(experiment, options, f"scaled down: {shown}" if changes else "full size", needs)
+        return Step(experiment, options, changes, list(probe.needs(study).values()))
 
-    def without_idle_limit(changes: Options) -> Options:
-        whole = experiment.corpus and changes.get("limit", 0) >= _largest_task(experiment)
-        return {name: value for name, value in changes.items() if not (whole and name == "limit")}
-
-    asked = {"limit": limit} if limit and experiment.corpus else {}
-    if size == "quick":
-        return step(without_idle_limit(experiment.quick | asked))
-    candidate = step(without_idle_limit(asked))
+    if chosen.quick:
+        return step(experiment.quick)
+    full = step({})
     if experiment.sized_like:
-        too_long = earlier[experiment.sized_like].size != candidate.size
+        too_long = earlier[experiment.sized_like].size != full.size
     else:
         empty = Store(store.root / "nowhere")  # what is built already must not change the size
-        too_long = size == "auto" and _seconds(empty, candidate, [])[0] > LONGEST
-    return step(without_idle_limit(experiment.scaled_down | asked)) if too_long else candidate
+        too_long = not chosen.full and _seconds(empty, full, [])[0] > LONGEST
+    return step(experiment.scaled_down) if too_long else full
 
 
 def _largest_task(experiment: Experiment) -> int:
@@ -91,7 +93,7 @@ def _largest_task(experiment: Experiment) -> int:
     return max(corpus.sentences.height, *corpus.tasks.values(), 0) if corpus else 0
 
 
-def _priced(store: Store, step: Step, earlier: list[Step]) -> Step:
+def _with_cost(store: Store, step: Step, earlier: list[Step]) -> Step:
     if record := identical_run(step.experiment.probe, store, step.options):
         return replace(step, record=record)
     built_by_then = [need for other in earlier if not other.record for need in other.needs]

@@ -9,7 +9,7 @@ import polars as pl
 from features.messages import counted, readable_size, readable_time
 from features.store.runs import RunRecord
 from probes.reproduction import jawahar_claims, nikolaev_claims
-from probes.reproduction.evidence import Evidence
+from probes.reproduction.evidence import FAILS, HOLDS, UNDECIDED, Evidence
 from probes.reproduction.experiments import PAPERS
 from probes.reproduction.planning import Step
 from probes.reproduction.sections import SECTIONS, Grid, Section
@@ -20,13 +20,11 @@ from probes.shared.result import Result
 CLAIMS = {"jawahar": jawahar_claims.CLAIMS, "nikolaev": nikolaev_claims.CLAIMS}
 # The experiments' metrics that the parent run repeats.
 _HEADLINES = (
-    "nmi",
-    "accuracy",
-    "gain",
-    "mse",
-    "explained_variance",
-    "spearman_length",
-    "spearman_hapax",
+    *("nmi", "accuracy", "gain", "mse"),
+    *("explained_variance", "spearman_length", "spearman_hapax"),
+)
+_NOT_COMPARABLE = (
+    "A verdict on substitute or synthetic data, or on another model, is not one on the paper."
 )
 
 
@@ -63,16 +61,9 @@ def report(paper: str, evidence: Evidence, record: RunRecord) -> Result:
         )
     result.add_fact("claims", claims)
     result.add_rows("claims", pl.DataFrame(claims))
-    note = (
-        "A verdict on substitute or synthetic data, or on another model, is not one on the paper."
-    )
     shown = pl.DataFrame(claims)["claim", "verdict", "basis"]
-    result.add_table(
-        "claims",
-        "The paper's claims",
-        shown,
-        note=note * (not all(c["comparable"] for c in claims)),
-    )
+    note = "" if all(claim["comparable"] for claim in claims) else _NOT_COMPARABLE
+    result.add_table("claims", "The paper's claims", shown, note=note)
     for name in filter(evidence.has, evidence.steps):
         for row in (
             evidence.view(name, "results").filter(pl.col("metric").is_in(_HEADLINES)).to_dicts()
@@ -87,6 +78,7 @@ def report(paper: str, evidence: Evidence, record: RunRecord) -> Result:
         citation=PAPERS[paper]["citation"],
         record=record,
         claims=claims,
+        styles={HOLDS: "holds", FAILS: "fails", UNDECIDED: "undecided"},
         sections=sections,
     )
     result.add_file("report.html", page)
@@ -103,9 +95,9 @@ def _corpus_name(step: Step) -> str:
     corpus, wanted = step.experiment.corpus, step.experiment.wanted
     if not (corpus and wanted):
         return "missing" if wanted else "–"
-    return corpus.name + (
-        "" if wanted.is_met_by(corpus) else " (synthetic)" if corpus.synthetic else " (substitute)"
-    )
+    if wanted.is_met_by(corpus):
+        return corpus.name
+    return f"{corpus.name} ({'synthetic' if corpus.synthetic else 'substitute'})"
 
 
 def _differences(paper: str, evidence: Evidence, step: Step) -> list[str]:
@@ -121,8 +113,8 @@ def _differences(paper: str, evidence: Evidence, step: Step) -> list[str]:
 
 
 def _basis(paper: str, evidence: Evidence, step: Step) -> str:
-    scaled = ["scaled down"] * step.size.startswith("scaled")
-    return ", ".join([*(_differences(paper, evidence, step) or ["the paper's data"]), *scaled])
+    basis = ", ".join(_differences(paper, evidence, step)) or "the paper's data"
+    return f"{basis}, scaled down" if step.scaled_down else basis
 
 
 def _section(paper: str, evidence: Evidence, section: Section) -> dict[str, Any]:
@@ -136,24 +128,13 @@ def _section(paper: str, evidence: Evidence, section: Section) -> dict[str, Any]
     ]
     return {
         "title": section.title,
-        "experiments": [_experiment(paper, evidence, step) for step in steps],
+        "experiments": [
+            (step, _differences(paper, evidence, step), step.record and _sample(evidence, step))
+            for step in steps
+        ],
         "grids": section.grids(evidence),
         "figures": figures,
         "examples": section.examples(evidence),
-    }
-
-
-def _experiment(paper: str, evidence: Evidence, step: Step) -> dict[str, Any]:
-    experiment, differences = step.experiment, _differences(paper, evidence, step)
-    return {
-        "title": experiment.title,
-        "problem": step.problem,
-        "record": step.record,
-        "differences": differences,
-        "corpus": experiment.corpus,
-        "wanted": experiment.wanted,
-        "size": step.size,
-        "sample": _sample(evidence, step) if step.record else "",
     }
 
 

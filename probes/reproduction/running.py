@@ -10,17 +10,16 @@ from features.building.provide import provide
 from features.errors import UserError
 from features.messages import notice
 from features.settings import Settings
-from features.store.runs import RunRecord, read_run, writing_run
+from features.store.runs import RunRecord, read_run
 from features.study import Study
 from features.workspace import Workspace
-from probes.reproduction.data import Shelf
+from probes.reproduction.data import CorpusFinder
 from probes.reproduction.evidence import Evidence
 from probes.reproduction.experiments import EXPERIMENTS, PAPERS, Options
 from probes.reproduction.options import ReproduceOptions
 from probes.reproduction.planning import Step, plan_steps
 from probes.reproduction.report import plan_table, report
-from probes.running.artifacts import write_result
-from probes.running.execute import Run, begin_record, execute, load_run
+from probes.running.execute import Run, begin_record, execute, write_run
 from probes.running.terminal import show_table
 from probes.running.tracking.copying import copy_as_child, tracked
 from probes.shared.result import Result
@@ -38,10 +37,10 @@ def reproduce(
         "seed": options.seed,
         "device": options.device,
     }
-    shelf = Shelf(store, options.data)
+    finder = CorpusFinder(store, options.data)
     model = Study(store, Settings(**shared)).model
-    experiments = EXPERIMENTS[paper](shelf, model)
-    steps = plan_steps(store, experiments, shared, options.size, options.limit)
+    experiments = EXPERIMENTS[paper](finder, model)
+    steps = plan_steps(store, experiments, shared, options)
     # For a dry run the plan is the result; otherwise it is a notice.
     show_table(plan_table(paper, steps), console=Console(stderr=not options.dry_run))
     for step in steps:
@@ -67,9 +66,7 @@ def reproduce(
         record = replace(record, seconds=round(time.monotonic() - clock, 2), notices=left_out)
         evidence = Evidence(store, model, {step.experiment.name: step for step in finished})
         result = report(paper, evidence, record)
-        with writing_run(store, record) as folder:
-            write_result(result, folder, left_out, synthetic=corpus.synthetic)
-    return load_run(store, record), result
+        return write_run(store, record, result, corpus.synthetic), result
 
 
 def _run_together(

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from features.messages import counted
 from probes.pca.selection import PAPER_DEPTH, PAPER_LAYERS, layer_like
 from probes.reproduction.evidence import Evidence, NotRun
 from probes.reproduction.experiments import PAPERS
@@ -94,7 +95,7 @@ def _sentence_tasks(evidence: Evidence) -> list[Grid]:
 def _agreement(evidence: Evidence) -> list[Grid]:
     def grid(name: str, where: str) -> Grid:
         columns = {
-            f"{count} attractor{'s' * (count != '1')}": _by_layer(
+            counted(int(count), "attractor"): _by_layer(
                 evidence, name, "accuracy", printed, attractors=int(count)
             )
             for count, printed in JAWAHAR["agreement"].items()

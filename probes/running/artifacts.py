@@ -1,20 +1,13 @@
-"""A result as files: Parquet for SQL, and artifacts for people."""
+"""A result as files for people: tables, figures and pages."""
 
 from dataclasses import replace
 from pathlib import Path
 
-from features.store.frames import write_frame
 from probes.shared.display.style import GREY, figure_style
 from probes.shared.display.tables import as_csv, as_latex, as_markdown
 from probes.shared.result import Result
 
 _SYNTHETIC = "Synthetic sample corpus."
-
-
-def write_result(result: Result, folder: Path, notices: list[str], synthetic: bool) -> None:
-    for name, rows in {**result.views, "results": result.metrics()}.items():
-        write_frame(rows, folder / "views" / f"{name}.parquet")
-    write_artifacts(result, folder / "artifacts", notices, synthetic)
 
 
 def write_artifacts(result: Result, folder: Path, notices: list[str], synthetic: bool) -> None:

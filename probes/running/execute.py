@@ -13,14 +13,14 @@ import polars as pl
 from features.errors import UserError
 from features.store.corpus import Corpus
 from features.store.files import digest
-from features.store.frames import read_frame
+from features.store.frames import write_frame
 from features.store.layout import Store
 from features.store.runs import RunRecord, new_run_id, stored_runs, writing_run
 from features.study import Study
 from features.vectors.models import Model
 from features.vectors.needs import Need
 from features.workspace import Workspace
-from probes.running.artifacts import write_result
+from probes.running.artifacts import write_artifacts
 from probes.running.computing import compute, configure
 from probes.running.finding import name_of
 from probes.running.tracking.copying import tracked
@@ -45,7 +45,7 @@ class Run:
 
 
 def run(
-    probe: "str | Path | type[Probe]", *, workspace: Workspace | None = None, **options: Any
+    probe: str | Path | type[Probe], *, workspace: Workspace | None = None, **options: Any
 ) -> Run:
     """Run a probe, given by name, file or class. The options are its flags, with `_` for `-`."""
     if not isinstance(workspace, Workspace | None):
@@ -54,7 +54,7 @@ def run(
 
 
 def execute(
-    probe: "str | Path | type[Probe]",
+    probe: str | Path | type[Probe],
     workspace: Workspace,
     options: Mapping[str, Any],
     parent: str | None = None,
@@ -74,9 +74,17 @@ def execute(
             other_corpora=result.other_corpora,
         )
         synthetic = any(vectors.corpus.synthetic for vectors in study.provided)
-        with writing_run(store, record) as folder:
-            write_result(result, folder, record.notices, synthetic)
-    return load_run(store, record), result
+        return write_run(store, record, result, synthetic), result
+
+
+def write_run(store: Store, record: RunRecord, result: Result, synthetic: bool) -> Run:
+    with writing_run(store, record) as folder:
+        for name, rows in {**result.views, "results": result.metrics()}.items():
+            write_frame(rows, folder / "views" / f"{name}.parquet")
+        write_artifacts(result, folder / "artifacts", record.notices, synthetic)
+    artifacts = sorted(record.folder(store).glob("artifacts/*"))
+    about = (record.run_id, record.probe, record.model, record.corpus)
+    return Run(*about, result.metrics(), artifacts, record.notices)
 
 
 def begin_record(probe: str, model: Model, corpus: Corpus, options: dict[str, Any]) -> RunRecord:
@@ -96,33 +104,18 @@ def begin_record(probe: str, model: Model, corpus: Corpus, options: dict[str, An
 def identical_run(probe: str, store: Store, options: Mapping[str, Any]) -> RunRecord | None:
     """The latest stored run with the same weights, corpus content, options and versions."""
 
-    def essence(record: RunRecord) -> str:
+    def identity(record: RunRecord) -> str:
         given = {**record.options, "corpus": None, "device": None}
         return digest(record.probe, record.revision, record.corpus_hash, given, record.versions)
 
     experiment, study = configure(probe, store, options)
-    wanted = essence(_record_of(experiment, study, experiment.needs(study)))
-    return next((run for run in reversed(stored_runs(store)) if essence(run) == wanted), None)
-
-
-def load_run(store: Store, record: RunRecord) -> Run:
-    folder = record.folder(store)
-    return Run(
-        record.run_id,
-        record.probe,
-        record.model,
-        record.corpus,
-        metrics=read_frame(folder / "views" / "results.parquet"),
-        artifacts=sorted(folder.glob("artifacts/*")),
-        notices=record.notices,
-    )
+    wanted = identity(_record_of(experiment, study, experiment.needs(study)))
+    return next((run for run in reversed(stored_runs(store)) if identity(run) == wanted), None)
 
 
 def _record_of(experiment: Probe, study: Study, needs: dict[str, Need]) -> RunRecord:
     if not needs:
         raise UserError("The probe's needs() asked for no vectors. Return at least one need.")
-    corpus, options = (
-        next(iter(needs.values())).corpus,
-        asdict(study.settings) | asdict(experiment),
-    )
+    corpus = next(iter(needs.values())).corpus
+    options = asdict(study.settings) | asdict(experiment)
     return begin_record(name_of(type(experiment)), study.model, corpus, options)

@@ -34,7 +34,8 @@ def corpus_tables(corpus: Corpus) -> list[Table]:
         for name in corpus.words.drop("char_start", "char_end").columns[3:]
         if corpus.words[name].is_not_null().any()
     ]
-    annotated += ["tree"] * sentences["tree"].is_not_null().any()
+    if sentences["tree"].count():
+        annotated.append("tree")
     splits = sentences.group_by("split").len().sort("split").rows()
     facts = {
         "format": corpus.format,
@@ -66,7 +67,7 @@ def feature_sets_table(store: Store) -> Table:
         {
             "feature_set": row["feature_set"],
             **{name: row[name] for name in ("model", "corpus", "site")},
-            "unit": row["unit"] + " (as published)" * (row["variant"] == "as-published"),
+            "unit": row["unit"] + (" (as published)" if row["variant"] == "as-published" else ""),
             "layers": ranges(row["layers"]),
             "rows": f"{row['rows']:,}",
             "size": readable_size(row["bytes"]),

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.text import Text
 
 from features.errors import UserError
-from features.messages import notice, plain
+from features.messages import notice, printable
 from probes.shared.display.tables import Table, as_csv, as_latex, as_markdown, as_terminal
 from probes.shared.result import METRIC_COLUMNS, Result
 
@@ -31,11 +31,11 @@ def show_table(*tables: Table, console: Console | None = None) -> None:
         console.width = 10_000
     for table in tables:
         if table.title:
-            console.print(Text(plain(table.title), "bold"))
+            console.print(Text(printable(table.title), "bold"))
         if table.cells.width:
             console.print(as_terminal(table))
         if table.note:
-            console.print(Text(plain(table.note), "dim"), end="\n\n")
+            console.print(Text(printable(table.note), "dim"), end="\n\n")
 
 
 def show_result(result: Result, folder: Path | None, form: str = "table") -> None:
@@ -64,7 +64,7 @@ def show_run(run: "Run", result: Result, as_json: bool) -> None:
             flush=True,
         )
         return
-    print(plain(f"{run.probe}: {run.model} on {run.corpus}"), end="\n\n")
+    print(printable(f"{run.probe}: {run.model} on {run.corpus}"), end="\n\n")
     show_result(result, run.artifacts[0].parent if run.artifacts else None)
     print(f"Run {run.run_id} is stored. See it with `probe ui`, or in SQL.", flush=True)
 
@@ -101,12 +101,10 @@ def _formatted(rows: pl.DataFrame, form: QueryFormat | None, console: Console) -
     if form == "csv":
         return as_csv(_flat(rows, _as_text))
     shown = rows.head(ROWS_ON_A_TERMINAL) if console.is_terminal else rows
-    note = f"The first {shown.height} of {rows.height:,} rows; --format csv gives all."
+    cut = f"The first {shown.height} of {rows.height:,} rows; --format csv gives all."
+    table = Table("", _flat(shown, _abridged, floats=True), cut if len(shown) < len(rows) else "")
     with console.capture() as captured:
-        show_table(
-            Table("", _flat(shown, _abridged, floats=True), note * (shown.height < rows.height)),
-            console=console,
-        )
+        show_table(table, console=console)
     return captured.get()
 
 

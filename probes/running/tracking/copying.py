@@ -15,7 +15,6 @@ from filelock import Timeout
 from features.errors import UserError
 from features.messages import counted, notice
 from features.store.files import digest, explaining_disk_faults
-from features.store.frames import read_frame
 from features.store.layout import Store
 from features.store.runs import RunRecord, read_run
 from probes.running.tracking.database import (
@@ -71,11 +70,12 @@ def settle_earlier_runs(client: "MlflowClient", store: Store) -> None:
     for marker in sorted(_markers(store).glob("*")):
         # One run that the server keeps refusing must not hold up the others.
         with (
-            _surviving_outage(f"the earlier run {marker.name}"),
+            _surviving_outage(f"log the earlier run {marker.name}"),
             suppress(Timeout),
             store.lock(f"tracking/{marker.name}").acquire(blocking=False),
         ):
-            sent += marker.exists() and _settle(client, store, marker, "KILLED")
+            if marker.exists() and _settle(client, store, marker, "KILLED"):
+                sent += 1
     if sent:
         notice(f"Copied {counted(sent, 'earlier run')} to MLflow.")
 
@@ -85,17 +85,16 @@ def _markers(store: Store) -> Path:
 
 
 @contextmanager
-def _surviving_outage(what: str = "") -> Iterator[None]:
+def _surviving_outage(doing: str = "log") -> Iterator[None]:
     try:
         yield
     except Exception as error:  # MLflow passes on the errors of many back ends
         where = without_password(team_server() or "mlruns/mlflow.db")
         cause = "no answer" if "Max retries exceeded" in str(error) else str(error).split("\n")[0]
+        advice = " Check MLFLOW_TRACKING_URI." if team_server() else ""
         notice(
-            f"Cannot log {what and f'{what} '}to MLflow at {where} ({cause[:200]}). The result is "
-            "kept in the store, and is copied with the next run that reaches it."
-            + " Check MLFLOW_TRACKING_URI."
-            * bool(team_server())
+            f"Cannot {doing} to MLflow at {where} ({cause[:200]}). The result is kept in the "
+            f"store, and is copied with the next run that reaches it.{advice}"
         )
 
 
@@ -183,7 +182,7 @@ def _log_result(client: "MlflowClient", copy: str, store: Store, record: RunReco
     folder, ended = record.folder(store), _started(record) + int(record.seconds * 1000)
     metrics = [
         Metric(metric_key(row), row["value"], ended, row["layer"] or 0)
-        for row in read_frame(folder / "views" / "results.parquet").iter_rows(named=True)
+        for row in record.view(store, "results").iter_rows(named=True)
         if row["value"] is not None
     ]
     client.log_batch(copy, metrics=metrics)

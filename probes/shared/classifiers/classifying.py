@@ -14,7 +14,7 @@ from features.options import option
 from features.study import Study
 from features.vectors.needs import Need
 from features.vectors.reading import Matrix, Vectors
-from probes.shared.classifiers.cross_fitting import Kind, Learner, Task
+from probes.shared.classifiers.cross_fitting import CrossFitting, Kind, Learner
 from probes.shared.classifiers.linear import fit_linear, fit_ridge
 from probes.shared.classifiers.outcome import Classification, Regression
 from probes.shared.contract import Probe
@@ -65,16 +65,16 @@ class ClassifyingProbe(Probe):
         study.tell(*check_classes(rows, folds, what))
         classes = tuple(sorted(rows["label"].unique()))
         y = rows["label"].cast(pl.Enum(classes)).to_physical().to_numpy().astype(np.int64)
-        task = Task(Classification, self._learner(study), rows, y, classes, folds)
-        return self._fit_layers(study, task, data, what)
+        fitting = CrossFitting(Classification, self._learner(study), rows, y, classes, folds)
+        return self._fit_layers(study, fitting, data, what)
 
     def regress(self, study: Study, data: "Labelled", what: str) -> Regression:
         """Like `classify`, with ridge regression, for labels that are numbers."""
         rows, folds = data.rows, make_folds(data.rows, self.folds)
         self.check_numbers(rows, what)
         y = rows["label"].cast(pl.Float64).to_numpy()
-        task = Task(Regression, lambda classes, seed: fit_ridge, rows, y, (), folds)
-        return self._fit_layers(study, task, data, what)
+        fitting = CrossFitting(Regression, lambda classes, seed: fit_ridge, rows, y, (), folds)
+        return self._fit_layers(study, fitting, data, what)
 
     def check_numbers(self, rows: pl.DataFrame, what: str) -> None:
         """Refuse a regression that cannot be fitted and tested."""
@@ -100,7 +100,9 @@ class ClassifyingProbe(Probe):
             fit_mlp, classes=classes, seed=seed, wide_grid=self.grid, device=study.device
         )
 
-    def _fit_layers(self, study: Study, task: Task[Kind], data: "Labelled", what: str) -> Kind:
+    def _fit_layers(
+        self, study: Study, fitting: CrossFitting[Kind], data: "Labelled", what: str
+    ) -> Kind:
         fits, seeds = {}, self.seed_values(study)
         # The linear fit has no random part, so its seeds would all agree.
         fitted_seeds = seeds if self.classifier == "mlp" else seeds[:1]
@@ -109,13 +111,13 @@ class ClassifyingProbe(Probe):
         if self.folds:
             study.tell(f"Cross-validating in {self.folds} folds, in place of the corpus's splits.")
         for layer, x in varying_layers(study, f"Fitting {what}", data.layers, data.matrix):
-            fit = fits[layer] = task.fit_layer(x, fitted_seeds)
-            fit.control = task.control(x, seeds) if self.control else None
-            fit.code = task.code(x, seeds) if self.mdl else None
+            fit = fits[layer] = fitting.fit_layer(x, fitted_seeds)
+            fit.control = fitting.control(x, seeds) if self.control else None
+            fit.code = fitting.codelength(x, seeds) if self.mdl else None
             if data.untrained:
                 twins = (twin(layer) for twin in data.untrained)
-                fit.untrained = task.on_other_vectors(twins, seeds)
-        outcome = task.outcome(fits, fitted_seeds)
+                fit.untrained = fitting.on_other_vectors(twins, seeds)
+        outcome = fitting.outcome(fits, fitted_seeds)
         study.tell(*outcome.notices(what))
         return outcome
 
@@ -158,9 +160,10 @@ def check_classes(rows: pl.DataFrame, folds: Sequence[Fold], what: str) -> list[
     if unseen.is_empty():
         return []
     labels = unseen["label"].unique(maintain_order=True)
+    more = ", …" if labels.len() > 5 else ""
     return [
         f"{what}: {counted(labels.len(), 'label')} of the test split never in training "
-        f"({', '.join(labels[:5])}{', …' * (labels.len() > 5)}; first in sentence "
+        f"({', '.join(labels[:5])}{more}; first in sentence "
         f"{unseen['sentence_id'][0]}). Their {counted(unseen.height, 'example')} count as errors."
     ]
 

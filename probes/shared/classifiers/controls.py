@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import logsumexp
+from scipy.special import log_softmax, logsumexp
 
-from probes.shared.classifiers.fitted import Data, Fitted, log_softmax
+from probes.shared.classifiers.fitted import Data, Fitted
 from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.resampling import group_indices
 
@@ -80,4 +80,4 @@ def _portion_cost(probe: Fitted, dev: Data, portion: Data) -> float:
 def _log_likelihoods(probe: Fitted, data: Data) -> Array:
     logits = probe.log_probabilities(data.x)
     true = np.arange(len(data.y)), data.y
-    return np.array([log_softmax(s * logits)[true].sum(dtype=np.float64) for s in SHARPNESS])
+    return np.array([log_softmax(s * logits, 1)[true].sum(dtype=np.float64) for s in SHARPNESS])

@@ -17,7 +17,7 @@ from probes.shared.classifiers.controls import (
     shuffled_labels,
 )
 from probes.shared.classifiers.fitted import Data, Fitted
-from probes.shared.classifiers.outcome import Code, LayerFit, Outcome
+from probes.shared.classifiers.outcome import Codelength, LayerFit, Outcome
 from probes.shared.folds import Fold, Mask, groups_of
 from probes.shared.statistics.arrays import Array
 
@@ -27,7 +27,7 @@ Kind = TypeVar("Kind", bound=Outcome)
 
 
 @dataclass(frozen=True)
-class Task(Generic[Kind]):
+class CrossFitting(Generic[Kind]):
     kind: type[Kind]
     learner: Learner
     rows: pl.DataFrame
@@ -42,16 +42,18 @@ class Task(Generic[Kind]):
         return LayerFit(np.array(predicted), np.mean(validation, axis=0), first)
 
     def control(self, x: Matrix, seeds: Sequence[int]) -> Array:
-        """Each tested row's credit on the control task."""
-        credits = [self._credit(x, self._control_labels(seed), seed) for seed in seeds]
-        return np.asarray(np.mean(credits, axis=0))
+        """Each tested row's score on the control task."""
+        scores = [self._row_scores(x, self._control_labels(seed), seed) for seed in seeds]
+        return np.asarray(np.mean(scores, axis=0))
 
     def on_other_vectors(self, matrices: Iterable[Matrix], seeds: Sequence[int]) -> Array:
-        """Each tested row's credit, with other vectors for every seed."""
-        credits = [self._credit(x, self.y, seed) for x, seed in zip(matrices, seeds, strict=True)]
-        return np.asarray(np.mean(credits, axis=0))
+        """Each tested row's score, with other vectors for every seed."""
+        scores = [
+            self._row_scores(x, self.y, seed) for x, seed in zip(matrices, seeds, strict=True)
+        ]
+        return np.asarray(np.mean(scores, axis=0))
 
-    def code(self, x: Matrix, seeds: Sequence[int]) -> Code:
+    def codelength(self, x: Matrix, seeds: Sequence[int]) -> Codelength:
         """The cost of sending the first fold's training labels."""
         train = self.folds[0].train
         # A class that is never sent must not make the uniform code look worse.
@@ -60,7 +62,7 @@ class Task(Generic[Kind]):
         bits = [
             online_codelength(self.learner(classes, s), sent, classes, s, groups) for s in seeds
         ]
-        return Code(
+        return Codelength(
             bits=float(np.mean(bits)),
             uniform_bits=len(y) * float(np.log2(classes)),
             prior_bits=float(counts @ np.log2(len(y) / counts)),
@@ -85,18 +87,18 @@ class Task(Generic[Kind]):
         return np.asarray(np.any([fold.test for fold in self.folds], axis=0))
 
     def _cross_fit(self, x: Matrix, y: Array, seed: int) -> tuple[Array, Array, Fitted]:
-        """Test predictions; each fold's merit on dev; the first fold's fit."""
+        """Test predictions; each fold's score on dev; the first fold's fit."""
         data, predicted = Data(x, y), np.zeros_like(y)
         validation, fits = [], []
         for fold in self.folds:
             dev = data.take(fold.dev)
             fits.append(fitted := self.learner(len(self.classes), seed)(data.take(fold.train), dev))
             predicted[fold.test] = fitted.predict(x[fold.test])
-            validation.append(self.kind.merit(fitted, dev))
+            validation.append(self.kind.dev_score(fitted, dev))
         return predicted[self._tested], np.array(validation), fits[0]
 
-    def _credit(self, x: Matrix, y: Array, seed: int) -> Array:
-        return self.kind.credit(y[self._tested], self._cross_fit(x, y, seed)[0])
+    def _row_scores(self, x: Matrix, y: Array, seed: int) -> Array:
+        return self.kind.row_scores(y[self._tested], self._cross_fit(x, y, seed)[0])
 
     def _control_labels(self, seed: int) -> Array:
         if "word_type" not in self.rows:
@@ -111,4 +113,4 @@ class Task(Generic[Kind]):
                 if "word_type" in self.rows
                 else predict_from_words(texts, self.y, fold.train, fold.dev, fold.test)
             )
-        return self.kind.credit(self.y[self._tested], predicted[self._tested])
+        return self.kind.row_scores(self.y[self._tested], predicted[self._tested])

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 import safetensors.numpy
+from scipy.special import expit, log_softmax
 
 from features.errors import UserError
 from probes.shared.statistics.arrays import Array, Scaler
@@ -48,7 +49,7 @@ class Fitted:
         """Natural logarithms (n, classes), finite also for a class that training never saw."""
         if self.regression:
             raise UserError("A regression probe has no class probabilities; use predict().")
-        return log_softmax(self._outputs(x))
+        return np.asarray(log_softmax(self._outputs(x), axis=1))
 
     def neuron_importance(self) -> Array:
         """(dim,): the root sum of squares of the paths from a standardised input to the outputs."""
@@ -96,21 +97,13 @@ class Fitted:
             raise UserError(f"This probe takes vectors of shape (n, {dim}), not {np.shape(x)}.")
         x = self.scaler(x)
         for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            if layer:
-                x = 0.5 + 0.5 * np.tanh(0.5 * x)  # The sigmoid, in a form that cannot overflow.
-            x = x @ weight.T + bias
+            x = (expit(x) if layer else x) @ weight.T + bias
         return x
 
 
-def log_softmax(logits: Array) -> Array:
-    shifted: Array = logits - logits.max(axis=-1, keepdims=True)
-    shifted -= np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
-    return shifted
-
-
-def merit(logits: Array, y: Array) -> tuple[float, float]:
+def validation_score(logits: Array, y: Array) -> tuple[float, float]:
     """Accuracy, then log likelihood to break ties: the greater pair is the better classifier."""
-    likelihood = log_softmax(logits)[np.arange(len(y)), y].mean(dtype=np.float64)
+    likelihood = log_softmax(logits, axis=1)[np.arange(len(y)), y].mean(dtype=np.float64)
     return float(np.mean(logits.argmax(axis=1) == y)), float(likelihood)
 
 

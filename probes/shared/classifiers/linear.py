@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from probes.shared.classifiers.fitted import Data, Fitted, check_usable, merit
+from probes.shared.classifiers.fitted import Data, Fitted, check_usable, validation_score
 from probes.shared.classifiers.logistic import Logistic
 from probes.shared.statistics.arrays import Array, Scaler
 
@@ -23,33 +23,32 @@ def fit_linear(train: Data, dev: Data, classes: int, device: str = "cpu") -> Fit
     problem = Logistic(x, y, device)
     dev_x = scaler(dev.x)
 
-    def dev_merit(c: float) -> tuple[float, float]:
+    def dev_score(c: float) -> tuple[float, float]:
         weight, bias = _layer(problem.by_class(path[c]), axes, seen, classes)
-        return merit(dev_x @ weight.T + bias, dev.y)
+        return validation_score(dev_x @ weight.T + bias, dev.y)
 
     path: dict[float, Array] = {}
     solution = problem.start()
     for c in C_PATH:
         solution = path[c] = problem.solve(c, solution, SEARCH_TOLERANCE)
-    best = max(path, key=dev_merit)
+    best = max(path, key=dev_score)
     solution = problem.solve(best, path[best], FINAL_TOLERANCE)
     weight, bias = _layer(problem.by_class(solution), axes, seen, classes)
     return Fitted(scaler, (weight,), (bias,), {"C": best})
 
 
 def fit_ridge(train: Data, dev: Data) -> Fitted:
-    """Ridge regression in closed form. Alpha is chosen by squared error on `dev`."""
+    """Alpha is chosen by squared error on `dev`."""
+    from sklearn.linear_model import Ridge
+
     check_usable(train, dev)
     scaler = Scaler.fit(train.x)
-    x = scaler(train.x).astype(np.float64)
-    mean = train.y.mean(dtype=np.float64)
-    squares, axes = _principal_axes(x)
-    along_axes = (train.y - mean) @ x @ axes
-    weights = along_axes / np.add.outer(ALPHA_PATH, squares) @ axes.T
-    errors = np.square(weights @ scaler(dev.x).T + mean - dev.y).mean(axis=1)
-    best = int(errors.argmin())
-    settings = {"alpha": ALPHA_PATH[best]}
-    return Fitted(scaler, (weights[[best]],), (np.array([mean]),), settings, regression=True)
+    # As one fit, with a copy of the targets for each alpha.
+    targets = np.tile(train.y[:, None], len(ALPHA_PATH))
+    path = Ridge(np.array(ALPHA_PATH)).fit(scaler(train.x).astype(np.float64), targets)
+    best = int(np.square(path.predict(scaler(dev.x)) - dev.y[:, None]).mean(axis=0).argmin())
+    weight, bias = path.coef_[[best]], path.intercept_[[best]]
+    return Fitted(scaler, (weight,), (bias,), {"alpha": ALPHA_PATH[best]}, regression=True)
 
 
 def _layer(solution: Array, axes: Array, seen: Array, classes: int) -> tuple[Array, Array]:
@@ -65,16 +64,10 @@ def _layer(solution: Array, axes: Array, seen: Array, classes: int) -> tuple[Arr
 
 def _rotated(x: Array) -> tuple[Array, Array]:
     """The principal axes, and `x` on them with a column of ones. The L2 penalty is unchanged."""
-    _, axes = _principal_axes(x)
+    if 2 * len(x) < x.shape[1]:
+        axes = np.linalg.svd(x.T, full_matrices=False).U
+    else:
+        axes = np.linalg.eigh(x.T @ x).eigenvectors
     rotated = np.ones((len(x), axes.shape[1] + 1), np.float32)
     np.matmul(x, axes, out=rotated[:, :-1])
     return axes, rotated
-
-
-def _principal_axes(x: Array) -> tuple[Array, Array]:
-    """Sums of squares (rank,) along orthonormal axes (dim, rank) that span the rows of `x`."""
-    if 2 * len(x) < x.shape[1]:
-        axes, singular_values, _ = np.linalg.svd(x.T, full_matrices=False)
-        return singular_values**2, axes
-    squares, axes = np.linalg.eigh(x.T @ x)
-    return squares, axes

@@ -17,6 +17,8 @@ MAX_STEPS = 1000
 REMEMBERED_STEPS = 10
 # Keeps out subnormal probabilities, which slow matrix products many times over.
 LOGIT_FLOOR = -40
+# With fewer values in x, times classes, "auto" means the CPU: importing torch would take longer.
+SMALL_PROBLEM = 20_000_000
 
 Product = Callable[[Array], Array]
 
@@ -32,7 +34,8 @@ class Logistic:
         self.y = y
         self.binary = y.max() == 1
         self.mean_squares = np.einsum("ij,ij->j", x, x) / len(x)
-        self.forward, self.backward = _products(x, device)
+        small = device == "auto" and x.size * (int(y.max()) + 1) < SMALL_PROBLEM
+        self.forward, self.backward = _products(x, "cpu" if small else device)
 
     def start(self) -> Array:
         """The weights that predict the classes' shares."""

@@ -12,7 +12,7 @@ from itertools import product
 import torch
 
 from features.extraction.devices import resolve_device
-from probes.shared.classifiers.fitted import Data, Fitted, check_usable, merit
+from probes.shared.classifiers.fitted import Data, Fitted, check_usable, validation_score
 from probes.shared.classifiers.stack import Stack
 from probes.shared.statistics.arrays import Array, Scaler
 
@@ -31,7 +31,7 @@ class _Member:
     """One point of the grid, with its best checkpoint so far."""
 
     settings: dict[str, float]
-    merit: tuple[float, float] = (-math.inf, -math.inf)
+    score: tuple[float, float] = (-math.inf, -math.inf)
     parameters: tuple[Array, ...] = ()
     checks_without_gain: int = 0
 
@@ -58,7 +58,7 @@ def fit_mlp(
             group = [_Member({"hidden": hidden, "dropout": p, "weight_decay": w}) for p, w in grid]
             _train(stack, group, x, y, dev_x, dev.y, generator)
             members += group
-    best = max(members, key=lambda member: member.merit)
+    best = max(members, key=lambda member: member.score)
     return Fitted(scaler, best.parameters[::2], best.parameters[1::2], best.settings)
 
 
@@ -78,11 +78,11 @@ def _train(
             for rows in torch.randperm(len(y), generator=generator).to(x.device).split(BATCH_SIZE):
                 stack.step(x.index_select(0, rows), y.index_select(0, rows))
         for index, (member, logits) in enumerate(zip(members, stack.logits(dev_x), strict=True)):
-            now = merit(logits, dev_y)
+            now = validation_score(logits, dev_y)
             # As in SentEval, only accuracy counts as a gain, and a gain does not reset the count.
-            member.checks_without_gain += now[0] <= member.merit[0]
-            if now > member.merit:
-                member.merit, member.parameters = now, stack.checkpoint(index)
+            member.checks_without_gain += now[0] <= member.score[0]
+            if now > member.score:
+                member.score, member.parameters = now, stack.checkpoint(index)
                 member.settings["epochs"] = check * epochs
         running = [i for i, member in enumerate(members) if member.checks_without_gain < PATIENCE]
         if not running:

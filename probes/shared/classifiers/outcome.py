@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from features.store.corpus import Corpus
-from probes.shared.classifiers.fitted import Data, Fitted, merit
+from probes.shared.classifiers.fitted import Data, Fitted, validation_score
 from probes.shared.folds import groups_of
 from probes.shared.result import Result
 from probes.shared.statistics.arrays import Array
@@ -26,7 +26,7 @@ LARGE_FIRST_PORTION = 0.05
 
 
 @dataclass(frozen=True)
-class Code:
+class Codelength:
     """What it costs to send some labels."""
 
     bits: float  # to one who has the vectors
@@ -41,14 +41,14 @@ class LayerFit:
     predicted: Array  # (seeds, tested rows) class indices, or numbers
     validation: Array  # (folds, 2) the score on dev, and what breaks its ties
     fitted: Fitted  # of the first seed and fold
-    untrained: Array | None = None  # (tested rows,) each one's credit
+    untrained: Array | None = None  # (tested rows,) each one's score
     control: Array | None = None  # likewise
-    code: Code | None = None
+    code: Codelength | None = None
 
 
 @dataclass(frozen=True)
 class Outcome(ABC):
-    """Every layer's test predictions. The score is the mean of the tested rows' credits."""
+    """Every layer's test predictions. The score is the mean of the tested rows' scores."""
 
     score: ClassVar[str]
     is_proportion: ClassVar[bool]
@@ -59,16 +59,16 @@ class Outcome(ABC):
     seeds: list[int]
     layers: dict[Any, LayerFit]
     fold: Array  # which fold tested each row
-    bag_of_words: Array | None = None  # each row's credit without a model
+    bag_of_words: Array | None = None  # each row's score without a model
 
     @staticmethod
     @abstractmethod
-    def credit(y: Array, predicted: Array) -> Array:
+    def row_scores(y: Array, predicted: Array) -> Array:
         """(rows,) each row's part in the score, from predictions (rows,) or (seeds, rows)."""
 
     @staticmethod
     @abstractmethod
-    def merit(fitted: Fitted, dev: Data) -> tuple[float, float]:
+    def dev_score(fitted: Fitted, dev: Data) -> tuple[float, float]:
         """The score on validation data, and what breaks its ties."""
 
     @abstractmethod
@@ -130,7 +130,7 @@ class Outcome(ABC):
             place = {"layer": layer, **slices}
             result.add_metric(f"dev_{self.score}", fit.validation[:, 0].mean(), **place)
             if len(self.seeds) > 1:
-                by_seed = [self.credit(self.y, each).mean() for each in fit.predicted]
+                by_seed = [self.row_scores(self.y, each).mean() for each in fit.predicted]
                 result.add_metric(f"{self.score}_sd", float(np.std(by_seed, ddof=1)), **place)
             if code := fit.code:
                 result.add_metric("codelength", code.bits, n=code.labels, **place)
@@ -167,8 +167,8 @@ class Outcome(ABC):
     def _groups(self) -> Array:
         return groups_of(self.rows)
 
-    def _best(self, merit_of: Callable[..., Array]) -> Any:
-        return max(self.layers, key=lambda layer: tuple(merit_of(self.layers[layer].validation)))
+    def _best(self, score_of: Callable[..., Array]) -> Any:
+        return max(self.layers, key=lambda layer: tuple(score_of(self.layers[layer].validation)))
 
     def _chose(self, layer: int | None) -> Array:
         """Which tested rows lie in a fold whose own validation rows chose this layer.
@@ -181,10 +181,10 @@ class Outcome(ABC):
 
     def _against_controls(self, fit: LayerFit, keep: Array) -> dict[str, Estimate]:
         """Each control's score, and the probe's lead over it, on the rows that `keep` marks."""
-        credit, groups = self.credit(self.y, fit.predicted), self._groups[keep]
+        own, groups = self.row_scores(self.y, fit.predicted), self._groups[keep]
 
         def lead_over(other: Array) -> Estimate:
-            return difference_interval((credit - other)[keep], groups, of_hits=self.is_proportion)
+            return difference_interval((own - other)[keep], groups, of_hits=self.is_proportion)
 
         estimates = {}
         controls = (("untrained", "gain", fit.untrained), ("control", "selectivity", fit.control))
@@ -217,23 +217,19 @@ class Classification(Outcome):
     is_proportion = True
 
     @staticmethod
-    def credit(y: Array, predicted: Array) -> Array:
+    def row_scores(y: Array, predicted: Array) -> Array:
         """The share of seeds that got each row right."""
         return np.asarray((np.atleast_2d(predicted) == y).mean(axis=0))
 
     @staticmethod
-    def merit(fitted: Fitted, dev: Data) -> tuple[float, float]:
-        return merit(fitted.log_probabilities(dev.x), dev.y)
-
-    def hits(self, layer: int | None) -> Array:
-        """For each tested row, the share of seeds that got it right."""
-        return self.credit(self.y, self.layers[layer].predicted)
+    def dev_score(fitted: Fitted, dev: Data) -> tuple[float, float]:
+        return validation_score(fitted.log_probabilities(dev.x), dev.y)
 
     def _estimates(self, predicted: Array, keep: Array) -> dict[str, Estimate]:
         y, groups = self.y[keep], self._groups[keep]
         return {
             "accuracy": mean_interval(
-                self.credit(y, predicted[:, keep]), groups, is_proportion=True
+                self.row_scores(y, predicted[:, keep]), groups, is_proportion=True
             ),
             # The best that any constant answer does on these very rows.
             "majority": mean_interval(y == np.bincount(y).argmax(), groups, is_proportion=True),
@@ -248,11 +244,11 @@ class Regression(Outcome):
     is_proportion = False
 
     @staticmethod
-    def credit(y: Array, predicted: Array) -> Array:
+    def row_scores(y: Array, predicted: Array) -> Array:
         return r2_shares(y, predicted)
 
     @staticmethod
-    def merit(fitted: Fitted, dev: Data) -> tuple[float, float]:
+    def dev_score(fitted: Fitted, dev: Data) -> tuple[float, float]:
         error = float(np.square(fitted.predict(dev.x) - dev.y).mean())
         return (1 - error / dev.y.var() if dev.y.min() < dev.y.max() else -np.inf), -error
 

@@ -7,6 +7,11 @@ from probes.shared.result import Result
 
 _OF_THE_CODE = {"codelength": "{:,.0f}", "compression": "{:.2f}"}
 _DIFFERENCES = ("selectivity", "gain")
+_NOTES = {
+    "accuracy": "Accuracies in per cent.",
+    **dict.fromkeys(_DIFFERENCES, "Differences have paired 95% intervals."),
+    "codelength": "Codelength in bits.",
+}
 
 
 def add_controls_table(result: Result, printed: bool = True) -> None:
@@ -33,11 +38,7 @@ def add_controls_table(result: Result, printed: bool = True) -> None:
 
 
 def _note(result: Result, cells: pl.DataFrame) -> str:
-    notes = [
-        "Accuracies in per cent." * ("accuracy" in cells),
-        "Differences have paired 95% intervals." * any(name in cells for name in _DIFFERENCES),
-        "Codelength in bits." * ("codelength" in cells),
-    ]
+    notes = [note for column, note in _NOTES.items() if column in cells]
     if (prior := result.metrics("prior_compression")).height == 1:
         notes.append(f"Knowing only the labels' frequencies compresses by {prior['value'][0]:.2f}.")
-    return " ".join(filter(None, notes))
+    return " ".join(dict.fromkeys(notes))

@@ -1,5 +1,6 @@
 """The figures that several probes share: curves over layers, and heat maps."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -37,7 +38,8 @@ def layer_curves(
         labels = [str(line.get_label()) for line in handles]
         longest = max(map(len, labels), default=1)
         columns = max(1, min(len(labels), 6, 60 // (longest + 7)))
-        figure.set_figheight(2.3 + 0.15 * (-(-len(labels) // columns) + bool(legend_title)))
+        lines = math.ceil(len(labels) / columns) + (1 if legend_title else 0)
+        figure.set_figheight(2.3 + 0.15 * lines)
         figure.legend(
             handles,
             labels,

@@ -10,7 +10,7 @@ import rich.box
 import rich.table
 from rich.text import Text
 
-from features.messages import plain
+from features.messages import printable
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -56,14 +56,16 @@ def join_notes(*notes: str) -> str:
 def as_terminal(table: Table) -> rich.table.Table:
     drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for name, numeric in _alignment(table).items():
-        drawn.add_column(Text(plain(name)), justify="right" if numeric else "left", overflow="fold")
-    starred = {column for _, column in table.marked}
+        drawn.add_column(
+            Text(printable(name)), justify="right" if numeric else "left", overflow="fold"
+        )
+    padding = {column: "\N{NO-BREAK SPACE}" for _, column in table.marked}  # as wide as a star
     for number, row in enumerate(table.cells.iter_rows(named=True)):
         drawn.add_row(
             *(
                 Text(f"{_cell(value)}*", "bold")
                 if (number, column) in table.marked
-                else Text(_cell(value) + "\N{NO-BREAK SPACE}" * (column in starred))
+                else Text(_cell(value) + padding.get(column, ""))
                 for column, value in row.items()
             )
         )
@@ -94,7 +96,7 @@ def as_markdown(table: Table) -> str:
 
     def paragraph(text: str) -> str:
         """At the start of a line, more signs have a meaning: headings and lists."""
-        return re.sub(r"^([#+-])|^(\d+)([.)])(?= |$)", r"\2\\\1\3", escape(plain(text).strip()))
+        return re.sub(r"^([#+-])|^(\d+)([.)])(?= |$)", r"\2\\\1\3", escape(printable(text).strip()))
 
     header, *body = _rows(table, escape, "**{}**")
     rule = ["--:" if numeric else ":--" for numeric in _alignment(table).values()]
@@ -112,7 +114,7 @@ def as_latex(table: Table) -> str:
 
     header, *body = (" & ".join(row) + r" \\" for row in _rows(table, escape, r"\textbf{{{}}}"))
     columns = "".join("r" if numeric else "l" for numeric in _alignment(table).values())
-    caption = escape(plain(f"{table.title}. {table.note}".strip()))
+    caption = escape(printable(f"{table.title}. {table.note}".strip()))
     lines = [
         *(r"\begin{table}", r"\centering", rf"\begin{{tabular}}{{{columns}}}", r"\toprule"),
         *(header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"),
@@ -129,7 +131,7 @@ def _rows(table: Table, escape: Callable[[str], str], stress: str) -> list[list[
         ]
         for number, row in enumerate(table.cells.iter_rows(named=True))
     ]
-    return [[escape(plain(name)) for name in table.cells.columns], *body]
+    return [[escape(printable(name)) for name in table.cells.columns], *body]
 
 
 def _cell(value: Any) -> str:
@@ -137,7 +139,7 @@ def _cell(value: Any) -> str:
         return "–"
     if isinstance(value, float):
         return f"{value:.3f}" if value == 0 or abs(value) >= 0.01 else f"{value:.2g}"
-    return plain(str(value))
+    return printable(str(value))
 
 
 def _alignment(table: Table) -> dict[str, bool]:

@@ -12,12 +12,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from probes.shared.statistics.arrays import Array
-from probes.shared.statistics.resampling import (
-    Resamples,
-    group_indices,
-    jackknife_sums,
-    unit_indices,
-)
+from probes.shared.statistics.resampling import group_indices, jackknife_sums, unit_indices
 
 SIGN_FLIPS = 10_000
 
@@ -88,16 +83,11 @@ def divided(top: Array, bottom: Array) -> Array:
     return np.asarray(top / np.where(bottom == 0, np.nan, bottom))
 
 
-def resample_weights(groups: ArrayLike, resamples: int = 1000) -> Resamples:
-    """Draw whole groups with replacement. The same ids give the same draws, so results pair up."""
-    units = unit_indices(groups, np.size(groups))
-    count = int(units.max()) + 1
-    drawn = np.random.default_rng(0).integers(count, size=(resamples, count))
-    return Resamples(units, np.array([np.bincount(row, minlength=count) for row in drawn], float))
-
-
 def paired_p_value(differences: ArrayLike, groups: ArrayLike | None = None) -> float:
-    """Two-sided sign-flip test of a zero mean difference; exact when few groups differ."""
+    """Two-sided sign-flip test of a zero mean difference; exact when few groups differ.
+
+    SciPy's `permutation_test` gives the same, and takes five times as long on 1,000 groups.
+    """
     differences = np.asarray(differences, np.float64)
     if not len(differences) or not np.isfinite(differences).all():
         return np.nan

@@ -1,6 +1,5 @@
 """Sums over resampled data. The examples of one group (a sentence's words) stay together."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from probes.shared.statistics.arrays import Array
 # More groups than this are pooled at random into this many units. Units are as independent as
 # groups are, so an interval's width moves by a few percent, while its cost stops growing.
 MAX_UNITS = 1000
+RESAMPLES = 1000
 
 
 def group_indices(groups: ArrayLike | None, n: int) -> Array:
@@ -30,7 +30,7 @@ def unit_indices(groups: ArrayLike | None, n: int) -> Array:
     return units
 
 
-def unit_sums(values: Any, units: Array) -> Array:
+def _unit_sums(values: Any, units: Array) -> Array:
     """Sum `values`, dense (n,) or (n, k) or sparse (n, k), within each unit."""
     sums = sparse.csr_array((np.ones(len(units)), (units, np.arange(len(units))))) @ values
     return np.asarray(sums.toarray() if sparse.issparse(sums) else sums)
@@ -38,19 +38,18 @@ def unit_sums(values: Any, units: Array) -> Array:
 
 def jackknife_sums(values: Any, units: Array) -> Array:
     """The sum of all `values` in the first row, then the sum without each unit in turn."""
-    by_unit = unit_sums(values, units)
+    by_unit = _unit_sums(values, units)
     total = by_unit.sum(axis=0, keepdims=True)
     return np.concatenate([total, total - by_unit])
 
 
-@dataclass(frozen=True)
-class Resamples:
-    """A bootstrap: example `i` is in resample `r` `counts[r, units[i]]` times."""
+def bootstrap_sums(values: Any, groups: Array) -> Array:
+    """The sum of all `values` in the first row, then the sum in each resample of whole groups.
 
-    units: Array
-    counts: Array
-
-    def sums(self, values: Any) -> Array:
-        """Sum `values`, dense (n,) or (n, k) or sparse (n, k), within each resample."""
-        totals: Array = self.counts @ unit_sums(values, self.units)
-        return totals
+    The same groups give the same draws, so results pair up.
+    """
+    by_unit = _unit_sums(values, unit_indices(groups, len(groups)))
+    count = len(by_unit)
+    drawn = np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
+    times = [np.ones(count), *(np.bincount(row, minlength=count) for row in drawn)]
+    return np.asarray(np.array(times) @ by_unit)

@@ -4,6 +4,7 @@ from scipy import stats
 
 import probes
 from probes.comparison.comparing import choose_runs
+from probes.comparison.pairing import holm, paired_tests
 from tests.planting import metric, plant, signal_at
 from tests.stores import write_pairs
 from tests.tiny_models import tiny_bert
@@ -44,7 +45,7 @@ def test_with_folds_the_paired_test_uses_no_layer_that_the_tested_rows_chose(
 ):
     options = {"corpus": write_pairs(tmp_path / "pairs.tsv"), "folds": 5}
     runs = [planted_run(workspace, bert, None, layer=each, **options) for each in ("0-3", "1")]
-    tests, _ = choose_runs(workspace.store, ["agreement"]).paired_tests()
+    tests, _ = paired_tests(choose_runs(workspace.store, ["agreement"]))
 
     first, second = (metric(run, "best_accuracy")["value"] for run in runs)
     jointly = int(metric(runs[0], "best_layer")["value"])
@@ -105,6 +106,11 @@ def test_runs_without_layers_still_get_their_paired_test(probe, bert, tmp_path):
     first, second = (metric(run, "mae")["value"] for run in runs)
     (test,) = table(tmp_path / "out", "paired_tests").to_dicts()
     assert float(test["difference"]) == pytest.approx(second - first, abs=1e-3)
+
+
+def test_holms_correction():
+    corrected = holm(pl.Series([0.04, 0.01, 0.6, 0.03, 0.7, 0.01]))
+    assert corrected.to_list() == pytest.approx([0.12, 0.06, 1, 0.12, 1, 0.06])
 
 
 def test_what_cannot_be_compared_is_named(probe, bert):

@@ -10,9 +10,8 @@ from probes.shared.statistics.intervals import (
     mean_interval,
     paired_p_value,
     ratio_interval,
-    resample_weights,
 )
-from probes.shared.statistics.resampling import MAX_UNITS
+from probes.shared.statistics.resampling import MAX_UNITS, bootstrap_sums
 
 proportion = partial(mean_interval, is_proportion=True)
 share = partial(ratio_interval, is_proportion=True)
@@ -122,15 +121,18 @@ def test_too_little_data_gives_no_interval():
 
 
 @pytest.mark.parametrize("count", [30, 50 * MAX_UNITS])
-def test_resamples_keep_groups_whole_in_bounded_memory(count):
-    groups = np.tile(np.arange(count), 2)
-    values = np.random.default_rng(0).normal(size=(2 * count, 3))
-    resamples = resample_weights(groups)
-    weights = resamples.counts[5, resamples.units]
-    assert resamples.counts.shape == (1000, min(count, MAX_UNITS))
-    np.testing.assert_array_equal(weights[:count], weights[count:])
-    np.testing.assert_allclose(resamples.sums(values)[5], weights @ values)
-    np.testing.assert_allclose(resamples.sums(sparse.csr_array(values))[5], weights @ values)
+def test_resamples_keep_groups_whole_and_spread_as_a_sum_does(count):
+    values = np.random.default_rng(0).normal(size=count)
+    groups, twice = np.tile(np.arange(count), 2), np.tile(values, 2)
+    opposite = np.concatenate([values, -values])
+    sums = bootstrap_sums(np.column_stack([twice, opposite]), groups)
+
+    assert sums.shape == (1001, 2) and sums[0, 0] == pytest.approx(twice.sum())
+    assert sums[1:, 0].std() == pytest.approx(2 * values.std() * count**0.5, rel=0.1)
+    assert not sums[:, 1].round(9).any()
+    np.testing.assert_allclose(
+        bootstrap_sums(sparse.csr_array(twice[:, None]), groups), sums[:, :1]
+    )
 
 
 @pytest.mark.parametrize(("wins", "losses"), [(1, 0), (9, 2), (30, 18), (1550, 1450)])
