@@ -2,8 +2,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test lint benchmark docs
+.PHONY: demo test test-slow lint benchmark docs
 
 demo: $(INSTALLED)
 	$(BIN)/probe features build
@@ -12,7 +13,10 @@ demo: $(INSTALLED)
 	@echo "To compare runs in your browser: $(BIN)/probe ui"
 
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m "not (slow or browser)"
+
+test-slow: $(INSTALLED)
+	$(PYTEST) -m "slow or browser"
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

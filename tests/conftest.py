@@ -1,5 +1,6 @@
 """Fixtures for all tests: a tiny model, a fresh workspace, and the command line."""
 
+import gc
 import json
 import logging
 import shutil
@@ -10,6 +11,9 @@ from pathlib import Path
 import pytest
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+# Otherwise the collector takes a fifth of the time that importing torch and MLflow takes.
+gc.set_threshold(100_000)
 
 
 def pytest_runtest_setup(item):
@@ -29,27 +33,49 @@ def bert(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def _template(tmp_path_factory):
-    """Making MLflow's database and the sample takes seconds, so each test copies them."""
+    """Making the sample takes a second or two, so each test copies it."""
     from features import Workspace
-    from probes.running.tracking.database import open_client
 
     workspace = Workspace(tmp_path_factory.mktemp("template"))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.delenv("MLFLOW_TRACKING_URI", raising=False)
-        open_client(workspace.store)
     workspace.corpus("sample")
     return workspace.path
 
 
+@pytest.fixture(scope="session")
+def _copy_of_new_database(tmp_path_factory):
+    """Likewise MLflow's database, which is made only if a test comes to need one."""
+    from probes.running.tracking.database import _create
+
+    original = tmp_path_factory.mktemp("mlruns") / "mlflow.db"
+
+    def copy(target):
+        if not original.exists():
+            _create(original)
+        target.parent.mkdir(exist_ok=True)
+        shutil.copy(original, target)
+
+    return copy
+
+
 @pytest.fixture
-def workspace(_template, tmp_path, monkeypatch):
+def workspace(_template, _copy_of_new_database, tmp_path, monkeypatch):
     """A workspace that holds only the sample corpus. PROBE_HOME names it."""
     from features import Workspace
 
     home = shutil.copytree(_template, tmp_path / "home")
     monkeypatch.setenv("PROBE_HOME", str(home))
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    monkeypatch.setattr("probes.running.tracking.database._create", _copy_of_new_database)
     return Workspace(home)
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Figures are made, but saved as one blank pixel: rendering is half of a small run's time."""
+    from matplotlib.figure import Figure
+    from matplotlib.image import imsave
+
+    monkeypatch.setattr(Figure, "savefig", lambda _, file, **__: imsave(file, [[0]], format="png"))
 
 
 @dataclass

@@ -58,7 +58,7 @@ def assert_same_store(home, other):
 
 def start(home, *arguments, prelude="", **environment):
     """`probe` as a process of its own. `prelude` is Python to run in it first."""
-    program = f"{prelude}\nimport cli\ncli.main()"
+    program = f"import gc; gc.set_threshold(100_000)\n{prelude}\nimport cli\ncli.main()"
     return subprocess.Popen(
         [sys.executable, "-c", program, *map(str, arguments)],
         env={**os.environ, "PROBE_HOME": str(home), **environment},

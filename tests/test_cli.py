@@ -1,6 +1,5 @@
-"""What every command and every probe promises."""
+"""What every command promises."""
 
-import json
 import re
 from pathlib import Path
 
@@ -8,42 +7,7 @@ import pytest
 
 import features
 import probes
-from probes.running.finding import built_in_probes
-from tests.tiny_models import tiny_gpt2
-
-SLICES = ("metric", "layer", "value", "low", "high", "n")
-PROPORTIONS = re.compile(r".*accuracy|majority|uu?as|nmi|cka|explained_variance|macro_f1")
-QUICK = {"tpdn": ["--fit", "ridge"], "senteval": ["--task", "Tense"]}
-
-
-@pytest.fixture(scope="session")
-def gpt2(tmp_path_factory):
-    return str(tiny_gpt2(tmp_path_factory.mktemp("models") / "tiny-gpt2"))
-
-
-@pytest.mark.parametrize("name", built_in_probes())
-def test_every_probe_runs_on_the_sample_and_reports_alike(probe, workspace, gpt2, name):
-    """With a model that has neither [CLS] nor a mask. The manual's examples run them with BERT."""
-    model = gpt2
-    outcome = probe(
-        "run", name, "--model", model, "--limit", 140, "--layer", 2, "--json", *QUICK.get(name, [])
-    )
-    run = outcome.json()
-
-    assert (run["probe"], run["model"]) == (name, model)
-    assert "synthetic" in outcome.err
-    assert all(Path(path).is_file() for path in run["artifacts"])
-    assert {".png", ".pdf", ".csv"} <= {Path(path).suffix for path in run["artifacts"]}
-    places = [{k: v for k, v in row.items() if k not in SLICES[2:]} for row in run["metrics"]]
-    assert len({json.dumps(place, sort_keys=True) for place in places}) == len(places) > 0
-    for row in run["metrics"]:
-        assert set(SLICES) <= set(row)
-        if row["value"] is not None and PROPORTIONS.fullmatch(row["metric"]):
-            assert -1e-9 <= row["value"] <= 1 + 1e-9
-        if row["low"] is not None and row["value"] is not None:
-            assert row["low"] - 1e-9 <= row["value"] <= row["high"] + 1e-9
-    stored = workspace.sql(f"select value from results where run_id = '{run['run_id']}'")
-    assert stored["value"].to_list() == [row["value"] for row in run["metrics"]]
+from tests.stores import finish, start
 
 
 @pytest.mark.parametrize(
@@ -79,7 +43,7 @@ def test_a_folder_that_is_no_model_is_named(probe, tmp_path):
     assert outcome.status == 2 and str(tmp_path) in outcome.err
 
 
-def test_what_is_built_for_a_probe_is_all_that_it_needs(probe, bert):
+def test_what_is_built_for_a_probe_is_all_that_it_needs(probe, bert, undrawn):
     shared = ("--model", bert, "--limit", 200)
     assert "Built" in probe("features", "build", *shared).out
     outcome = probe("run", "agreement", *shared, "--layer", 2)
@@ -88,10 +52,33 @@ def test_what_is_built_for_a_probe_is_all_that_it_needs(probe, bert):
 
 
 @pytest.mark.parametrize("package", [features, probes])
-def test_every_public_name_exists_and_is_documented(package):
+def test_the_manuals_table_lists_exactly_the_public_names(package):
     manual = (Path(__file__).parents[1] / "docs" / "python.md").read_text()
-    for name in package.__all__:
-        assert getattr(package, name) and name in manual
+    (row,) = re.findall(rf"^\| `{package.__name__}` \|(.*)", manual, re.M)
+
+    assert sorted(re.findall(r"`(\w+)`", row)) == sorted(package.__all__)
+    assert all(getattr(package, name).__name__ == name for name in package.__all__)
+
+
+def imports_of(workspace, *arguments):
+    """The packages that a command has imported when it ends."""
+    report = "import atexit, sys; atexit.register(lambda: print(*sys.modules))"
+    return set(finish(start(workspace.path, *arguments, prelude=report))[0].split("\n")[-2].split())
+
+
+def test_help_and_sql_import_nothing_heavy(workspace):
+    heavy = {"torch", "transformers", "mlflow", "sklearn", "scipy", "matplotlib", "pandas"}
+    assert {"cli", "polars", *heavy} & imports_of(workspace, "--help") == {"cli"}
+    assert {"cli", *heavy} & imports_of(workspace, "sql", "from results") == {"cli"}
+
+
+@pytest.mark.slow
+def test_a_linear_probe_of_stored_vectors_does_not_import_torch(probe, workspace, bert):
+    shared = ("--model", bert, "--limit", 200)
+    probe("features", "build", *shared)
+    imported = imports_of(workspace, "run", "agreement", *shared, "--layer", 1)
+
+    assert "probes.shared.classifiers.logistic" in imported and "torch" not in imported
 
 
 def test_the_version_is_printed(probe):

@@ -14,6 +14,7 @@ import pytest
 from features import Workspace
 from tests.stores import assert_same_store, finish, shards, start, wait_for, write_text
 
+pytestmark = pytest.mark.slow
 QUIET_RAY = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "",  # or `ray start` would report that reporting is off

@@ -2,6 +2,9 @@ import json
 import os
 import shutil
 from collections import namedtuple
+from itertools import count
+from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -17,32 +20,21 @@ def test_a_disk_too_small_is_refused_beforehand(probe, workspace, bert, monkeypa
     assert workspace.sql("from feature_sets").is_empty()
 
 
-def test_a_disk_that_fills_up_is_named_and_the_build_resumes(workspace, bert, tmp_path):
+@pytest.mark.skipif(not os.access("/dev/full", os.W_OK), reason="needs /dev/full")
+def test_a_disk_that_fills_up_is_named_and_the_build_resumes(probe, workspace, bert, tmp_path):
     corpus = write_text(tmp_path / "lines.txt", sentences=1500)
     workspace.vectors(model=bert, corpus=corpus, limit=3)
-    # From the third shard on, the bytes go to the device that is always full.
-    fill_up = """
-import itertools, pathlib
-write, calls = pathlib.Path.write_bytes, itertools.count()
-pathlib.Path.write_bytes = lambda path, data: write(
-    path if next(calls) < 2 else path.symlink_to("/dev/full") or path, data)
-"""
-    if not os.access("/dev/full", os.W_OK):
-        pytest.skip("needs /dev/full")
-    _, err = finish(
-        start(
-            workspace.path,
-            "features",
-            "build",
-            "--model",
-            bert,
-            "--corpus",
-            corpus,
-            prelude=fill_up,
-        ),
-        2,
-    )
-    assert "disk is full" in err and "Traceback" not in err
+    write, calls = Path.write_bytes, count()
+
+    def fill_up(path, data):
+        """From the third shard on, the bytes go to the device that is always full."""
+        if next(calls) >= 2:
+            path.symlink_to("/dev/full")
+        return write(path, data)
+
+    with patch.object(Path, "write_bytes", fill_up):
+        outcome = probe("features", "build", "--model", bert, "--corpus", corpus)
+    assert outcome.status == 2 and "disk is full" in outcome.err
     assert not list(workspace.path.rglob("*.draft"))
 
     for home in (workspace.path, tmp_path / "roomy"):

@@ -13,6 +13,7 @@ from features import Workspace
 from probes.running.tracking.database import open_client
 from tests.stores import assert_same_store, finish, shards, start, wait_for, write_text
 
+pytestmark = pytest.mark.slow
 WAITING_PROBE = """
 import pathlib, time
 from probes import Probe
@@ -47,7 +48,7 @@ def test_a_kill_at_every_write_of_an_import_and_a_build_is_survived(bert, tmp_pa
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_an_interrupted_run_ends_as_killed(workspace, bert, tmp_path, ending):
+def test_an_interrupted_run_ends_as_killed(workspace, bert, undrawn, tmp_path, ending):
     (path := tmp_path / "waiting.py").write_text(WAITING_PROBE)
     workspace.vectors(model=bert, limit=3)
     handle_ctrl_c = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"

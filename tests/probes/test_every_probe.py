@@ -1,18 +1,21 @@
-"""What holds for every probe. Results stay in memory, since saving figures is the slow part."""
+"""What holds for every probe. A new one is picked up by itself."""
 
+import re
 import shutil
+from pathlib import Path
 
 import polars as pl
 import pytest
-from matplotlib.figure import Figure
 from polars.testing import assert_frame_equal
 
 from features import Workspace
-from features.building.provide import provide
-from probes.running.execute import configure
+from probes.running.computing import configure
 from probes.running.finding import built_in_probes
-from tests.tiny_models import tiny_bert, tiny_t5
+from tests.planting import computed
+from tests.released import surface
+from tests.tiny_models import tiny_bert, tiny_gpt2, tiny_t5
 
+# Only for probes whose defaults are slow or need more rows.
 QUICK = {
     "agreement": {"limit": 200, "control": True, "untrained": True},
     "attention": {"limit": 30},
@@ -22,45 +25,72 @@ QUICK = {
     "similarity": {"limit": 30, "other_layer": "1"},
     "spans": {"limit": 70, "seeds": 2, "tsne": "none"},
     "structural": {"limit": 40, "rank": 2},
-    "tpdn": {"limit": 60, "fit": "ridge"},
+    "tpdn": {"fit": "ridge"},
 }
+NUMBERS = ("value", "low", "high", "n")
+PROPORTIONS = re.compile(r".*accuracy|majority|uu?as|nmi|cka|explained_variance|macro_f1")
 every_probe = pytest.mark.parametrize("name", built_in_probes())
 
 
 @pytest.fixture(autouse=True)
-def _undrawn(monkeypatch):
-    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
+def _short_training(monkeypatch):
     monkeypatch.setattr("probes.structural.projection.MAX_CHECKS", 2)
 
 
-def built(workspace, name, model, **options):
-    options = {"model": str(model), "layer": "2", "device": "cpu", **QUICK[name], **options}
-    experiment, study = configure(name, workspace.store, options)
-    needs = experiment.needs(study)
-    vectors = provide(workspace.store, list(needs.values()), "cpu")
-    return experiment, study, dict(zip(needs, vectors, strict=True))
+@pytest.fixture(scope="session")
+def models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    return {
+        "gpt2": tiny_gpt2(folder / "gpt2"),
+        "t5": tiny_t5(folder / "t5"),
+        # A short window, so that rows are left out between those that are kept.
+        "short": tiny_bert(folder / "short", max_position_embeddings=64),
+    }
 
 
-def measured(workspace, name, model):
-    experiment, study, features = built(workspace, name, model)
-    return experiment.run(study, features).metrics(), features
+def quick(name, model):
+    return {"model": model, "layer": 2, "limit": 60, **QUICK.get(name, {})}
 
 
-@every_probe
-def test_what_else_is_stored_changes_no_number(workspace, tmp_path, name):
-    # A short window, so that rows are left out between those that are kept.
-    model = tiny_bert(tmp_path / "short", max_position_embeddings=64)
-    crowded = Workspace(shutil.copytree(workspace.path, tmp_path / "crowded"))
-    built(crowded, name, model, limit=2 * QUICK[name]["limit"], layer="1-3")
-    (alone, features), (among_others, _) = (measured(w, name, model) for w in (workspace, crowded))
-
-    assert any(vectors.left_out for vectors in features.values())
-    assert_frame_equal(alone, among_others, abs_tol=1e-3, rel_tol=1e-3)
-
-
-@every_probe
-def test_t5_gives_values_within_their_intervals(workspace, tmp_path, name):
-    metrics, _ = measured(workspace, name, tiny_t5(tmp_path / "t5"))
-
+def assert_sound(metrics):
     assert metrics.filter(layer=2)["value"].count() > 0
-    assert metrics.filter(~pl.col("value").is_between("low", "high")).is_empty()
+    assert not metrics.drop(NUMBERS).is_duplicated().any()
+    for metric, value, low, high in metrics.drop_nulls("value")["metric", *NUMBERS[:3]].rows():
+        assert low is None or low - 1e-9 <= value <= high + 1e-9, metric
+        assert not PROPORTIONS.fullmatch(metric) or -1e-6 <= value <= 1 + 1e-6, metric
+
+
+@every_probe
+def test_the_command_reports_alike_and_keeps_what_was_released(probe, workspace, bert, name):
+    """The one whole run of each probe, with its figures and MLflow."""
+    outcome = probe(*surface.run_arguments(name, bert))
+    run = outcome.json()
+
+    assert (run["probe"], run["model"]) == (name, bert)
+    assert "synthetic" in outcome.err and "Cannot log" not in outcome.err
+    assert all(Path(path).is_file() for path in run["artifacts"])
+    assert {".png", ".pdf", ".csv"} <= {Path(path).suffix for path in run["artifacts"]}
+    assert all({"metric", "layer", *NUMBERS} <= set(row) for row in run["metrics"])
+    assert_sound(pl.DataFrame(run["metrics"], infer_schema_length=None))
+    stored = workspace.sql(f"select value from results where run_id = '{run['run_id']}'")
+    assert stored["value"].to_list() == [row["value"] for row in run["metrics"]]
+    assert surface.released_facts(f"json {name}: ") <= set(surface.json_facts(name, run))
+
+
+@every_probe
+@pytest.mark.parametrize("model", ["gpt2", "t5"])
+def test_a_model_without_cls_or_mask_gives_sound_values(workspace, models, model, name):
+    assert_sound(computed(workspace, name, **quick(name, models[model])).metrics)
+
+
+@every_probe
+def test_what_else_is_stored_changes_no_number(workspace, models, tmp_path, name):
+    options = quick(name, models["short"])
+    crowded = Workspace(shutil.copytree(workspace.path, tmp_path / "crowded"))
+    more = options | {"limit": 2 * options["limit"], "layer": "1-3"}
+    experiment, study = configure(name, crowded.store, more)
+    study.vectors(experiment.needs(study))
+    alone, among_others = (computed(each, name, **options) for each in (workspace, crowded))
+
+    assert any("left out at" in notice for notice in alone.notices)
+    assert_frame_equal(alone.metrics, among_others.metrics, abs_tol=1e-3, rel_tol=1e-3)

@@ -19,6 +19,7 @@ import typer
 import cli
 import features
 import probes
+from probes.running.finding import built_in_probes
 from tests.command_reference import commands
 
 # A member is public if the manual names it.
@@ -100,7 +101,8 @@ def view_facts(workspace):
 
 
 def run_arguments(name, model):
-    return ["run", name, "--model", model, "--layer", "2", "--json", *QUICK[name].split()]
+    own = QUICK.get(name, "--limit 60").split()
+    return ["run", name, "--model", model, "--layer", "2", "--json", *own]
 
 
 def json_facts(name, run):
@@ -120,7 +122,7 @@ def _all_facts(home):
 
     workspace, model = features.Workspace(home), str(tiny_bert(home / "model"))
     facts = [*command_facts(), *view_facts(workspace), *python_facts(workspace, model)]
-    for name in QUICK:
+    for name in built_in_probes():
         with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.suppress(SystemExit):
             cli.main(run_arguments(name, model))
         facts += json_facts(name, json.loads(out.getvalue()))

@@ -3,9 +3,8 @@
 import shutil
 from pathlib import Path
 
-import pytest
-
 from features import Workspace
+from probes.running.finding import built_in_probes
 from tests.released import surface
 
 
@@ -26,10 +25,10 @@ def test_views_keep_their_columns_and_types(workspace):
     assert_kept("view ", surface.view_facts(workspace))
 
 
-@pytest.mark.parametrize("name", surface.QUICK)
-def test_json_keys_metrics_and_artifacts_are_kept(probe, bert, name):
-    run = probe(*surface.run_arguments(name, bert)).json()
-    assert_kept(f"json {name}: ", surface.json_facts(name, run))
+def test_the_json_of_every_released_probe_is_checked():
+    """In tests/probes/test_every_probe.py, which runs each probe anyway."""
+    released = {fact.split(":")[0] for fact in surface.released_facts("json ")}
+    assert released and released <= {f"json {name}" for name in built_in_probes()}
 
 
 def test_a_corpus_keeps_its_hash_and_a_feature_set_its_id(tmp_path):

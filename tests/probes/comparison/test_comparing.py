@@ -9,6 +9,8 @@ from tests.planting import metric, plant, signal_at
 from tests.stores import write_pairs
 from tests.tiny_models import tiny_bert
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 
 def planted_run(workspace, model, planted_layer, **options):
     options = {"model": model, "limit": 300, **options}

@@ -10,6 +10,8 @@ from tests.conftest import SHARED_DATA
 from tests.stores import write_pairs
 from tests.tiny_models import tiny_bert
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 
 @pytest.fixture
 def data(tmp_path):

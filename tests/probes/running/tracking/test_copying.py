@@ -8,6 +8,7 @@ from probes.running.tracking.copying import metric_key
 from probes.running.tracking.database import open_client
 from tests.planting import metric
 
+pytestmark = pytest.mark.usefixtures("undrawn")
 QUICK = {"limit": 200, "layer": "1,2"}
 
 
@@ -68,6 +69,7 @@ def test_a_tracking_server_that_is_down_loses_nothing(probe, workspace, bert, mo
 
 def test_a_result_that_missed_mlflow_is_copied_by_the_next_run(workspace, bert):
     database = workspace.path / "mlruns" / "mlflow.db"
+    open_client(workspace.store)
     sound = database.read_bytes()
     database.write_bytes(b"not a database" * 100)
     missed = probes.run("agreement", model=bert, **QUICK)

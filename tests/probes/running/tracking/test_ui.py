@@ -4,10 +4,13 @@ import socket
 from urllib.parse import urlsplit
 from urllib.request import ProxyHandler, Request, build_opener
 
+import pytest
+
 import probes
 from tests.stores import finish, start
 
 
+@pytest.mark.slow
 def test_the_ui_serves_the_runs_of_a_moved_workspace_and_stops(workspace, bert, tmp_path):
     run = probes.run("agreement", model=bert, limit=200, layer="1,2")
     home = workspace.path.rename(tmp_path / "it's [a] 100%20#? home")

@@ -1,4 +1,3 @@
-import subprocess
 import sys
 import tracemalloc
 
@@ -98,13 +97,15 @@ def test_a_fit_repeats_exactly_and_leaves_its_input_alone():
     np.testing.assert_array_equal(train.x, before)
 
 
-def test_a_fit_on_the_cpu_does_not_import_torch():
-    script = (
-        "import sys, numpy as np; from probes.shared.classifiers.linear import Data, fit_linear;"
-        "data = Data(np.eye(4), np.arange(4)); fit_linear(data, data, 4);"
-        "print('torch' in sys.modules)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
+def test_on_the_device_auto_only_a_large_fit_looks_for_a_gpu(monkeypatch):
+    train, dev, _ = planted()
+    monkeypatch.setitem(sys.modules, "torch", None)  # so that importing it fails
+    fit_linear(train, dev, 3, "auto")
+
+    monkeypatch.setattr("probes.shared.classifiers.logistic.SMALL_PROBLEM", 1000)
+    fit_linear(train, dev, 3, "cpu")
+    with pytest.raises(ModuleNotFoundError, match="torch"):
+        fit_linear(train, dev, 3, "auto")
 
 
 def test_unusable_data_is_refused():
