@@ -77,6 +77,10 @@ class CorpusFile:
             raise self._wrong_encoding("it does not look like text in UTF-8, UTF-16 or cp1252")
         return match.encoding.replace("_", "-")
 
+    @property
+    def _is_taken_for_cp1252(self) -> bool:
+        return self.encoding == "cp1252" and not self.options.encoding
+
     def _sample(self) -> bytes:
         """The first block that is more than ASCII. A large file is never held whole."""
         with self.member.open() as stream:
@@ -135,7 +139,7 @@ class CorpusFile:
 
     def notes(self) -> Iterator[Note]:
         """What reading the file has had to assume."""
-        if not self.is_binary and not self.options.encoding and self.encoding == "cp1252":
+        if not self.is_binary and self._is_taken_for_cp1252:
             yield Note(
                 f"{self.name} is not UTF-8 and was read as Windows-1252. If its accents look "
                 "wrong, give --encoding."
@@ -156,8 +160,10 @@ class CorpusFile:
             return "" if text == "\x1a" else text  # DOS marks the end of a file so
         if _UNDECODED.search(text):
             raise self._wrong_encoding(f"line {number} is not {self.encoding}")
-        is_guessed = self.encoding == "cp1252" and not self.options.encoding
-        if is_guessed and not text.encode("cp1252").decode(errors="ignore").isascii():
+        if (
+            self._is_taken_for_cp1252
+            and not text.encode("cp1252").decode(errors="ignore").isascii()
+        ):
             raise self._wrong_encoding(f"line {number} is UTF-8, and others are not")
         return text.lstrip("\ufeff")  # on any line, since files get joined
 

@@ -1,7 +1,6 @@
 """Where words lie in their text, as ranges of characters: from 0, the end excluded."""
 
 import re
-from array import array
 from collections.abc import Sequence
 
 import polars as pl
@@ -10,6 +9,7 @@ from features.corpora.records import Note
 from features.messages import counted
 
 Range = tuple[int, int]
+Place = tuple[str, int]  # a file's name, and a line in it
 
 # What a treebank's tokeniser writes, and what may have stood in the text.
 _REWRITTEN = {
@@ -48,46 +48,50 @@ def _find_rewritten(text: str, form: str, start: int) -> Range | None:
     return None
 
 
-def place_words(text: str, forms: Sequence[str]) -> tuple[str, list[Range]]:
-    """The text with each form's range. A text that lacks the forms yields to them, joined."""
-    joined = " ".join(forms)
-    if text != joined and (found := find_words(text, forms)):
-        return text, found
-    ranges, start = [], 0
-    for form in forms:
-        ranges.append((start, start + len(form)))
-        start += len(form) + 1
-    return joined, ranges
-
-
-def replaced_texts_note(count: int, source: str, line: int) -> Note:
-    return Note(
-        f"In {counted(count, 'sentence')} the words cannot be found in the text (the first: "
-        f"{source}, line {line}), so the model reads a text that is made from the words."
-    )
-
-
 def add_offsets(
     sentences: pl.DataFrame, words: pl.DataFrame
-) -> tuple[pl.DataFrame, pl.DataFrame, list[Note]]:
-    """For tables that were stored without offsets: the same with them, and what had to change."""
-    forms = words.group_by("sentence_id", maintain_order=True).agg("form")
-    texts, pair_starts, starts, ends = [], [], array("i"), array("i")
-    for stored, pair_start, its_forms in (
-        sentences["text", "pair_start"].hstack(forms[["form"]]).iter_rows()
-    ):
-        text, ranges = place_words(stored, its_forms)
-        texts.append(text)
-        pair_starts.append(ranges[pair_start - 1][0] if pair_start else None)
-        starts.extend(start for start, _ in ranges)
-        ends.extend(end for _, end in ranges)
-    replaced = sentences.filter(pl.col("text") != pl.Series(texts))["source", "line"]
-    return (
-        sentences.with_columns(
-            text=pl.Series(texts), pair_char_start=pl.Series(pair_starts, dtype=pl.Int32)
-        ),
-        words.with_columns(
-            char_start=pl.Series(starts, dtype=pl.Int32), char_end=pl.Series(ends, dtype=pl.Int32)
-        ),
-        [replaced_texts_note(replaced.height, *replaced.row(0))] if replaced.height else [],
+) -> tuple[pl.DataFrame, pl.DataFrame, list[Place]]:
+    """Fill in the offsets that are null.
+
+    A text that does not hold its words is replaced by them, joined by spaces. The third result
+    says where those sentences stood.
+    """
+    rows = sentences.hstack(
+        words.group_by("sentence_id", maintain_order=True)
+        .agg("form", is_known=pl.col("char_start").is_not_null().all())
+        .select("form", "is_known", joined=pl.col("form").list.join(" "))
     )
+    # Most corpora are only words, and searching them one by one would double the time to read.
+    searched = rows.filter(~pl.col("is_known"), pl.col("text") != pl.col("joined"))
+    ranges = {
+        sentence_id: find_words(text, forms)
+        for sentence_id, text, forms in searched["sentence_id", "text", "form"].iter_rows()
+    }
+    found = [place for places in ranges.values() for place in places or ()]
+    is_found = pl.col("sentence_id").is_in([id_ for id_, places in ranges.items() if places])
+    is_lost = pl.col("sentence_id").is_in([id_ for id_, places in ranges.items() if not places])
+
+    length = pl.col("form").str.len_chars().cast(pl.Int32)
+    joined_end = (length + 1).cum_sum().over("sentence_id") - 1
+    words = words.with_columns(
+        pl.col("char_start").fill_null(joined_end - length),
+        pl.col("char_end").fill_null(joined_end),
+    )
+    at = words.select(pl.arg_where(is_found)).to_series()
+    words = words.with_columns(
+        words["char_start"].scatter(at, [start for start, _ in found]),
+        words["char_end"].scatter(at, [end for _, end in found]),
+    )
+    text = rows.select(text=pl.when(is_lost).then("joined").otherwise("text"))
+    return sentences.with_columns(text), words, rows.filter(is_lost)["source", "line"].rows()
+
+
+def note_on_replaced_texts(places: Sequence[Place]) -> list[Note]:
+    if not places:
+        return []
+    source, line = places[0]
+    text = (
+        f"In {counted(len(places), 'sentence')} the words cannot be found in the text (the first: "
+        f"{source}, line {line}), so the model reads a text that is made from the words."
+    )
+    return [Note(text)]

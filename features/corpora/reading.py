@@ -5,6 +5,7 @@ import io
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
@@ -45,7 +46,9 @@ def read_corpus(paths: Sequence[Path], options: ReadOptions = ReadOptions()) -> 
             f"--{role}-column is for tables of labels, but {where} is read as {format}. "
             "Leave it out, or give --corpus-format table."
         )
-    records = _refusing_bad_corpus(_read(files, format, notes), where, format)
+    on_encodings = (note for file in files for note in file.notes())
+    records: Iterable[Record] = chain(notes, FORMATS[format].read(files), on_encodings)
+    records = _refusing_bad_corpus(records, where, format)
     if FORMATS[format].is_annotated:
         records = with_derived_tasks(records)
     tables = tabulate(records, format)
@@ -136,13 +139,6 @@ def _is_unpacked(loose: CorpusFile, packed: CorpusFile) -> bool:
 
 def _name_in_archive(file: CorpusFile) -> str:
     return f"{file.name} in {file.member.path.name}" if file.member.entry else file.name
-
-
-def _read(files: list[CorpusFile], format: str, notes: list[Note]) -> Iterator[Record]:
-    yield from notes
-    yield from FORMATS[format].read(files)
-    for file in files:
-        yield from file.notes()
 
 
 def _refusing_bad_corpus(records: Iterable[Record], where: str, format: str) -> Iterator[Record]:

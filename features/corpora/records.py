@@ -54,6 +54,9 @@ class Sentence:
     origin: "Sentence | None" = None  # the sentence that this one is a perturbation of
     examples: list[Example] = field(default_factory=list)
 
+    def joined_forms(self) -> str:
+        return " ".join([word.form for word in self.words])
+
 
 @dataclass(frozen=True, slots=True)
 class LeftOut:

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from features.corpora.offsets import place_words, replaced_texts_note
+from features.corpora.offsets import Place, add_offsets, note_on_replaced_texts
 from features.corpora.records import LeftOut, Note, Record, RestatedColumn, Sentence
 from features.corpora.splits import SPLITS, completed_split, describe_completion, sort_key
 from features.corpora.tables import EXAMPLES, LEFT_OUT, SENTENCES, WORDS, Tables
@@ -40,8 +40,7 @@ def tabulate(records: Iterable[Record], format: str) -> Tables:
     for sentence in perturbed:
         frames.add(sentence)
     sentences, words, examples, columns = frames.finish()
-    if frames.replaced_texts:
-        notes.append(replaced_texts_note(len(frames.replaced_texts), *frames.replaced_texts[0]))
+    notes += note_on_replaced_texts(frames.replaced_texts)
 
     published = _published(sentences)
     by_task = {
@@ -75,7 +74,7 @@ class _Frames:
 
     def __init__(self) -> None:
         self._chunks: list[tuple[pl.DataFrame, ...]] = []
-        self.replaced_texts: list[tuple[str, int]] = []  # each one's source and line
+        self.replaced_texts: list[Place] = []
         self._waiting: list[Sentence] = []
         self._waiting_words = 0
         self._next_id = 1
@@ -94,22 +93,12 @@ class _Frames:
             for parts in zip(*self._chunks, strict=True)
         ]
 
-    def _ranges(self, sentence: Sentence) -> Sequence[tuple[int | None, int | None]]:
-        if sentence.words[0].char_start is not None:
-            return [(word.char_start, word.char_end) for word in sentence.words]
-        text, ranges = place_words(sentence.text, _forms(sentence))
-        if text != sentence.text:
-            sentence.text = text
-            self.replaced_texts.append((sentence.source, sentence.line))
-        return ranges
-
     def _flush(self) -> None:
         batch, self._waiting, self._waiting_words = self._waiting, [], 0
         ids = range(self._next_id, self._next_id + len(batch))
         self._next_id = ids.stop
-        keys = [" ".join(_forms(sentence.origin or sentence)) for sentence in batch]
+        keys = [(sentence.origin or sentence).joined_forms() for sentence in batch]
         splits = [(sentence.origin or sentence).split for sentence in batch]
-        ranges = [found for sentence in batch for found in self._ranges(sentence)]
         sentences = _frame(
             batch,
             {**SENTENCES, "key": pl.String()},
@@ -125,9 +114,9 @@ class _Frames:
             WORDS,
             sentence_id=[id_ for id_, s in zip(ids, batch, strict=True) for _ in s.words],
             word_id=[n for sentence in batch for n in range(1, len(sentence.words) + 1)],
-            char_start=[start for start, _ in ranges],
-            char_end=[end for _, end in ranges],
         )
+        sentences, words, replaced = add_offsets(sentences, words)
+        self.replaced_texts += replaced
         owned = [(at, example) for at, s in enumerate(batch) for example in s.examples]
         examples = _frame(
             [example for _, example in owned],

@@ -27,7 +27,7 @@ class TreeError(ValueError):
     """A bracketing that cannot be read. The caller knows the file and line."""
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclass(frozen=True, slots=True)
 class Tree:
     """A phrase over its subtrees, or a leaf: a tag over one unescaped form."""
 
@@ -54,9 +54,6 @@ class Tree:
     def __str__(self) -> str:
         inside = [str(child) for child in self.children] or [_escape(self.form or "")]
         return f"({_escape(self.label)} {' '.join(inside)})"
-
-    def __repr__(self) -> str:
-        return f"Tree({self})"
 
 
 def unescape(form: str) -> str:

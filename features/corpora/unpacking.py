@@ -27,6 +27,7 @@ _COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"\xfd7zXZ\x00": lzma.open,
 }
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_ZIP_DAMAGE = (*_DAMAGE, RuntimeError, ValueError)  # a password or unknown method; bad offsets
 _NOT_DATA = re.compile(
     r"(readme([-_]\w+)?|licen[cs]e(-\w+)?|copying|citation|contributing|changelog)"
     r"(\.(md|txt|rst|cff))?"
@@ -62,24 +63,17 @@ class Member:
     @contextmanager
     def open(self) -> Iterator[BufferedReader]:
         """The unpacked bytes. Compression is told by the first bytes, not by the name."""
-        try:
-            with ExitStack() as stack:
-                stream: Any = stack.enter_context(self.path.open("rb"))
-                if self.entry is not None:
-                    with _zip_errors(self.path):
-                        archive = stack.enter_context(zipfile.ZipFile(stream))
-                        stream = stack.enter_context(archive.open(self.entry))
-                start = stream.read(10)
-                stream.seek(0)
-                for magic, unpack in _COMPRESSIONS.items():
-                    if re.match(magic, start):
-                        stream = stack.enter_context(unpack(stream))
-                yield stream
-        except _DAMAGE as error:
-            raise UserError(
-                f"{self.location} cannot be read: {error}. "
-                "Check its permissions; if it is damaged or cut short, get it again."
-            ) from error
+        with _explaining_damage(self.location), ExitStack() as stack:
+            stream: Any = stack.enter_context(self.path.open("rb"))
+            if self.entry is not None:
+                with _explaining_damage(self.location, _ZIP_DAMAGE):
+                    archive = stack.enter_context(zipfile.ZipFile(stream))
+                    stream = stack.enter_context(archive.open(self.entry))
+            start = stream.peek(10)
+            for magic, unpack in _COMPRESSIONS.items():
+                if re.match(magic, start):
+                    stream = stack.enter_context(unpack(stream))
+            yield stream
 
     def start(self, size: int) -> bytes:
         with self.open() as stream:
@@ -90,7 +84,7 @@ def members(path: Path) -> list[Member]:
     """The files that a path stands for, once they are known to unpack within the limits."""
     found = [Member(path)]
     if found[0].start(4) == ZIP_MAGIC:
-        with _zip_errors(path), zipfile.ZipFile(path) as archive:
+        with _explaining_damage(path, _ZIP_DAMAGE), zipfile.ZipFile(path) as archive:
             entries = [entry for entry in archive.infolist() if not entry.filename.endswith("/")]
         check_size(path, sum(entry.file_size for entry in entries))
         names = sorted({entry.filename for entry in entries})
@@ -117,11 +111,11 @@ def check_size(path: Path, unpacked: int) -> None:
 
 
 @contextmanager
-def _zip_errors(path: Path) -> Iterator[None]:
-    # zipfile raises RuntimeError for a password or an unknown method, ValueError for bad offsets.
+def _explaining_damage(path: Path, errors: tuple[type[Exception], ...] = _DAMAGE) -> Iterator[None]:
     try:
         yield
-    except (*_DAMAGE, RuntimeError, ValueError) as error:
+    except errors as error:
         raise UserError(
-            f"{path} cannot be read as a zip archive: {error}. Get it again, or unpack it yourself."
+            f"{path} cannot be read: {error}. Check its permissions; if it is damaged or cut "
+            "short, get it again, or unpack it yourself."
         ) from error

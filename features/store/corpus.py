@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from features.corpora.formats import TABLE
-from features.corpora.offsets import add_offsets
+from features.corpora.offsets import add_offsets, note_on_replaced_texts
 from features.corpora.records import Note
 from features.corpora.splits import SPLITS, describe_completion, take
 from features.corpora.tables import SCHEMAS, Tables
@@ -67,7 +67,14 @@ class Corpus:
 
     @cached_property
     def _with_offsets(self) -> tuple[pl.DataFrame, pl.DataFrame, list[Note]]:
-        return add_offsets(self._read("sentences"), self._read("words"))
+        unknown = pl.lit(None, pl.Int32)
+        words = self._read("words").with_columns(char_start=unknown, char_end=unknown)
+        sentences, words, replaced = add_offsets(self._read("sentences"), words)
+        starts = words.select("sentence_id", pair_start="word_id", pair_char_start="char_start")
+        sentences = sentences.drop("pair_char_start", strict=False).join(
+            starts, on=["sentence_id", "pair_start"], how="left", maintain_order="left"
+        )
+        return sentences, words, note_on_replaced_texts(replaced)
 
     @cached_property
     def _about(self) -> dict[str, Any]:

@@ -66,18 +66,22 @@ def corpus_of_text(store: Store, text: str) -> Corpus:
 def _sample(store: Store) -> Corpus:
     from features.corpora.sample.corpus import sample_records
 
-    digests, entry = _reading_digests(store), corpus_entries(store).get(SAMPLE)
-    if entry and entry.was_read_from(digests, store):
+    digests, entry = _reading_digests(), corpus_entries(store).get(SAMPLE)
+    if entry and entry.was_read_from(_up_to_date(digests, store), store):
         return Corpus(SAMPLE, entry.folder(store))
     content = Content(tabulate(sample_records(), SAMPLE))
     with store.lock("corpora"):
         return _save(store, CorpusEntry(SAMPLE, content.hash, digests=digests[:1]), content)
 
 
-def _reading_digests(store: Store, *inputs: object) -> list[str]:
-    """Of reading these inputs now. A read-only store makes do with what was read earlier."""
-    oldest = READING_VERSION if os.access(store.corpora, os.W_OK) else 1
-    return [digest(version, *inputs) for version in range(READING_VERSION, oldest - 1, -1)]
+def _reading_digests(*inputs: object) -> list[str]:
+    """Of reading these inputs now, and with each earlier READING_VERSION."""
+    return [digest(version, *inputs) for version in range(READING_VERSION, 0, -1)]
+
+
+def _up_to_date(digests: list[str], store: Store) -> list[str]:
+    """A read-only store makes do with what was read earlier."""
+    return digests[:1] if os.access(store.corpora, os.W_OK) else digests
 
 
 def _reopen(store: Store, entry: CorpusEntry, options: ReadOptions) -> Corpus:
@@ -105,21 +109,28 @@ def import_files(
     files = corpus_files(paths)
     # A folder's name can name a task, so it is part of what was read.
     folders = [file.absolute().parent.name for file in files]
-    digests = _reading_digests(store, digest_files(files), folders, _given_options(options))
-    stored_paths = _stored_paths(store, paths)
-    for entry in sorted(
-        corpus_entries(store).values(), key=lambda each: each.paths != stored_paths
-    ):
-        asked_for = name is None or (entry.name, entry.paths) == (name, stored_paths)
-        if asked_for and entry.was_read_from(digests, store):
-            corpus = Corpus(entry.name, entry.folder(store))
-            if not (options.strict and _has_malformed_rows(corpus)):
-                return _under_stored_name(store, entry, stored_paths)
+    given, stored_paths = _given_options(options), _stored_paths(store, paths)
+    digests = _reading_digests(digest_files(files), folders, given)
+    known = [
+        entry
+        for entry in corpus_entries(store).values()
+        if (name is None or (entry.name, entry.paths) == (name, stored_paths))
+        and entry.was_read_from(digests, store)
+        and not (options.strict and _has_malformed_rows(Corpus(entry.name, entry.folder(store))))
+    ]
+    known.sort(key=lambda entry: entry.paths != stored_paths)
+    for entry in known:
+        if entry.was_read_from(_up_to_date(digests, store), store):
+            return _under_stored_name(store, entry, stored_paths)
+    try:
+        content = Content(read_corpus(paths, options))
+    except UserError as error:
+        if not known:
+            raise
+        notice(f"{error}\nUsing the corpus {known[0].name} as an earlier layerprobe read it.")
+        return _under_stored_name(store, known[0], stored_paths)
 
-    content = Content(read_corpus(paths, options))
-    entry = CorpusEntry(
-        name or "", content.hash, stored_paths, _given_options(options), digests[:1]
-    )
+    entry = CorpusEntry(name or "", content.hash, stored_paths, given, digests[:1])
     with store.lock("corpora"):
         entries = corpus_entries(store)
         name = name or _earlier_name(entries.values(), entry)

@@ -2,6 +2,15 @@ import pytest
 
 
 @pytest.fixture
+def empty_workspace(tmp_path, monkeypatch):
+    """Without the sample and MLflow's database, which take seconds to make."""
+    from features import Workspace
+
+    monkeypatch.setenv("PROBE_HOME", str(tmp_path / "home"))
+    return Workspace()
+
+
+@pytest.fixture
 def use_hub(tmp_path, monkeypatch):
     """Points the hub's client at a loopback port, with an empty cache."""
     from huggingface_hub import constants

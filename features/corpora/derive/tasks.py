@@ -18,12 +18,8 @@ def with_derived_tasks(records: Iterable[Record]) -> Iterator[Record]:
     given = list(records)
     rows = [record for record in given if isinstance(record, Sentence)]
     published = {row.split for row in rows if row.split}
-    sentences = [
-        AnnotatedSentence(
-            row, completed_split(" ".join(w.form for w in row.words), row.split, published)
-        )
-        for row in rows
-    ]
+    splits = (completed_split(row.joined_forms(), row.split, published) for row in rows)
+    sentences = list(map(AnnotatedSentence, rows, splits))
     derived = [*add_spans(sentences), *add_agreement(sentences), *add_sentence_tasks(sentences)]
     yield from given
     yield from derived

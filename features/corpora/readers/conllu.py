@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from features.corpora.decoding import CorpusFile, Line
-from features.corpora.offsets import Range, find_words, replaced_texts_note
+from features.corpora.offsets import Place, Range, find_words, note_on_replaced_texts
 from features.corpora.readers.rows import BadRow, mostly, whole_number
 from features.corpora.records import LeftOut, Record, Sentence, Word
 
@@ -39,7 +39,7 @@ def _is_word_line(line: str) -> bool:
 
 
 def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
-    replaced: list[tuple[str, int]] = []
+    replaced: list[Place] = []
     for file in files:
         document = genre = None
         for block in file.blocks():
@@ -54,8 +54,7 @@ def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
                     if comments.get("text") and record.text != comments["text"]:
                         replaced.append((record.source, record.line))
                 yield record
-    if replaced:
-        yield replaced_texts_note(len(replaced), *replaced[0])
+    yield from note_on_replaced_texts(replaced)
 
 
 def _comments(block: list[Line]) -> dict[str, str]:

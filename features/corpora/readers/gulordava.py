@@ -37,16 +37,15 @@ def companions(path: Path) -> list[Path]:
 def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
     golds = {(file.folder, file.stem): file for file in files if file.suffix == ".gold"}
     texts = [file for file in files if file.suffix != ".gold"]
+    for place, gold in golds.items():
+        if not any((file.folder, file.stem) == place for file in texts):
+            raise UserError(f"{gold} needs its sentences in {gold.stem}.text beside it.")
     for file in texts:
         if (file.folder, file.stem) not in golds:
             raise UserError(
                 f"{file} needs its verbs in {file.stem}.gold beside it. "
                 "To read the sentences alone, give --corpus-format text."
             )
-    for place, gold in golds.items():
-        if not any((file.folder, file.stem) == place for file in texts):
-            raise UserError(f"{gold} needs its sentences in {gold.stem}.text beside it.")
-    for file in texts:
         yield from _read_pair(file, golds[file.folder, file.stem])
 
 

@@ -60,9 +60,8 @@ def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
                 "Name the one with the labels with --label-column.",
                 TASK,
             )
-        records += table.read(
-            partial(_sentence, columns, names), TASK if "label" in columns else None
-        )
+        task = TASK if "label" in columns else None
+        records += table.read(partial(_sentence, columns, names), task)
     examples = [
         one for record in records if isinstance(record, Sentence) for one in record.examples
     ]

@@ -127,6 +127,17 @@ def forms(tables):
     return tables.words.group_by("sentence_id", maintain_order=True).agg("form")["form"].to_list()
 
 
+def texts(tables):
+    return tables.sentences["text"].to_list()
+
+
+def covered(tables):
+    """The characters that each word's offsets name."""
+    text = dict(tables.sentences["sentence_id", "text"].rows())
+    places = tables.words["sentence_id", "char_start", "char_end"].rows()
+    return [text[sentence_id][start:end] for sentence_id, start, end in places]
+
+
 def problems(tables):
     return tables.left_out.select("line", "malformed", "reason").rows()
 

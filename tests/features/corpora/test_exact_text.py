@@ -9,20 +9,18 @@ import pytest
 
 from features.corpora.offsets import find_words
 from features.errors import UserError
-from tests.features.corpora.format_samples import SAMPLES, forms, json_lines, notes, problems, read
+from tests.features.corpora.format_samples import (
+    SAMPLES,
+    covered,
+    forms,
+    json_lines,
+    notes,
+    problems,
+    read,
+    texts,
+)
 
 TEXTS = ["Q: Is it on?  \nA:", "def f(r):\n    return r\n", "  two  blanks ", "two blanks"]
-
-
-def texts(tables):
-    return tables.sentences["text"].to_list()
-
-
-def covered(tables):
-    """The characters that each word's offsets name."""
-    text = dict(tables.sentences["sentence_id", "text"].rows())
-    places = tables.words["sentence_id", "char_start", "char_end"].rows()
-    return [text[sentence_id][start:end] for sentence_id, start, end in places]
 
 
 def as_csv(*rows):
@@ -43,12 +41,6 @@ def test_every_word_is_its_characters(format, tmp_path):
     assert covered(tables) == tables.words["form"].to_list()
     assert tables.columns["sentence_id"].equals(tables.sentences["sentence_id"])
     assert (tables.columns.width > 1) == (format == "table")
-
-
-def test_the_sample_has_offsets_into_its_unspaced_text(workspace):
-    sample = workspace.corpus("sample")
-    assert covered(sample) == sample.words["form"].to_list()
-    assert " ." not in sample.sentences["text"][0]
 
 
 @pytest.mark.parametrize("saving", ["csv", "windows.csv", "jsonl", "parquet"])

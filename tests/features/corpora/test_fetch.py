@@ -41,6 +41,11 @@ class Publisher(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
+def workspace(empty_workspace):
+    return empty_workspace
+
+
+@pytest.fixture
 def server():
     with HTTPServer(("127.0.0.1", 0), Publisher) as server:
         server.asked = []

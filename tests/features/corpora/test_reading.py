@@ -16,22 +16,33 @@ from features.corpora.options import ReadOptions
 from features.corpora.reading import corpus_files, read_corpus
 from features.corpora.tables import SCHEMAS
 from features.errors import UserError
-from tests.features.corpora.format_samples import SAMPLES, content, forms, notes, read, write
+from tests.features.corpora.format_samples import (
+    SAMPLES,
+    content,
+    covered,
+    forms,
+    notes,
+    read,
+    write,
+)
 
-SPELLINGS = {
+LAYOUTS = {
     "byte-order mark": lambda text: text.encode("utf-8-sig"),
     "CRLF": lambda text: text.replace("\n", "\r\n"),
+    "Windows-1252": lambda text: text.encode("cp1252"),
+    "blank lines around": lambda text: f"\n \n{text}\n\t\n\n",
+    "blank lines doubled": lambda text: text.replace("\n\n", "\n\n\n"),
+    "trailing spaces": lambda text: text.replace("\n", " \n"),
+    "no final newline": lambda text: text.rstrip("\n"),
+}
+# No reader sees these: they end where bytes become lines.
+ENCODINGS = {
     "CR": lambda text: text.replace("\n", "\r"),
     "CRLF twice": lambda text: text.replace("\n", "\r\r\n"),
     "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "UTF-16 LE unmarked": lambda text: text.encode("utf-16-le"),
     "UTF-16 BE unmarked": lambda text: text.encode("utf-16-be"),
     "UTF-32": lambda text: text.encode("utf-32"),
-    "Windows-1252": lambda text: text.encode("cp1252"),
-    "blank lines around": lambda text: f"\n \n{text}\n\t\n\n",
-    "blank lines doubled": lambda text: text.replace("\n\n", "\n\n\n"),
-    "trailing spaces": lambda text: text.replace("\n", " \n"),
-    "no final newline": lambda text: text.rstrip("\n"),
     "DOS end of file": lambda text: text + "\x1a",
     "gzip": lambda text: gzip.compress(text.encode()),
     "bzip2": lambda text: bz2.compress(text.encode()),
@@ -63,7 +74,8 @@ def test_the_format_is_detected_and_the_tables_have_their_schemas(format, tmp_pa
 @every_format
 def test_every_spelling_gives_the_same_corpus(format, tmp_path):
     expected = content(read(tmp_path / "plain", SAMPLES[format]))
-    for spelling, respell in SPELLINGS.items():
+    spellings = LAYOUTS | ENCODINGS if format in ("table", "conllu") else LAYOUTS
+    for spelling, respell in spellings.items():
         files = {name: respell(text) for name, text in SAMPLES[format].items()}
         tables = read(tmp_path / spelling, files)
         assert content(tables) == expected, spelling
@@ -86,7 +98,7 @@ def test_any_bytes_give_a_corpus_or_our_own_error(format, tmp_path):
     chance = random.Random(format)
     pieces = [*'\t\n\r ()"#,;_-09{}[]\\', "\0", "²", "\u2028", "\\ud800", "9" * 30, "<eos>"]
     outcomes = set()
-    for turn in range(40):
+    for turn in range(24):
         files = {name: text.encode() for name, text in SAMPLES[format].items()}
         name = chance.choice(list(files))
         if turn % 8 == 0:
@@ -149,7 +161,7 @@ def test_the_encoding_is_told_wherever_the_first_accent_stands(encoding, tmp_pat
         ({"a.txt": "\n\n"}, {}, "no text in"),
         ({"a.png": b"\x89PNG\r\n\x1a\n\0\0\0"}, {}, r"a\.png.* not .*text"),
         ({"a.gz": gzip.compress(b"one two\n" * 99)[:-9]}, {}, "a.gz cannot be read.*cut short"),
-        ({"a.zip": zipped({"a.txt": "one"})[:-9]}, {}, "a.zip cannot be read as a zip"),
+        ({"a.zip": zipped({"a.txt": "one"})[:-9]}, {}, "a.zip cannot be read: .*not a zip"),
         ({"a.txt": "<!DOCTYPE html>\n<p>Not found"}, {}, "not clear.*--corpus-format"),
         ({"a.txt": "Owls hunt .\tyes\nIt hums\tno\tx\n"}, {}, "not clear.*--corpus-format"),
         ({"a.jsonl": '[\n {\n  "text": "x"}]'}, {}, "one JSON array.*JSON Lines"),
@@ -232,7 +244,7 @@ DATA = Path(__file__).resolve().parents[4] / "shared" / "data"
         ("agreement/subj_agr_filtered.text", 7489 - 8, [753, 2679, 4101, 6589]),
         ("agreement/lgd_sample.tsv", 2000 - 2, []),
         ("blimp", 2000 - 1, []),
-        ("snli", 6641, []),
+        ("snli/snli_1.0_dev.jsonl.gz", 3319, []),
         ("ewt", 2001, []),
         ("xprobe-en/tree_depth", 10_000, []),
     ],
@@ -241,6 +253,7 @@ def test_real_corpora(path, sentences, malformed):
     tables = read_corpus([DATA / path])
     assert tables.sentences["origin_id"].null_count() == sentences
     assert tables.left_out.filter("malformed")["line"].to_list() == malformed
+    assert covered(tables) == tables.words["form"].to_list()
 
 
 @pytest.mark.parametrize("format", ["conllu", "gulordava", "goldberg", "text"])

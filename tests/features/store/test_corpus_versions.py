@@ -1,4 +1,4 @@
-"""Identity grows without renaming. The archive holds three corpora as version 0.1 stored them."""
+"""Identity grows without renaming. The archive holds four corpora as version 0.1 stored them."""
 
 import os
 import shutil
@@ -11,8 +11,7 @@ import pytest
 from features import Workspace
 from features.store import corpus as corpus_module
 from features.store.corpus_versions import Content
-from tests.features.corpora.format_samples import SAMPLES, read
-from tests.features.corpora.test_exact_text import covered, texts
+from tests.features.corpora.format_samples import SAMPLES, covered, read, texts
 
 
 @pytest.fixture
@@ -50,9 +49,8 @@ def test_unchanged_files_keep_name_and_hash_and_gain_offsets_and_columns(old, ca
     assert [reviews.hash, german.hash] == stored and "changed" not in caplog.text
     assert (reviews.name, reviews.columns["city"].to_list()) == ("reviews", ["Oslo", "Rome"])
     assert covered(german) == ["Geh", "zum", "zum", "Zug", "!", "Geh", "!"]
-    assert old.sql("select distinct corpus from words where char_end is null").rows() == [
-        ("spaced",)
-    ]
+    without_offsets = old.sql("select corpus from words where char_end is null")
+    assert set(without_offsets["corpus"]) == {"spaced", "russian"}
 
 
 def test_a_moved_file_keeps_its_corpus_too(old):
@@ -96,6 +94,11 @@ def test_without_its_files_a_corpus_finds_its_offsets(old):
     assert covered(german) == german.words["form"].to_list()
     assert "In 1 sentence the words cannot be found" in german.notes()[0]
     assert old.sql("select count(char_start), count(*) from words").row(0)[0] == 0
+
+
+def test_files_that_are_refused_now_stay_as_they_were_read(old, caplog):
+    assert texts(old.corpus("russian")) == ["Êîøêà ñïèò íà îêíå"]
+    assert "--encoding" in caplog.text and "as an earlier layerprobe read it" in caplog.text
 
 
 def test_a_read_only_store_is_not_read_anew(old, monkeypatch):

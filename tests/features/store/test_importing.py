@@ -13,6 +13,11 @@ TREEBANK = (
 PAIRS = "".join(f"0\tcat {n} is here\tcat {n} ***mask*** here\tis\tare\n" for n in range(9))
 
 
+@pytest.fixture
+def workspace(empty_workspace):
+    return empty_workspace
+
+
 def test_the_same_content_is_the_same_corpus_whatever_its_path_or_bytes(workspace, tmp_path):
     (first := tmp_path / "one.conllu").write_text(TREEBANK)
     (second := tmp_path / "two.conllu.gz").write_bytes(
@@ -43,23 +48,19 @@ def test_an_unchanged_file_is_not_parsed_again(workspace, tmp_path, monkeypatch)
 
 
 def test_malformed_rows_are_named_each_time_kept_in_a_table_and_refused_by_strict(
-    probe, workspace, bert, tmp_path
+    probe, workspace, tmp_path
 ):
     (path := tmp_path / "pairs.tsv").write_text(PAIRS + "0\tbroken\n")
     for _ in range(2):
-        outcome = probe("features", "build", "--corpus", path, "--model", bert, "--unit", "cls")
-        assert (
-            outcome.status == 0
-            and "1 malformed row" in outcome.err
-            and "pairs.tsv:10" in outcome.err
-        )
+        shown = " ".join(probe("data", "show", path).out.split())
+        assert "1 malformed row" in shown and "pairs.tsv:10" in shown
     assert workspace.sql("select source, line from left_out where malformed").rows() == [
         ("pairs.tsv", 10)
     ]
 
     for corpus in (path, "pairs"):
-        refusal = probe("features", "build", "--corpus", corpus, "--model", bert, "--strict")
-        assert refusal.status == 2 and "10" in refusal.err
+        with pytest.raises(UserError, match="line 10"):
+            workspace.corpus(corpus, strict=True)
 
 
 @pytest.mark.parametrize(
@@ -107,7 +108,7 @@ def test_other_tables_from_the_same_files_come_with_a_new_reading_version(worksp
     """Stores keep what an earlier release read until READING_VERSION rises: raise it, then this."""
     hashes = [workspace.corpus(write(tmp_path / name, SAMPLES[name])).hash for name in SAMPLES]
 
-    assert (importing.READING_VERSION, digest(workspace.corpus().hash, hashes)) == (
+    assert (importing.READING_VERSION, digest(hashes)) == (
         2,
-        "ee1d58be9ff93d4b",
+        "7976f0b642f11f0f",
     )

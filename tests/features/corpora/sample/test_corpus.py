@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from collections import Counter
 
 import pytest
@@ -8,24 +6,24 @@ from features.corpora.derive.annotation import AnnotatedSentence
 from features.corpora.derive.sentence_tasks import TASKS
 from features.corpora.iob import read_spans
 from features.corpora.sample.lexicon import Agreement, finite, lexicon, nonfinite, noun
-from features.corpora.splits import stable_hash
+from features.corpora.tabulate import tabulate
 from features.corpora.trees import parse_tree
+from features.store.corpus_versions import Content
 from tests.features.corpora.derive.treebanks import examples, note, originals, sample
-
-FINGERPRINT = """
-from features.corpora.sample.corpus import sample_records
-from features.corpora.splits import stable_hash
-print(stable_hash(repr(list(sample_records())), "test"))
-"""
+from tests.features.corpora.format_samples import covered
 
 
 def test_it_says_that_it_is_synthetic():
     assert "synthetic" in note(sample(), None)
 
 
-def test_another_process_makes_the_same_corpus():
-    run = subprocess.run([sys.executable, "-c", FINGERPRINT], capture_output=True, check=True)
-    assert int(run.stdout) == stable_hash(repr(sample()), "test")
+def test_every_process_makes_the_same_corpus_and_its_words_lie_in_its_text():
+    """Stores keep the sample that they have until READING_VERSION rises: raise it, then this."""
+    tables = tabulate(sample(), "sample")
+
+    assert Content(tables).hash == "be266743c34f0a4c"
+    assert covered(tables) == tables.words["form"].to_list()
+    assert " ." not in tables.sentences["text"][0]
 
 
 def test_the_annotations_agree_with_each_other():
