@@ -102,4 +102,4 @@ def _commonest(vectors: Vectors, outliers: Mask) -> str:
     names = Counter(name(*place) for place in places["word_id", "form", "text"].rows())
     ranked = sorted(names, key=lambda name: (-names[name], name))
     shown = ", ".join(f"{name} ({names[name]:,})" for name in ranked[:_NAMES_SHOWN])
-    return f"{shown}, …" if len(ranked) > _NAMES_SHOWN else shown
+    return f"{shown} and others" if len(ranked) > _NAMES_SHOWN else shown
