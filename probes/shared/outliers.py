@@ -5,6 +5,7 @@ A causal model parks such an activation on its first token, and some on the firs
 
 import textwrap
 from collections import Counter
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,7 @@ from features.messages import counted, ranges
 from features.study import Study
 from features.vectors.reading import Vectors
 from probes.shared.folds import Mask
+from probes.shared.statistics.arrays import Array
 
 # About what the first principal component holds where there are no outliers.
 NOTABLE_SHARE = 0.05
@@ -29,38 +31,62 @@ def screen_outliers(study: Study, vectors: Vectors) -> Mask:
     keep, drop = np.ones(vectors.rows.height, bool), study.settings.drop_outliers
     if not keep.size:
         return keep
-    huge = {layer: _huge(vectors, layer) for layer in vectors.layers}
-    shares = {at: _share(vectors, at, found) for at, found in huge.items() if found.any()}
-    layers = [layer for layer, share in shares.items() if drop or share >= NOTABLE_SHARE]
-    if not layers:
-        return keep
-    outliers = np.any([huge[layer] for layer in layers], axis=0)
-    count, numbers = int(outliers.any(axis=1).sum()), [at for at in layers if at is not None]
-    where = f" at layer{'s' if len(numbers) > 1 else ''} {ranges(numbers)}" if numbers else ""
-    what = (
-        f"{count:,} of {counted(keep.size, 'vector')} ({vectors.model.name}, "
-        f"{vectors.site}/{vectors.unit}) with over {OUTLIER_NORM:g} times the median norm and up "
-        f"to {max(shares.values()):.1%} of the variance{where}: {_commonest(vectors, outliers)}."
-    )
-    if drop:
-        study.tell(f"Outliers left out of every layer: {what}")
-        return np.asarray(~outliers.any(axis=1))
-    study.tell(f"Outliers may decide this result: {what} --drop-outliers leaves them out.")
+    huge, small = {}, {}
+    for layer in vectors.layers:
+        norms = _norms(vectors, layer)
+        median = np.median(norms)
+        huge[layer], small[layer] = norms > OUTLIER_NORM * median, norms < median / OUTLIER_NORM
+
+    # Small vectors hold much of the variance only where the median one is itself huge.
+    if found := _find(vectors, small, NOTABLE_SHARE):
+        study.tell(
+            "Most vectors are huge, and the few others may decide this result: "
+            f"{_describe(vectors, found, f'under 1/{OUTLIER_NORM} of')} The huge ones: "
+            f"{_commonest(vectors, ~found.ends)}. Choose another --unit."
+        )
+    if found := _find(vectors, huge, 0 if drop else NOTABLE_SHARE):
+        facts = _describe(vectors, found, f"over {OUTLIER_NORM} times")
+        facts += f" Commonest: {_commonest(vectors, found.ends)}."
+        if drop:
+            study.tell(f"Outliers left out of every layer: {facts}")
+            return np.asarray(~found.ends.any(axis=1))
+        study.tell(f"Outliers may decide this result: {facts} --drop-outliers leaves them out.")
     return keep
 
 
-def _huge(vectors: Vectors, layer: Layer) -> Mask:
+@dataclass(frozen=True)
+class _Found:
+    ends: Mask  # (rows, ends): the vectors that stand out at any of those layers
+    shares: dict[Layer, float]  # how much of a layer's variance goes if their rows do
+
+
+def _norms(vectors: Vectors, layer: Layer) -> Array:
     """(rows, ends). A span has two ends, and each is measured alone."""
     norms = np.empty((vectors.rows.height, UNITS[vectors.unit].rows or 1))
     for rows, batch in vectors.batches(layer):
         norms[rows] = np.linalg.norm(batch.reshape(len(rows), norms.shape[1], -1), axis=2)
-    return norms > OUTLIER_NORM * np.median(norms)
+    return norms
 
 
-def _share(vectors: Vectors, layer: Layer, huge: Mask) -> float:
-    """How much of the variance goes if the rows with a huge vector do."""
-    others = np.asarray(~huge.any(axis=1))
-    return 1 - _variance(vectors, layer, others) / _variance(vectors, layer, np.ones_like(others))
+def _find(vectors: Vectors, marked: dict[Layer, Mask], least_share: float) -> _Found | None:
+    """The marked vectors of those layers where they hold at least this share of the variance."""
+    shares = {}
+    for layer, ends in marked.items():
+        if ends.any() and (whole := _variance(vectors, layer, np.ones(len(ends), bool))):
+            share = 1 - _variance(vectors, layer, np.asarray(~ends.any(axis=1))) / whole
+            if share >= least_share:
+                shares[layer] = share
+    return _Found(np.any([marked[layer] for layer in shares], axis=0), shares) if shares else None
+
+
+def _describe(vectors: Vectors, found: _Found, size: str) -> str:
+    layers = [layer for layer in found.shares if layer is not None]
+    where = f" at layer{'s' if len(layers) > 1 else ''} {ranges(layers)}" if layers else ""
+    return (
+        f"{found.ends.any(axis=1).sum():,} of {counted(len(found.ends), 'vector')} "
+        f"({vectors.model.name}, {vectors.site}/{vectors.unit}) with {size} the median norm and "
+        f"up to {max(found.shares.values()):.1%} of the variance{where}."
+    )
 
 
 def _variance(vectors: Vectors, layer: Layer, chosen: Mask) -> float:
@@ -72,8 +98,8 @@ def _variance(vectors: Vectors, layer: Layer, chosen: Mask) -> float:
     return float(squares - np.vdot(total, total) / max(1, chosen.sum()))
 
 
-def _commonest(vectors: Vectors, outliers: Mask) -> str:
-    """The words at which the outliers were read; their sentences, where no word was."""
+def _commonest(vectors: Vectors, marked: Mask) -> str:
+    """The words at which the marked vectors were read; their sentences, where no word was."""
     corpus, rows = vectors.corpus, vectors.rows
     word = pl.col("word_id") if "word_id" in rows else pl.lit(None)
     read = {
@@ -87,7 +113,7 @@ def _commonest(vectors: Vectors, outliers: Mask) -> str:
     )
     places = pl.concat(
         rows.filter(at_end).select("sentence_id", "text", word_id=word_id.cast(pl.Int32))
-        for word_id, at_end in zip(read, outliers.T, strict=True)
+        for word_id, at_end in zip(read, marked.T, strict=True)
     ).join(corpus.words, on=["sentence_id", "word_id"], how="left")
     # Where the first words differ, it is their place that makes them huge.
     by_place = places.filter(word_id=1)["form"].n_unique() > 1

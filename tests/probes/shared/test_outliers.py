@@ -37,7 +37,7 @@ def with_and_without(workspace, probe, vectors_for, **options):
 
 
 def told(run):
-    return [notice for notice in run.notices if notice.startswith("Outliers")]
+    return [notice for notice in run.notices if "the median norm" in notice]
 
 
 def test_first_words_make_unrelated_layers_alike_until_they_are_dropped(workspace, bert, lines):
@@ -50,7 +50,7 @@ def test_first_words_make_unrelated_layers_alike_until_they_are_dropped(workspac
     share = max(1 - 160 * x[others].var(0).sum() / (200 * x.var(0).sum()) for x in matrices)
     facts = (
         f"40 of 200 vectors ({bert}, hidden/word) with over 5 times the median norm and up to "
-        f"{share:.1%} of the variance at layers 1-2: first word (40)."
+        f"{share:.1%} of the variance at layers 1-2. Commonest: first word (40)."
     )
     assert told(kept) == [
         f"Outliers may decide this result: {facts} --drop-outliers leaves them out."
@@ -68,8 +68,8 @@ def test_an_outlier_of_either_side_is_dropped_from_both(workspace, bert, lines):
 
     assert set(dropped.metrics["n"]) == {120}
     assert [each.split(" at ")[-1] for each in told(dropped)] == [
-        "layer 1: first word (40).",
-        "layer 3: 'cat' (40).",
+        "layer 1. Commonest: first word (40).",
+        "layer 3. Commonest: 'cat' (40).",
     ]
 
 
@@ -78,7 +78,7 @@ def test_a_few_full_stops_make_the_first_component_until_they_are_dropped(worksp
     options = {"model": bert, "corpus": lines, "unit": "word", "layer": "1,2", "points": 10}
     kept, dropped = with_and_without(workspace, "pca", huge_at({2: stop}), **options)
 
-    assert "4 of 200 vectors" in told(kept)[0] and "at layer 2: '.' (4)." in told(kept)[0]
+    assert "4 of 200 vectors" in told(kept)[0] and "layer 2. Commonest: '.' (4)." in told(kept)[0]
     assert metric(kept, "explained_variance", site="hidden", layer=2, pc=1)["value"] > 0.95
     assert metric(dropped, "explained_variance", site="hidden", layer=2, pc=1)["value"] < 0.1
     scored = dropped.views["component_scores"].filter(pc=1)
@@ -109,6 +109,25 @@ def test_a_sentences_vector_is_named_by_its_word_or_its_text(workspace, bert, li
     plant(workspace, "similarity", huge_at({1: pl.col("sentence_id") == 1}), **options)
 
     assert name in told(computed(workspace, "similarity", **options))[0]
+
+
+def test_where_most_vectors_are_huge_none_is_dropped_and_the_run_says_so(workspace, bert, lines):
+    planted = huge_at({1: pl.col("sentence_id") % 10 != 1})
+    options = {"model": bert, "corpus": lines, "unit": "last", "layer": 1}
+    kept, dropped = with_and_without(workspace, "similarity", planted, **options)
+
+    (notice,) = told(kept)
+    assert notice.startswith("Most vectors are huge") and "4 of 40 vectors" in notice
+    assert notice.endswith("The huge ones: 'now' (36). Choose another --unit.")
+    assert told(dropped) == [notice] and set(dropped.metrics["n"]) == {40}
+
+
+def test_small_vectors_among_noise_are_no_concern(workspace, bert, lines):
+    def vectors_for(name, rows, layer):
+        return noise(0, rows) * (rows[["word_id"]].to_numpy() > 1)
+
+    runs = with_and_without(workspace, "similarity", vectors_for, model=bert, corpus=lines, layer=1)
+    assert [told(run) for run in runs] == [[], []]
 
 
 def test_noise_has_no_outliers_and_the_flag_changes_nothing(workspace, bert, lines):
