@@ -40,7 +40,7 @@ def run(folder: Path, corpus: str, count: int, rounds: int, slow_peers: bool) ->
 
     def ours(limit: int = count) -> None:
         shutil.rmtree(folder / "store" / "features", ignore_errors=True)
-        workspace.vectors(corpus=stored.name, unit="word", limit=limit)
+        workspace.vectors(corpus=stored.name, unit="word", feed="words", limit=limit)
 
     ours(5)  # imports and downloads are no part of the race
     best = _best_batch_size(sentences, folder)

@@ -9,10 +9,18 @@ from typing import Literal
 
 from features.corpora.options import ReadOptions
 from features.errors import UserError
+from features.extraction.feed import Feed, Long, Spacing
 from features.options import check_options, option
 
 DEFAULT_MODEL = "google-bert/bert-base-uncased"
 _DEEPER_THAN_ANY_MODEL = 10_000
+# No probe may have an option of these names. Any later shared option gives way to a probe's own,
+# so that adding one breaks nobody's probe.
+RESERVED = {
+    *("corpus", "model", "layer", "limit", "seed", "device", "tokenizer", "trust_remote_code"),
+    *("precision", "storage", "corpus_format", "encoding", "strict", "json"),
+    *(f"{role}_column" for role in ("text", "label", "split", "target", "pair", "group")),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,10 +38,18 @@ class Settings(ReadOptions):
     precision: Literal["float32", "float16", "bfloat16"] = option(
         "float32", "What the model computes in."
     )
+    storage: Literal["float32", "float16"] = option("float32", "What vectors are stored in.")
+    feed: Spacing = option("text", "The text as written, or its words with one space between.")
+    template: str | None = option(
+        None, "A prompt around the text, such as 'Q: {text}\\nA:'. It may name any column."
+    )
+    chat: bool = option(False, "Put the text, or a messages column, in the model's chat template.")
+    system: str | None = option(None, "With --chat: the system message.")
+    bos: bool = option(True, "Give a causal model its beginning token if its tokenizer adds none.")
+    long: Long = option("leave-out", "What to do with a text longer than the model's window.")
     drop_outliers: bool = option(
         False, "Leave huge vectors out of the unit mean, and of pca, similarity and spans."
     )
-    storage: Literal["float32", "float16"] = option("float32", "What vectors are stored in.")
 
     def __post_init__(self) -> None:
         # Python callers may give paths, and layers as a number or numbers.
@@ -47,6 +63,12 @@ class Settings(ReadOptions):
             parse_layers(self.layer)
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device):
             raise UserError(f"--device takes auto, cpu, cuda, cuda:N or mps; got {self.device!r}.")
+        if self.system is not None and not self.chat:
+            raise UserError("--system is a message of a chat. Add --chat, or leave it out.")
+
+    def as_feed(self) -> Feed:
+        template, system = map(_unescaped, (self.template, self.system))
+        return Feed(self.feed, template, self.chat, system, self.bos, self.long)
 
     @property
     def read_options(self) -> ReadOptions:
@@ -66,7 +88,9 @@ class BuildOptions:
     )
     untrained: bool = option(False, "Also build for the same architecture with random weights.")
     as_published: bool = option(False, "Feed and read the model as the papers' scripts do.")
-    dry_run: bool = option(False, "Only print the tokens and disk that the build needs.")
+    dry_run: bool = option(
+        False, "Only show one input as the model sees it, and what the build needs."
+    )
     shard: str | None = option(None, "I/N: build the I-th of N parts, as in a SLURM array.")
     ray: str | None = option(
         None, "Build on Ray: a cluster's address, auto, or nothing to start one here."
@@ -74,6 +98,12 @@ class BuildOptions:
 
     def __post_init__(self) -> None:
         check_options(self)
+
+
+def _unescaped(text: str | None) -> str | None:
+    """A shell passes a backslash and n, where a line break is meant."""
+    meanings = {"n": "\n", "t": "\t", "\\": "\\"}
+    return text and re.sub(r"\\([nt\\])", lambda escape: meanings[escape[1]], text)
 
 
 def expand_models(names: Iterable[str]) -> list[str]:

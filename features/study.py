@@ -9,8 +9,9 @@ import polars as pl
 
 from features.building.provide import provide
 from features.errors import UserError
+from features.extraction.feed import Feed
 from features.extraction.requests import Layer, Pooling, Site, Unit, Variant
-from features.extraction.sites import units_of
+from features.extraction.sites import SITES, kind_of, units_of
 from features.messages import notice
 from features.settings import Settings, parse_layers
 from features.store.corpus import Corpus
@@ -18,8 +19,9 @@ from features.store.importing import corpus_of_text, open_corpus
 from features.store.layout import Store
 from features.vectors.models import Model, open_model
 from features.vectors.needs import Need
-from features.vectors.places import hides_target
+from features.vectors.notices import notices_of
 from features.vectors.reading import Vectors
+from features.vectors.texts import MESSAGES, feed_for
 
 
 class Study:
@@ -85,8 +87,13 @@ class Study:
                 notice(message)
 
     def sentence_unit(self, model: Model | None = None) -> Unit:
-        """The token that sums a sentence up: `cls`, or `last` for a model without one."""
-        model = model or self.model
+        """What sums a sentence up: `cls`, `last` for a model without one, or a prompt's `end`."""
+        model, feed = model or self.model, self.settings.as_feed()
+        if feed.is_prompt:
+            return "end"
+        if model.info.has_cls and feed.long == "window":
+            self.tell("[CLS] sums up only one window: a text's vector is the mean of its tokens'.")
+            return "mean"
         if model.info.has_cls:
             return "cls"
         self.tell(f"{model.name} has no [CLS] token: a sentence's vector is its last token's.")
@@ -101,6 +108,13 @@ class Study:
                 "and the last of them is read."
             )
         return unit
+
+    def usual_unit(self, site: Site) -> Unit:
+        """Where a site is read if the user does not say."""
+        units = units_of(site)
+        if len(units) == 1:
+            return units[0]
+        return self.target_unit() if SITES[site].scores_forms else self.sentence_unit()
 
     def need(
         self,
@@ -123,16 +137,35 @@ class Study:
         wanted: tuple[Layer, ...] = model.layers(site)
         if wanted != (None,):
             wanted = tuple(layers or self.chosen_layers or wanted)
-        if (
-            pooling is None
-            and model.info.causal
-            and unit in ("word", "root")
-            and site != "attention"
-        ):
+        if pooling is None and model.info.causal and kind_of(site, unit).pooled:
             self.tell(f"{model.name} reads left to right: a word's vector is its last subword's.")
             pooling = "last"
-        storage = self.settings.storage
-        return Need(corpus, model, site, unit, rows, wanted, pooling or "first", variant, storage)
+        if unit == "cls" and (trained := model.info.sentence_pooling) not in (None, "cls"):
+            way_out = {"mean": " Use --unit mean.", "lasttoken": " Use --unit end."}
+            self.tell(
+                f"{model.name} is a sentence-transformers model whose own sentence vector is "
+                f"{trained} pooling, not [CLS].{way_out.get(str(trained), '')}"
+            )
+        return Need(
+            *(corpus, model, site, unit, rows, wanted, pooling or "first", variant),
+            storage=self.settings.storage,
+            feed=self._feed(corpus, model, rows),
+            drop_outliers=self.settings.drop_outliers and unit == "mean",
+        )
+
+    def _feed(self, corpus: Corpus, model: Model, rows: pl.DataFrame) -> Feed:
+        feed = feed_for(corpus, self.settings.as_feed())
+        if not feed.bos and model.info.adds_bos and model.info.causal and not feed.chat:
+            self.tell(f"--no-bos changes nothing: {model.name}'s tokenizer adds that token itself.")
+        if not feed.chat and MESSAGES in corpus.columns:
+            self.tell(f"Of the column {MESSAGES}, only --chat gives the model more than the text.")
+        if feed.spacing == "text" and _has_perturbed_sentences(corpus, rows):
+            self.tell(
+                "Tasks with perturbed sentences are fed as words, since only the intact ones have "
+                "a text as written: its spacing would give the label away."
+            )
+            return replace(feed, spacing="words")
+        return feed
 
     @overload
     def vectors(self, needs: Need, /) -> Vectors: ...
@@ -147,9 +180,17 @@ class Study:
             return self.vectors({"": needs})[""]
         provided = provide(self.store, list(needs.values()), self.device, every_layer=True)
         for vectors in provided:
-            self.tell(*vectors.left_out_notices())
+            self.tell(*notices_of(vectors))
         self.provided += provided
         return dict(zip(needs, provided, strict=True))
+
+
+def _has_perturbed_sentences(corpus: Corpus, rows: pl.DataFrame) -> bool:
+    """Whether the rows, or others of their tasks, lie in one."""
+    perturbed = corpus.sentences.drop_nulls("origin_id")["sentence_id"].implode()
+    if "task" in rows and rows["task"].dtype == pl.String:
+        rows = corpus.examples.filter(pl.col("task").is_in(rows["task"].unique().implode()))
+    return "sentence_id" in rows and rows["sentence_id"].is_in(perturbed).any()
 
 
 def whole_corpus_need(
@@ -164,21 +205,22 @@ def whole_corpus_need(
 ) -> Need:
     """Vectors for everything in the corpus that the unit applies to, up to the study's limit."""
     corpus = study.corpus
-    if unit is None and site in ("hidden", "ff"):
-        unit = study.sentence_unit()
-    elif unit is None:
-        unit = study.target_unit() if site == "logits" else units_of(site)[0]
+    if unit is None:
+        unit = study.usual_unit(site)
+    places = kind_of(site, unit).places
 
     if task is not None:
         rows = corpus.select_examples(task, study.limit)
-    elif unit == "span" or hides_target(unit):
+    elif places in ("spans", "targets"):
         spans = pl.col("end_word_id").is_not_null()
-        fitting = corpus.examples.drop_nulls("word_id").filter(spans if unit == "span" else ~spans)
+        fitting = corpus.examples.drop_nulls("word_id").filter(
+            spans if places == "spans" else ~spans
+        )
         tasks = fitting["task"].unique(maintain_order=True)
         rows = pl.concat([corpus.select_examples(each, study.limit) for each in tasks] or [fitting])
     else:
         rows = corpus.select_sentences(study.limit)
-        if unit == "word" and site != "attention":
+        if places == "words":
             rows = corpus.words.join(
                 rows["sentence_id", "split"], on="sentence_id", maintain_order="left"
             )

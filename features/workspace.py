@@ -58,6 +58,7 @@ class Workspace:
         """
         from features.building.provide import provide
         from features.study import Study, whole_corpus_need
+        from features.vectors.notices import notices_of
 
         study = Study(self.store, Settings(**settings))
         untrained = checked("untrained", untrained, bool)
@@ -65,7 +66,7 @@ class Workspace:
             study, site, unit, task=task, pooling=pooling, variant=variant, untrained=untrained
         )
         (vectors,) = provide(self.store, [need], study.device)
-        study.tell(*vectors.left_out_notices())
+        study.tell(*notices_of(vectors))
         return vectors
 
     def connect(self) -> "duckdb.DuckDBPyConnection":

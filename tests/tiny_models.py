@@ -1,6 +1,7 @@
 """Tiny models with random weights, saved with their tokenizers. Each returns its folder."""
 
 import string
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -20,6 +21,11 @@ woman women work works would year you your
 """
 WORDS = COMMON.split()
 ASCII = string.ascii_letters + string.digits + string.punctuation
+# Like Llama 3's, it begins with the beginning token and trims each message.
+CHAT_TEMPLATE = (
+    "{{ bos_token }}{% for m in messages %}{{ m.role }}: {{ m.content | trim }}{{ eos_token }}"
+    "{% endfor %}{% if add_generation_prompt %}assistant:{% endif %}"
+)
 
 
 def tiny_bert(folder, layers=3, dim=32, heads=4, seed=0, head=True, pooler=True, **settings):
@@ -53,10 +59,10 @@ def tiny_roberta(folder, layers=3, dim=32, heads=4, seed=0):
     return _save(folder, model, tokenizer)
 
 
-def tiny_gpt2(folder, layers=3, dim=32, heads=4, seed=0):
+def tiny_gpt2(folder, layers=3, dim=32, heads=4, seed=0, **settings):
     """Causal, with byte-level BPE and no special token around the text."""
     tokenizer = hf.GPT2Tokenizer(**_byte_pairs(["<|endoftext|>"]))
-    sizes = {"n_layer": layers, "n_embd": dim, "n_head": heads, "n_positions": 512}
+    sizes = {"n_layer": layers, "n_embd": dim, "n_head": heads, "n_positions": 512} | settings
     config = hf.GPT2Config(vocab_size=len(tokenizer), **sizes, bos_token_id=0, eos_token_id=0)
     torch.manual_seed(seed)
     return _save(folder, hf.GPT2LMHeadModel(config), tokenizer)
@@ -98,6 +104,35 @@ def tiny_modernbert(folder, layers=3, dim=32, heads=4, seed=0):
     config = hf.ModernBertConfig(**sizes, **ends, pad_token_id=0, local_attention=8)
     torch.manual_seed(seed)
     return _save(folder, hf.ModernBertForMaskedLM(config), tokenizer)
+
+
+def tiny_decoder(folder, kind, **settings):
+    """Any causal architecture, with GPT-2's kind of tokenizer."""
+    tokenizer = hf.GPT2Tokenizer(**_byte_pairs(["<|endoftext|>"]))
+    ends = {"bos_token_id": 0, "eos_token_id": 0, "pad_token_id": 0}
+    config = hf.AutoConfig.for_model(kind, **_sizes(tokenizer, 3, 32, 4) | ends | settings)
+    torch.manual_seed(0)
+    return _save(folder, hf.AutoModelForCausalLM.from_config(config), tokenizer)
+
+
+tiny_qwen = partial(tiny_decoder, kind="qwen2", num_key_value_heads=2)
+tiny_pythia = partial(tiny_decoder, kind="gpt_neox")
+tiny_opt = partial(tiny_decoder, kind="opt", ffn_dim=64, word_embed_proj_dim=32)
+tiny_mixtral = partial(tiny_decoder, kind="mixtral", num_key_value_heads=2, num_local_experts=4)
+
+
+def tiny_gemma3(folder):
+    """A model of text and images, whose local attention is narrow enough to matter."""
+    tokenizer = hf.GPT2Tokenizer(**_byte_pairs(["<|endoftext|>"]))
+    local = {"head_dim": 8, "num_key_value_heads": 2, "sliding_window": 4}
+    eyes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 3, "image_size": 32}
+    config = hf.Gemma3Config(
+        text_config=_sizes(tokenizer, 3, 32, 4) | local,
+        vision_config=eyes | {"num_attention_heads": 2},
+        mm_tokens_per_image=4,
+    )
+    torch.manual_seed(0)
+    return _save(folder, hf.Gemma3ForConditionalGeneration(config), tokenizer)
 
 
 def _sizes(tokenizer, layers, dim, heads):

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from features.building.filling import Advance, fill
-from features.building.planning import Task
+from features.building.planning import BlockPass
 from features.errors import UserError
 
 DEFAULT_CLUSTER = "default"
@@ -22,12 +22,12 @@ _CORES_A_WORKER = 4  # the most that one forward pass uses well
 class _Worker:
     """Lives as long as the build, so it loads the model once."""
 
-    def __init__(self, tasks: Sequence[Task], device: str) -> None:
+    def __init__(self, tasks: Sequence[BlockPass], device: str) -> None:
         self.tasks, self.device = tasks, device
 
     def fill(self, start: int, stop: int) -> int:
         tasks = self.tasks[start:stop]
-        placement = tasks[0].gaps[0].placement
+        placement = tasks[0].placement
         if not placement.feature_set.folder.exists():
             raise UserError(
                 f"The worker on {socket.gethostname()} cannot see {placement.store.root}. "
@@ -37,7 +37,7 @@ class _Worker:
         return sum(task.words for task in tasks)
 
 
-def fill_on_ray(tasks: Sequence[Task], device: str, address: str, advance: Advance) -> None:
+def fill_on_ray(tasks: Sequence[BlockPass], device: str, address: str, advance: Advance) -> None:
     """A killed worker is restarted: its locks died with it, and it looks at its block again."""
     with _connected(address) as ray:
         count, resources = _workers(ray.nodes(), device)

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-import polars as pl
 from filelock import Timeout
 
-from features.building.planning import Gap, Task
-from features.extraction.requests import Extracted, Input, Reading, Request
+from features.building.planning import BlockPass, Gap
+from features.extraction.requests import Extracted, Layer
+from features.store.files import digest
 from features.store.shard_format import Rows, write_shard
 from features.vectors.models import extractor_of
 
@@ -34,23 +34,26 @@ class _Claim:
     job: "Job | None"
 
 
-def fill(tasks: Sequence[Task], device: str, advance: Advance = lambda words: None) -> None:
+def fill(tasks: Sequence[BlockPass], device: str, advance: Advance = lambda words: None) -> None:
     """Finish the tasks, which are all for one model, waiting for those that others are at."""
-    extractor = extractor_of(tasks[0].gaps[0].placement.need.model, device)
+    extractor = extractor_of(tasks[0].placement.need.model, device)
     while tasks := _fill_free(tasks, extractor, advance):
         time.sleep(0.5)
 
 
-def prepare(task: Task, extractor: "Extractor") -> "Job":
-    inputs = task.inputs()
-    index = {number: position for position, number in enumerate(inputs["input"])}
-    return extractor.prepare(
-        _inputs(inputs, task.gaps[0].placement.need.corpus.words),
-        [_request(gap, index) for gap in task.gaps],
-    )
+def prepare(task: BlockPass, extractor: "Extractor") -> "Job":
+    feed = task.placement.feed
+    inputs, indices = task.placement.inputs(task.items(), feed)
+    requests = [
+        gap.placement.request(gap.placement.items[gap.items], indices, list(gap.missing))
+        for gap in task.gaps
+    ]
+    return extractor.prepare(inputs, requests, feed)
 
 
-def _fill_free(tasks: Sequence[Task], extractor: "Extractor", advance: Advance) -> list[Task]:
+def _fill_free(
+    tasks: Sequence[BlockPass], extractor: "Extractor", advance: Advance
+) -> list[BlockPass]:
     """Do the tasks that nobody else holds, and return the rest.
 
     While the model runs one block, a second thread writes the one before and tokenises the next.
@@ -76,7 +79,7 @@ def _fill_free(tasks: Sequence[Task], extractor: "Extractor", advance: Advance) 
     return busy
 
 
-def _claim(task: Task, extractor: "Extractor", held: ExitStack) -> _Claim | None:
+def _claim(task: BlockPass, extractor: "Extractor", held: ExitStack) -> _Claim | None:
     locks = held.enter_context(ExitStack())
     try:
         for gap in sorted(task.gaps, key=lambda gap: gap.placement.feature_set.id):
@@ -86,7 +89,7 @@ def _claim(task: Task, extractor: "Extractor", held: ExitStack) -> _Claim | None
         locks.close()
         return None
     gaps = [fresh for gap in task.gaps if (fresh := gap.refreshed())]
-    return _Claim(locks, gaps, prepare(Task(gaps), extractor) if gaps else None)
+    return _Claim(locks, gaps, prepare(BlockPass(gaps), extractor) if gaps else None)
 
 
 def _run(claim: _Claim, extractor: "Extractor", words: int, advance: Advance) -> list[Extracted]:
@@ -94,34 +97,6 @@ def _run(claim: _Claim, extractor: "Extractor", words: int, advance: Advance) ->
     if job is None or not job.tokens:
         advance(words)
     return extractor.run(job, lambda tokens: advance(words * tokens / job.tokens)) if job else []
-
-
-def _inputs(inputs: pl.DataFrame, words: pl.DataFrame) -> list[Input]:
-    starts = words["sentence_id"].search_sorted(inputs["sentence_id"], side="left")
-    forms, facts = words["form"], inputs["length", "pair_start", "target"].rows()
-    return [
-        Input(tuple(forms.slice(start, length)), _from_zero(pair_start), _from_zero(target))
-        for start, (length, pair_start, target) in zip(starts, facts, strict=True)
-    ]
-
-
-def _request(gap: Gap, index: dict[int, int]) -> Request:
-    need = gap.placement.need
-    items = gap.placement.items[gap.items]["input", "word_id", "end_word_id", "candidates"]
-    readings = [
-        Reading(
-            index[number],
-            _from_zero(word_id),
-            _from_zero(end_word_id),
-            tuple(candidates.split("\t")) if candidates else (),
-        )
-        for number, word_id, end_word_id, candidates in items.rows()
-    ]
-    return Request(need.site, need.unit, tuple(gap.missing), readings, need.pooling, need.variant)
-
-
-def _from_zero(word_id: int | None) -> int | None:
-    return None if word_id is None else word_id - 1
 
 
 def _write(claim: _Claim, results: list[Extracted]) -> None:
@@ -133,21 +108,25 @@ def _write(claim: _Claim, results: list[Extracted]) -> None:
 def _write_gap(gap: Gap, result: Extracted) -> None:
     feature_set, items = gap.placement.feature_set, gap.items
     columns = {"item": items[result.readings], **result.columns}
-    if ordinal := {"span": "part", "subword": "position"}.get(feature_set.manifest.unit):
-        firsts = np.searchsorted(result.readings, result.readings)
-        columns[ordinal] = (np.arange(len(firsts)) - firsts).astype(np.int32)
-    left_out = {int(items[reading]): reason for reading, reason in sorted(result.skipped.items())}
-    twins: dict[bytes, memoryview] = {}  # layers that lack the same items have the same rows
+    twins: dict[str, memoryview] = {}  # most layers have the same rows
     for layer, missing in gap.missing.items():
-        rows, vectors, widths = Rows(columns, left_out), result.vectors.pop(layer), result.widths
-        if missing.size < items.size:  # this layer has some of the items already
-            keep = np.isin(columns["item"], missing)
-            rows = Rows(
-                {name: column[keep] for name, column in columns.items()},
-                {item: reason for item, reason in left_out.items() if item in missing},
-            )
+        remarks = {kind: _by_item(each, gap, layer) for kind, each in result.remarks[layer].items()}
+        keep = np.isin(columns["item"], missing)  # a layer may have some of the items already
+        rows = Rows(
+            {name: column[keep] for name, column in columns.items()},
+            _by_item(result.skipped, gap, layer),
+            {kind: each for kind, each in remarks.items() if each},
+        )
+        vectors, widths = result.vectors.pop(layer), result.widths
+        if not keep.all():
             vectors = vectors[keep if widths is None else np.repeat(keep, widths)]
             widths = None if widths is None else widths[keep]
         folder, storage = feature_set.layer_folder(layer), feature_set.manifest.storage
-        key = missing.tobytes()
+        key = digest(missing.tolist(), rows.remarks)
         twins[key] = write_shard(folder, gap.block, rows, vectors, widths, storage, twins.get(key))
+
+
+def _by_item(by_reading: dict[int, str], gap: Gap, layer: Layer) -> dict[int, str]:
+    """For the items that the layer lacks."""
+    items, missing = gap.items.tolist(), set(gap.missing[layer].tolist())
+    return {items[at]: text for at, text in sorted(by_reading.items()) if items[at] in missing}

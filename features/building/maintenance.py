@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import polars as pl
 
@@ -10,36 +11,42 @@ from features.errors import UserError
 from features.messages import counted, progress
 from features.store.checking import by_block, unsound
 from features.store.corpus import Corpus
-from features.store.files import explaining_disk_faults, remove
+from features.store.files import explaining_disk_faults, manifests, remove
 from features.store.layout import Store
-from features.store.sets import FeatureSet, stored_sets
+from features.store.sets import FeatureSet, read_set
 from features.store.shards import Shard
-from features.vectors.models import reopen_model
-from features.vectors.needs import Need, Placement
+from features.vectors.models import Model, extractor_of, reopen_model
+from features.vectors.needs import Need
+from features.vectors.placement import Placement
 
 
 def find_sets(store: Store, ids: Sequence[str]) -> list[FeatureSet]:
     """The sets with these ids or beginnings of ids; all of them for no id."""
-    sets, found = stored_sets(store), {}
+    return list(map(read_set, _folders(store, ids)))
+
+
+def _folders(store: Store, ids: Sequence[str]) -> list[Path]:
+    folders, found = [path.parent for path in manifests(store.features)], []
     for given in ids:
-        matches = [each for each in sets if given and each.id.startswith(given)]
+        matches = [each for each in folders if given and each.name.startswith(given)]
         if len(matches) != 1:
             problem = "Several feature sets start" if matches else "No feature set starts"
             raise UserError(f"{problem} with {given!r}. `probe features list` shows their ids.")
-        found[matches[0].id] = matches[0]
-    return list(found.values()) if ids else sets
+        found += matches
+    return list(dict.fromkeys(found)) if ids else folders
 
 
 def remove_sets(store: Store, ids: Sequence[str], everything: bool) -> list[str]:
+    """No manifest is read, so a damaged one is no obstacle."""
     if bool(ids) == everything:
         raise UserError("Give either the ids of feature sets (`probe features list`) or --all.")
-    sets = find_sets(store, ids)
-    for feature_set in sets:
-        with store.lock(f"{feature_set.id}/set"), explaining_disk_faults(feature_set.folder):
+    folders = _folders(store, ids)
+    for folder in folders:
+        with store.lock(f"{folder.name}/set"), explaining_disk_faults(folder):
             # Renamed first, so that no reader sees half a set.
             remove(doomed := store.features / ".removed")
-            remove(feature_set.folder.rename(doomed))
-    return [feature_set.id for feature_set in sets]
+            remove(folder.rename(doomed))
+    return [folder.name for folder in folders]
 
 
 def verify(
@@ -82,38 +89,47 @@ def _repair(
     device: str,
     trust_remote_code: bool,
 ) -> None:
-    """Delete damaged shards, and build their blocks again."""
-    manifest, layers = feature_set.manifest, feature_set.layers()
+    """Build the blocks of damaged shards again. None is deleted until the model is at hand."""
+    model = reopen_model(store, feature_set.manifest, device, trust_remote_code)
+    placement, layers = _placement_of(store, feature_set, model), feature_set.layers()
+    extractor_of(model, device)
     for shard in damaged:
         with explaining_disk_faults(shard.path):
             shard.path.unlink()
-    name, content = feature_set.corpora()[0]
-    corpus = Corpus(name, store.corpora / name / content)
-    model = reopen_model(store, manifest, device, trust_remote_code)
-    ids = pl.DataFrame(schema=["sentence_id", "word_id", "example_id"])
-    need = Need(
-        corpus,
-        model,
-        manifest.site,
-        manifest.unit,
-        ids,
-        tuple(layers),
-        manifest.pooling or "first",
-        manifest.variant,
-        manifest.storage,
-    )
-    placement = Placement(store, need)
-    if placement.feature_set.id != feature_set.id:
-        raise UserError(
-            f"The damaged shards of {feature_set.id} were deleted, but cannot be rebuilt: "
-            f"{manifest.model} has changed. Delete the set: probe features rm {feature_set.id}"
-        )
     needs = []
     for shard in damaged:
         layer = next(each for each in layers if feature_set.layer_folder(each) == shard.folder)
         rows = placement.places.filter(pl.col("item").is_in(_items_of(placement, shard)))
-        needs.append(replace(need, rows=rows, layers=(layer,)))
+        needs.append(replace(placement.need, rows=rows, layers=(layer,)))
     provide(store, needs, device)
+
+
+def _placement_of(store: Store, feature_set: FeatureSet, model: Model) -> Placement:
+    """That which leads to this very set, if anything still does."""
+    manifest, (name, content) = feature_set.manifest, feature_set.corpora()[0]
+    feed = manifest.as_feed()
+    need = Need(
+        Corpus(name, store.corpora / name / content),
+        model,
+        manifest.site,
+        manifest.unit,
+        pl.DataFrame(schema=["sentence_id", "word_id", "example_id"]),
+        tuple(feature_set.layers()),
+        manifest.pooling or "first",
+        manifest.variant,
+        manifest.storage,
+        drop_outliers=manifest.drop_outliers,
+    )
+    for each in [feed, replace(feed, spacing="words")] if manifest.is_word_by_word else [feed]:
+        if (
+            placement := Placement(store, replace(need, feed=each))
+        ).feature_set.id == feature_set.id:
+            return placement
+    cause = "it is superseded" if manifest.is_word_by_word else f"{manifest.model} has changed"
+    raise UserError(
+        f"The damaged shards of {feature_set.id} cannot be rebuilt: {cause}. They were left as "
+        f"they are. Restore them from a copy, or delete the set: probe features rm {feature_set.id}"
+    )
 
 
 def _items_of(placement: Placement, lost: Shard) -> list[int]:

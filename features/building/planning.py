@@ -3,14 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from features.extraction.requests import PUBLISHED_LENGTH, Layer
+from features.store.files import digest
 from features.store.layout import Store
 from features.store.shard_format import Integers
-from features.vectors.needs import Need, Placement
+from features.vectors.models import identity
+from features.vectors.needs import Need
+from features.vectors.placement import Placement
 
 EVERY_LAYER_BELOW = 2e9  # bytes
 _SUBWORDS_A_WORD = 1.25  # a guess, for sizing before any text is tokenised
@@ -24,7 +28,7 @@ class Gap:
     block: int
     missing: dict[Layer, Integers]
 
-    @property
+    @cached_property
     def items(self) -> Integers:
         return np.unique(np.concatenate(list(self.missing.values())))
 
@@ -45,7 +49,7 @@ class Gap:
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class BlockPass:
     """One forward pass over one block."""
 
     gaps: list[Gap]
@@ -54,17 +58,21 @@ class Task:
     def block(self) -> int:
         return self.gaps[0].block
 
-    def inputs(self) -> pl.DataFrame:
-        wanted = (gap.placement.items[gap.items] for gap in self.gaps)
-        return pl.concat(wanted).unique("input", maintain_order=True)
+    @property
+    def placement(self) -> Placement:
+        """Any of them: all have the same model and inputs."""
+        return self.gaps[0].placement
+
+    def items(self) -> pl.DataFrame:
+        return pl.concat(gap.placement.items[gap.items] for gap in self.gaps)
 
     @property
     def words(self) -> int:
-        return int(self.inputs()["length"].sum())
+        return int(self.items().unique("input")["length"].sum())
 
     @property
     def tokens(self) -> float:
-        need, inputs = self.gaps[0].placement.need, self.inputs().height
+        need, inputs = self.placement.need, self.items()["input"].n_unique()
         if need.is_padded:
             return inputs * min(PUBLISHED_LENGTH, need.model.info.window)
         return self.words * _SUBWORDS_A_WORD + 2 * inputs
@@ -76,7 +84,13 @@ def place(store: Store, needs: Iterable[Need]) -> list[Placement]:
     return [
         shared.setdefault(
             (
-                *(need.corpus.name, need.corpus.hash, need.model.label, need.model.revision),
+                *(
+                    need.corpus.name,
+                    need.corpus.hash,
+                    need.model.label,
+                    digest(identity(need.model)),
+                ),
+                *(need.feed, need.drop_outliers),
                 *(need.site, need.unit, need.pooling, need.variant, need.storage),
             ),
             Placement(store, need),
@@ -87,7 +101,7 @@ def place(store: Store, needs: Iterable[Need]) -> list[Placement]:
 
 def plan(
     needs: Sequence[Need], placements: Sequence[Placement], every_layer: bool = False
-) -> list[Task]:
+) -> list[BlockPass]:
     """The passes that are missing. `every_layer` adds the other layers where they are cheap."""
     wanted: dict[str, dict[Layer, list[Integers]]] = defaultdict(lambda: defaultdict(list))
     sets: dict[str, Placement] = {}
@@ -109,7 +123,7 @@ def plan(
         for gap in gaps:
             passes[placement.pass_key, gap.block].append(gap)
     # Model by model, so that each is loaded once.
-    return [Task(gaps) for _, gaps in sorted(passes.items(), key=lambda entry: entry[0])]
+    return [BlockPass(gaps) for _, gaps in sorted(passes.items(), key=lambda entry: entry[0])]
 
 
 def _union(parts: list[Integers]) -> Integers:
@@ -133,12 +147,12 @@ def _gaps(placement: Placement, wanted: dict[Layer, Integers]) -> list[Gap]:
 
 def _size(placement: Placement, items: Integers) -> float:
     """Bytes for these items at one layer."""
-    manifest = placement.feature_set.manifest
+    manifest, rows = placement.manifest, placement.need.kind.rows
     lengths = placement.items["length"].to_numpy()[items].astype(np.float64)
     if manifest.dim is None:
         numbers = manifest.heads * (lengths * (lengths + 4)).sum()  # a row's ids take four
-    elif manifest.unit == "subword":
+    elif rows is None:
         numbers = manifest.dim * (lengths * _SUBWORDS_A_WORD + 2).sum()
     else:
-        numbers = manifest.dim * items.size * (2 if manifest.unit == "span" else 1)
+        numbers = manifest.dim * items.size * rows
     return float(numbers * np.dtype(manifest.storage).itemsize)

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from features.building.filling import fill, prepare
-from features.building.planning import Task, place, plan
+from features.building.planning import BlockPass, place, plan
 from features.errors import UserError
 from features.messages import counted, notice, progress, readable_size
 from features.store.layout import Store
 from features.vectors.models import Model, extractor_of, unload
-from features.vectors.needs import Need, Placement
+from features.vectors.needs import Need
+from features.vectors.placement import Placement
 from features.vectors.reading import Vectors, open_vectors
 
 
@@ -26,7 +27,7 @@ class Cost:
     size: float  # bytes
 
 
-def cost_of(tasks: Sequence[Task]) -> Cost:
+def cost_of(tasks: Sequence[BlockPass]) -> Cost:
     gaps = [gap for task in tasks for gap in task.gaps]
     return Cost(
         sets=len({gap.placement.feature_set.id for gap in gaps}),
@@ -36,12 +37,12 @@ def cost_of(tasks: Sequence[Task]) -> Cost:
     )
 
 
-def missing(store: Store, needs: Sequence[Need], every_layer: bool = False) -> list[Task]:
+def missing(store: Store, needs: Sequence[Need], every_layer: bool = False) -> list[BlockPass]:
     """The passes that the needs still take. Nothing is written."""
     return plan(needs, place(store, needs), every_layer)
 
 
-def count_tokens(tasks: Sequence[Task], device: str) -> int:
+def count_tokens(tasks: Sequence[BlockPass], device: str) -> int:
     return sum(
         prepare(task, extractor_of(model, device)).tokens
         for model, passes in _by_model(tasks)
@@ -61,7 +62,7 @@ def provide(
 def build(
     store: Store,
     placements: Sequence[Placement],
-    tasks: Sequence[Task],
+    tasks: Sequence[BlockPass],
     device: str,
     ray: str | None = None,
 ) -> None:
@@ -74,12 +75,12 @@ def build(
         cost = cost_of(passes)
         manifests = (gap.placement.feature_set.manifest for task in passes for gap in task.gaps)
         kinds = ", ".join(dict.fromkeys(f"{each.site}/{each.unit}" for each in manifests))
+        # Loaded before the bar starts, so that its rate is true.
+        where = "Ray's workers" if ray else _devices_of(model, device)
         notice(
-            f"Building {kinds} features of {model.label}: {counted(cost.words, 'word')} to run, "
-            f"about {readable_size(cost.size)} to store."
+            f"Building {kinds} features of {model.label} on {where} in {model.spec.precision}: "
+            f"{counted(cost.words, 'word')} to run, about {readable_size(cost.size)} to store."
         )
-        if ray is None:
-            extractor_of(model, device)  # before the bar starts, so that its rate is true
         with progress("Running the model", cost.words, "words") as advance:
             if ray is None:
                 fill(passes, device, advance)
@@ -90,7 +91,32 @@ def build(
     unload()
 
 
-def share_of(tasks: Sequence[Task], shard: str) -> list[Task]:
+def _devices_of(model: Model, device: str) -> str:
+    from features.extraction.devices import unused_gpu
+
+    if device == "auto" and (warning := unused_gpu()):
+        notice(warning)
+    return " and ".join(extractor_of(model, device).devices)
+
+
+def show_input(needs: Sequence[Need], placements: Sequence[Placement], device: str) -> str:
+    """The first need's first input as the model will see it, and what the needs read there."""
+    from features.extraction.preview import preview
+
+    first = placements[0]
+    row = first.locate(needs[0].rows).drop_nulls("item").head(1)
+    items = first.items[row["item"]]
+    inputs, indices = first.inputs(items, first.feed)
+    requests = [
+        placement.request(placement.items.join(items, on="input", how="semi"), indices, ())
+        for placement in dict.fromkeys(placements)
+        if placement.pass_key == first.pass_key
+    ]
+    extractor = extractor_of(first.need.model, device)
+    return preview(extractor.prepare(inputs, requests, first.feed), extractor.tokenizer.backend)
+
+
+def part_of(tasks: Sequence[BlockPass], shard: str) -> list[BlockPass]:
     """The part of the work that `--shard I/N` names. It goes by block, whatever is built."""
     match = re.fullmatch(r"(\d+)/(\d+)", shard.strip())
     if not match or not 0 <= int(match[1]) <= int(match[2]) or int(match[2]) == 0:
@@ -99,10 +125,10 @@ def share_of(tasks: Sequence[Task], shard: str) -> list[Task]:
     return [task for task in tasks if (task.block + 1 - int(match[1])) % int(match[2]) == 0]
 
 
-def _by_model(tasks: Sequence[Task]) -> Iterator[tuple[Model, list[Task]]]:
-    for _, group in groupby(tasks, lambda task: task.gaps[0].placement.pass_key[0]):
+def _by_model(tasks: Sequence[BlockPass]) -> Iterator[tuple[Model, list[BlockPass]]]:
+    for _, group in groupby(tasks, lambda task: task.placement.pass_key[0]):
         passes = list(group)
-        yield passes[0].gaps[0].placement.need.model, passes
+        yield passes[0].placement.need.model, passes
 
 
 def _check_disk(store: Store, size: float) -> None:

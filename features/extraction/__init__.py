@@ -1,1 +1,1 @@
-"""Words in, arrays out."""
+"""Text in, arrays out."""

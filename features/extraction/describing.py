@@ -6,78 +6,80 @@ import torch
 from torch import Tensor, nn
 
 from features.errors import UserError
-from features.extraction.alignment import Aligner, Tokens
-from features.extraction.general import GeneralPass, head_scores
+from features.extraction.forward import Pass, agree
+from features.extraction.general import GeneralPass
+from features.extraction.head import Head
 from features.extraction.loading import Checkpoint
 from features.extraction.requests import ModelInfo
+from features.extraction.tokenizing import Tokenizer
 
 UNSTATED_WINDOW = 512
+# What a trial raises in an architecture that works otherwise than it assumes.
+_MISFITS = (AttributeError, TypeError, ValueError, RuntimeError, IndexError, KeyError)
 
 
 def describe(
-    name: str, checkpoint: Checkpoint, general: GeneralPass, aligner: Aligner
-) -> ModelInfo:
-    encoder = checkpoint.encoder
+    name: str, checkpoint: Checkpoint, general: GeneralPass, tokenizer: Tokenizer
+) -> tuple[ModelInfo, Head | None]:
+    """Also leaves `general` with only the shortcuts that give transformers' own states."""
+    encoder, missing = checkpoint.encoder, {}
     hidden, attention = _try_out(name, general)
-    # The two inputs differ in their last token, which a causal model's first token cannot see.
-    causal = torch.allclose(hidden[-1][0, 0], hidden[-1][1, 0], atol=1e-6)
+    _choose_shortcuts(name, general, hidden)
+    depth = len(hidden) - 1
 
-    missing = {}
     if checkpoint.pooler is None:
         missing["pooler"] = "its checkpoint has no trained pooler"
     if not general.projections:
         missing["ff"] = "the feed-forward projection of its architecture is not known"
     square = all(maps is not None and maps.shape[2:] == (3, 3) for maps in attention)
-    if len(attention) != len(hidden) - 1 or not square:
+    if len(attention) != depth or not square:
         missing["attention"] = "it does not give a token-to-token map for each layer"
+    head = None
     if checkpoint.language_model is None:
         missing["logits"] = "it has no trained output head on top of these layers"
-    elif not _head_stands_alone(checkpoint.language_model, hidden[-1][:, 0]):
-        missing["logits"] = "its output head cannot be run apart from its layers"
+    else:
+        try:
+            head = Head(checkpoint.language_model, general, depth)
+        except _MISFITS:
+            missing["logits"] = "its output head cannot be run apart from its layers"
 
+    # The two inputs differ in their last token, which a causal model's first token cannot see.
+    causal = torch.allclose(hidden[-1][0, 0], hidden[-1][1, 0], atol=1e-6)
+    if "attention" not in missing:  # exact, whereas experts round differently from row to row
+        causal = not any(maps.triu(1).any() for maps in attention)
     tables = [each.weight for each in encoder.modules() if isinstance(each, nn.Embedding)]
-    return ModelInfo(
+    info = ModelInfo(
         revision=checkpoint.revision,
         tokenizer_revision=checkpoint.tokenizer_revision,
         architecture=encoder.config.model_type,
-        depth=len(hidden) - 1,
+        depth=depth,
         heads=0 if "attention" in missing else attention[0].shape[1],
         dim=hidden[0].shape[-1],
         input_dim=encoder.get_input_embeddings().weight.shape[1],
         parameters=sum(map(torch.numel, encoder.parameters())) - sum(map(torch.numel, tables)),
         window=_window(encoder, checkpoint.tokenizer),
         causal=causal,
-        has_cls=aligner.starts_with_cls and not causal,
-        has_mask=aligner.mask is not None and not causal,
+        has_cls=tokenizer.starts_with_cls and not causal,
+        has_mask=checkpoint.tokenizer.mask_token_id is not None and not causal,
         missing_sites=missing,
+        adds_bos=tokenizer.adds_bos,
+        sentence_pooling=checkpoint.sentence_pooling,
     )
+    return info, head
 
 
 def ignores_padding(general: GeneralPass, depth: int) -> bool:
     """Convolutions and Fourier transforms mix padding into the words, whatever the mask says."""
-    short, tap = _trial_input(general, 0, 1, 2), ("hidden", depth)
-    kept = torch.arange(len(short), device=general.encoder.device)
-    padded = general([short, _trial_input(general, *range(6))], [tap], kept)
-    return agree(padded.vectors[tap], general([short], [tap], kept).vectors[tap])
-
-
-def agree(ours: Tensor, reference: Tensor) -> bool:
-    """Whether each vector differs from its reference by no more than rounding explains."""
-    tolerance = max(1e-4, 32 * torch.finfo(reference.dtype).eps)
-    error = (ours.float() - reference.float()).norm(dim=-1)
-    return bool((error <= tolerance * reference.float().norm(dim=-1)).all())
-
-
-def _trial_input(general: GeneralPass, *steps: int) -> Tokens:
-    middle = general.encoder.config.vocab_size // 2  # far from the special tokens
-    return Tokens(tuple(middle + step for step in steps), (0,) * len(steps))
+    short, tap = general.trial(0, 1, 2), ("hidden", depth)
+    padded = general(Pass([short, general.trial(*range(6))], [tap], torch.arange(len(short))))
+    return agree(padded.vectors[tap], general(Pass([short], [tap])).vectors[tap])
 
 
 def _try_out(name: str, general: GeneralPass) -> tuple[list[Tensor], list[Any]]:
     """Hidden states (2, 3, dim) and attention maps (2, heads, 3, 3), by layer."""
-    batch = [_trial_input(general, 0, 1, last) for last in (2, 3)]
+    inputs = general.inputs([general.trial(0, 1, last) for last in (2, 3)])
     try:
-        output, _ = general.run(batch, attention=True)
+        output = general.encoder(**inputs, output_hidden_states=True, output_attentions=True)
         hidden = list(output.hidden_states)
     except Exception as error:
         raise UserError(
@@ -88,22 +90,34 @@ def _try_out(name: str, general: GeneralPass) -> tuple[list[Tensor], list[Any]]:
             f"The model {name} does not give one vector of one width for each token in each "
             "layer. Choose another model."
         )
-    first = general(batch, [("hidden", 1)], torch.arange(6, device=general.encoder.device))
-    if not agree(first.vectors["hidden", 1], hidden[1].flatten(0, 1)):
+    return hidden, list(getattr(output, "attentions", None) or ())
+
+
+def _choose_shortcuts(name: str, general: GeneralPass, hidden: list[Tensor]) -> None:
+    """Fused attention, and reading between the blocks, where they give the trial's states."""
+    batch = [general.trial(0, 1, last) for last in (2, 3)]
+
+    def reads(expected: dict[int, Tensor]) -> bool:
+        try:
+            found = general(Pass(batch, [("hidden", layer) for layer in expected])).vectors
+            return all(agree(found["hidden", at], s.flatten(0, 1)) for at, s in expected.items())
+        except _MISFITS:
+            return False
+
+    # Fused attention cannot cap its scores, as Gemma 2 does.
+    if not getattr(general.encoder.config, "attn_logit_softcapping", None):
+        general.attention = "sdpa"
+        if reads(dict(enumerate(hidden))):
+            return
+    general.attention = "eager"
+    if reads(dict(enumerate(hidden))):
+        return
+    if reads({1: hidden[0]}):
         raise UserError(
             f"The hidden states of the model {name} do not begin with its embeddings, so its "
             "layers would be numbered wrongly. Choose another model."
         )
-    return hidden, list(getattr(output, "attentions", None) or ())
-
-
-def _head_stands_alone(language_model: Any, hidden: Tensor) -> bool:
-    """A model that goes round its encoder's `forward` ignores the state that it is given."""
-    try:
-        given, zero = (head_scores(language_model, state) for state in (hidden, 0 * hidden))
-    except (AttributeError, TypeError, RuntimeError, IndexError):
-        return False
-    return not torch.equal(given, zero)
+    general.blocks, general.projections = [], []
 
 
 def _window(encoder: Any, tokenizer: Any) -> int:

@@ -1,21 +1,26 @@
-"""Words in, arrays out."""
+"""Text in, arrays out."""
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from features.errors import UserError
-from features.extraction.alignment import Aligner, Tokens
+from features.extraction.aligned import Tokens
+from features.extraction.alignment import Aligner
 from features.extraction.describing import describe, ignores_padding
-from features.extraction.devices import check_precision, resolve_device
-from features.extraction.fast import take_over
-from features.extraction.gathering import Share, Sheet
-from features.extraction.general import ForwardPass, GeneralPass
-from features.extraction.jobs import Job, plan_job
+from features.extraction.devices import check_precision, is_out_of_memory, resolve_device
+from features.extraction.fast import fast_pass
+from features.extraction.feed import Feed
+from features.extraction.forward import ForwardPass, Pass
+from features.extraction.gathering import Gatherer, MapGatherer, Part
+from features.extraction.general import GeneralPass
+from features.extraction.jobs import Job, Plan, plan_job
 from features.extraction.loading import load, quietly
 from features.extraction.requests import Extracted, Input, Layer, ModelSpec, Request
-from features.extraction.streams import TwoStreams
+from features.extraction.tokenizing import Tokenizer
 from features.messages import notice
 
 __all__ = ["Extractor", "Job"]
@@ -24,9 +29,7 @@ __all__ = ["Extractor", "Job"]
 PADDED_CPU_TOKENS = 512
 PACKED_CPU_TOKENS = 3072
 GPU_TOKENS = 16384
-
-# A sheet, some of its places, and their values on the way to the CPU.
-_Delivery = tuple[Sheet, Sequence[int], dict[Layer, Tensor]]
+HEAD_ROWS = 256  # scored at once: each is as wide as the vocabulary
 
 
 class Extractor:
@@ -39,87 +42,91 @@ class Extractor:
         batch_tokens: int | None = None,
         fast: bool = True,
     ) -> None:
-        if batch_tokens is not None and batch_tokens < 1:
-            raise UserError(f"A batch needs at least 1 token, not {batch_tokens}.")
         self.device = resolve_device(device)
         check_precision(spec.precision, self.device)
         with quietly(), torch.no_grad():
             self._model = load(spec, self.device)
-            self._aligner = Aligner(self._model.tokenizer)
-            general = GeneralPass(self._model.encoder, self._model.tokenizer)
-            self.info = describe(spec.name, self._model, general, self._aligner)
-            packed = take_over(general, self._examples()) if fast else None
-            self._mixes_lengths = packed is not None or ignores_padding(general, self.info.depth)
+            self.tokenizer = Tokenizer(self._model.tokenizer)
+            self.general = GeneralPass(self._model.encoder, self._model.tokenizer)
+            self.info, self.head = describe(spec.name, self._model, self.general, self.tokenizer)
+            packed = fast_pass(self.general) if fast and len(self.devices) == 1 else None
+            self._mixes_lengths = bool(packed) or ignores_padding(self.general, self.info.depth)
         self.fast = packed is not None
-        self._forward: ForwardPass = packed or general
-        if packed and self.device.type == "cpu":
-            self._forward = TwoStreams(packed)
+        self.forward: ForwardPass = packed or self.general
         on_cpu = PACKED_CPU_TOKENS if self.fast else PADDED_CPU_TOKENS
         self.batch_tokens = batch_tokens or (on_cpu if self.device.type == "cpu" else GPU_TOKENS)
 
-    def prepare(self, inputs: Sequence[Input], requests: Sequence[Request]) -> Job:
+    @property
+    def devices(self) -> list[str]:
+        """Those that hold the model's layers."""
+        return sorted({str(weight.device) for weight in self._model.encoder.parameters()})
+
+    def prepare(
+        self, inputs: Sequence[Input], requests: Sequence[Request], feed: Feed | None = None
+    ) -> Job:
         """Tokenise, align and decide what is skipped. Safe in a thread beside `run`."""
-        return plan_job(inputs, requests, self._aligner, self.info)
+        return plan_job(inputs, requests, Aligner(self.tokenizer, self.info, feed or Feed()))
 
     def run(
         self, job: Job, advance: Callable[[float], None] = lambda tokens: None
     ) -> list[Extracted]:
         """One result for each request. `advance` gets the number of tokens after each batch."""
-        sheets = [Sheet(plan, self.info) for plan in job.plans]
+        gatherers = [self._gatherer(plan) for plan in job.plans]
+        waiting = list(job.sequences.items())
         with quietly(), torch.inference_mode():
-            deliveries = self._look_up_inputs(job, sheets)
-            done = 0
-            while done < len(job.sequences):
-                batch = self._batch(job.sequences, done)
+            for gatherer in gatherers:
+                if not gatherer.taps:
+                    gatherer.add(
+                        gatherer.look_up(self._model.encoder.get_input_embeddings().weight)
+                    )
+            while waiting:
+                batch = self._next_batch(waiting)
                 try:
-                    deliveries += self._run_batch(batch, job, sheets)
+                    parts = self._run_batch(batch, gatherers)
                 except (RuntimeError, MemoryError) as error:
-                    if not _is_out_of_memory(error):
+                    if not is_out_of_memory(error):
                         raise
-                    self._halve(batch)
+                    self._halve(list(batch.values()))
                     continue
-                done += len(batch)
-                advance(sum(map(len, batch)))
-        if self.device.type == "cuda":
-            torch.cuda.synchronize(self.device)  # the copies were not waited for
-        for sheet, places, values in deliveries:
-            sheet.fill(places, values)
-        return [sheet.finish() for sheet in sheets]
+                for gatherer, part in parts.items():
+                    gatherer.add(part)
+                del waiting[: len(batch)]
+                advance(sum(map(len, batch.values())))
+        return [gatherer.finish(self.tokenizer.spelling) for gatherer in gatherers]
 
-    def _batch(self, sequences: list[Tokens], start: int) -> list[Tokens]:
-        longest = len(sequences[start])
-        batch = sequences[start : start + max(1, self.batch_tokens // longest)]
-        return [tokens for tokens in batch if self._mixes_lengths or len(tokens) == longest]
+    def _gatherer(self, plan: Plan) -> Gatherer:
+        if plan.request.site == "attention":
+            return MapGatherer(plan, self.info)
+        on_top = {"pooler": self._pooled, "logits": self._form_scores}
+        return Gatherer(plan, self.info, on_top.get(plan.request.site))
 
-    def _run_batch(self, batch: list[Tokens], job: Job, sheets: list[Sheet]) -> list[_Delivery]:
-        shares = {
-            sheet: share
-            for sheet, plan in zip(sheets, job.plans, strict=True)
-            if plan.request.site != "input"
-            and (share := Share(plan, batch, self.info.depth)).indices
-        }
-        taps = {tap for share in shares.values() for tap in share.taps.values()}
-        read = {position for share in shares.values() for row in share.rows for position in row}
-        kept = torch.tensor(sorted(read), dtype=torch.long, device=self.device)
-        states = self._forward(batch, taps, kept)
-        return [
-            (sheet, share.indices, self._to_cpu(share.read(states, kept, self._model)))
-            for sheet, share in shares.items()
-        ]
+    def _pooled(self, hidden: Tensor, _: Tensor) -> Tensor:
+        assert self._model.pooler is not None  # or the request would have been refused
+        pooled: Tensor = self._model.pooler(hidden[:, None].to(self.device))
+        return pooled
 
-    def _look_up_inputs(self, job: Job, sheets: list[Sheet]) -> list[_Delivery]:
-        table = self._model.encoder.get_input_embeddings().weight
-        deliveries: list[_Delivery] = []
-        for sheet, plan in zip(sheets, job.plans, strict=True):
-            if plan.request.site == "input":
-                rows = table[torch.tensor(plan.columns["token_id"], device=self.device).long()]
-                values = self._to_cpu(dict.fromkeys(plan.request.layers, rows))
-                deliveries.append((sheet, range(len(plan.places)), values))
-        return deliveries
+    def _form_scores(self, hidden: Tensor, forms: Tensor) -> Tensor:
+        assert self.head is not None  # likewise
+        scores = []
+        for rows, ids in zip(hidden.split(HEAD_ROWS), forms.split(HEAD_ROWS), strict=True):
+            logits = self.head.logits(rows)
+            scores.append(logits.gather(1, ids.to(logits.device)))
+        return torch.cat(scores)
 
-    def _to_cpu(self, values: dict[Layer, Tensor]) -> dict[Layer, Tensor]:
-        later = self.device.type == "cuda"
-        return {layer: each.float().to("cpu", non_blocking=later) for layer, each in values.items()}
+    def _next_batch(self, waiting: list[tuple[int, Tokens]]) -> dict[int, Tokens]:
+        longest = len(waiting[0][1])
+        batch = waiting[: max(1, self.batch_tokens // longest)]
+        return {n: tokens for n, tokens in batch if self._mixes_lengths or len(tokens) == longest}
+
+    def _run_batch(
+        self, batch: dict[int, Tokens], gatherers: list[Gatherer]
+    ) -> dict[Gatherer, dict[Layer, Part]]:
+        starts = dict(zip(batch, accumulate(map(len, batch.values()), initial=0), strict=False))
+        wanted = {each: at for each in gatherers if (at := each.positions(starts)) is not None}
+        kept = np.unique(np.concatenate(list(wanted.values())))
+        taps = {tap for gatherer in wanted for tap in gatherer.taps.values()}
+        states = self.forward(Pass(list(batch.values()), taps, torch.from_numpy(kept)))
+        return {gatherer: gatherer.read(states, starts, kept) for gatherer in wanted}
 
     def _halve(self, batch: list[Tokens]) -> None:
         if len(batch) == 1:
@@ -129,17 +136,3 @@ class Extractor:
             )
         self.batch_tokens = len(batch) // 2 * len(batch[0])
         notice(f"Out of memory: going on with batches of {self.batch_tokens:,} tokens.")
-
-    def _examples(self) -> list[Tokens]:
-        """A few short inputs, one of them a pair, on which to compare two forward passes."""
-        inputs = [Input(("the", "dogs", "are", "here"), pair_start=2), Input(("no", "."))]
-        pieces = self._aligner.split(word for given in inputs for word in given.words)
-        aligned = [self._aligner.align(given, pieces, masked=False) for given in inputs]
-        return [each.tokens for each in aligned if len(each.tokens) <= self.info.window]
-
-
-def _is_out_of_memory(error: Exception) -> bool:
-    # Only CUDA has an error class for it.
-    phrases = ("out of memory", "can't allocate memory")
-    by_class = isinstance(error, torch.OutOfMemoryError | MemoryError)
-    return by_class or any(phrase in str(error) for phrase in phrases)

@@ -1,6 +1,7 @@
 """The forward pass of the BERT family, on tokens laid end to end without padding."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -8,9 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from features.extraction.alignment import Tokens
-from features.extraction.describing import agree
-from features.extraction.general import GeneralPass, States, Tap
+from features.extraction.aligned import Tokens
+from features.extraction.forward import Pass, States, agree
+from features.extraction.general import GeneralPass
 from features.extraction.products import quickest_linear
 from features.messages import notice
 
@@ -50,38 +51,33 @@ class FastPass:
         names = _PARTS[encoder.config.model_type]
         self._blocks = [_Block(block, names) for block in general.blocks]
         self._embeddings = encoder.embeddings
-        self._typed = general.typed
+        self._inputs = general.inputs
         self._heads = encoder.config.num_attention_heads
 
-    def __call__(self, batch: Sequence[Tokens], taps: Collection[Tap], kept: Tensor) -> States:
-        groups = [list(group) for _, group in groupby(batch, key=len)]
+    def __call__(self, wanted: Pass) -> States:
+        groups = [list(group) for _, group in groupby(wanted.batch, key=len)]
         shapes = [(len(group), len(group[0])) for group in groups]
-        hidden = torch.cat([self._embed(group, kept.device) for group in groups])  # (tokens, dim)
-        states = States()
-        if ("hidden", 0) in taps:
-            states.vectors["hidden", 0] = hidden[kept]
+        first, states = 0 if wanted.start is None else wanted.start.layer, States()
+        hidden = wanted.start.hidden if wanted.start else torch.cat(list(map(self._embed, groups)))
+        hidden = states.through(wanted, ("hidden", first), hidden)
 
-        deepest = max(layer for _, layer in taps)
-        rows: Tensor | slice = kept
-        for layer, block in enumerate(self._blocks[:deepest], 1):
-            maps = states.attention.setdefault(layer, []) if ("attention", layer) in taps else None
+        for layer, block in enumerate(self._blocks[first : wanted.deepest], first + 1):
+            mapped = ("attention", layer) in wanted.taps
+            maps = states.attention.setdefault(layer, []) if mapped else None
             context = self._attend(block.qkv(hidden), shapes, maps)
-            if layer == deepest:  # from here on, no token looks at another
-                if not len(kept):
+            # From here on no token looks at another, so only those that are read go on.
+            if layer == wanted.deepest and wanted.kept is not None and not wanted.edits:
+                if not len(kept := wanted.kept.to(hidden.device)):
                     break
-                hidden, context, rows = hidden[kept], context[kept], slice(None)
+                hidden, context, wanted = hidden[kept], context[kept], replace(wanted, kept=None)
             hidden = block.middle_norm(block.out(context).add_(hidden))
-            ff = block.down(block.up(hidden))
-            hidden = block.last_norm(hidden.add_(ff))
-            for site, vectors in (("ff", ff), ("hidden", hidden)):
-                if (site, layer) in taps:
-                    states.vectors[site, layer] = vectors[rows]
+            ff = states.through(wanted, ("ff", layer), block.down(block.up(hidden)))
+            hidden = states.through(wanted, ("hidden", layer), block.last_norm(hidden.add_(ff)))
         return states
 
-    def _embed(self, group: list[Tokens], device: torch.device) -> Tensor:
-        inputs = {"input_ids": torch.tensor([tokens.ids for tokens in group], device=device)}
-        if self._typed:
-            inputs["token_type_ids"] = torch.tensor([each.types for each in group], device=device)
+    def _embed(self, group: list[Tokens]) -> Tensor:
+        inputs = self._inputs(group)
+        del inputs["attention_mask"]
         embedded: Tensor = self._embeddings(**inputs)
         return embedded.flatten(0, 1)
 
@@ -103,11 +99,8 @@ class FastPass:
         return torch.cat(contexts)
 
 
-def take_over(general: GeneralPass, examples: Sequence[Tokens]) -> FastPass | None:
-    """The fast pass, if it suits the model and equals the general pass on the examples.
-
-    The general pass then loses its blocks, so that the weights are held once.
-    """
+def fast_pass(general: GeneralPass) -> FastPass | None:
+    """The fast pass, if it suits the model and equals the general pass in a trial."""
     config = general.encoder.config
     activation = getattr(config, "hidden_act", None) or getattr(config, "activation", None)
     usual = activation == "gelu" and not getattr(config, "is_decoder", False)
@@ -115,21 +108,18 @@ def take_over(general: GeneralPass, examples: Sequence[Tokens]) -> FastPass | No
     if config.model_type not in _PARTS or not (usual and native and general.blocks):
         return None
     fast = FastPass(general)
-    if not _equal(fast, general, examples):
+    if not _equal(fast, general):
         notice("The fast forward pass differs from transformers' on this model, so it is not used.")
         return None
-    for block in general.blocks:
-        for name, _ in list(block.named_children()):
-            delattr(block, name)
     return fast
 
 
-def _equal(fast: FastPass, general: GeneralPass, examples: Sequence[Tokens]) -> bool:
+def _equal(fast: FastPass, general: GeneralPass) -> bool:
     depth = len(general.blocks)
-    taps = [(site, layer) for site in ("hidden", "ff") for layer in range(1, depth + 1)]
-    taps += [("hidden", 0), ("attention", depth)]
-    kept = torch.arange(sum(map(len, examples)), device=general.encoder.device)
-    ours, theirs = fast(examples, taps, kept), general(examples, taps, kept)
+    taps = [(state, layer) for state in ("hidden", "ff") for layer in range(1, depth + 1)]
+    pair = replace(general.trial(0, 1, 2, 3), types=(0, 0, 1, 1))
+    trial = Pass([pair, general.trial(4, 5)], [*taps, ("hidden", 0), ("attention", depth)])
+    ours, theirs = fast(trial), general(trial)
     pairs = [(ours.vectors[tap], vectors) for tap, vectors in theirs.vectors.items()]
     pairs += zip(ours.attention[depth], theirs.attention[depth], strict=True)
     return all(agree(*pair) for pair in pairs)

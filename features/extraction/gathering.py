@@ -1,132 +1,186 @@
-"""Turn the states of each batch into the rows of a request, on the model's device."""
+"""Turn the states of each batch into the rows of a request."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 
 from features.errors import UserError
-from features.extraction.alignment import Tokens
-from features.extraction.general import States, Tap, head_scores
-from features.extraction.jobs import Place, Plan, starts
-from features.extraction.loading import Checkpoint
+from features.extraction.forward import States, Tap
+from features.extraction.jobs import Plan
 from features.extraction.requests import Extracted, Layer, ModelInfo
+from features.extraction.sites import SITES
+from features.extraction.units import OUTLIER_NORM
 
-HEAD_ROWS = 256  # scored at once: each is as wide as the vocabulary
+Indices = NDArray[np.int64]
+Starts = Mapping[int, int]  # where each sequence of a batch begins, by its number, in order
+# From the last layer's vectors, and the ids of each one's forms, to the site's values.
+OnTop = Callable[[Tensor, Tensor], Tensor]
 
 
-class Share:
-    """The part of a request that one batch fills."""
+@dataclass
+class Part:
+    """What one batch adds to one layer: sums of vectors, since a row may span several windows."""
 
-    def __init__(self, plan: Plan, batch: Sequence[Tokens], depth: int) -> None:
-        self._request = plan.request
-        self._sequence = {tokens: index for index, tokens in enumerate(batch)}
-        self.indices = [i for i, p in enumerate(plan.places) if p.aligned.tokens in self._sequence]
-        self._places = [plan.places[index] for index in self.indices]
-        # The pooler and the output head sit on the last layer.
+    rows: Indices
+    sums: Tensor
+    counts: Tensor
+    huge: dict[int, int] = field(default_factory=dict)  # row: the id of its largest outlier
+
+
+class Gatherer:
+    """The rows of a request, added up as their batches arrive."""
+
+    def __init__(self, plan: Plan, info: ModelInfo, on_top: OnTop | None = None) -> None:
+        self._plan, self._on_top, site = plan, on_top, SITES[plan.request.site]
+        # The sites without layers sit on the last one.
         self.taps: dict[Layer, Tap] = {
-            layer: ("hidden", depth) if layer is None else (plan.request.site, layer)
+            layer: (site.state, info.depth if layer is None else layer)
             for layer in plan.request.layers
+            if site.state
         }
-        start = dict(zip(batch, starts([len(tokens) for tokens in batch]), strict=True))
-        # For each row, its tokens' positions in the batch laid end to end.
-        self.rows = [
-            [start[place.aligned.tokens] + position for position in row]
-            for place in self._places
-            for row in place.positions
-            if plan.request.site != "attention"
-        ]
-
-    def read(self, states: States, kept: Tensor, model: Checkpoint) -> dict[Layer, Tensor]:
-        """For each layer, the values of this share's places, end to end."""
-        if self._request.site == "attention":
-            return self._attention(states, kept.device)
-        wanted = torch.tensor([at for row in self.rows for at in row], device=kept.device)
-        index = torch.searchsorted(kept, wanted)
-        offsets = torch.tensor(starts([len(row) for row in self.rows]), device=kept.device)
-        values = {}
-        for layer, tap in self.taps.items():
-            vectors = states.vectors[tap]
-            if len(index) == len(offsets):
-                vectors = vectors[index]
-            else:
-                vectors = functional.embedding_bag(index, vectors.float(), offsets, mode="mean")
-            values[layer] = self._on_top(vectors, model).flatten()
-        return values
-
-    def _on_top(self, vectors: Tensor, model: Checkpoint) -> Tensor:
-        if self._request.site == "pooler" and model.pooler is not None:
-            vectors = model.pooler(vectors[:, None])
-        elif self._request.site == "logits":
-            forms = torch.tensor([p.candidates for p in self._places], device=vectors.device)
-            chunks = zip(vectors.split(HEAD_ROWS), forms.long().split(HEAD_ROWS), strict=True)
-            vectors = torch.cat(
-                [head_scores(model.language_model, rows).gather(1, ids) for rows, ids in chunks]
+        tokens = [
+            (row, sequence, position, place.text.tokens.ids[at])
+            for row, (place, fed, positions) in enumerate(
+                (place, *each)
+                for place in plan.places
+                for each in zip(place.rows, place.positions, strict=True)
             )
-        return vectors
+            for (sequence, position), at in zip(fed, positions, strict=True)
+        ]
+        self._row, self._sequence, self._position, self._id = (
+            np.array(tokens, np.int64).reshape(-1, 4).T
+        )
+        shape, layers = self._shape(info), plan.request.layers
+        self._sums = {layer: np.zeros(shape, np.float32) for layer in layers}
+        self._counts = {layer: np.zeros((shape[0], 1), np.float32) for layer in layers}
+        self._huge: dict[Layer, dict[int, int]] = {layer: {} for layer in layers}
 
-    def _attention(self, states: States, device: torch.device) -> dict[Layer, Tensor]:
-        maps: dict[Layer, list[Tensor]] = {layer: [] for layer in self.taps}
-        for place in self._places:
-            members = _members(place).to(device)
-            shares = members / members.sum(1, keepdim=True)
-            for layer, (_, at) in self.taps.items():
-                subwords = states.attention[at][self._sequence[place.aligned.tokens]].float()
-                maps[layer].append((shares @ subwords @ members.T).flatten())
-        return {layer: torch.cat(parts) for layer, parts in maps.items()}
+    def positions(self, starts: Starts) -> Indices | None:
+        """Those to read in a batch laid end to end; None if it holds nothing for this request."""
+        here = np.isin(self._sequence, list(starts))
+        offsets = np.array([starts[number] for number in self._sequence[here].tolist()], np.int64)
+        return offsets + self._position[here] if here.any() and self.taps else None
+
+    def read(self, states: States, starts: Starts, kept: Indices) -> dict[Layer, Part]:
+        """Adds nothing yet, so that a batch that runs out of memory can be tried again."""
+        here = np.isin(self._sequence, list(starts))
+        index = torch.from_numpy(np.searchsorted(kept, self.positions(starts)))  # type: ignore[arg-type]
+        rows, counts = np.unique(self._row[here], return_counts=True)
+        parts = {}
+        for layer, tap in self.taps.items():
+            vectors = states.vectors[tap][index.to(states.vectors[tap].device)]
+            if self._on_top:
+                forms = torch.tensor([self._plan.places[row].form_ids for row in rows])
+                vectors = self._on_top(vectors, forms.long())
+            if len(rows) == len(vectors):
+                parts[layer] = Part(rows, vectors.float().cpu(), torch.ones(len(rows)))
+            else:
+                parts[layer] = self._summed(vectors.float(), rows, counts, self._id[here])
+        return parts
+
+    def look_up(self, table: Tensor) -> dict[Layer, Part]:
+        """For the site that needs no pass: the tokens' rows of the embedding table."""
+        vectors = table[torch.from_numpy(self._id.copy()).to(table.device)].float().cpu()
+        return dict.fromkeys(self._sums, Part(self._row, vectors, torch.ones(len(vectors))))
+
+    def add(self, parts: dict[Layer, Part]) -> None:
+        for layer, part in parts.items():
+            if not part.sums.isfinite().all():
+                where = self._plan.request.site + ("" if layer is None else f", layer {layer}")
+                raise UserError(
+                    f"The model gives NaN or infinite values at the site {where}. In half "
+                    "precision that is overflow: use float32. Otherwise the checkpoint is damaged."
+                )
+            self._sums[layer][part.rows] += part.sums.numpy()
+            self._counts[layer][part.rows, 0] += part.counts.numpy()
+            self._huge[layer] |= part.huge
+
+    def finish(self, spelling: Callable[[int], str]) -> Extracted:
+        plan, remarks = self._plan, {}
+        for layer, sums in self._sums.items():
+            sums /= self._counts[layer]
+            huge = {
+                int(plan.readings[row]): spelling(id_) for row, id_ in self._huge[layer].items()
+            }
+            remarks[layer] = {**plan.remarks, "huge": huge}
+        return Extracted(plan.readings, self._sums, plan.columns, None, plan.skipped, remarks)
+
+    def _shape(self, info: ModelInfo) -> tuple[int, int]:
+        return len(self._plan.readings), SITES[self._plan.request.site].width(info) or 0
+
+    def _summed(self, vectors: Tensor, rows: Indices, counts: Indices, ids: Indices) -> Part:
+        """Each row's vectors added up, with an eye on those that dwarf the others of their row."""
+        sizes = torch.from_numpy(counts).to(vectors.device)
+        offsets, every = sizes.cumsum(0) - sizes, torch.arange(len(vectors), device=sizes.device)
+
+        def sums(weights: Tensor) -> Tensor:
+            return functional.embedding_bag(
+                every, vectors, offsets, mode="sum", per_sample_weights=weights.float()
+            )
+
+        total = sums(torch.ones_like(every))
+        if self._plan.request.unit != "mean":
+            return Part(rows, total.cpu(), sizes.cpu())
+        norms = vectors.norm(dim=1)
+        by_row = pad_sequence(list(norms.split(counts.tolist())), True, torch.nan)
+        limits = OUTLIER_NORM * by_row.nanmedian(dim=1).values
+        usual = sums(~(norms > limits.repeat_interleave(sizes)))
+        outliers = (by_row > limits[:, None]).sum(1)
+        if self._plan.request.drop_outliers:
+            noted, total, sizes = outliers > 0, usual, sizes - outliers
+        else:
+            noted = (total - usual).norm(dim=1) > usual.norm(dim=1)
+        largest = ids[(offsets + by_row.nan_to_num(0).argmax(1))[noted].cpu().numpy()]
+        huge = dict(zip(rows[noted.cpu().numpy()].tolist(), largest.tolist(), strict=True))
+        return Part(rows, total.cpu(), sizes.cpu(), huge)
 
 
-class Sheet:
-    """The rows of a request, filled in as their batches arrive."""
+class MapGatherer(Gatherer):
+    """For attention: each input's (heads, words, words), laid end to end as one column."""
 
     def __init__(self, plan: Plan, info: ModelInfo) -> None:
-        self._plan = plan
-        self._width = {"input": info.input_dim, "attention": 1}.get(plan.request.site, info.dim)
-        if plan.request.site == "logits":
-            counts = {len(reading.candidates) for reading in plan.request.readings}
-            if len(counts) > 1:
-                raise ValueError("the readings of one request need equally many candidates")
-            self._width = max(counts, default=0)
-        self._sizes = [len(place.positions) for place in plan.places]
-        if plan.request.site == "attention":
-            self._sizes = [info.heads * words**2 for words in self._sizes]
-        self._starts = starts(self._sizes)
-        self._values: dict[Layer, NDArray[np.float32]] = {
-            layer: np.empty((sum(self._sizes), self._width), np.float32)
-            for layer in plan.request.layers
+        self._words = np.array([len(place.rows) for place in plan.places], np.int64)
+        self._heads = info.heads
+        self._ends = np.cumsum(info.heads * self._words**2)
+        super().__init__(plan, info)
+
+    def positions(self, starts: Starts) -> Indices | None:
+        return None if super().positions(starts) is None else np.empty(0, np.int64)
+
+    def read(self, states: States, starts: Starts, kept: Indices) -> dict[Layer, Part]:
+        order = {number: index for index, number in enumerate(starts)}
+        maps: dict[Layer, list[Tensor]] = {layer: [] for layer in self.taps}
+        rows = []
+        for place, end in zip(self._plan.places, self._ends, strict=True):
+            if (index := order.get(place.rows[0][0][0])) is None:
+                continue
+            members = torch.zeros(len(place.positions), len(place.text.tokens))
+            for word, positions in enumerate(place.positions):
+                members[word, list(positions)] = 1
+            # Subwords are averaged as sources and summed as targets; words that share one split it.
+            sources = members / members.sum(1, keepdim=True)
+            targets = members / members.sum(0).clamp(min=1)
+            for layer, (_, at) in self.taps.items():
+                subwords = states.attention[at][index].float().cpu()
+                maps[layer].append((sources @ subwords @ targets.T).flatten())
+            rows.append(np.arange(end - self._heads * len(members) ** 2, end))
+        at_rows = np.concatenate(rows)
+        return {
+            layer: Part(at_rows, torch.cat(parts)[:, None], torch.ones(len(at_rows)))
+            for layer, parts in maps.items()
         }
 
-    def fill(self, places: Sequence[int], values: dict[Layer, Tensor]) -> None:
-        """Take the values, on the CPU, of some of the plan's places."""
-        sizes = [self._sizes[place] for place in places]
-        shifts = np.array([self._starts[place] for place in places]) - starts(sizes)
-        rows = shifts.astype(np.int64).repeat(sizes) + np.arange(sum(sizes))
-        for layer, flat in values.items():
-            self._check_finite(layer, flat.numpy())
-            self._values[layer][rows] = flat.numpy().reshape(len(rows), self._width)
+    def finish(self, spelling: Callable[[int], str]) -> Extracted:
+        plan, remarks = self._plan, dict.fromkeys(self._sums, self._plan.remarks)
+        vectors = {layer: values.reshape(-1) for layer, values in self._sums.items()}
+        widths = self._words.repeat(self._words * self._heads).astype(np.int32)
+        return Extracted(plan.readings, vectors, plan.columns, widths, plan.skipped, remarks)
 
-    def finish(self) -> Extracted:
-        plan = self._plan
-        vectors = self._values
-        if plan.request.site == "attention":
-            vectors = {layer: values.reshape(-1) for layer, values in vectors.items()}
-        return Extracted(plan.readings, vectors, plan.columns, plan.widths, plan.skipped)
-
-    def _check_finite(self, layer: Layer, values: NDArray[np.float32]) -> None:
-        if not np.isfinite(values).all():
-            where = self._plan.request.site + ("" if layer is None else f", layer {layer}")
-            raise UserError(
-                f"The model gives NaN or infinite values at the site {where}. In half precision "
-                "that is overflow: use float32. In float32, the checkpoint is damaged."
-            )
-
-
-def _members(place: Place) -> Tensor:
-    """(words, tokens): 1 where the token belongs to the word."""
-    members = np.zeros((len(place.positions), len(place.aligned.tokens)), np.float32)
-    for word, positions in enumerate(place.positions):
-        members[word, list(positions)] = 1
-    return torch.from_numpy(members)
+    def _shape(self, info: ModelInfo) -> tuple[int, int]:
+        return int(self._ends[-1]) if len(self._ends) else 0, 1

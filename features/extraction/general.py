@@ -1,18 +1,18 @@
-"""The forward pass of any architecture: transformers' own, on a padded batch."""
+"""The forward pass of any architecture: transformers' own, on a padded batch, with hooks."""
 
 import inspect
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from functools import cached_property, partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers.modeling_outputs import BaseModelOutputWithPoolingAndCrossAttentions
 
-from features.extraction.alignment import Tokens
-
-Tap = tuple[str, int]  # hidden, ff or attention, and a layer
+from features.errors import UserError
+from features.extraction.aligned import Tokens
+from features.extraction.forward import Pass, Start, States, Tap, agree
+from features.extraction.hooks import answering, changing_input, changing_output
 
 # The feed-forward output projection, by its name inside a block.
 FF_PROJECTIONS = (
@@ -20,125 +20,118 @@ FF_PROJECTIONS = (
     "ffn.lin2",  # DistilBERT
     "mlp.c_proj",  # GPT-2
     "layer.1.DenseReluDense.wo",  # T5
-    "mlp.down_proj",  # Llama
+    "mlp.down_proj",  # Llama, Qwen, Gemma
     "mlp.Wo",  # ModernBERT
     "mlp.dense_4h_to_h",  # GPT-NeoX
+    "fc2",  # OPT, BART
 )
 
 
-@dataclass
-class States:
-    """What a forward pass gives."""
-
-    vectors: dict[Tap, Tensor] = field(default_factory=dict)  # (kept tokens, dim)
-    # By layer, then sequence: (heads, length, length).
-    attention: dict[int, list[Tensor]] = field(default_factory=dict)
-
-
-# From sequences, the taps wanted, and the positions to keep in the sequences laid end to end.
-ForwardPass = Callable[[Sequence[Tokens], Collection[Tap], Tensor], States]
+class _Done(Exception):
+    """All that a pass wants is read, so the layers above need not run."""
 
 
 class GeneralPass:
     def __init__(self, encoder: Any, tokenizer: Any) -> None:
         self.encoder = encoder
+        self.device = encoder.get_input_embeddings().weight.device
         # DistilBERT, for one, has no token types and may come with a tokenizer that gives them.
         self.typed = (
             "token_type_ids" in tokenizer.model_input_names
             and "token_type_ids" in inspect.signature(encoder.forward).parameters
             and getattr(encoder.config, "type_vocab_size", None) != 1
         )
-        self.blocks = _blocks(encoder)
+        self.blocks = _blocks(encoder)  # without them, states can be read but not edited
         self.projections = _projections(self.blocks)
+        self.attention = "eager"  # the implementation to use when no maps are wanted
 
-    def __call__(self, batch: Sequence[Tokens], taps: Collection[Tap], kept: Tensor) -> States:
-        layers = {site: [at for name, at in taps if name == site] for site in ("ff", "attention")}
-        with ExitStack() as stack:
-            stack.enter_context(self._stopping_after(max(layer for _, layer in taps)))
-            ff = {
-                at: stack.enter_context(_outputs(self.projections[at - 1])) for at in layers["ff"]
-            }
-            output, real = self.run(batch, attention=bool(layers["attention"]))
+    def __call__(self, wanted: Pass) -> States:
+        if not self.blocks and (wanted.edits or wanted.start):
+            raise UserError("This model's layers cannot be told apart, so none can be edited.")
+        skipped = wanted.start.layer if wanted.start and self._can_skip_blocks else 0
+        return self._run(wanted, skipped)
 
-        states = States()
-        sequence, position = real.nonzero()[kept].T
-        for site, layer in taps:
-            if site == "attention":
-                maps = zip(output.attentions[layer - 1], map(len, batch), strict=True)
-                states.attention[layer] = [each[:, :length, :length] for each, length in maps]
-            else:
-                padded = ff[layer][0] if site == "ff" else output.hidden_states[layer]
-                states.vectors[site, layer] = padded[sequence, position]
-        return states
-
-    def run(self, batch: Sequence[Tokens], attention: bool) -> tuple[Any, Tensor]:
-        """The model's output, and which of its (sequences, positions) are not padding."""
+    def inputs(self, batch: Sequence[Tokens]) -> dict[str, Tensor]:
+        """The model's arguments, padded on the right."""
         longest = max(map(len, batch))
         pad = getattr(self.encoder.config, "pad_token_id", None)
         pad = pad if isinstance(pad, int) and 0 <= pad < self.encoder.config.vocab_size else 0
 
         def padded(rows: list[tuple[int, ...]], filler: int) -> Tensor:
             filled = [row + (filler,) * (longest - len(row)) for row in rows]
-            return torch.tensor(filled, device=self.encoder.device)
+            return torch.tensor(filled, device=self.device)
 
-        real = padded([(1,) * len(tokens) for tokens in batch], 0)
-        extras: dict[str, Any] = {}
+        inputs = {
+            "input_ids": padded([tokens.ids for tokens in batch], pad),
+            "attention_mask": padded([(1,) * len(tokens) for tokens in batch], 0),
+        }
         if self.typed:
-            extras["token_type_ids"] = padded([tokens.types for tokens in batch], 0)
-        output = self.encoder(
-            input_ids=padded([tokens.ids for tokens in batch], pad),
-            attention_mask=real,
-            output_hidden_states=True,
-            output_attentions=attention,
-            **extras,
-        )
-        return output, real
+            inputs["token_type_ids"] = padded([tokens.types for tokens in batch], 0)
+        return inputs
 
-    @contextmanager
-    def _stopping_after(self, layer: int) -> Iterator[None]:
-        """Later blocks only repeat the last output. transformers still numbers the states."""
-        running = max(layer, 1)
-        with ExitStack() as stack:
-            if running < len(self.blocks):
-                last = stack.enter_context(_outputs(self.blocks[running - 1]))
-                for block in self.blocks[running:]:
-                    stack.enter_context(_answering(block, lambda: last[-1]))
-            yield
+    def trial(self, *steps: int) -> Tokens:
+        """An input for a check, far from the special tokens."""
+        middle = self.encoder.config.vocab_size // 2
+        return Tokens(tuple(middle + step for step in steps), (0,) * len(steps))
 
+    def use_attention(self, implementation: str) -> None:
+        if self.encoder.config._attn_implementation != implementation:
+            self.encoder.set_attn_implementation(implementation)
 
-def head_scores(language_model: Any, hidden: Tensor) -> Tensor:
-    """From (rows, dim) in the last layer to (rows, vocabulary).
+    def _run(self, wanted: Pass, skipped: int) -> States:
+        inputs, states = self.inputs(wanted.batch), States()
+        real = inputs["attention_mask"].flatten().nonzero()[:, 0]
+        mapped = [layer for state, layer in wanted.taps if state == "attention"]
+        start = wanted.start
 
-    Every architecture builds its head differently, so the whole model is called, with the
-    encoder's answer given.
-    """
-    state: Any = hidden[:, None]
-    answer = BaseModelOutputWithPoolingAndCrossAttentions(last_hidden_state=state)
-    ids = torch.zeros(len(hidden), 1, dtype=torch.long, device=hidden.device)
-    with _answering(language_model.base_model, lambda: answer):
-        scores: Tensor = language_model(input_ids=ids).logits[:, 0]
-    return scores
+        def through(tap: Tap, padded: Tensor) -> Tensor:
+            """`padded` is (sequences, positions, dim), or flat as in OPT's feed-forward."""
+            starts_here = start is not None and tap == ("hidden", start.layer)
+            flat, at = padded.reshape(-1, padded.shape[-1]), real.to(padded.device)
+            state = start.hidden.to(flat) if start and starts_here else flat[at]
+            state = states.through(wanted, tap, state)
+            if len(states.vectors) == len(set(wanted.taps)):
+                raise _Done
+            if starts_here or tap in wanted.edits:
+                return flat.index_copy(0, at, state).view(padded.shape)
+            return padded
 
+        touched = {*wanted.taps, *wanted.edits, *([("hidden", start.layer)] if start else [])}
+        self.use_attention("eager" if mapped else self.attention)
+        with ExitStack() as hooks, suppress(_Done):
+            for block in self.blocks[:skipped]:
+                hooks.enter_context(answering(block, lambda hidden, *_, **__: hidden))
+            for state, layer in touched:
+                change = partial(through, (state, layer))
+                if state == "ff":
+                    hooks.enter_context(changing_output(self.projections[layer - 1], change))
+                elif state == "hidden" and layer < len(self.blocks):
+                    hooks.enter_context(changing_input(self.blocks[layer], change))
+            output = self.encoder(
+                **inputs, output_hidden_states=not self.blocks, output_attentions=bool(mapped)
+            )
+            for layer in mapped:
+                maps = zip(output.attentions[layer - 1], map(len, wanted.batch), strict=True)
+                states.attention[layer] = [each[:, :length, :length] for each, length in maps]
+            unhooked = {len(self.blocks): output.last_hidden_state}
+            for layer, hidden in (
+                unhooked.items() if self.blocks else enumerate(output.hidden_states)
+            ):
+                if ("hidden", layer) in touched:
+                    through(("hidden", layer), hidden)
+        return states
 
-@contextmanager
-def _outputs(module: nn.Module) -> Iterator[list[Any]]:
-    seen: list[Any] = []
-
-    def record(_module: nn.Module, _inputs: Any, output: Any) -> None:
-        # Some blocks go on to add the residual in place.
-        seen.append(output.clone() if isinstance(output, Tensor) else output)
-
-    with module.register_forward_hook(record):
-        yield seen
-
-
-@contextmanager
-def _answering(module: Any, answer: Callable[[], Any]) -> Iterator[None]:
-    module.forward = lambda *_args, **_kwargs: answer()
-    try:
-        yield
-    finally:
-        del module.forward
+    @cached_property
+    def _can_skip_blocks(self) -> bool:
+        """Not where a block hands more than its hidden state on, as T5's first does."""
+        batch, depth = [self.trial(0, 1, 2)], len(self.blocks)
+        middle, last = ("hidden", depth - 1), ("hidden", depth)
+        whole = self._run(Pass(batch, [middle, last]), 0).vectors
+        try:
+            rest = self._run(Pass(batch, [last], start=Start(depth - 1, whole[middle])), depth - 1)
+        except (TypeError, ValueError, RuntimeError, IndexError, KeyError, AttributeError):
+            return False
+        return agree(rest.vectors[last], whole[last])
 
 
 def _blocks(encoder: Any) -> list[nn.Module]:

@@ -2,20 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from features.errors import UserError
-from features.extraction.alignment import Aligned, Aligner, Pieces, Tokens
-from features.extraction.requests import PUBLISHED_LENGTH, Input, ModelInfo, Reading, Request, Skip
-from features.extraction.sites import check_request, kind_of
-from features.extraction.units import NO_SUBWORD
-
-TOO_LONG = "the input is longer than the model's window"
-NOT_ONE_TOKEN = "a form is not a single token of the model's vocabulary"
-SAME_TOKEN = "two forms are the same token to the model"
+from features.extraction.aligned import Aligned, Tokens
+from features.extraction.alignment import Aligner
+from features.extraction.requests import PUBLISHED_LENGTH, Input, Reading, Remarks, Request, Skip
+from features.extraction.sites import SITES, check_request, kind_of
+from features.extraction.units import NO_SUBWORD, Positions
+from features.extraction.windows import Windowed, fit, whole
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,9 +20,11 @@ class Place:
     """Where a reading is read."""
 
     reading: int
-    aligned: Aligned
-    positions: list[Sequence[int]]  # of the tokens to average: for each row, or attending word
-    candidates: list[int]
+    text: Aligned
+    positions: Positions  # in `text`
+    # The same tokens as the model gets them: a sequence's number, and the position there.
+    rows: list[list[tuple[int, int]]]
+    form_ids: list[int]
 
 
 @dataclass(frozen=True)
@@ -35,138 +34,114 @@ class Plan:
     request: Request
     places: list[Place]
     skipped: dict[int, str]
+    remarks: Remarks
     readings: NDArray[np.int32]  # (rows,)
     columns: dict[str, NDArray[np.int32]]
-    widths: NDArray[np.int32] | None
 
 
 @dataclass(frozen=True)
 class Job:
-    sequences: list[Tokens]  # distinct, the longest first, so that memory runs out early
+    # By number: distinct, and the longest first, so that memory runs out early.
+    sequences: dict[int, Tokens]
     plans: list[Plan]
 
     @property
     def tokens(self) -> int:
         """How many go through the model."""
-        return sum(map(len, self.sequences))
-
-    @property
-    def rows(self) -> list[int]:
-        """How many each request gives."""
-        return [len(plan.readings) for plan in self.plans]
+        return sum(map(len, self.sequences.values()))
 
 
-def plan_job(
-    inputs: Sequence[Input], requests: Sequence[Request], aligner: Aligner, info: ModelInfo
-) -> Job:
+def plan_job(inputs: Sequence[Input], requests: Sequence[Request], aligner: Aligner) -> Job:
     for request in requests:
-        check_request(request, info)
-    readings = [reading for request in requests for reading in request.readings]
-    used = {reading.input: inputs[reading.input] for reading in readings}
-    pieces = aligner.split(
-        chain(*(given.words for given in used.values()), *(each.candidates for each in readings))
-    )
-    aligned = {index: aligner.align(given, pieces, info.has_mask) for index, given in used.items()}
-    planner = _Planner(inputs, aligned, pieces, aligner, info)
+        check_request(request, aligner.info, aligner.feed)
+    planner = _Planner(inputs, aligner)
     plans = [planner.plan(request) for request in requests]
-    sequences = dict.fromkeys(
-        place.aligned.tokens
+    used = {
+        number
         for plan in plans
-        if plan.request.site != "input" and plan.request.layers
+        if SITES[plan.request.site].state and plan.request.layers
         for place in plan.places
-    )
-    return Job(sorted(sequences, key=len, reverse=True), plans)
+        for row in place.rows
+        for number, _ in row
+    }
+    longest_first = sorted(planner.numbers.items(), key=lambda entry: -len(entry[0]))
+    return Job({number: tokens for tokens, number in longest_first if number in used}, plans)
 
 
-def starts(lengths: Sequence[int]) -> list[int]:
-    """Where each of some pieces begins, when they are laid end to end."""
-    return list(accumulate(lengths, initial=0))[:-1]
+@dataclass(frozen=True, slots=True)
+class _Prepared:
+    whole: Aligned
+    windowed: Windowed
+    numbers: list[int]  # of its windows
 
 
-@dataclass(frozen=True)
 class _Planner:
-    inputs: Sequence[Input]
-    aligned: dict[int, Aligned]
-    pieces: Pieces
-    aligner: Aligner
-    info: ModelInfo
+    def __init__(self, inputs: Sequence[Input], aligner: Aligner) -> None:
+        self.numbers: dict[Tokens, int] = {}
+        self._inputs, self._aligner = inputs, aligner
+        self._prepared: dict[tuple[int, bool], _Prepared | str] = {}
 
     def plan(self, request: Request) -> Plan:
+        kind, heads = kind_of(request.site, request.unit), self._aligner.info.heads
         places, skipped = [], {}
+        remarks: Remarks = {"shared": {}, "truncated": {}}
         for index, reading in enumerate(request.readings):
             try:
-                places.append(self._place(request, index, reading))
+                prepared = self._prepare(reading.input, request.is_padded)
+                places.append(place := self._place(request, index, reading, prepared))
             except Skip as reason:
                 skipped[index] = str(reason)
+                continue
+            if prepared.windowed.truncated:
+                remarks["truncated"][index] = ""
+            if kind.of_words and not all(map(place.text.shared.isdisjoint, place.positions)):
+                remarks["shared"][index] = ""
+        labels = [
+            (place.reading, *label)
+            for place in places
+            for label in kind.label_rows(place.text, heads)
+        ]
+        readings, *columns = np.array(labels, np.int32).reshape(-1, 1 + len(kind.columns)).T.copy()
+        named = dict(zip(kind.columns, columns, strict=True))
+        return Plan(request, places, skipped, remarks, readings, named)
 
-        counts = _integers([len(place.positions) for place in places])
-        columns, widths = {}, None
-        if request.site == "attention":
-            columns = _attention_columns(places, self.info.heads)
-            counts, widths = counts * self.info.heads, counts.repeat(counts * self.info.heads)
-        elif request.unit == "subword":
-            columns = _subword_columns(places)
-        readings = _integers([place.reading for place in places]).repeat(counts)
-        return Plan(request, places, skipped, readings, columns, widths)
-
-    def _place(self, request: Request, index: int, reading: Reading) -> Place:
-        aligned = self.aligned[reading.input]
-        if len(aligned.tokens) > self.info.window:
-            raise Skip(TOO_LONG)
-        if (target := self.inputs[reading.input].target) is not None:
-            reading = replace(reading, word=target)
-            if not self.info.has_mask:
-                last = aligned.words[-1][-1:] if aligned.words else range(0)
-                aligned = replace(aligned, words=[*aligned.words, last])
-        rows = kind_of(request.site, request.unit).positions(aligned, reading, request)
-        if not rows or not all(rows):
+    def _place(self, request: Request, index: int, reading: Reading, prepared: _Prepared) -> Place:
+        text, places = prepared.windowed.text, prepared.windowed.places
+        positions = kind_of(request.site, request.unit).positions(text, reading, request)
+        if not positions or not all(positions):
             raise Skip(NO_SUBWORD)
-        if request.variant == "as-published" and request.unit == "root":
-            aligned = self._padded(aligned)
-        candidates = self._candidates(reading) if request.site == "logits" else []
-        return Place(index, aligned, rows, candidates)
+        rows = [
+            [(prepared.numbers[places[at][0]], places[at][1]) for at in row] for row in positions
+        ]
+        form_ids = []
+        if SITES[request.site].scores_forms:
+            given = self._inputs[reading.input]
+            form_ids = self._aligner.form_ids(given, prepared.whole, reading.candidates)
+        return Place(index, text, positions, rows, form_ids)
 
-    def _candidates(self, reading: Reading) -> list[int]:
-        forms = [self.pieces[form] for form in reading.candidates]
-        if any(len(form) != 1 or form[0] == self.aligner.unknown for form in forms):
-            raise Skip(NOT_ONE_TOKEN)
-        ids = [form[0] for form in forms]
-        if len(set(ids)) < len(ids):
-            raise Skip(SAME_TOKEN)
-        return ids
+    def _prepare(self, index: int, padded: bool) -> _Prepared:
+        """Each input is tokenised once, also one that turns out to be unusable."""
+        if (index, padded) not in self._prepared:
+            try:
+                self._prepared[index, padded] = self._tokenise(self._inputs[index], padded)
+            except Skip as reason:
+                self._prepared[index, padded] = str(reason)
+        if isinstance(prepared := self._prepared[index, padded], str):
+            raise Skip(prepared)
+        return prepared
 
-    def _padded(self, aligned: Aligned) -> Aligned:
+    def _tokenise(self, given: Input, padded: bool) -> _Prepared:
+        text = self._aligner.align(given)
+        windowed = fit(text, self._aligner.info, self._aligner.feed.long)
+        if padded:
+            windowed = whole(self._padded(windowed.text), windowed.truncated)
+        numbers = [self.numbers.setdefault(each, len(self.numbers)) for each in windowed.windows]
+        return _Prepared(text, windowed, numbers)
+
+    def _padded(self, text: Aligned) -> Aligned:
         """Padding that counts as text, so that the words attend to it."""
-        if self.aligner.pad is None:
+        if (pad := self._aligner.tokenizer.backend.pad_token_id) is None:
             raise UserError("--as-published pads the input, but this model has no padding token.")
-        tokens = aligned.tokens
-        extra = min(PUBLISHED_LENGTH, self.info.window) - len(tokens)
-        padded = Tokens(tokens.ids + (self.aligner.pad,) * extra, tokens.types + (0,) * extra)
-        return Aligned(padded, aligned.words)
-
-
-def _attention_columns(places: list[Place], heads: int) -> dict[str, NDArray[np.int32]]:
-    rows = [
-        (head + 1, word + 1)
-        for place in places
-        for head in range(heads)
-        for word in range(len(place.positions))
-    ]
-    return {
-        "head": _integers([head for head, _ in rows]),
-        "word_id": _integers([word for _, word in rows]),
-    }
-
-
-def _subword_columns(places: list[Place]) -> dict[str, NDArray[np.int32]]:
-    word_ids: list[int] = []
-    token_ids: list[int] = []
-    for place in places:
-        owner = {at: word for word, span in enumerate(place.aligned.words, 1) for at in span}
-        word_ids += [owner.get(at, 0) for at in range(len(place.aligned.tokens))]
-        token_ids += place.aligned.tokens.ids
-    return {"word_id": _integers(word_ids), "token_id": _integers(token_ids)}
-
-
-def _integers(values: list[int]) -> NDArray[np.int32]:
-    return np.array(values, dtype=np.int32)
+        ids, types = text.tokens.ids, text.tokens.types
+        extra = min(PUBLISHED_LENGTH, self._aligner.info.window) - len(ids)
+        return replace(text, tokens=Tokens(ids + (pad,) * extra, types + (0,) * extra))

@@ -1,5 +1,6 @@
 """Load a model and its tokenizer, and refuse what would give wrong vectors."""
 
+import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,8 +11,13 @@ import torch
 import transformers as hf
 
 from features.errors import UserError
+from features.extraction.devices import is_out_of_memory, placement
 from features.extraction.requests import ModelSpec
-from features.extraction.sources import Source, locate
+from features.extraction.sources import Source, locate, refuse_adapter
+
+_NAME_THE_TOKENIZER = (
+    "Name the tokenizer that the model was trained with: --tokenizer NAME_OR_FOLDER."
+)
 
 
 @dataclass(frozen=True)
@@ -24,31 +30,43 @@ class Checkpoint:
     tokenizer: Any
     revision: str | None
     tokenizer_revision: str | None
+    sentence_pooling: str | None
 
 
 def load(spec: ModelSpec, device: torch.device) -> Checkpoint:
-    source = locate(spec.name, spec.revision, "config.json")
-    words = source
+    source, words = _sources(spec)
+    with _explained(f"The model {spec.name}", "Give a text model saved with save_pretrained."):
+        config = hf.AutoConfig.from_pretrained(source.name, **_options(spec, source))
+        kind = _model_class(config)
+        model, missing = _weights(kind, config, spec, source, device)
+        encoder = _encoder(model, missing, spec.name)
+        pooler = _pooler(encoder, missing, spec, source, device)
+        pooling = _sentence_pooling(source)
+    tokenizer = _tokenizer(spec, words)
+    _check_fit(tokenizer, encoder, spec, words)
+    model.config.use_cache = encoder.config.use_cache = False  # nothing is generated
+
+    has_head = kind not in (hf.AutoModel, hf.AutoModelForTextEncoding)
+    has_head = has_head and spec.untrained_seed is None and _head_is_trained(model, missing)
+    language_model = model if has_head else None
+    commits = source.commit, words.commit
+    return Checkpoint(encoder, language_model, pooler, tokenizer, *commits, pooling)
+
+
+def load_tokenizer(spec: ModelSpec) -> Any:
+    with quietly():
+        return _tokenizer(spec, _sources(spec)[1])
+
+
+def _sources(spec: ModelSpec) -> tuple[Source, Source]:
+    """Of the weights, and of the tokenizer."""
+    source = words = locate(spec.name, spec.revision, "config.json")
+    refuse_adapter(source)
     if spec.tokenizer is not None:
         words = locate(spec.tokenizer, spec.tokenizer_revision, "tokenizer_config.json")
     elif spec.tokenizer_revision not in (None, source.commit):
         words = locate(spec.name, spec.tokenizer_revision, "config.json")
-
-    with _explained(f"The model {spec.name}", "Give a text model saved with save_pretrained."):
-        config = hf.AutoConfig.from_pretrained(source.name, **_options(spec, source))
-        kind = _model_class(config)
-        model, missing = _weights(kind, config, spec, source)
-        encoder = _encoder(model, missing, spec.name)
-        pooler = _pooler(encoder, missing, spec, source)
-    tokenizer = _tokenizer(spec, words, encoder)
-
-    has_head = kind in (hf.AutoModelForMaskedLM, hf.AutoModelForCausalLM)
-    has_head = has_head and spec.untrained_seed is None and _head_is_trained(model, missing)
-    (model if has_head else encoder).to(device).eval().requires_grad_(False)
-    if pooler is not None:
-        pooler.to(device).eval().requires_grad_(False)
-    language_model = model if has_head else None
-    return Checkpoint(encoder, language_model, pooler, tokenizer, source.commit, words.commit)
+    return source, words
 
 
 @contextmanager
@@ -71,6 +89,12 @@ def _explained(subject: str, way_out: str) -> Iterator[None]:
     except UserError:
         raise
     except Exception as error:  # a damaged file can raise nearly anything
+        if is_out_of_memory(error):
+            raise UserError(
+                f"{subject} does not fit in the device's memory. Halve it with --precision "
+                "bfloat16, give it more GPUs (--device cuda uses all that are visible), or run it "
+                "with --device cpu."
+            ) from error
         if "trust_remote_code" in str(error):
             raise UserError(
                 f"{subject} comes with code of its own. Read it, and allow it to run with "
@@ -90,40 +114,68 @@ def _model_class(config: Any) -> Any:
     if type(config).__module__.startswith("transformers_modules"):
         names = ("AutoModelForMaskedLM", "AutoModelForCausalLM")
         return getattr(hf, next((name for name in names if name in remote), "AutoModel"))
-    if type(config) in hf.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING:
+    if _has_two_stacks(config):
         alone = type(config) in hf.MODEL_FOR_TEXT_ENCODING_MAPPING
         return hf.AutoModelForTextEncoding if alone else hf.AutoModel
     if type(config) in hf.MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False):
         return hf.AutoModelForMaskedLM
     if type(config) in hf.MODEL_FOR_CAUSAL_LM_MAPPING and not config.is_encoder_decoder:
         return hf.AutoModelForCausalLM
+    if type(config) in hf.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        return hf.AutoModelForImageTextToText
     return hf.AutoModel
 
 
-def _weights(kind: Any, config: Any, spec: ModelSpec, source: Source) -> tuple[Any, set[str]]:
+def _has_two_stacks(config: Any) -> bool:
+    return type(config) in hf.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING
+
+
+def _weights(
+    kind: Any, config: Any, spec: ModelSpec, source: Source, device: torch.device
+) -> tuple[Any, set[str]]:
     """The model, and the names of the weights that the checkpoint lacks."""
+    # Every architecture has eager attention; the forward pass switches where it can.
+    options = {"attn_implementation": "eager", "trust_remote_code": spec.trust_remote_code}
     dtype = getattr(torch, spec.precision)
-    # Only eager attention gives its maps.
-    options: dict[str, Any] = {"attn_implementation": "eager", "dtype": dtype}
     with torch.random.fork_rng(devices=[]):
         if spec.untrained_seed is not None:
             torch.default_generator.manual_seed(spec.untrained_seed)
-            options |= {"dtype": torch.float32, "trust_remote_code": spec.trust_remote_code}
-            return kind.from_config(config, **options).to(dtype), set()
+            model = _rounded(kind.from_config(config, dtype=torch.float32, **options), dtype)
+            return model.to(device).eval().requires_grad_(False), set()
         model, report = kind.from_pretrained(
             source.name,
             config=config,
+            dtype=dtype,
             output_loading_info=True,
             **options,
-            **_options(spec, source),
+            **source.arguments,
+            **placement(device),
         )
-    return model, set(report["missing_keys"])
+    if "disk" in getattr(model, "hf_device_map", {}).values():
+        raise MemoryError
+    return model.eval().requires_grad_(False), set(report["missing_keys"])
+
+
+def _rounded(model: Any, dtype: torch.dtype) -> Any:
+    """Only what a checkpoint would hold: `model.to(dtype)` also rounds the rotary frequencies."""
+    for weight in model.state_dict(keep_vars=True).values():
+        if weight.is_floating_point():
+            weight.data = weight.data.to(dtype)
+    return model
+
+
+def _text_layers(model: Any) -> Any:
+    if _has_two_stacks(model.config):
+        return model.get_encoder()
+    # The text tower of a multimodal model. OPT's head, too, calls its decoder directly.
+    tower = model.get_decoder()
+    is_inner_model = isinstance(tower, hf.PreTrainedModel) and tower is not model
+    return tower if is_inner_model else model.base_model
 
 
 def _encoder(model: Any, missing: set[str], name: str) -> Any:
-    two_stacks = type(model.config) in hf.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING
-    encoder = model.get_encoder() if two_stacks else model.base_model
-    if model.main_input_name != "input_ids" or not hasattr(model.config, "vocab_size"):
+    encoder = _text_layers(model)
+    if model.main_input_name != "input_ids" or not hasattr(encoder.config, "vocab_size"):
         raise UserError(
             f"The model {name} ({model.config.model_type}) does not read text alone. "
             "Choose a text model."
@@ -147,12 +199,12 @@ def _head_is_trained(model: Any, missing: set[str]) -> bool:
 
 
 def _pooler(
-    encoder: Any, missing: set[str], spec: ModelSpec, source: Source
+    encoder: Any, missing: set[str], spec: ModelSpec, source: Source, device: torch.device
 ) -> torch.nn.Module | None:
     if not hasattr(encoder, "pooler"):
         return None
     if encoder.pooler is None:  # the classes with an output head leave it out
-        encoder, missing = _weights(hf.AutoModel, encoder.config, spec, source)
+        encoder, missing = _weights(hf.AutoModel, encoder.config, spec, source, torch.device("cpu"))
     pooler: torch.nn.Module | None = encoder.pooler
     if pooler is None or any("pooler" in key for key in missing):
         return None
@@ -160,23 +212,37 @@ def _pooler(
     biases = [weight for name, weight in pooler.named_parameters() if name.endswith("bias")]
     if spec.untrained_seed is None and not any(bias.any() for bias in biases):
         return None
+    pooler.to(device)
     if isinstance(pooler, torch.nn.Linear):  # ALBERT and BigBird keep the activation apart
         return torch.nn.Sequential(torch.nn.Flatten(), pooler, torch.nn.Tanh())
     return pooler
 
 
-def _tokenizer(spec: ModelSpec, source: Source, encoder: Any) -> Any:
-    way_out = "Name the tokenizer that the model was trained with: --tokenizer NAME_OR_FOLDER."
-    with _explained(f"The tokenizer of {source.name}", way_out):
-        tokenizer = hf.AutoTokenizer.from_pretrained(source.name, **_options(spec, source))
+def _sentence_pooling(source: Source) -> str | None:
+    """How a sentence-transformers model makes its sentence vector, in the words of its files."""
+    if not (path := source.file("1_Pooling/config.json")):
+        return None
+    settings = json.loads(path.read_bytes())
+    switched = (name for name, on in settings.items() if on is True and "pooling_mode_" in name)
+    mode = settings.get("pooling_mode") or next(switched, "")
+    return str(mode).removeprefix("pooling_mode_").removesuffix("_tokens").removesuffix("_token")
+
+
+def _tokenizer(spec: ModelSpec, source: Source) -> Any:
+    with _explained(f"The tokenizer of {source.name}", _NAME_THE_TOKENIZER):
+        return hf.AutoTokenizer.from_pretrained(source.name, **_options(spec, source))
+
+
+def _check_fit(tokenizer: Any, encoder: Any, spec: ModelSpec, source: Source) -> None:
     # Without its files, transformers makes up a tokenizer of little more than special tokens.
     vocabulary = tokenizer.get_vocab()
     if len(vocabulary.keys() - tokenizer.get_added_vocab().keys()) < 2:
-        raise UserError(f"{source.name} has no tokenizer. {way_out}")
+        raise UserError(f"{source.name} has no tokenizer. {_NAME_THE_TOKENIZER}")
+    # The text-only Gemma 3 shares a tokenizer with its siblings, and lacks only their image token.
+    vocabulary.pop(getattr(tokenizer, "image_token", None), None)
     size, rows = max(vocabulary.values()) + 1, len(encoder.get_input_embeddings().weight)
     if size > rows:
         raise UserError(
             f"The tokenizer of {source.name} has {size:,} tokens, but the model {spec.name} has "
-            f"embeddings for only {rows:,}. {way_out}"
+            f"embeddings for only {rows:,}. {_NAME_THE_TOKENIZER}"
         )
-    return tokenizer

@@ -11,8 +11,9 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 # Raise this when a change alters any vector: it is part of every feature set's identity.
-EXTRACTION_VERSION = 1
+EXTRACTION_VERSION = 2
 PUBLISHED_LENGTH = 512  # to which the script of Nikolaev and Padó pads
+TOO_LONG = "the input is longer than the model's window"
 
 Site = Literal["hidden", "ff", "pooler", "attention", "input", "logits"]
 Unit = Literal["cls", "mean", "last", "end", "word", "subword", "root", "span", "mask", "before"]
@@ -20,6 +21,10 @@ Pooling = Literal["first", "last", "mean"]
 Variant = Literal["standard", "as-published"]
 Precision = Literal["float32", "float16", "bfloat16"]
 Layer = int | None  # None at the sites that belong to no layer: pooler, input and logits
+Range = tuple[int, int]  # of characters: from 0, the end excluded
+# What is odd about some readings or items, each with the token at fault if there is one:
+# they are `truncated`, read a token that is `shared` between words, or average a `huge` vector.
+Remarks = dict[str, dict[int, str]]
 
 
 class Skip(Exception):
@@ -56,19 +61,24 @@ class ModelInfo:
     has_cls: bool
     has_mask: bool
     missing_sites: dict[str, str]  # site: why this model cannot give it
+    adds_bos: bool = False  # whether the tokenizer puts the beginning token first by itself
+    sentence_pooling: str | None = None  # that a sentence-transformers model was trained with
 
 
 @dataclass(frozen=True, slots=True)
 class Input:
-    """Words that the model reads together. Positions count from 0.
+    """A text that the model reads, and where its words lie. Words count from 0.
 
     A `target` word is hidden from the model: it becomes one mask token or, for a model that is
     causal or has no mask token, the input ends before it.
     """
 
-    words: tuple[str, ...]
-    pair_start: int | None = None
+    text: str
+    words: tuple[Range, ...]
+    pair_start: int | None = None  # the character at which a second text begins, after a space
     target: int | None = None
+    columns: tuple[tuple[str, str], ...] = ()  # name and value of those that a template names
+    messages: tuple[tuple[str, str], ...] = ()  # role and content; the text is the user's last
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +86,7 @@ class Reading:
     """One place to read, in the input with the index `input`."""
 
     input: int
-    word: int | None = None  # units word and root; a span's first word
+    word: int | None = None  # the word, root or target; a span's first word
     end_word: int | None = None  # a span's last word
     candidates: tuple[str, ...] = ()  # site logits: the forms to score
 
@@ -87,8 +97,8 @@ class Request:
 
     A reading gives one row, except:
     - `span`: two, the first word's first subword and the last word's last;
-    - `subword`: one per token, special tokens included, with `word_id` (from 1; 0 for a special
-      token) and `token_id`;
+    - `subword`: one per token, special tokens included, with `word_id` (from 1; 0 for a token
+      of no word), `token_id` and `position`;
     - `attention` (unit `word`; a reading is a whole input): one per `head` (from 1) and `word_id`,
       in that order, as wide as the input has words.
     """
@@ -99,6 +109,11 @@ class Request:
     readings: Sequence[Reading]
     pooling: Pooling = "first"  # of a word's subwords
     variant: Variant = "standard"
+    drop_outliers: bool = False  # from the unit mean
+
+    @property
+    def is_padded(self) -> bool:
+        return self.variant == "as-published" and self.unit == "root"
 
 
 @dataclass(frozen=True)
@@ -110,3 +125,4 @@ class Extracted:
     columns: dict[str, NDArray[np.int32]] = field(default_factory=dict)  # each (rows,)
     widths: NDArray[np.int32] | None = None  # (rows,), for attention
     skipped: dict[int, str] = field(default_factory=dict)  # reading: why it has no rows
+    remarks: dict[Layer, Remarks] = field(default_factory=dict)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from features.errors import UserError
+from features.extraction.feed import Feed
 from features.extraction.requests import Layer, ModelInfo, Request, Site, Unit
 from features.extraction.units import ATTENDING_WORDS, UNITS, UnitKind
 
@@ -50,7 +51,7 @@ def kind_of(site: Site, unit: Unit) -> UnitKind:
     return SITES[site].units[unit]
 
 
-def check_request(request: Request, info: ModelInfo) -> None:
+def check_request(request: Request, info: ModelInfo, feed: Feed) -> None:
     """Refuse, by name, what this model cannot give."""
     site, unit = request.site, request.unit
     if site in info.missing_sites:
@@ -61,6 +62,11 @@ def check_request(request: Request, info: ModelInfo) -> None:
         raise UserError(
             "--as-published applies to the unit mask, and to the site ff with the unit root; "
             f"not to the site {site} with the unit {unit}."
+        )
+    if feed.long == "window" and (request.is_padded or not kind_of(site, unit).spans_windows):
+        raise UserError(
+            f"{site}/{unit} needs its whole input in one window. Use --long truncate, or with "
+            "--long window a unit such as mean or word."
         )
     allowed = SITES[site].layers(info.depth)
     for layer in request.layers:

@@ -7,7 +7,7 @@ from typing import Any
 import huggingface_hub as hub
 from huggingface_hub import errors
 
-from features.errors import UserError
+from features.errors import ModelUnavailable, UserError
 
 HUB_PATIENCE = 10  # seconds
 
@@ -23,6 +23,15 @@ class Source:
         """For `from_pretrained`, beside the name."""
         return {"revision": self.commit, "local_files_only": self.local}
 
+    def file(self, name: str) -> Path | None:
+        """A file that the model may lack."""
+        if self.commit is None:
+            return path if (path := Path(self.name, name)).is_file() else None
+        try:
+            return Path(hub.hf_hub_download(self.name, name, **self.arguments))
+        except errors.EntryNotFoundError:
+            return None
+
 
 def locate(name: str, revision: str | None, file: str) -> Source:
     """Pin `name` to a commit, by asking for a `file` that it must have."""
@@ -30,6 +39,7 @@ def locate(name: str, revision: str | None, file: str) -> Source:
     if folder.is_dir():
         if revision is not None:
             raise UserError(f"{name} is a folder, so it has no revision: leave out @{revision}.")
+        refuse_adapter(Source(str(folder)))
         if not (folder / file).is_file() and file == "config.json":
             raise UserError(f"{name} has no {file}. Give a folder written by save_pretrained.")
         return Source(str(folder))
@@ -39,7 +49,7 @@ def locate(name: str, revision: str | None, file: str) -> Source:
         hub.get_hf_file_metadata(url, timeout=HUB_PATIENCE)
         return Source(name, _commit(hub.hf_hub_download(name, file, revision=revision)), False)
     except errors.HFValidationError as error:
-        raise UserError(
+        raise ModelUnavailable(
             f"The model {name} is neither a folder nor a hub name such as "
             "google-bert/bert-base-uncased. Check the path."
         ) from error
@@ -47,7 +57,19 @@ def locate(name: str, revision: str | None, file: str) -> Source:
         cached = hub.try_to_load_from_cache(name, file, revision=revision)
         if isinstance(cached, str):
             return Source(name, _commit(cached))
-        raise UserError(_explain(error, name, revision, file)) from error
+        if isinstance(error, errors.RemoteEntryNotFoundError):  # the name exists, but not the file
+            refuse_adapter(Source(name, revision or "main", local=False))
+        raise ModelUnavailable(_explain(error, name, revision, file)) from error
+
+
+def refuse_adapter(source: Source) -> None:
+    """transformers would apply an adapter, or pass over it in silence, by what is installed."""
+    if source.file("adapter_config.json"):
+        raise UserError(
+            f"{source.name} holds a LoRA or other PEFT adapter, which layerprobe does not load. "
+            "Merge it into its base model and give the new folder: "
+            "peft.AutoPeftModel.from_pretrained(NAME).merge_and_unload().save_pretrained(FOLDER)"
+        )
 
 
 def _commit(cached_file: str) -> str:

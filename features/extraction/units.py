@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal
 
-from features.extraction.alignment import Aligned
-from features.extraction.requests import ModelInfo, Reading, Request, Skip, Unit
+from features.extraction.aligned import Aligned
+from features.extraction.requests import ModelInfo, Reading, Request, Unit
 
 OUTLIER_NORM = 5  # times the median norm: beyond it, a vector counts as huge
 
@@ -23,6 +24,8 @@ class UnitKind:
     positions: Callable[[Aligned, Reading, Request], Positions]
     rows: int | None = 1  # that an item stores; None where the input decides
     columns: tuple[str, ...] = ()  # what tells those rows apart
+    # Their values in each row, given the number of heads.
+    label_rows: Callable[[Aligned, int], list[tuple[int, ...]]] = lambda text, heads: [()]
     pooled: bool = False  # whether --pooling chooses among a word's subwords
     spans_windows: bool = True  # whether --long window can serve it
     refusal: Callable[[ModelInfo], str | None] = lambda info: None
@@ -37,6 +40,11 @@ class UnitKind:
     @property
     def hides_target(self) -> bool:
         return self.places == "targets"
+
+    @property
+    def of_words(self) -> bool:
+        """Whether a vector is filed under a word, not under a sentence or a token."""
+        return self.places != "sentences" and "position" not in self.columns
 
 
 def _first_token(text: Aligned, reading: Reading, request: Request) -> Positions:
@@ -72,16 +80,21 @@ def _span_ends(text: Aligned, reading: Reading, request: Request) -> Positions:
     return [text.word(reading.word)[:1], text.word(reading.end_word)[-1:]]
 
 
-def _mask(text: Aligned, reading: Reading, request: Request) -> Positions:
+def _target(text: Aligned, reading: Reading, request: Request) -> Positions:
     if request.variant == "as-published":  # the script takes a word's index for a token's
         return [range(len(text.tokens))[reading.word :][:1]]
-    return [text.word(reading.word)]
+    return [] if text.target is None else [[text.target]]
 
 
-def _before_target(text: Aligned, reading: Reading, request: Request) -> Positions:
-    if not (before := text.word(reading.word)):
-        raise Skip(NOTHING_BEFORE)
-    return [before]
+def _label_tokens(text: Aligned, heads: int) -> list[tuple[int, ...]]:
+    """A token that words share is filed under the first of them."""
+    words = reversed(list(enumerate(text.words, 1)))
+    owner = {position: word_id for word_id, word in words for position in word}
+    return [(owner.get(at, 0), token, at) for at, token in enumerate(text.tokens.ids)]
+
+
+def _label_attending_words(text: Aligned, heads: int) -> list[tuple[int, ...]]:
+    return list(product(range(1, heads + 1), range(1, len(text.words) + 1)))
 
 
 def _needs_cls(info: ModelInfo) -> str | None:
@@ -103,11 +116,15 @@ UNITS: dict[Unit, UnitKind] = {
     "last": UnitKind("sentences", _last_subword),
     "end": UnitKind("sentences", _last_token),
     "word": UnitKind("words", _word, pooled=True),
-    "subword": UnitKind("originals", _every_token, None, ("word_id", "token_id", "position")),
+    "subword": UnitKind(
+        "originals", _every_token, None, ("word_id", "token_id", "position"), _label_tokens
+    ),
     "root": UnitKind("roots", _word, pooled=True),
-    "span": UnitKind("spans", _span_ends, 2, ("part",)),
-    "mask": UnitKind("targets", _mask, refusal=_needs_mask),
-    "before": UnitKind("targets", _before_target, refusal=_needs_no_mask),
+    "span": UnitKind("spans", _span_ends, 2, ("part",), lambda text, heads: [(0,), (1,)]),
+    "mask": UnitKind("targets", _target, refusal=_needs_mask),
+    "before": UnitKind("targets", _target, refusal=_needs_no_mask),
 }
 # At the site attention, the unit word stands for all the words of a sentence at once.
-ATTENDING_WORDS = UnitKind("originals", _every_word, None, ("head", "word_id"), spans_windows=False)
+ATTENDING_WORDS = UnitKind(
+    "originals", _every_word, None, ("head", "word_id"), _label_attending_words, spans_windows=False
+)

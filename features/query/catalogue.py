@@ -7,18 +7,20 @@ build the public views on those.
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
+from features.extraction.sites import kind_of
+from features.query.labels import ModelLabels
 from features.store.checking import newly_damaged
 from features.store.corpus_names import corpus_entries, version_label
-from features.store.files import read_manifest
 from features.store.layout import Store
 from features.store.runs import RunRecord, stored_runs
-from features.store.sets import FeatureSet, stored_sets
+from features.store.sets import FeatureSet, SetManifest, stored_sets
 from features.store.shards import Shard, damage
 
 _PACKAGE = Path(__file__).parent.parent
@@ -92,6 +94,7 @@ class _Catalogue:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.corpus_label = partial(version_label, corpus_entries(store))
+        self.model_labels = ModelLabels(store)
 
     def definitions(self) -> dict[str, Callable[[], str]]:
         public = {
@@ -113,17 +116,6 @@ class _Catalogue:
     def _records(self) -> list[RunRecord]:
         return stored_runs(self.store)
 
-    @cached_property
-    def _current_revisions(self) -> set[tuple[str, str]]:
-        records = map(read_manifest, self.store.models.glob("[!.]*.json"))
-        return {(record["name"], record["revision"]) for record in records}
-
-    def _model_label(self, label: str, revision: str) -> str:
-        """A folder's earlier weights never answer to its plain name."""
-        name, bracket, rest = label.partition(" (untrained")
-        current = (name, revision) in self._current_revisions
-        return label if current else f"{name}@{revision[:8]}{bracket}{rest}"
-
     def _corpus_rows(self, table: str) -> str:
         versions = (path.parent for path in sorted(self.store.corpora.glob("*/*/manifest.json")))
         return _union(
@@ -136,7 +128,7 @@ class _Catalogue:
         return {
             "run_id": record.run_id,
             "probe": record.probe,
-            "model": self._model_label(record.model, record.revision),
+            "model": self.model_labels.of_weights(record.model, record.revision),
             "corpus": self.corpus_label(record.corpus, record.corpus_hash),
         }
 
@@ -182,6 +174,17 @@ class _Catalogue:
             found.append((feature_set, intact, damaged))
         return found
 
+    @cached_property
+    def _models(self) -> dict[tuple[str, str], str]:
+        """The column `model`, by a set's id and the label of a corpus that it serves."""
+        links = [
+            (feature_set, self.corpus_label(*corpus))
+            for feature_set, _, _ in self._shards
+            for corpus in feature_set.corpora()
+        ]
+        labels = self.model_labels.of_sets([(each.manifest, corpus) for each, corpus in links])
+        return {(s.id, corpus): label for (s, corpus), label in zip(links, labels, strict=True)}
+
     def _links(self, feature_set: FeatureSet) -> Iterator[tuple[dict[str, Any], str]]:
         """For each corpus version that a set serves: the set's columns, and its index."""
         manifest = feature_set.manifest
@@ -199,7 +202,7 @@ class _Catalogue:
         for name, content in feature_set.corpora():
             columns = {
                 "feature_set": feature_set.id,
-                "model": self._model_label(manifest.model, manifest.revision),
+                "model": self._models[feature_set.id, self.corpus_label(name, content)],
                 "corpus": self.corpus_label(name, content),
                 **{column: getattr(manifest, column) for column in shown},
             }
@@ -212,6 +215,7 @@ class _Catalogue:
                 layers.values(), key=lambda shards: sum(s.rows for s in shards), default=[]
             )
             facts = {
+                **_feed_columns(feature_set.manifest),
                 "layers": json.dumps([layer for layer in layers if layer is not None]),
                 "shards": sum(map(len, layers.values())),
                 "damaged_shards": len(damaged),
@@ -244,12 +248,20 @@ class _Catalogue:
         return _union(selects)
 
 
+def _feed_columns(manifest: SetManifest) -> dict[str, Any]:
+    columns = asdict(manifest.as_feed()) | {"drop_outliers": manifest.drop_outliers}
+    columns["feed"] = columns.pop("spacing")
+    return columns | ({"feed": "word by word", "bos": False} if manifest.is_word_by_word else {})
+
+
+# By the columns that tell a unit's stored rows apart.
+_ROW_COLUMNS = {
+    (): "word_id",
+    ("head", "word_id"): "shard.word_id, head",
+    ("word_id", "token_id", "position"): "nullif(shard.word_id, 0) as word_id, token_id, position",
+    ("part",): "if(part = 0, word_id, end_word_id) as word_id, ['first', 'last'][part + 1] as part",
+}
+
+
 def _row_columns(feature_set: FeatureSet) -> str:
-    manifest = feature_set.manifest
-    if manifest.site == "attention":
-        return "shard.word_id, head"
-    if manifest.unit == "subword":
-        return "nullif(shard.word_id, 0) as word_id, token_id, position"
-    if manifest.unit == "span":
-        return "if(part = 0, word_id, end_word_id) as word_id, ['first', 'last'][part + 1] as part"
-    return "word_id"
+    return _ROW_COLUMNS[kind_of(feature_set.manifest.site, feature_set.manifest.unit).columns]

@@ -41,7 +41,7 @@ def _fit_for_polars(rows: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
         return rows
     names = (name.replace('"', '""') for name in rows.columns)
     columns = (
-        f'#{number}{"::varchar" * as_text} as "{name}"'
+        f'#{number}{"::varchar" if as_text else ""} as "{name}"'
         for number, (name, as_text) in enumerate(zip(names, odd, strict=True), 1)
     )
     return rows.project(", ".join(columns))

@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 
+from features.store.files import last_change
 from features.store.shards import Shard
 
 
@@ -41,7 +42,7 @@ def newly_damaged(folder: Path, shards: list[Shard]) -> list[Shard]:
     changed = {
         entry.name
         for entry in os.scandir(folder)
-        if entry.name[0] != "." and entry.stat().st_ctime_ns >= last_check
+        if entry.name[0] != "." and last_change(entry.stat()) >= last_check
     }
     if not changed:
         return []

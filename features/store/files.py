@@ -1,6 +1,7 @@
 """Writing to the store so that a crash, at any point, leaves nothing half-written."""
 
 import errno
+import hashlib
 import json
 import os
 import shutil
@@ -10,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import xxhash
-from filelock import BaseFileLock, FileLock
+from filelock import BaseFileLock, FileLock, Timeout
 
 from features.errors import UserError
 
-# Raising this needs a migration: a store of any earlier version must still open.
-FORMAT_VERSION = 1
+# A store of any earlier version must still open. Version 2 only adds fields and files to 1.
+FORMAT_VERSION = 2
 
 _DISK_FAULTS = {
     errno.ENOSPC: "the disk is full. Free some space (`probe features list`, `probe features rm`)",
@@ -72,7 +73,22 @@ def lock(path: Path) -> BaseFileLock:
     with explaining_disk_faults(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.open("a").close()
-    return FileLock(path, thread_local=False)
+    _check_locks_work(path)
+    return FileLock(path, thread_local=False, fallback_to_soft=False)
+
+
+def _check_locks_work(path: Path) -> None:
+    try:
+        with FileLock(path, blocking=False, fallback_to_soft=False):
+            pass
+    except Timeout:  # held by another, so they do
+        pass
+    except OSError as error:
+        raise UserError(
+            f"The file system of {path.parent} does not support locks ({error.strerror}), so "
+            "writers cannot take turns. Set PROBE_HOME to a folder on another, or have it mounted "
+            "with flock."
+        ) from error
 
 
 def write_manifest(path: Path, content: dict[str, Any]) -> None:
@@ -104,6 +120,11 @@ def manifests(folder: Path) -> list[Path]:
     return [path for path in found if not path.parent.name.startswith(".")]
 
 
+def last_change(status: os.stat_result) -> int:
+    """`st_mtime` can be set back, and on Windows `st_ctime` is the time of creation."""
+    return max(status.st_mtime_ns, status.st_ctime_ns)
+
+
 def digest(*parts: object) -> str:
     """A name for JSON-like values that is the same in every release."""
     return xxhash.xxh3_64_hexdigest(json.dumps(parts, sort_keys=True).encode())
@@ -113,11 +134,9 @@ def digest_files(paths: Iterable[Path]) -> str:
     """A name for the files' names and bytes, wherever they lie."""
     parts = []
     for path in paths:
-        content = xxhash.xxh3_128()
         try:
             with path.open("rb") as file:
-                while chunk := file.read(1 << 20):
-                    content.update(chunk)
+                content = hashlib.file_digest(file, xxhash.xxh3_128)
         except OSError as error:
             raise UserError(f"Cannot read {path}: {error.strerror}.") from error
         parts.append((path.name, content.hexdigest()))

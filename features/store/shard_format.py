@@ -5,7 +5,7 @@ footer starts. Any Parquet reader opens the file; ours needs no decoding.
 """
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,10 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from features.errors import UserError
+from features.extraction.requests import Remarks
 from features.store.files import atomically
 from features.store.sets import Storage
-from features.store.shards import Shard, checksum
+from features.store.shards import Shard, checksum, damage
 
 Integers = NDArray[np.int32]
 
@@ -26,6 +27,7 @@ Integers = NDArray[np.int32]
 class Rows:
     columns: dict[str, Integers]  # `item`, ascending, and what tells an item's rows apart
     left_out: dict[int, str]  # item: why it has no rows
+    remarks: Remarks = field(default_factory=dict)
 
 
 def write_shard(
@@ -69,9 +71,8 @@ def _encoded(
     else:
         offsets = np.concatenate([[0], np.cumsum(widths)]).astype(np.int32)
         column = pa.ListArray.from_arrays(offsets, values, type=pa.list_(element))
-    table = pa.table(
-        {**rows.columns, "vector": column}, metadata={"left_out": json.dumps(rows.left_out)}
-    )
+    metadata = {"left_out": json.dumps(rows.left_out), "remarks": json.dumps(rows.remarks)}
+    table = pa.table({**rows.columns, "vector": column}, metadata=metadata)
     sink = pa.BufferOutputStream()
     pq.write_table(
         table,
@@ -106,3 +107,15 @@ def stored_rows(content: bytes) -> Rows:
         {name: table[name].to_numpy() for name in names},
         {int(item): reason for item, reason in left_out.items()},
     )
+
+
+def stored_remarks(shard: Shard) -> Remarks:
+    """From the footer alone, which is far quicker than reading the shard."""
+    try:
+        with shard.path.open("rb") as file:
+            remarks = json.loads(pq.read_schema(file).metadata.get(b"remarks", "{}"))
+    except (OSError, ValueError) as error:
+        raise damage([shard]) from error
+    return {
+        kind: {int(item): token for item, token in each.items()} for kind, each in remarks.items()
+    }

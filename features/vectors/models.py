@@ -1,16 +1,25 @@
 """Models as the store knows them: pinned to exact weights, and described without loading."""
 
 import re
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from features.errors import UserError
-from features.extraction.requests import Layer, ModelInfo, ModelSpec, Precision, Site
+from features.extraction.requests import (
+    EXTRACTION_VERSION,
+    Layer,
+    ModelInfo,
+    ModelSpec,
+    Precision,
+    Site,
+)
+from features.extraction.sites import SITES, units_of
 from features.messages import notice
-from features.store.files import digest, digest_files, read_manifest, write_manifest
+from features.store.files import digest, digest_files, last_change, read_manifest, write_manifest
 from features.store.layout import Store
-from features.store.sets import SetManifest
+from features.store.sets import SetManifest, untrained_suffix
 
 if TYPE_CHECKING:
     from features.extraction.extractor import Extractor
@@ -27,32 +36,30 @@ class Model:
     name: str  # as the user gave it
     revision: str  # the hub's commit, or a digest of a folder's files
     info: ModelInfo
-    _tokenizer_revision: str | None
-    _spec: ModelSpec
+    tokenizer_revision: str | None  # only where --tokenizer names another
+    spec: ModelSpec
 
     @property
     def label(self) -> str:
-        """The name in results and views. Random weights never pass for the trained ones."""
-        seed = self._spec.untrained_seed
-        return self.name if seed is None else f"{self.name} (untrained, seed {seed})"
+        """The name in results and views."""
+        return self.name + untrained_suffix(self.spec.untrained_seed)
 
     def untrained(self, seed: int) -> "Model":
         """The same architecture and tokenizer with seeded random weights."""
-        return replace(self, _spec=replace(self._spec, untrained_seed=seed))
+        return replace(self, spec=replace(self.spec, untrained_seed=seed))
 
     def layers(self, site: Site = "hidden") -> tuple[Layer, ...]:
-        if site in ("pooler", "input", "logits"):
-            return (None,)
-        return tuple(range(0 if site == "hidden" else 1, self.info.depth + 1))
+        units_of(site)  # refuses an unknown one
+        return SITES[site].layers(self.info.depth)
 
 
 def identity(model: Model) -> dict[str, Any]:
     """All about a model that changes its vectors."""
     return {
         "revision": model.revision,
-        "tokenizer_revision": model._tokenizer_revision,
-        "untrained_seed": model._spec.untrained_seed,
-        "precision": model._spec.precision,
+        "tokenizer_revision": model.tokenizer_revision,
+        "untrained_seed": model.spec.untrained_seed,
+        "precision": model.spec.precision,
     }
 
 
@@ -86,19 +93,25 @@ def open_model(
         trust_remote_code=trust_remote_code,
         precision=precision,
     )
-    if known and _same(known["weights"], weights) and _same(known["tokenizer"], vocabulary):
-        return described(ModelInfo(**known["info"]))
 
-    extractor = _load(spec, device)
-    model = described(extractor.info)
-    _loaded[digest(identity(model)), device] = extractor
-    record = {"weights": weights, "tokenizer": vocabulary, "info": asdict(model.info)}
-    with store.lock("models"):
-        if "content" in weights:
-            _forget_other_weights(store, name, model.revision)
-        write_manifest(
-            path, {"name": name, "tokenizer_name": tokenizer, "revision": model.revision, **record}
-        )
+    def described_anew(spec: ModelSpec) -> Model:
+        extractor = _load(spec, device)
+        model = described(extractor.info)
+        _loaded[digest(identity(model)), device] = extractor
+        record = {"name": name, "tokenizer_name": tokenizer, "revision": model.revision}
+        found = {"weights": weights, "tokenizer": vocabulary, "info": asdict(model.info)}
+        with store.lock("models"):
+            if "content" in weights:
+                _forget_other_weights(store, name, model.revision)
+            write_manifest(path, {**record, **found, "extraction_version": EXTRACTION_VERSION})
+        return model
+
+    if not (known and _same(known["weights"], weights) and _same(known["tokenizer"], vocabulary)):
+        return described_anew(spec)
+    model = described(ModelInfo(**known["info"]))
+    if known.get("extraction_version") != EXTRACTION_VERSION:
+        with suppress(UserError):  # what is built needs neither the model nor a writable store
+            return described_anew(model.spec)
     return model
 
 
@@ -112,7 +125,7 @@ def _forget_other_weights(store: Store, name: str, revision: str) -> None:
 
 def reopen_model(store: Store, built: SetManifest, device: str, trust_remote_code: bool) -> Model:
     """The model that a feature set was built from, as its name now stands."""
-    name = built.model.partition(" (untrained")[0]
+    name = built.model_name
     records = (read_manifest(path) for path in store.models.glob("[!.]*.json"))
     candidates = (
         open_model(
@@ -127,7 +140,7 @@ def reopen_model(store: Store, built: SetManifest, device: str, trust_remote_cod
         if record["name"] == name
     )
     model = next(
-        (each for each in candidates if each._tokenizer_revision == built.tokenizer_revision), None
+        (each for each in candidates if each.tokenizer_revision == built.tokenizer_revision), None
     )
     if model is None:
         raise UserError(f"The store no longer knows the model {name}. Run the build again.")
@@ -137,9 +150,9 @@ def reopen_model(store: Store, built: SetManifest, device: str, trust_remote_cod
 def extractor_of(model: Model, device: str) -> "Extractor":
     key = (digest(identity(model)), device)
     if key not in _loaded:
-        extractor = _load(model._spec, device)
-        _check_unchanged(model._spec.name, model.revision)
-        _check_unchanged(model._spec.tokenizer, model._tokenizer_revision)
+        extractor = _load(model.spec, device)
+        _check_unchanged(model.spec.name, model.revision)
+        _check_unchanged(model.spec.tokenizer, model.tokenizer_revision)
         _loaded[key] = extractor
     return _loaded[key]
 
@@ -179,8 +192,7 @@ def _locate(name: str, known: dict[str, str] | None) -> dict[str, str]:
             for file in folder.iterdir()
             if file.is_file() and not _TRAINING_STATE.fullmatch(file.name) and file.name[0] != "."
         )
-        # Unlike the modification time, the change time cannot be set back.
-        stamp = digest([(str(f), f.stat().st_size, f.stat().st_ctime_ns) for f in files])
+        stamp = digest([(str(f), f.stat().st_size, last_change(f.stat())) for f in files])
         unchanged = known and known.get("stamp") == stamp
         content = known["content"] if known and unchanged else digest_files(files)
         return {"source": str(folder.resolve()), "stamp": stamp, "content": content}

@@ -1,18 +1,19 @@
 """Where a feature set reads: the corpus's distinct inputs, cut into blocks, and places in them.
 
-All of this follows from the corpus alone, so every builder and reader agrees on it.
+All of this follows from the corpus and the feed, so every builder and reader agrees on it.
 """
 
 import polars as pl
 
 from features.errors import UserError
 from features.extraction.requests import Site, Unit
+from features.extraction.sites import SITES, kind_of
 from features.store.corpus import Corpus
 
 # About a quarter of a minute of BERT on a laptop: the most that a killed build can lose.
 BLOCK_WORDS = 4096
 
-INPUT = ["sort_key", "pair_start", "target"]
+INPUT = ["sort_key", "pair_start", "target", "text_key"]
 POSITION = ["word_id", "end_word_id", "candidates"]
 _COLUMNS = pl.Schema(
     {
@@ -26,27 +27,18 @@ _COLUMNS = pl.Schema(
 )
 
 
-def hides_target(unit: Unit) -> bool:
-    return unit in ("mask", "before")
-
-
-def key_columns(site: Site, unit: Unit) -> list[str]:
-    """The columns by which a user's rows name their places."""
-    if unit == "span" or hides_target(unit):
-        return ["example_id"]
-    return ["sentence_id", "word_id"] if unit == "word" and site != "attention" else ["sentence_id"]
-
-
-def places(corpus: Corpus, site: Site, unit: Unit) -> pl.DataFrame:
+def places(corpus: Corpus, site: Site, unit: Unit, text_keys: pl.DataFrame) -> pl.DataFrame:
     """One row per place in the corpus, sorted by `item`.
 
     Places with the same input and position are one item, which is computed and stored once.
     The items of a block are consecutive.
     """
-    found = _with_inputs(corpus, _wanted(corpus, site, unit))
+    facts = corpus.sentences["sentence_id", "sort_key", "pair_start", "length", "origin_id"]
+    facts = facts.join(text_keys, on="sentence_id")
+    found = _with_inputs(_wanted(corpus, site, unit), facts)
     # The targets of every site share one cut, and so do sentences, so one pass serves them all.
-    shared = _targets(corpus) if hides_target(unit) else corpus.sentences[["sentence_id"]]
-    inputs = _cut_into_blocks(corpus, _with_inputs(corpus, shared))
+    shared = _targets(corpus) if kind_of(site, unit).hides_target else _sentences(corpus)
+    inputs = _cut_into_blocks(corpus, _with_inputs(shared, facts))
     return (
         found.join(inputs, on=INPUT, nulls_equal=True)
         .sort("input", *POSITION, "sentence_id", "example_id")
@@ -54,28 +46,24 @@ def places(corpus: Corpus, site: Site, unit: Unit) -> pl.DataFrame:
     )
 
 
-def _wanted(corpus: Corpus, site: Site, unit: Unit) -> pl.DataFrame:
-    if unit in ("cls", "mean", "last", "end"):
-        return corpus.sentences[["sentence_id"]]
-    if hides_target(unit):
-        targets = _targets(corpus)
-        if site == "logits":
-            # In alphabetical order, so that the set does not depend on which form is right.
-            forms = pl.concat_list("right_form", "wrong_form").list.sort().list.join("\t")
-            targets = targets.drop_nulls(["right_form", "wrong_form"]).with_columns(
-                candidates=forms
-            )
-        return _required(targets, corpus, unit, "examples with a target word")
-    if unit == "span":
-        return _required(corpus.examples.drop_nulls("end_word_id"), corpus, unit, "labelled spans")
-    originals = corpus.select_sentences()[["sentence_id"]]
-    if unit == "subword" or site == "attention":
-        return originals
-    words = corpus.words["sentence_id", "word_id", "head"].join(originals, on="sentence_id")
-    if unit == "word":
-        return words
-    roots = words.filter(head=0).filter(pl.col("sentence_id").is_unique())
-    return _required(roots, corpus, unit, "dependency trees")
+def _sentences(corpus: Corpus) -> pl.DataFrame:
+    return corpus.sentences[["sentence_id"]]
+
+
+def _originals(corpus: Corpus) -> pl.DataFrame:
+    return corpus.select_sentences()[["sentence_id"]]
+
+
+def _words(corpus: Corpus) -> pl.DataFrame:
+    return corpus.words["sentence_id", "word_id", "head"].join(_originals(corpus), on="sentence_id")
+
+
+def _roots(corpus: Corpus) -> pl.DataFrame:
+    return _words(corpus).filter(head=0).filter(pl.col("sentence_id").is_unique())
+
+
+def _spans(corpus: Corpus) -> pl.DataFrame:
+    return corpus.examples.drop_nulls("end_word_id")
 
 
 def _targets(corpus: Corpus) -> pl.DataFrame:
@@ -83,7 +71,24 @@ def _targets(corpus: Corpus) -> pl.DataFrame:
     return corpus.examples.filter(one_word).with_columns(target="word_id")
 
 
-def _required(rows: pl.DataFrame, corpus: Corpus, unit: Unit, what: str) -> pl.DataFrame:
+# How to find each kind of place, and what a corpus needs to have any.
+_PLACES = {
+    "sentences": (_sentences, "sentences"),
+    "originals": (_originals, "sentences"),
+    "words": (_words, "words"),
+    "roots": (_roots, "dependency trees"),
+    "spans": (_spans, "labelled spans"),
+    "targets": (_targets, "examples with a target word"),
+}
+
+
+def _wanted(corpus: Corpus, site: Site, unit: Unit) -> pl.DataFrame:
+    find, what = _PLACES[kind_of(site, unit).places]
+    rows = find(corpus)
+    if SITES[site].scores_forms:
+        # In alphabetical order, so that the set does not depend on which form is right.
+        forms = pl.concat_list("right_form", "wrong_form").list.sort().list.join("\t")
+        rows = rows.drop_nulls(["right_form", "wrong_form"]).with_columns(candidates=forms)
     if rows.is_empty():
         raise UserError(
             f"The unit {unit} needs {what}, and the corpus {corpus.name} has none. "
@@ -92,9 +97,8 @@ def _required(rows: pl.DataFrame, corpus: Corpus, unit: Unit, what: str) -> pl.D
     return rows
 
 
-def _with_inputs(corpus: Corpus, rows: pl.DataFrame) -> pl.DataFrame:
+def _with_inputs(rows: pl.DataFrame, facts: pl.DataFrame) -> pl.DataFrame:
     absent = (pl.lit(None, kind).alias(name) for name, kind in _COLUMNS.items() if name not in rows)
-    facts = corpus.sentences["sentence_id", "sort_key", "pair_start", "length", "origin_id"]
     return rows.with_columns(absent).select(_COLUMNS.names()).join(facts, on="sentence_id")
 
 

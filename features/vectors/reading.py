@@ -1,7 +1,7 @@
 """Reading stored vectors into NumPy, aligned with a table of their rows."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -12,13 +12,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from features.errors import UserError
-from features.extraction.requests import Layer, Site, Unit
-from features.messages import counted
+from features.extraction.requests import Layer, Remarks, Site, Unit
 from features.store.corpus import Corpus
-from features.store.shard_format import Integers, Rows, stored_rows, stored_values
+from features.store.shard_format import Integers, Rows, stored_remarks, stored_rows, stored_values
 from features.store.shards import Shard, damage
 from features.vectors.models import Model
-from features.vectors.needs import Need, Placement
+from features.vectors.needs import Need
+from features.vectors.placement import Placement
 
 Matrix = NDArray[np.float32]
 Positions = NDArray[np.intp]
@@ -34,6 +34,8 @@ class Vectors:
     rows: pl.DataFrame
     layers: tuple[Any, ...]  # integers; (None,) at the sites pooler, input and logits
     left_out: dict[str, int]  # how many of the rows asked for have no vector, by reason
+    need: Need
+    skipped: pl.DataFrame  # the rows that the model could not read, each with its `reason`
     _placement: Placement
     _items: Integers
     _offsets: Integers  # which of its item's stored rows each row is
@@ -44,19 +46,19 @@ class Vectors:
 
     @property
     def corpus(self) -> Corpus:
-        return self._placement.need.corpus
+        return self.need.corpus
 
     @property
     def model(self) -> Model:
-        return self._placement.need.model
+        return self.need.model
 
     @property
     def site(self) -> Site:
-        return self._placement.need.site
+        return self.need.site
 
     @property
     def unit(self) -> Unit:
-        return self._placement.need.unit
+        return self.need.unit
 
     def where(self, keep: pl.Expr | pl.Series | NDArray[np.bool_]) -> "Vectors":
         """The same vectors, for some of the rows."""
@@ -100,18 +102,25 @@ class Vectors:
                 maps[position] = flat.reshape(shape).astype(np.float32)
         return [maps[position] for position in range(self.rows.height)]
 
-    def left_out_notices(self) -> list[str]:
-        what = f"{self.site}/{self.unit}"
-        return [
-            f"{counted(number, 'row')} left out at {what}: {reason}."
-            for reason, number in self.left_out.items()
-        ]
+    def remarks(self) -> dict[str, Counter[str]]:
+        """How many rows have each kind of remark, at any layer, by the token at fault."""
+        # Only the remarks on a mean differ from layer to layer.
+        layers = self.layers if self.unit == "mean" else self.layers[:1]
+        found: Remarks = defaultdict(dict)
+        for shard in (s for layer in layers for shards, _ in self._blocks(layer) for s in shards):
+            for kind, tokens in stored_remarks(shard).items():
+                found[kind] |= tokens
+        counts: dict[str, Counter[str]] = defaultdict(Counter)
+        for kind, tokens in found.items():
+            remarked = self._items[np.isin(self._items, list(tokens))]
+            counts[kind].update(tokens[item] for item in remarked.tolist())
+        return counts
 
     def _width(self) -> int:
         dim = self._placement.feature_set.manifest.dim
         if dim is None:
             raise UserError("Attention maps differ in size, so they form no matrix: use maps().")
-        return dim * (2 if self.unit == "span" else 1)
+        return dim * (self.need.kind.rows or 1)
 
     def _blocks(self, layer: Layer) -> list[_Block]:
         if layer not in self.layers:
@@ -163,10 +172,13 @@ def open_vectors(need: Need, placement: Placement) -> Vectors:
     shards = [shard for each, _ in blocks for shard in each]
     contents = [stored_rows(shard.read()) for shard in shards if not _plain_rows(placement, shard)]
     reasons = {item: reason for each in contents for item, reason in each.left_out.items()}
-    skipped = pl.col("item").is_in(list(reasons))
-    left_out.update(reasons[item] for item in rows.filter(skipped)["item"])
-    rows = rows.filter(~skipped).with_columns(offset=pl.lit(0, pl.Int32))
-    if need.unit == "subword" and contents:
+    is_skipped = pl.col("item").is_in(list(reasons))
+    skipped = rows.filter(is_skipped)
+    why = [reasons[item] for item in skipped["item"]]
+    skipped = skipped.drop("item").with_columns(reason=pl.Series(why, dtype=pl.String))
+    left_out.update(why)
+    rows = rows.filter(~is_skipped).with_columns(offset=pl.lit(0, pl.Int32))
+    if "position" in need.kind.columns and contents:  # each token becomes a row
         subwords = pl.concat(pl.DataFrame(each.columns) for each in contents).with_columns(
             pl.col("word_id").replace(0, None),
             offset="position",
@@ -175,7 +187,7 @@ def open_vectors(need: Need, placement: Placement) -> Vectors:
         rows = rows.join(subwords, on="item", maintain_order="left_right")
     items, offsets = rows["item"].to_numpy(), rows["offset"].to_numpy()
     rows = rows.drop("item", "offset")
-    return Vectors(rows, need.layers, dict(left_out), placement, items, offsets)
+    return Vectors(rows, need.layers, dict(left_out), need, skipped, placement, items, offsets)
 
 
 def _blocks_holding(placement: Placement, layer: Layer, items: Integers) -> list[_Block]:
@@ -191,8 +203,7 @@ def _blocks_holding(placement: Placement, layer: Layer, items: Integers) -> list
 
 def _plain_rows(placement: Placement, shard: Shard) -> Rows | None:
     """The rows of a shard whose name tells them: a whole block with one row an item."""
-    span, need = placement.blocks[shard.block], placement.need
-    several_rows = need.unit in ("span", "subword") or need.site == "attention"
-    if several_rows or not shard.rows == shard.items == len(span):
+    span = placement.blocks[shard.block]
+    if placement.need.kind.columns or not shard.rows == shard.items == len(span):
         return None
     return Rows({"item": np.arange(span.start, span.stop, dtype=np.int32)}, {})

@@ -36,6 +36,7 @@ def reproduce(
         "model": options.model or PAPERS[paper]["model"],
         "seed": options.seed,
         "device": options.device,
+        "feed": "words",  # as in both papers
     }
     finder = CorpusFinder(store, options.data)
     model = Study(store, Settings(**shared)).model

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from features.options import check_names
-from features.settings import Settings
+from features.settings import RESERVED, Settings
 from features.store.layout import Store
 from features.study import Study
 from features.vectors.needs import Need
@@ -22,6 +22,7 @@ def configure(
     kind = probe if isinstance(probe, type) else find_probe(str(probe))
     own, shared = ({each.name for each in fields(group)} for group in (kind, Settings))
     check_names(options, own | shared)
+    shared -= own - RESERVED
     settings = Settings(**{name: options[name] for name in shared.intersection(options)})
     experiment = kind(**{name: options[name] for name in own.intersection(options)})
     return experiment, Study(store, settings)

@@ -10,6 +10,7 @@ import typer
 from features.corpora.options import ReadOptions
 from features.errors import UserError
 from features.options import flag, option_types
+from features.settings import RESERVED
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -21,7 +22,8 @@ def with_flags(groups: Mapping[str, type]) -> Callable[[Command], Command]:
         own = inspect.signature(command).parameters.values()
         parameters = [each for each in own if each.kind != each.VAR_KEYWORD]
         for panel, options in groups.items():
-            parameters += _parameters(options, panel)
+            theirs = {each.name for each in parameters} - RESERVED
+            parameters += [each for each in _parameters(options, panel) if each.name not in theirs]
         names = [each.name for each in parameters]
         if taken := [name for name in names if names.count(name) > 1]:
             raise UserError(f"Every probe has {flag(taken[0])} already. Rename your option.")

@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any, cast
 
 from features.building.planning import place, plan
-from features.building.provide import build, cost_of, count_tokens, share_of
+from features.building.provide import build, cost_of, count_tokens, part_of, show_input
 from features.errors import UserError
 from features.extraction.requests import Site, Unit
 from features.messages import counted, readable_size
@@ -27,16 +27,18 @@ def prebuild(store: Store, probes: list[str], options: Mapping[str, Any]) -> str
     placements = place(store, needs)
     tasks = plan(needs, placements)
     if wanted.shard:
-        tasks = share_of(tasks, wanted.shard)
+        tasks = part_of(tasks, wanted.shard)
     if not wanted.dry_run:
         build(store, placements, tasks, study.device, wanted.ray)
+    shown = f"{show_input(needs, placements, study.device)}\n\n" if wanted.dry_run else ""
     if not tasks:
-        return "Nothing to build: these features are stored already."
+        return f"{shown}Nothing to build: these features are stored already."
     cost = cost_of(tasks)
     sets, size = counted(cost.sets, "feature set"), readable_size(cost.size)
     if wanted.dry_run:
         tokens = counted(count_tokens(tasks, study.device), "token")
-        return f"Would run {tokens} through {study.model.name}, for {sets}: about {size} on disk."
+        model = study.model.name
+        return f"{shown}Would run {tokens} through {model}, for {sets}: about {size} on disk."
     return f"Built {sets} of {study.model.name} on {study.corpus.name}: about {size}."
 
 

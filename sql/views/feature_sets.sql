@@ -16,7 +16,14 @@ select
     null::integer[] as layers,
     null::bigint as shards,
     null::bigint as damaged_shards,
-    null::bigint as bytes
+    null::bigint as bytes,
+    null::varchar as feed,
+    null::varchar as template,
+    null::boolean as chat,
+    null::varchar as system,
+    null::boolean as bos,
+    null::varchar as long,
+    null::boolean as drop_outliers
 where false
 union all by name
 select * from stored.feature_sets

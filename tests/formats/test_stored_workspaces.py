@@ -9,14 +9,13 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from features import Workspace
-from features.store.files import FORMAT_VERSION
 from probes.running.tracking.database import open_client
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("*.zip")), ids=lambda path: path.stem)
 def old(request, probe, tmp_path, monkeypatch):
     home = tmp_path / "old"
-    shutil.unpack_archive(Path(__file__).with_name(f"format-{request.param}.zip"), home)
+    shutil.unpack_archive(request.param, home)
     monkeypatch.setenv("PROBE_HOME", str(home))
     monkeypatch.chdir(home)
     return Workspace(home)

@@ -96,3 +96,22 @@ def test_stores_copied_into_one_never_serve_a_vector_twice(probe, workspace, ber
     for each in (workspace, other):
         each.vectors(model=bert, corpus=text, layer=1)
     assert_same_store(workspace.path, other.path)
+
+
+def test_repair_keeps_a_damaged_shard_that_it_cannot_rebuild(probe, workspace, bert, tmp_path):
+    folder = shutil.copytree(bert, tmp_path / "model")
+    workspace.vectors(model=folder, limit=3, layer=1)
+    (victim,) = shards(workspace.path)[:1]
+    victim.write_bytes(damaged := cut_short(victim.read_bytes()))
+    shutil.rmtree(folder)
+
+    assert probe("features", "verify", "--repair").status == 2
+    assert victim.read_bytes() == damaged
+
+
+def test_rm_deletes_a_set_whose_manifest_is_damaged(probe, workspace, built, bert):
+    workspace.vectors(model=bert, corpus="lines", unit="mean", layer=1)
+    (workspace.path / "store" / "features" / built.feature_set / "manifest.json").write_text("{")
+
+    assert "2 feature sets" in probe("features", "rm", "--all").out
+    assert not shards(workspace.path)

@@ -1,4 +1,9 @@
-"""The reference: transformers on one sentence at a time, sharing no code with the extractor."""
+"""The reference: transformers on one text at a time, sharing no code with the extractor.
+
+It uses no offsets: it finds a word's tokens by counting the bytes that each token spells.
+"""
+
+import re
 
 import numpy as np
 import torch
@@ -14,16 +19,40 @@ PROJECTIONS = {
     "gpt2": "h.{}.mlp.c_proj",
     "t5": "encoder.block.{}.layer.1.DenseReluDense.wo",
     "llama": "layers.{}.mlp.down_proj",
+    "qwen2": "layers.{}.mlp.down_proj",
+    "gemma3": "language_model.layers.{}.mlp.down_proj",
+    "gpt_neox": "layers.{}.mlp.dense_4h_to_h",
+    "opt": "decoder.layers.{}.fc2",
     "modernbert": "layers.{}.mlp.Wo",
 }
+MASKED = ("bert", "roberta", "xlm-roberta", "distilbert", "modernbert")
+BYTES_OF_SPACE = "ĠĊĉč"  # how byte-level BPE spells a space, a line break, a tab and a return
+
+
+def marked(text, **facts):
+    """An input from text in which | parts words that no space does, and ‖ begins a second text."""
+    plain, words = "", []
+    for part in re.findall(r"[^ \n\t|‖]+|[ \n\t]+|‖", text):
+        if part == "‖":
+            facts["pair_start"] = len(plain)
+            continue
+        if part.strip(" \n\t"):
+            words.append((len(plain), len(plain) + len(part)))
+        plain += part
+    return Input(plain, tuple(words), **facts)
+
+
 TEXTS = [
-    Input(("The", "zookeepers", "near", "the", "house", "are", "unflappable", ".")),
-    Input(("Dogs", "sleep")),
-    Input(("she", "said", "so", "Nobody", "quibbled"), pair_start=3),
-    Input(("Cats", "sleep")),
-    Input(("Dogs", "sleep")),
+    marked("The zookeepers near the house are|n't unflappable|."),
+    marked("Dogs sleep"),
+    marked("she said so ‖Nobody quibbled"),
+    marked("  Cats\n\tsleep  (|1975|)"),
+    marked("Dogs sleep"),
 ]
-TARGETS = [Input(TEXTS[0].words, target=5), Input(("the", "wombat", "is", "here"), target=2)]
+TARGETS = [
+    marked("The zookeepers near the house are unflappable|.", target=5),
+    marked("the wombat is|, here", target=2),
+]
 
 
 def every_request(info):
@@ -33,8 +62,8 @@ def every_request(info):
     spans = [Reading(0, 1, 6), Reading(1, 0, 0), Reading(2, 2, 4)]
     targets = [Reading(len(TEXTS) + i, candidates=("is", "are")) for i in range(len(TARGETS))]
     hiding = "mask" if info.has_mask else "before"
-    units = {"mean": texts, "last": texts, "subword": texts, "span": spans, hiding: targets}
-    units |= {"root": words[:3]} | ({"cls": texts} if info.has_cls else {})
+    units = {"mean": texts, "last": texts, "end": texts, "subword": texts, "span": spans}
+    units |= {hiding: targets, "root": words[:3]} | ({"cls": texts} if info.has_cls else {})
     layers = tuple(range(info.depth + 1))
     requests = [
         *(Request("hidden", unit, layers, readings) for unit, readings in units.items()),
@@ -50,18 +79,32 @@ def every_request(info):
 
 def difference(ours, reference):
     """The largest distance between two rows, as a share of the reference's norm."""
+    ours, reference = np.asarray(ours), np.asarray(reference)
     assert ours.shape == reference.shape
     return (np.linalg.norm(ours - reference, axis=-1) / np.linalg.norm(reference, axis=-1)).max()
+
+
+def ink(text):
+    return len(re.sub(r"[ \n\t\r]", "", text).encode())
 
 
 class Plain:
     def __init__(self, name):
         self.name = name
-        self.tokenizer = hf.AutoTokenizer.from_pretrained(name, add_prefix_space=True)
+        self.tokenizer = hf.AutoTokenizer.from_pretrained(name)
         self.kind = hf.AutoConfig.from_pretrained(name).model_type
+        self.causal = self.kind not in (*MASKED, "t5")
         loader = hf.T5EncoderModel if self.kind == "t5" else hf.AutoModel
         self.model = loader.from_pretrained(name, attn_implementation="eager", dtype=torch.float32)
-        self.passes = {}
+        self.byte_level = "Ġ" in "".join(self.tokenizer.tokenize("a a"))
+        self.passes, self._language_model = {}, None
+
+    @property
+    def language_model(self):
+        loader = hf.AutoModelForCausalLM if self.causal else hf.AutoModelForMaskedLM
+        if self._language_model is None:
+            self._language_model = loader.from_pretrained(self.name, dtype=torch.float32)
+        return self._language_model
 
     def largest_difference(self, inputs, request, extracted):
         worst = 0
@@ -77,71 +120,104 @@ class Plain:
             worst = max(worst, *(difference(*pair) for pair in zip(ours, rows, strict=True)))
         return worst
 
-    def encode(self, given, **options):
-        words = list(given.words)
-        if given.target is not None and self.tokenizer.mask_token:
-            words[given.target] = self.tokenizer.mask_token
-        elif given.target is not None:
-            words = words[: given.target]
-        cut = given.pair_start
-        texts = [words] if cut is None else [words[:cut], words[cut:]]
-        encoded = self.tokenizer(*texts, is_split_into_words=True, return_tensors="pt", **options)
-        owners = [
-            None if word is None else word + (cut if text else 0)
-            for word, text in zip(encoded.word_ids(), encoded.sequence_ids(), strict=True)
+    def ink_of(self, token_id):
+        """How many bytes of the text, white space apart, a token spells."""
+        token = self.tokenizer.convert_ids_to_tokens(token_id)
+        if token_id in self.tokenizer.all_special_ids:
+            return 0
+        if self.byte_level:
+            return len(re.sub(f"[ {BYTES_OF_SPACE}]", "", token))
+        if byte := re.fullmatch("<0x(..)>", token):
+            return int(chr(int(byte[1], 16)) not in " \n\t\r")
+        return ink(token.removeprefix("##").replace("▁", ""))
+
+    def subwords(self, ids, text, words):
+        ends = np.cumsum([self.ink_of(each) for each in ids])
+        starts = [0, *ends[:-1]]
+        assert ends[-1] == ink(text), "the tokens do not spell the text"
+        return [
+            [
+                at
+                for at in range(len(ids))
+                if max(starts[at], ink(text[:start])) < min(ends[at], ink(text[:end]))
+            ]
+            for start, end in words
         ]
-        spans = [[at for at, o in enumerate(owners) if o == word] for word in range(len(words))]
-        return encoded, spans
+
+    def encode(self, given):
+        """The model's arguments, and each word's positions."""
+        text, words, cut = given.text, given.words, given.pair_start
+        if given.target is not None and self.kind not in MASKED:
+            text, words = text[: words[given.target][0]].rstrip(), words[: given.target]
+        one_text = cut is None or (self.causal and self.byte_level)
+        encoded = self.tokenizer(*([text] if one_text else [text[: cut - 1], text[cut:]]))
+        ids, types = encoded.input_ids, encoded.get("token_type_ids")
+        if self.causal and self.tokenizer.bos_token_id not in (None, ids[0]):
+            ids = [self.tokenizer.bos_token_id, *ids]
+        spans = self.subwords(ids, text, words)
+        if given.target is not None and self.kind in MASKED:
+            first, last = spans[given.target][0], spans[given.target][-1]
+            ids = [*ids[:first], self.tokenizer.mask_token_id, *ids[last + 1 :]]
+            spans[given.target], types = [first], types and types[: len(ids)]
+        arguments = {"input_ids": torch.tensor([ids])}
+        if self.kind == "bert":
+            arguments["token_type_ids"] = torch.tensor([types])
+        return arguments, spans
 
     @torch.no_grad()
-    def forward(self, encoded):
-        ff = [None]
+    def forward(self, arguments):
+        ff, config = [None], self.model.config.get_text_config()
         hooks = [
             self.model.get_submodule(PROJECTIONS[self.kind].format(layer)).register_forward_hook(
-                lambda module, inputs, output: ff.append(output[0])
+                lambda module, inputs, output: ff.append(output.reshape(-1, output.shape[-1]))
             )
-            for layer in range(self.model.config.num_hidden_layers)
+            for layer in range(config.num_hidden_layers if self.kind in PROJECTIONS else 0)
         ]
-        output = self.model(**encoded, output_hidden_states=True, output_attentions=True)
+        output = self.model(**arguments, output_hidden_states=True, output_attentions=True)
         for hook in hooks:
             hook.remove()
         return output, ff
 
+    def states(self, ids, layer):
+        return self.forward({"input_ids": torch.tensor([ids])})[0].hidden_states[layer][0].numpy()
+
     @torch.no_grad()
     def rows(self, given, request, reading, layer):
-        encoded, words = self.encode(given)
         if given not in self.passes:
-            self.passes[given] = self.forward(encoded)
-        output, ff = self.passes[given]
+            arguments, words = self.encode(given)
+            self.passes[given] = (arguments, words, *self.forward(arguments))
+        arguments, words, output, ff = self.passes[given]
         match request.site:
             case "pooler":
                 return output.pooler_output
             case "input":
-                return self.model.get_input_embeddings()(encoded.input_ids[0])
+                return self.model.get_input_embeddings().weight[arguments["input_ids"][0]]
             case "attention":
+                owners = np.bincount([at for word in words for at in word])
                 return [
-                    torch.stack([head[source][:, target].sum(1).mean() for target in words])
+                    torch.stack(
+                        [sum(head[source, at].mean() / owners[at] for at in word) for word in words]
+                    )
                     for head in output.attentions[layer - 1][0]
                     for source in words
                 ]
             case "logits":
-                states = self.scores(encoded, request.unit, reading.candidates)
+                encode = self.tokenizer.encode
+                ids = [encode(f"it {f}", add_special_tokens=False)[-1] for f in reading.candidates]
+                states = self.language_model(**arguments).logits[0][:, ids]
             case _:
                 states = ff[layer] if request.site == "ff" else output.hidden_states[layer][0]
         return self.unit(states, words, given, request, reading)
-
-    def scores(self, encoded, unit, forms):
-        loader = hf.AutoModelForMaskedLM if unit == "mask" else hf.AutoModelForCausalLM
-        ids = self.tokenizer(list(forms), is_split_into_words=True, add_special_tokens=False)
-        return loader.from_pretrained(self.name)(**encoded).logits[0][:, ids.input_ids]
 
     @staticmethod
     def unit(states, words, given, request, reading):
         match request.unit:
             case "cls":
                 return [states[0]]
+            case "end":
+                return [states[-1]]
             case "mean":
-                return [states[[at for word in words for at in word]].mean(0)]
+                return [states[sorted({at for word in words for at in word})].mean(0)]
             case "last" | "before":
                 return [states[words[-1][-1]]]
             case "subword":
@@ -154,5 +230,11 @@ class Plain:
         return [{"first": own[0], "last": own[-1], "mean": own.mean(0)}[request.pooling]]
 
 
-def extract(extractor, inputs, *requests):
-    return extractor.run(extractor.prepare(inputs, requests))
+def extract(extractor, inputs, *requests, feed=None):
+    return extractor.run(extractor.prepare(inputs, requests, feed))
+
+
+def token_ids(extractor, given, feed=None):
+    """What the model is given."""
+    request = Request("input", "subword", (None,), [Reading(0)])
+    return extract(extractor, [given], request, feed=feed)[0].columns["token_id"].tolist()

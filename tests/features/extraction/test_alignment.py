@@ -1,59 +1,76 @@
 """A vector belongs to the word that it is filed under, or its reading is reported as left out."""
 
+import string
+
 import numpy as np
 import pytest
+import transformers as hf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from features.extraction import jobs, units
-from features.extraction.alignment import Aligner
-from features.extraction.requests import Input, Reading, Request
-from tests.features.extraction.plain import difference, extract
+from features.extraction import alignment, units
+from features.extraction.extractor import Extractor
+from features.extraction.feed import Feed
+from features.extraction.requests import Input, ModelSpec, Reading, Request
+from tests.features.extraction.plain import difference, extract, marked, token_ids
 from tests.tiny_models import WORDS
 
 # WordPiece, byte-level BPE with and without special tokens, SentencePiece unigram and BPE.
 KINDS = ["bert", "roberta", "gpt2", "t5", "llama"]
-INVISIBLE = ["\u00ad", "\u200b", "\u0301", ""]
-AWKWARD = [
-    *INVISIBLE,
-    *("New York", "two  spaces", "a\ttab", "10\u00a0000", " leading", "trailing ", " "),
-    *("😀", "北京大学", "cafe\u0301", "ᚠᚢ", "don't", "-LRB-", "dog"),
-]
+KNOW_EVERY_BYTE = ["roberta", "gpt2", "llama"]
+ASCII_WORDS = st.sampled_from([*WORDS, "n't", "1975"]) | st.text(
+    string.ascii_letters + string.digits + ".,()'-", min_size=1, max_size=6
+)
+ANY_WORDS = ASCII_WORDS | st.sampled_from(["😀", "北京大学", "cafe\u0301", "ᚠᚢ", "猫", "が"])
+GAPS = st.sampled_from([" ", " ", "|", "|", "  ", "\n", "\n    ", "\t"])
 
 
-def every_word(inputs, pooling):
-    readings = [Reading(i, w) for i, each in enumerate(inputs) for w in range(len(each.words))]
+def every_word(text, pooling="mean"):
+    readings = [Reading(0, word) for word in range(len(text.words))]
     return Request("hidden", "word", (2,), readings, pooling)
-
-
-def check_words(extractor, plain, text):
-    """Each word has the vector of the tokens that transformers gives it, or has no token."""
-    (result,) = extract(extractor, [text], every_word([text], pooling="mean"))
-    encoded, spans = plain.encode(text)
-    assert result.skipped == {w: units.NO_SUBWORD for w, span in enumerate(spans) if not span}
-    assert result.readings.tolist() == [w for w, span in enumerate(spans) if span]
-    states = plain.forward(encoded)[0].hidden_states[2][0]
-    expected = np.stack([states[span].mean(0) for span in spans if span])
-    assert difference(result.vectors[2], expected) < 1e-4
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_an_awkward_word_does_not_shift_its_neighbours(extractor_of, plain_of, kind):
-    for word in AWKWARD:
-        check_words(extractor_of(kind), plain_of(kind), Input(("the", word, "dog", "is", "dog")))
 
 
 @pytest.mark.parametrize("kind", KINDS)
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
-@given(
-    words=st.lists(st.sampled_from(WORDS + AWKWARD) | st.text(max_size=6), max_size=8),
-    cut=st.none() | st.integers(1, 8),
-)
-def test_any_words_are_aligned_as_transformers_aligns_them(
-    extractor_of, plain_of, kind, words, cut
-):
-    pair_start = cut if cut is not None and cut <= len(words) else None
-    check_words(extractor_of(kind), plain_of(kind), Input(("a", *words, "."), pair_start))
+@given(data=st.data())
+def test_the_words_of_any_text_have_their_own_tokens_vectors(extractor_of, plain_of, kind, data):
+    words = ANY_WORDS if kind in KNOW_EVERY_BYTE else ASCII_WORDS
+    texts = st.lists(st.tuples(GAPS, words).map("".join), min_size=1, max_size=6).map("".join)
+    text = marked(" ‖".join(data.draw(st.lists(texts, min_size=1, max_size=2))))
+    requests = [every_word(text, pooling) for pooling in ("first", "last", "mean")]
+
+    for request, result in zip(
+        requests, extract(extractor_of(kind), [text], *requests), strict=True
+    ):
+        assert plain_of(kind).largest_difference([text], request, result) < 1e-4
+
+
+def test_the_tokens_are_those_of_the_text_after_one_beginning_token(extractor_of, plain_of):
+    text = marked("Mills do|n't turn|,\n  sadly|.")
+    own = {kind: plain_of(kind).tokenizer(text.text).input_ids for kind in KINDS}
+
+    for kind in KINDS:
+        assert token_ids(extractor_of(kind), text) == [0] * (kind == "gpt2") + own[kind]
+        assert token_ids(extractor_of(kind), text, Feed(bos=False)) == own[kind]
+
+
+def test_a_lone_space_token_stands_for_no_word(extractor_of, plain_of):
+    request = Request("hidden", "subword", (0,), [Reading(0)])
+    columns = extract(extractor_of("t5"), [marked("x|y the")], request)[0].columns
+
+    tokens = plain_of("t5").tokenizer.convert_ids_to_tokens(columns["token_id"].tolist())
+    assert (tokens, columns["word_id"].tolist()) == (
+        ["▁", "x", "y", "▁the", "</s>"],
+        [0, 1, 2, 3, 0],
+    )
+
+
+def test_words_that_share_a_token_share_its_vector_and_are_counted(extractor_of):
+    text = marked("a th|ere dog")
+    (result,) = extract(extractor_of("gpt2"), [text], every_word(text))
+
+    assert np.array_equal(result.vectors[2][1], result.vectors[2][2])
+    assert list(result.remarks[2]["shared"]) == [1, 2]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -61,7 +78,10 @@ def test_special_tokens_in_the_text_stay_text(extractor_of, plain_of, kind):
     tokenizer = plain_of(kind).tokenizer
     words = (*tokenizer.all_special_tokens, *(f"a{t}b" for t in tokenizer.all_special_tokens))
     request = Request("input", "subword", (None,), [Reading(0)])
-    columns = extract(extractor_of(kind), [Input(words)], request)[0].columns
+    ends = np.cumsum([len(word) + 1 for word in words]).tolist()
+    ranges = tuple((end - len(word) - 1, end - 1) for word, end in zip(words, ends, strict=True))
+    text = Input(" ".join(words), ranges, pair_start=ends[1])
+    columns = extract(extractor_of(kind), [text], request)[0].columns
     for word_id, word in enumerate(words, 1):
         ids = columns["token_id"][columns["word_id"] == word_id].tolist()
         assert not set(ids) & set(tokenizer.all_special_ids)
@@ -69,39 +89,23 @@ def test_special_tokens_in_the_text_stay_text(extractor_of, plain_of, kind):
 
 
 def test_the_mask_is_the_target_and_not_a_literal_one(extractor_of, plain_of):
-    literal = Input(("[MASK]", "\u200b", "dogs", "are", "here"), target=3)
-    spelt = Input(("[", "mask", "]", "dogs", "are", "here"), target=4)
+    literal = marked("[MASK] \u200b dogs are here", target=3)
+    spelt = marked("[ mask ] dogs are here", target=4)
     request = Request("hidden", "mask", (3,), [Reading(0)])
     (result,) = extract(extractor_of("bert"), [literal], request)
     assert plain_of("bert").largest_difference([spelt], request, result) < 1e-4
 
 
-def test_words_keep_their_spaces_in_byte_level_bpe(plain_of):
-    tokenizer = plain_of("gpt2").tokenizer
-    bare = type(tokenizer).from_pretrained(tokenizer.name_or_path)
-    pieces = Aligner(bare).split(["the", "dog"])
-    assert pieces["the"] + pieces["dog"] == bare(" the dog").input_ids
+def test_a_mask_leaves_the_other_tokens_as_they_are(extractor_of, plain_of):
+    tokenizer = plain_of("roberta").tokenizer
+    ids = tokenizer("the dog is, here").input_ids
+    ids[ids.index(tokenizer.convert_tokens_to_ids("Ġis"))] = tokenizer.mask_token_id
 
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_an_input_beyond_the_window_is_left_out_and_one_that_fills_it_is_read(
-    extractor_of, plain_of, kind
-):
-    extractor = extractor_of(kind)
-    assert extractor.info.window == 512
-    room = 512 - plain_of(kind).tokenizer.num_special_tokens_to_add()
-    inputs = [Input(("a",) * (room + 1)), Input(("a",) * room)]
-    request = Request(
-        "hidden", "word", (1,), [Reading(0, 0), Reading(0, room), Reading(1, room - 1)]
-    )
-    job = extractor.prepare(inputs, [request])
-    (result,) = extractor.run(job)
-    assert result.skipped == {0: jobs.TOO_LONG, 1: jobs.TOO_LONG}
-    assert (result.readings.tolist(), job.tokens) == ([2], 512)
+    assert token_ids(extractor_of("roberta"), marked("the dog is|, here", target=2)) == ids
 
 
 def test_a_dropped_word_leaves_out_only_the_readings_that_need_it(extractor_of):
-    inputs = [Input(("the", "\u00ad")), Input(("\u200b",)), Input(("the", "dog"))]
+    inputs = [marked("the \u00ad"), marked("\u200b"), marked("the dog")]
     texts = [Reading(0), Reading(1), Reading(2)]
     results = extract(
         extractor_of("bert"),
@@ -114,18 +118,46 @@ def test_a_dropped_word_leaves_out_only_the_readings_that_need_it(extractor_of):
     assert results[-1].readings.tolist() == [1, 1]
 
 
-def test_nothing_is_read_before_the_first_word(extractor_of):
-    inputs = [Input(("is", "it"), target=0), Input(("it", "is"), target=1)]
+def test_nothing_is_read_before_the_first_word_unless_a_template_stands_there(extractor_of):
+    inputs = [marked("is it", target=0), marked("it is", target=1)]
     request = Request("hidden", "before", (1,), [Reading(0), Reading(1)])
     (result,) = extract(extractor_of("llama"), inputs, request)
+    (prompted,) = extract(extractor_of("llama"), inputs, request, feed=Feed(template="so {text}"))
+
     assert (result.skipped, result.readings.tolist()) == ({0: units.NOTHING_BEFORE}, [1])
+    assert prompted.readings.tolist() == [0, 1]
 
 
 def test_forms_are_scored_only_as_distinct_known_tokens(extractor_of):
     forms = [("is", "quibbles"), ("is", "😀"), ("is", "IS"), ("is", "are"), ("are", "is")]
     request = Request("logits", "mask", (None,), [Reading(0, candidates=each) for each in forms])
-    (result,) = extract(extractor_of("bert"), [Input(("it", "is"), target=1)], request)
-    assert result.skipped == {0: jobs.NOT_ONE_TOKEN, 1: jobs.NOT_ONE_TOKEN, 2: jobs.SAME_TOKEN}
+    (result,) = extract(extractor_of("bert"), [marked("it is", target=1)], request)
+    not_one, same = alignment.NOT_ONE_TOKEN, alignment.SAME_TOKEN
+    assert result.skipped == {0: not_one, 1: not_one, 2: same}
     first, second = result.vectors[None]
     assert first[0] != first[1]
     assert first == pytest.approx(second[::-1])
+
+
+def test_forms_are_tokenised_in_their_place(extractor_of, plain_of):
+    """With no space before them, `a` and `i` are other tokens than after one."""
+    request = Request("logits", "mask", (None,), [Reading(0, candidates=("a", "i"))])
+    (result,) = extract(extractor_of("roberta"), [marked("a dog", target=0)], request)
+
+    plain = plain_of("roberta")
+    logits = plain.language_model(**plain.tokenizer("<mask> dog", return_tensors="pt")).logits
+    expected = logits[0, 1, plain.tokenizer.convert_tokens_to_ids(["a", "i"])].detach()
+    assert difference(result.vectors[None][0], expected) < 1e-4
+
+
+def test_a_tokenizer_without_offsets_is_aligned_all_the_same(tmp_path):
+    tokenizer = hf.ByT5Tokenizer()
+    sizes = {"num_layers": 2, "d_model": 16, "num_heads": 2, "d_kv": 8, "d_ff": 16}
+    hf.T5EncoderModel(hf.T5Config(vocab_size=len(tokenizer), **sizes)).save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    request = Request("input", "subword", (None,), [Reading(0)])
+    extractor = Extractor(ModelSpec(str(tmp_path)), "cpu")
+    columns = extract(extractor, [marked("é|.  no ‖so")], request)[0].columns
+
+    assert columns["token_id"].tolist() == tokenizer("é.  no", "so").input_ids
+    assert columns["word_id"].tolist() == [1, 1, 2, 0, 0, 3, 3, 0, 4, 4, 0]

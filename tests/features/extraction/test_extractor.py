@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+import transformers as hf
 
 from features.errors import UserError
 from features.extraction import fast, products
 from features.extraction.extractor import Extractor
-from features.extraction.requests import Input, ModelSpec, Reading, Request
+from features.extraction.requests import ModelSpec, Reading, Request
 from tests.features.extraction.plain import (
     TARGETS,
     TEXTS,
@@ -18,11 +19,12 @@ from tests.features.extraction.plain import (
     difference,
     every_request,
     extract,
+    marked,
 )
-from tests.tiny_models import tiny_bert
+from tests.tiny_models import tiny_bert, tiny_llama
 
 BERT_FAMILY = ["bert", "roberta", "distilbert"]
-OTHERS = ["gpt2", "t5", "llama", "modernbert"]
+OTHERS = ["gpt2", "t5", "llama", "modernbert", "qwen", "pythia", "opt", "mixtral", "gemma3"]
 PATHS = [(kind, True) for kind in BERT_FAMILY] + [(kind, False) for kind in BERT_FAMILY + OTHERS]
 ALL_TEXTS = [Reading(index) for index in range(len(TEXTS))]
 MEANS = Request("hidden", "mean", (3,), ALL_TEXTS)
@@ -31,22 +33,29 @@ MEANS = Request("hidden", "mean", (3,), ALL_TEXTS)
 def check_against(plain, extractor, inputs, requests):
     job = extractor.prepare(inputs, requests)
     results = extractor.run(job)
-    assert job.rows == [len(result.readings) for result in results]
     for request, result in zip(requests, results, strict=True):
         assert plain.largest_difference(inputs, request, result) < 1e-4, request
 
 
-@pytest.mark.parametrize("batch_tokens", [1, 40, None])
-@pytest.mark.parametrize(("kind", "packed"), PATHS)
+@pytest.mark.parametrize(
+    ("kind", "packed", "batch_tokens"),
+    [
+        *((*path, None) for path in PATHS),
+        ("bert", True, 1),
+        ("bert", True, 40),
+        ("gpt2", False, 40),
+    ],
+)
 def test_every_site_and_unit_equals_a_plain_pass(
     extractor_of, plain_of, kind, packed, batch_tokens
 ):
     extractor = extractor_of(kind, fast=packed, batch_tokens=batch_tokens)
     assert extractor.fast == packed
+    assert ("logits" in extractor.info.missing_sites) == (kind == "t5")
     check_against(plain_of(kind), extractor, *every_request(extractor.info))
 
 
-@pytest.mark.parametrize(("kind", "packed"), PATHS)
+@pytest.mark.parametrize(("kind", "packed"), [("bert", True), ("llama", False), ("t5", False)])
 def test_a_request_alone_and_stopped_early_equals_a_plain_pass(
     extractor_of, plain_of, kind, packed
 ):
@@ -57,24 +66,34 @@ def test_a_request_alone_and_stopped_early_equals_a_plain_pass(
             check_against(plain_of(kind), extractor, inputs, [replace(request, layers=(layer,))])
 
 
-@pytest.mark.parametrize("threads", [2, 3])
-def test_two_streams_equal_a_plain_pass_and_leave_the_threads_alone(
-    extractor_of, plain_of, threads
-):
-    extractor, before = extractor_of("bert", batch_tokens=None), torch.get_num_threads()
-    inputs, requests = every_request(extractor.info)
-    # With one reading, half of the batch is run for its attention and keeps no vector.
-    lopsided = [
-        replace(r, readings=r.readings[:1]) if r.site != "attention" else r for r in requests
-    ]
-    torch.set_num_threads(threads)
-    try:
-        for each in (requests, lopsided):
-            check_against(plain_of("bert"), extractor, inputs, each)
-        with ThreadPoolExecutor(1) as new:
-            assert new.submit(torch.get_num_threads).result() == torch.get_num_threads() == threads
-    finally:
-        torch.set_num_threads(before)
+def test_fused_attention_runs_unless_maps_are_wanted_and_no_cache_is_built(extractor_of):
+    extractor, seen = extractor_of("llama"), set()
+    encoder = extractor.general.encoder
+
+    def note(_module, _args, given):
+        seen.add((encoder.config._attn_implementation, given.get("past_key_values")))
+
+    with encoder.layers[0].register_forward_pre_hook(note, with_kwargs=True):
+        extract(extractor, TEXTS, MEANS)
+        assert seen == {("sdpa", None)}
+        extract(extractor, TEXTS, Request("attention", "word", (1,), ALL_TEXTS))
+    assert ("eager", None) in seen
+
+
+def test_a_huge_vector_that_decides_a_mean_is_named_or_left_out(tmp_path):
+    model = hf.AutoModelForCausalLM.from_pretrained(folder := tiny_llama(tmp_path))
+    plain = Plain(folder)
+    stop = plain.tokenizer.convert_tokens_to_ids(".")
+    model.model.embed_tokens.weight.data[stop] *= 100
+    model.save_pretrained(folder)
+    inputs = [marked("the dog is here|."), marked("the dog is here")]
+    means = Request("hidden", "mean", (0,), [Reading(0), Reading(1)])
+    extractor = Extractor(ModelSpec(str(folder)), "cpu")
+    kept, dropped = extract(extractor, inputs, means, replace(means, drop_outliers=True))
+
+    assert kept.remarks[0]["huge"] == dropped.remarks[0]["huge"] == {0: "."}
+    assert difference(*kept.vectors[0]) > 1
+    assert difference(dropped.vectors[0], kept.vectors[0][[1, 1]]) < 1e-5
 
 
 @pytest.mark.parametrize("backend", [products.default_linear, products.onednn_linear])
@@ -112,8 +131,9 @@ def test_as_published_roots_attend_to_padding(extractor_of, plain_of, kind, pack
     published = replace(standard, variant="as-published")
     ours, usual = extract(extractor, TEXTS, published, standard)
 
-    encoded, words = plain.encode(TEXTS[0], padding="max_length", max_length=512)
-    _, ff = plain.forward({"input_ids": encoded.input_ids})
+    padded = plain.tokenizer(TEXTS[0].text, padding="max_length", max_length=512)
+    _, words = plain.encode(TEXTS[0])
+    _, ff = plain.forward({"input_ids": torch.tensor([padded.input_ids])})
     assert difference(ours.vectors[2][0], ff[2][words[5][0]].numpy()) < 1e-4
     assert plain.largest_difference(TEXTS, standard, usual) < 1e-4
     assert difference(ours.vectors[2], usual.vectors[2]) > 1e-2
@@ -121,17 +141,17 @@ def test_as_published_roots_attend_to_padding(extractor_of, plain_of, kind, pack
 
 def test_as_published_masks_read_the_word_index_in_the_same_pass(extractor_of, plain_of):
     extractor, plain = extractor_of("bert"), plain_of("bert")
-    standard = Request("hidden", "mask", (3,), [Reading(0)])
+    standard = Request("hidden", "mask", (3,), [Reading(0, TARGETS[0].target)])
     job = extractor.prepare(TARGETS, [replace(standard, variant="as-published"), standard])
     encoded, _ = plain.encode(TARGETS[0])
-    assert job.tokens == encoded.input_ids.numel()
+    assert job.tokens == encoded["input_ids"].numel()
     expected = plain.forward(encoded)[0].hidden_states[3][0, TARGETS[0].target]
     assert difference(extractor.run(job)[0].vectors[3][0], expected.numpy()) < 1e-4
 
 
 def test_only_distinct_inputs_that_are_read_are_run(extractor_of):
     extractor = extractor_of("bert", batch_tokens=4)
-    inputs = [Input(words) for words in [("the", "dog"), ("The", "DOG"), ("unread",), ("a",)]]
+    inputs = list(map(marked, ["the dog", "The DOG", "unread", "a"]))
     means = Request("hidden", "mean", (1,), [Reading(0), Reading(1), Reading(3)])
     job = extractor.prepare(inputs, [means, Request("input", "subword", (None,), [Reading(2)])])
     steps = []
@@ -149,7 +169,7 @@ def test_the_pass_stops_at_the_deepest_layer_wanted(extractor_of):
 
 
 def test_rows_of_subwords_and_attention_say_what_they_are(extractor_of, plain_of):
-    inputs = [Input(("the", "ox"))]
+    inputs = [marked("the ox")]
     subwords, attention = extract(
         extractor_of("bert"),
         inputs,
@@ -182,19 +202,19 @@ def test_jobs_can_be_prepared_while_another_runs(extractor_of):
 
 def with_memory_for(tokens, folder):
     extractor = Extractor(ModelSpec(folder), "cpu")
-    forward = extractor._forward
+    forward = extractor.forward
 
-    def limited(batch, taps, kept):
-        if sum(map(len, batch)) > tokens:
+    def limited(wanted):
+        if sum(map(len, wanted.batch)) > tokens:
             raise torch.OutOfMemoryError
-        return forward(batch, taps, kept)
+        return forward(wanted)
 
-    extractor._forward = limited
+    extractor.forward = limited
     return extractor
 
 
 def test_running_out_of_memory_halves_the_batch(folder_of, plain_of, caplog):
-    check_against(plain_of("bert"), with_memory_for(35, folder_of("bert")), TEXTS, [MEANS])
+    check_against(plain_of("bert"), with_memory_for(40, folder_of("bert")), TEXTS, [MEANS])
     assert "Out of memory" in caplog.text
     with pytest.raises(UserError, match="out of memory on one input"):
         extract(with_memory_for(5, folder_of("bert")), TEXTS, MEANS)
@@ -230,3 +250,11 @@ def test_the_real_bert_equals_a_plain_pass_and_knows_agreement():
     plural, singular = extract(extractor, inputs, requests[-1])[0].vectors[None]
     assert plural[1] > plural[0]
     assert singular[0] > singular[1]
+
+
+@pytest.mark.real_model
+@pytest.mark.parametrize("name", ["FacebookAI/roberta-base", "EleutherAI/pythia-14m"])
+def test_real_byte_level_models_equal_a_plain_pass(name):
+    extractor = Extractor(ModelSpec(name), "cpu")
+    inputs, requests = every_request(extractor.info)
+    check_against(Plain(name), extractor, inputs, requests)

@@ -18,7 +18,7 @@ from features.extraction import devices
 from features.extraction.extractor import Extractor
 from features.extraction.loading import load
 from features.extraction.requests import ModelSpec, Reading, Request
-from tests.features.extraction.plain import TEXTS, Plain, difference, extract
+from tests.features.extraction.plain import TARGETS, TEXTS, Plain, difference, extract
 from tests.tiny_models import tiny_bert
 
 CPU = torch.device("cpu")
@@ -88,10 +88,11 @@ def test_an_encoder_decoder_gives_its_encoder(folder_of, plain_of, tmp_path):
     sizes = {"d_model": 32, "encoder_layers": 3, "decoder_layers": 1}
     model = hf.BartModel(hf.BartConfig(vocab_size=len(tokenizer), **sizes)).eval()
     model.save_pretrained(tmp_path)
+    arguments, words = plain_of("roberta").encode(TEXTS[0])
     with torch.no_grad():
-        states = model.encoder(**plain_of("roberta").encode(TEXTS[0])[0]).last_hidden_state
+        states = model.encoder(**arguments).last_hidden_state
     ours = vector(tmp_path, tokenizer=folder_of("roberta"))
-    assert difference(ours, states[:, 1:-1].mean(1).numpy()) < 1e-4
+    assert difference(ours, states[:, np.unique(np.concatenate(words))].mean(1).numpy()) < 1e-4
 
 
 def save_other(folder, kind, **sizes):
@@ -157,6 +158,46 @@ def test_half_precision_is_refused_or_gives_float32_close_to_the_exact(bert, mon
     half = vector(bert, precision="bfloat16")
     assert half.dtype == np.float32
     assert 1e-4 < difference(half, vector(bert)) < 0.05
+
+
+def test_an_untrained_model_in_half_precision_keeps_its_rotary_frequencies(folder_of):
+    full, half = (
+        load(ModelSpec(folder_of("llama"), untrained_seed=1, precision=precision), CPU).encoder
+        for precision in ("float32", "bfloat16")
+    )
+    assert half.norm.weight.dtype == torch.bfloat16
+    assert torch.equal(half.rotary_emb.inv_freq, full.rotary_emb.inv_freq)
+
+
+@pytest.mark.parametrize("beside_its_base", [True, False])
+def test_an_adapter_is_refused_by_name(bert, tmp_path, beside_its_base):
+    folder = bert if beside_its_base else tmp_path
+    (folder / "adapter_config.json").write_text('{"peft_type": "LORA"}')
+    with pytest.raises(UserError, match=r"LoRA.*merge_and_unload"):
+        vector(folder)
+
+
+def test_a_model_that_accelerate_moves_about_gives_the_same(folder_of, plain_of):
+    """Across GPUs it wraps the modules' `forward`, which scoring a form must put back."""
+    from accelerate.hooks import AlignDevicesHook, add_hook_to_module
+
+    extractor = Extractor(ModelSpec(folder_of("llama")), "cpu")
+    encoder = add_hook_to_module(extractor.general.encoder, AlignDevicesHook(CPU))
+    wrapped = encoder.forward
+    request = Request("logits", "before", (None,), [Reading(0, candidates=("is", "are"))])
+
+    (result,) = extract(extractor, TARGETS, request)
+    assert plain_of("llama").largest_difference(TARGETS, request, result) < 1e-4
+    assert encoder.forward is wrapped
+
+
+def test_running_out_of_memory_at_load_gives_advice(bert, monkeypatch):
+    def full(*_, **__):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr(hf.AutoModelForMaskedLM, "from_pretrained", full)
+    with pytest.raises(UserError, match=r"does not fit.*--precision bfloat16"):
+        vector(bert)
 
 
 def test_values_that_are_not_finite_are_refused(bert):

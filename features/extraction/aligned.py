@@ -1,0 +1,55 @@
+"""An input as tokens, with the tokens that belong to each of its words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from features.extraction.requests import Skip
+
+CUT_OFF = "the word lies beyond where --long truncate cuts its text"
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    """What the model reads."""
+
+    ids: tuple[int, ...]
+    types: tuple[int, ...]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def at(self, positions: Sequence[int]) -> "Tokens":
+        ids, types = ([each[at] for at in positions] for each in (self.ids, self.types))
+        return Tokens(tuple(ids), tuple(types))
+
+
+@dataclass(frozen=True, slots=True)
+class Aligned:
+    tokens: Tokens
+    words: Sequence[Sequence[int]]  # each word's positions; none if the tokenizer drops the word
+    texts: Sequence[range]  # the positions of the user's one or two texts
+    shared: frozenset[int] = frozenset()  # the positions that belong to several words
+    target: int | None = None  # the position of the mask, or of the last token before the target
+    cut: frozenset[int] = frozenset()  # the words that were truncated, in whole or in part
+
+    def word(self, index: int | None) -> Sequence[int]:
+        if index is None:
+            raise ValueError("the reading names no word")
+        if index in self.cut:
+            raise Skip(CUT_OFF)
+        return self.words[index]
+
+    def truncated(self, kept: Sequence[int]) -> "Aligned":
+        """With only the tokens at these positions."""
+        new = {old: position for position, old in enumerate(kept)}
+        if self.target is not None and self.target not in new:
+            raise Skip(CUT_OFF)
+        words = [[new[at] for at in word if at in new] for word in self.words]
+        return Aligned(
+            self.tokens.at(kept),
+            words,
+            texts=(),
+            shared=frozenset(new[at] for at in self.shared if at in new),
+            target=None if self.target is None else new[self.target],
+            cut=frozenset(i for i, word in enumerate(words) if len(word) < len(self.words[i])),
+        )

@@ -1,0 +1,41 @@
+"""How a corpus's text is put before a model. All of it is part of a feature set's identity."""
+
+from dataclasses import dataclass
+from string import Formatter
+from typing import Literal
+
+from features.errors import UserError
+
+Spacing = Literal["text", "words"]
+Long = Literal["leave-out", "truncate", "window"]
+
+
+@dataclass(frozen=True)
+class Feed:
+    spacing: Spacing = "text"  # as written, or one space between words
+    template: str | None = None
+    chat: bool = False
+    system: str | None = None
+    bos: bool = True  # whether a causal model gets a beginning token that its tokenizer omits
+    long: Long = "leave-out"
+
+    @property
+    def is_prompt(self) -> bool:
+        return self.chat or self.template is not None
+
+
+def template_parts(template: str) -> list[tuple[str, str | None]]:
+    """Each stretch of fixed text, with the name in the braces that follow it."""
+    way_out = "Name a column as in {text}, and write {{ and }} for plain braces."
+    try:
+        parts = list(Formatter().parse(template))
+    except ValueError as error:
+        raise UserError(f"--template has a brace without its partner. {way_out}") from error
+    for _, name, layout, conversion in parts:
+        if name == "" or layout or conversion:
+            raise UserError(f"--template has braces that name no column. {way_out}")
+    return [(fixed, name) for fixed, name, _, _ in parts]
+
+
+def template_names(template: str) -> list[str]:
+    return [name for _, name in template_parts(template) if name is not None]

@@ -1,0 +1,65 @@
+"""The model's own output head, on the hidden state of any layer."""
+
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from features.errors import UserError
+from features.extraction.forward import agree
+from features.extraction.general import GeneralPass
+from features.extraction.hooks import answering, changing_output
+
+
+class Head:
+    """Every architecture builds its head differently, so the whole model is called, with the
+    answer of its layers given."""
+
+    def __init__(self, language_model: Any, general: GeneralPass, depth: int) -> None:
+        self._model, self._general, self._depth = language_model, general, depth
+        self._trial = general.inputs([general.trial(0, 1, 2)])
+        answers: list[Any] = []
+        with general.encoder.register_forward_hook(lambda _, __, output: answers.append(output)):
+            expected = language_model(**self._trial).logits[0]
+        self._answer = type(answers[0])  # a mixture of experts' head asks for fields of its own
+        self._last_state = answers[0].last_hidden_state[0]
+        if not agree(self.logits(self._last_state), expected):
+            raise ValueError("the head alone gives other scores than the whole model")
+
+    def logits(self, hidden: Tensor, layer: int | None = None) -> Tensor:
+        """From (rows, dim) to (rows, vocabulary). A lower layer gets the final norm first."""
+        if layer not in (None, self._depth):
+            hidden = self._final_norm(hidden)
+        answer = self._answer(last_hidden_state=hidden[:, None])
+        ids = self._trial["input_ids"][:, :1].expand(len(hidden), 1)
+        with answering(self._general.encoder, lambda *_, **__: answer):
+            scores: Tensor = self._model(input_ids=ids).logits[:, 0]
+        return scores
+
+    @cached_property
+    def _final_norm(self) -> nn.Module:
+        """The modules that run after the last block, whatever they are called; BERT has none."""
+        encoder, blocks = self._general.encoder, self._general.blocks
+        inside = {module for block in blocks for module in block.modules()}
+        leaves = [m for m in encoder.modules() if m not in inside and not any(m.children())]
+        ran: list[nn.Module] = []
+        states: list[Tensor] = []
+
+        def after_last_block(state: Tensor) -> Tensor:
+            ran.clear()
+            states.append(state[0].clone())
+            return state
+
+        with ExitStack() as hooks:
+            for block in blocks[-1:]:
+                hooks.enter_context(changing_output(block, after_last_block))
+            for leaf in leaves:
+                hooks.enter_context(leaf.register_forward_hook(lambda m, *_: ran.append(m)))
+            encoder(**self._trial)
+        for count in range(len(ran) + 1) if states else ():
+            with torch.no_grad():
+                if agree((norm := nn.Sequential(*ran[:count]))(states[0]), self._last_state):
+                    return norm
+        raise UserError("This model's final norm cannot be found, so only its last layer scores.")

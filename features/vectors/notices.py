@@ -1,0 +1,75 @@
+"""What a user must know about some vectors: rows that have none, and rows that have an odd one."""
+
+from collections import Counter
+
+import polars as pl
+
+from features.extraction.requests import TOO_LONG
+from features.extraction.units import OUTLIER_NORM
+from features.messages import counted
+from features.vectors.reading import Vectors
+
+MANY_SHARED = 0.05  # of the rows
+UNEVEN_LOSS = 0.05  # between the labels that lose the largest and the smallest share
+_MOST_LABELS = 20
+
+
+def notices_of(vectors: Vectors) -> list[str]:
+    where = f"{vectors.site}/{vectors.unit}"
+    notices = [
+        f"{counted(number, 'row')} left out at {where}: {reason}"
+        + (_about_length(vectors) if reason == TOO_LONG else ".")
+        for reason, number in vectors.left_out.items()
+    ]
+    remarks, window = vectors.remarks(), vectors.model.info.window
+    if truncated := remarks["truncated"].total():
+        notices.append(
+            f"{counted(truncated, 'row')} at {where} read from a text that was truncated to the "
+            f"model's {window:,} tokens."
+        )
+    if shared := remarks["shared"].total():
+        many = shared > MANY_SHARED * vectors.rows.height
+        notices.append(
+            f"{shared:,} of {counted(vectors.rows.height, 'row')} at {where} read a token that "
+            "several words share, and so share its vector."
+            + (" --feed words gives each word tokens of its own." if many else "")
+        )
+    if remarks["huge"]:
+        notices.append(_about_huge_vectors(vectors, remarks["huge"]))
+    return notices
+
+
+def _about_length(vectors: Vectors) -> str:
+    need = vectors.need
+    window = f" of {need.model.info.window:,} tokens"
+    if need.feed.long != "leave-out":
+        return f"{window}, even with --long {need.feed.long}: its template or its pair fills it."
+    return (
+        f"{window}. --long truncate reads its beginning, and --long window all of it."
+        + _uneven_loss(vectors)
+    )
+
+
+def _uneven_loss(vectors: Vectors) -> str:
+    asked = vectors.need.rows
+    if "label" not in asked or asked["label"].n_unique() > _MOST_LABELS:
+        return ""
+    lost = Counter(vectors.skipped.filter(pl.col("reason") == TOO_LONG)["label"])
+    shares = {label: lost[label] / n for label, n in asked["label"].value_counts().rows()}
+    if max(shares.values()) - min(shares.values()) < UNEVEN_LOSS:
+        return ""
+    worst_first = sorted(shares, key=lambda label: (-shares[label], str(label)))
+    listed = ", ".join(f"{label} {shares[label]:.0%}" for label in worst_first)
+    return f" The loss differs by label: {listed}."
+
+
+def _about_huge_vectors(vectors: Vectors, tokens: Counter[str]) -> str:
+    named = ", ".join(f"{token!r} ({count:,})" for token, count in tokens.most_common(4))
+    huge = f"over {OUTLIER_NORM} times the median norm of their text"
+    means = f"{tokens.total():,} of {counted(vectors.rows.height, 'mean')}"
+    if vectors.need.drop_outliers:
+        return f"Vectors {huge} were left out of {means}, at the tokens {named}."
+    return (
+        f"At some layers, a few vectors {huge} outweigh all the others in {means}, at the tokens "
+        f"{named}. --drop-outliers leaves them out."
+    )

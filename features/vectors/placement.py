@@ -1,0 +1,156 @@
+"""The feature set that stores a need's vectors, and which of its items each row is."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from features.extraction.feed import Feed
+from features.extraction.requests import EXTRACTION_VERSION, Input, Layer, Reading, Request
+from features.extraction.sites import SITES
+from features.store.files import digest
+from features.store.frames import digest_frames, write_frame
+from features.store.layout import Store
+from features.store.sets import LEFT_OUT, FeatureSet, SetManifest, read_set
+from features.store.shard_format import Integers, stored_rows
+from features.store.shards import Shard
+from features.vectors.models import identity
+from features.vectors.needs import Need
+from features.vectors.places import INPUT, POSITION, places
+from features.vectors.texts import inputs_of, text_keys
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """Where the vectors of one kind of need lie, or will lie, in the store."""
+
+    store: Store
+    need: Need
+
+    @cached_property
+    def feed(self) -> Feed:
+        """The need's, without what changes no token: such feeds share one set."""
+        feed, causal = self.need.feed, self.need.model.info.causal
+        if feed.spacing == "words" and not text_keys(self.need.corpus, Feed())["text_key"].count():
+            feed = replace(feed, spacing="text")
+        return replace(feed, bos=feed.bos or not causal)
+
+    @cached_property
+    def places(self) -> pl.DataFrame:
+        need = self.need
+        return places(need.corpus, need.site, need.unit, text_keys(need.corpus, self.feed))
+
+    @cached_property
+    def items(self) -> pl.DataFrame:
+        """One row per item: row i is item i."""
+        return self.places.filter(pl.col("item").is_first_distinct())
+
+    @cached_property
+    def blocks(self) -> dict[int, range]:
+        """The items of each block."""
+        bounds = self.items.group_by("block", maintain_order=True).agg(
+            pl.col("item").first(), pl.len()
+        )
+        return {block: range(first, first + size) for block, first, size in bounds.rows()}
+
+    @cached_property
+    def manifest(self) -> SetManifest:
+        need, feed, info = self.need, self.feed, self.need.model.info
+        return SetManifest(
+            model=need.model.label,
+            **identity(need.model),
+            site=need.site,
+            unit=need.unit,
+            pooling=need.pooling if need.kind.pooled else None,
+            variant=need.variant,
+            storage=need.storage,
+            long_sentences=LEFT_OUT if feed.long == "leave-out" else feed.long,
+            extraction_version=EXTRACTION_VERSION,
+            places=self._digest(self.items),
+            dim=SITES[need.site].width(info),
+            depth=info.depth,
+            heads=info.heads,
+            feed=feed.spacing,
+            template=feed.template,
+            chat=feed.chat,
+            system=feed.system,
+            bos=feed.bos,
+            drop_outliers=need.drop_outliers,
+        )
+
+    @cached_property
+    def feature_set(self) -> FeatureSet:
+        from features.vectors.superseded import take_over_earlier_set
+
+        own = FeatureSet(self.store.features / self.manifest.id, self.manifest)
+        return own if own.folder.exists() else take_over_earlier_set(self) or own
+
+    def earlier_set(self) -> FeatureSet | None:
+        """The one that layerprobe 0.1 built for the same words and positions."""
+        places = self._digest(self.items.with_columns(text_key=None))
+        earlier = replace(self.manifest, extraction_version=1, places=places, feed="text", bos=True)
+        folder = self.store.features / earlier.id
+        return read_set(folder) if (folder / "manifest.json").exists() else None
+
+    @staticmethod
+    def _digest(items: pl.DataFrame) -> str:
+        columns = items.select("block", *INPUT, *POSITION)
+        return digest_frames(columns if items["text_key"].count() else columns.drop("text_key"))
+
+    @property
+    def pass_key(self) -> tuple[str, ...]:
+        """Equal for the sets that one forward pass can fill. The model's part comes first."""
+        need = self.need
+        inputs = (need.corpus.hash, self.feed, need.kind.hides_target, need.is_padded)
+        return digest(identity(need.model)), repr(inputs)
+
+    def inputs(self, items: pl.DataFrame, feed: Feed) -> tuple[list[Input], dict[int, int]]:
+        """The distinct inputs of some rows of `items`, and each one's index by its number."""
+        distinct = items.unique("input", maintain_order=True)
+        indices = {number: index for index, number in enumerate(distinct["input"])}
+        return list(inputs_of(self.need.corpus, feed, distinct)), indices
+
+    def request(
+        self, items: pl.DataFrame, indices: Mapping[int, int], layers: Sequence[Layer]
+    ) -> Request:
+        """A reading for each of some rows of `items`. There, words count from 0."""
+        rows = items.select("input", pl.col("word_id", "end_word_id") - 1, "candidates").rows()
+        readings = [
+            Reading(indices[number], word, end_word, tuple(forms.split("\t")) if forms else ())
+            for number, word, end_word, forms in rows
+        ]
+        return self.need.request(layers, readings)
+
+    def locate(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """`rows` with each one's `item`, null where it has no place; for roots, `word_id` too."""
+        keys = self.need.kind.keys
+        added = ["item", "word_id"] if self.need.kind.places == "roots" else ["item"]
+        return rows.drop(added, strict=False).join(
+            self.places[[*keys, *added]].cast({key: rows.schema[key] for key in keys}),
+            on=keys,
+            how="left",
+            maintain_order="left",
+        )
+
+    def stored_items(self, block: int, shards: list[Shard]) -> Integers:
+        """The items of a block that its shards account for."""
+        span = self.blocks[block]
+        if sum(shard.items for shard in shards) == len(span):
+            return np.arange(span.start, span.stop, dtype=np.int32)
+        contents = [stored_rows(shard.read()) for shard in shards]
+        items = [item for rows in contents for item in (*rows.columns["item"], *rows.left_out)]
+        return np.unique(np.array(items, dtype=np.int32))
+
+    def register(self) -> None:
+        """Make the set known to the views, under this corpus's name."""
+        corpus, feature_set = self.need.corpus, self.feature_set
+        index = feature_set.index_path(corpus.name, corpus.hash)
+        if index.exists() and (feature_set.folder / "manifest.json").exists():
+            return
+        with self.store.lock(f"{feature_set.id}/set"):
+            ids = self.places["item", "sentence_id", "example_id", "word_id", "end_word_id"]
+            write_frame(ids, index)
+            if not (feature_set.folder / "manifest.json").exists():
+                feature_set.save()

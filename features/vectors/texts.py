@@ -1,0 +1,113 @@
+"""What a model is given for a corpus's sentences, under a feed."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import accumulate
+
+import polars as pl
+
+from features.corpora.splits import stable_hash
+from features.errors import UserError
+from features.extraction.feed import Feed, template_names
+from features.extraction.requests import Input
+from features.store.corpus import Corpus
+
+MESSAGES = "messages"  # the column that --chat reads
+_OWN_TEXTS = {
+    "text": pl.col("text").str.slice(0, pl.col("pair_char_start") - 1),
+    "pair": pl.col("text").str.slice(pl.col("pair_char_start")),
+}
+
+
+def feed_for(corpus: Corpus, feed: Feed) -> Feed:
+    """The feed, with `{text}` and `{pair}` for the corpus's texts; refused if it does not fit."""
+    if (template := feed.template) is None:
+        return feed
+    columns = corpus.columns.columns[1:]
+    own = ["text", "pair"] if corpus.sentences["pair_start"].count() else ["text"]
+    if unknown := [name for name in template_names(template) if name not in (*own, *columns)]:
+        raise UserError(
+            f"--template names {{{unknown[0]}}}, and the corpus {corpus.name} has no such column. "
+            f"Choose from {', '.join(dict.fromkeys([*own, *columns]))}; a plain brace is {{{{."
+        )
+    for role in own:
+        names = template_names(template)
+        if role not in names:
+            texts = corpus.sentences.select(_OWN_TEXTS[role]).to_series()
+            same = [
+                name for name in names if name in columns and corpus.columns[name].equals(texts)
+            ]
+            if not same:
+                raise UserError(f"--template must hold {{{role}}}, or the model would not see it.")
+            template = template.replace(f"{{{same[0]}}}", f"{{{role}}}")
+    return replace(feed, template=template)
+
+
+def text_keys(corpus: Corpus, feed: Feed) -> pl.DataFrame:
+    """For each `sentence_id`, a `text_key` for all that its input holds beyond its words.
+
+    It is null where that is nothing: the words with one space between them.
+    """
+    sentences, parts = corpus.sentences["sentence_id", "text", "pair_char_start"], []
+    if feed.spacing == "text":
+        ranges = pl.format("{}-{}", "char_start", "char_end").str.join(" ")
+        joined = corpus.words.group_by("sentence_id").agg(pl.col("form").str.join(" "))
+        spaced = sentences.join(joined, on="sentence_id").filter(pl.col("text") != pl.col("form"))
+        words = corpus.words.join(spaced, on="sentence_id", how="semi", maintain_order="left")
+        layouts = spaced.join(words.group_by("sentence_id").agg(ranges=ranges), on="sentence_id")
+        layout = pl.struct("text", "pair_char_start", "ranges").struct.json_encode()
+        parts.append(layouts.select("sentence_id", layout=layout))
+    if names := _columns_read(corpus, feed):
+        values = pl.struct(corpus.columns[name] for name in names).struct.json_encode()
+        parts.append(corpus.columns.select("sentence_id", values=values))
+    keys = sentences[["sentence_id"]].with_columns(nothing=pl.lit(None, pl.String))
+    for part in parts:
+        keys = keys.join(part, on="sentence_id", how="left", maintain_order="left")
+    contents = keys.select(pl.concat_str(pl.exclude("sentence_id"), ignore_nulls=True)).to_series()
+    hashes = [stable_hash(content, "text") if content else None for content in contents]
+    return keys.select("sentence_id", text_key=pl.Series(hashes, dtype=pl.Int64))
+
+
+def inputs_of(corpus: Corpus, feed: Feed, wanted: pl.DataFrame) -> Iterator[Input]:
+    """For rows with a `sentence_id` and a `target`, which counts from 1 or is null."""
+    ids, names = wanted["sentence_id"], _columns_read(corpus, feed)
+    sentences = corpus.sentences[corpus.sentences["sentence_id"].search_sorted(ids)]
+    facts = sentences["sentence_id", "text", "length", "pair_start", "pair_char_start"].rows()
+    firsts = corpus.words["sentence_id"].search_sorted(ids, side="left")
+    words = corpus.words["form", "char_start", "char_end"]
+    for (sentence_id, text, length, pair, pair_start), first, target in zip(
+        facts, firsts, wanted["target"], strict=True
+    ):
+        forms, starts, ends = words.slice(first, length)
+        values = {name: corpus.columns[name][sentence_id - 1] or "" for name in names}
+        messages = _messages(values[MESSAGES], text, sentence_id) if _chats(corpus, feed) else ()
+        ranges = list(zip(starts, ends, strict=True))
+        if feed.spacing == "words":
+            text, after = " ".join(forms), accumulate(len(form) + 1 for form in forms)
+            ranges = [(at - 1 - len(form), at - 1) for form, at in zip(forms, after, strict=True)]
+            pair_start = None if pair is None else ranges[pair - 1][0]
+        target = None if target is None else target - 1
+        yield Input(text, tuple(ranges), pair_start, target, tuple(values.items()), messages)
+
+
+def _chats(corpus: Corpus, feed: Feed) -> bool:
+    return feed.chat and MESSAGES in corpus.columns
+
+
+def _columns_read(corpus: Corpus, feed: Feed) -> list[str]:
+    named = {name for name in template_names(feed.template or "") if name in corpus.columns}
+    return sorted(named - {"text"} | ({MESSAGES} if _chats(corpus, feed) else set()))
+
+
+def _messages(cell: str, text: str, sentence_id: int) -> tuple[tuple[str, str], ...]:
+    try:
+        messages = tuple((each["role"], each["content"] + "") for each in json.loads(cell))
+    except (ValueError, TypeError, KeyError):
+        messages = ()
+    if [content for role, content in messages if role == "user"][-1:] != [text]:
+        raise UserError(
+            f"--chat reads the column {MESSAGES}, and in sentence {sentence_id} it is not a list "
+            "of {role, content} whose last user message is the text. Mend it, or rename it."
+        )
+    return messages

@@ -1,0 +1,51 @@
+import errno
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from features import UserError, Workspace
+from features.store.sets import SetManifest
+from tests.tiny_models import tiny_bert
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_file_system_without_locks_is_refused_at_once(tmp_path, monkeypatch, code):
+    def unsupported(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", unsupported)
+    (tmp_path / "lines.txt").write_text("a dog\n")
+    with pytest.raises(UserError, match=r"does not support locks.*PROBE_HOME"):
+        Workspace(tmp_path).corpus(tmp_path / "lines.txt")
+
+
+def test_weights_overwritten_in_place_are_noticed_where_ctime_is_creation(
+    workspace, tmp_path, monkeypatch
+):
+    folder, stat = tiny_bert(tmp_path / "model", seed=1), Path.stat
+
+    def as_on_windows(path, **options):
+        real = stat(path, **options)
+        facts = {name: getattr(real, name) for name in dir(real) if name.startswith("st_")}
+        return SimpleNamespace(**facts | {"st_ctime_ns": 0}) if path.parent == folder else real
+
+    monkeypatch.setattr(Path, "stat", as_on_windows)
+    before = workspace.vectors(model=folder, limit=2, layer=1)
+    after = workspace.vectors(model=tiny_bert(folder, seed=2), limit=2, layer=1)
+    assert before.model.revision != after.model.revision
+
+
+def test_a_new_field_changes_a_sets_id_only_away_from_its_default():
+    @dataclass(frozen=True)
+    class Grown(SetManifest):
+        edit: str | None = None
+
+    weights = ("model", "9ea36d3bca0b76f2", None, None, "float32")
+    values = (*weights, "hidden", "word", "first", "standard", "float32", "left out", 1)
+    values += ("bc4400608ace9ad9", 8, 2, 2)
+
+    assert SetManifest(*values).id == Grown(*values).id == "f06850aca8259bd9"
+    assert Grown(*values, edit="erased").id != "f06850aca8259bd9"
