@@ -20,7 +20,7 @@ from features.store.checking import newly_damaged
 from features.store.corpus_names import corpus_entries, version_label
 from features.store.layout import Store
 from features.store.runs import RunRecord, stored_runs
-from features.store.sets import FeatureSet, SetManifest, stored_sets
+from features.store.sets import WORD_BY_WORD, FeatureSet, SetManifest, stored_sets
 from features.store.shards import Shard, damage
 
 _PACKAGE = Path(__file__).parent.parent
@@ -251,7 +251,7 @@ class _Catalogue:
 def _feed_columns(manifest: SetManifest) -> dict[str, Any]:
     columns = asdict(manifest.as_feed()) | {"drop_outliers": manifest.drop_outliers}
     columns["feed"] = columns.pop("spacing")
-    return columns | ({"feed": "word by word", "bos": False} if manifest.is_word_by_word else {})
+    return columns | ({"feed": WORD_BY_WORD, "bos": False} if manifest.is_word_by_word else {})
 
 
 # By the columns that tell a unit's stored rows apart.

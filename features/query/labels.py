@@ -8,7 +8,7 @@ from typing import Any
 
 from features.store.files import digest, read_manifest
 from features.store.layout import Store
-from features.store.sets import WORD_PIECE_FAMILY, SetManifest
+from features.store.sets import WORD_BY_WORD, WORD_PIECE_FAMILY, SetManifest
 
 SUPERSEDED = "superseded"
 
@@ -49,7 +49,7 @@ class ModelLabels:
         """In a few words; none for the default."""
         if manifest.is_word_by_word:
             architecture = self._architectures.get((manifest.model_name, manifest.revision))
-            return "word by word" if architecture in (*WORD_PIECE_FAMILY, None) else SUPERSEDED
+            return WORD_BY_WORD if architecture in (*WORD_PIECE_FAMILY, None) else SUPERSEDED
         feed = manifest.as_feed()
         facts = {
             "feed words": feed.spacing == "words",

@@ -15,6 +15,7 @@ Storage = Literal["float32", "float16"]
 _NO_LAYER = "output"
 # Architectures whose usual tokenizer gives a word the same tokens, whatever stands around it.
 WORD_PIECE_FAMILY = ("bert", "distilbert", "electra", "mobilebert", "mpnet")
+WORD_BY_WORD = "word by word"  # the feed of a set of layerprobe 0.1, in SQL
 LEFT_OUT: Final = "left out"  # how a manifest spells --long leave-out
 
 

@@ -9,7 +9,7 @@ from features.query.queries import run_query
 from features.store.corpus import SAMPLE, Corpus
 from features.store.corpus_names import corpus_entries
 from features.store.layout import Store
-from features.store.sets import FeatureSet
+from features.store.sets import WORD_BY_WORD, FeatureSet
 from probes.shared.display.tables import Table
 
 
@@ -75,6 +75,8 @@ def feature_sets_table(store: Store) -> Table:
         for row in sets.iter_rows(named=True)
     ]
     note = "" if rows else "None yet. Run `probe features build`."
+    if (sets["feed"] == WORD_BY_WORD).any():
+        note = "Some sets are of layerprobe 0.1. A run checks their tokens before it uses them."
     if damaged := sets["damaged_shards"].sum():
         note = f"{counted(int(damaged), 'shard')} damaged: run `probe features verify --repair`."
     return Table("Feature sets", pl.DataFrame(rows), note)
