@@ -108,13 +108,20 @@ def _commonest(vectors: Vectors, marked: Mask) -> str:
         "last": [pl.col("length")],
         "mask": [pl.lit(None)],
     }.get(vectors.unit, [word])
-    rows = rows.drop("text", "length", strict=False).join(
-        corpus.sentences["sentence_id", "text", "length"], on="sentence_id", maintain_order="left"
+    rows = (
+        rows.drop("text", "length", strict=False)
+        .with_row_index("number")
+        .join(
+            corpus.sentences["sentence_id", "text", "length"],
+            on="sentence_id",
+            maintain_order="left",
+        )
     )
     places = pl.concat(
-        rows.filter(at_end).select("sentence_id", "text", word_id=word_id.cast(pl.Int32))
+        rows.filter(at_end).select("number", "sentence_id", "text", word_id=word_id.cast(pl.Int32))
         for word_id, at_end in zip(read, marked.T, strict=True)
-    ).join(corpus.words, on=["sentence_id", "word_id"], how="left")
+    ).unique()  # both ends of a span may be one word
+    places = places.join(corpus.words, on=["sentence_id", "word_id"], how="left")
     # Where the first words differ, it is their place that makes them huge.
     by_place = places.filter(word_id=1)["form"].n_unique() > 1
 

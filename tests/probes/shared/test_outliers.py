@@ -90,6 +90,7 @@ def test_a_huge_end_hides_the_types_of_spans_until_it_is_dropped(workspace, bert
         vectors = signal_at(1, dim=64)(name, rows, layer)
         first = (rows["word_id"] == 1).to_numpy()
         vectors[first, 0] = np.random.default_rng(0).uniform(1e3, 1e4, first.sum())
+        vectors[(rows["end_word_id"] == 1).to_numpy(), 32] = 1e3  # one word is counted once
         return vectors
 
     options = {"model": bert, "limit": 210, "layer": 1, "seeds": 1, "tsne": "none", "clusters": 4}
