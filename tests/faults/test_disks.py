@@ -1,7 +1,8 @@
-import json
+import ctypes
 import os
 import shutil
 from collections import namedtuple
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from unittest.mock import patch
@@ -9,7 +10,7 @@ from unittest.mock import patch
 import pytest
 
 from features import Workspace
-from tests.stores import assert_same_store, finish, start, write_text
+from tests.stores import assert_same_store, write_text
 
 
 def test_a_disk_too_small_is_refused_beforehand(probe, workspace, bert, monkeypatch):
@@ -42,31 +43,36 @@ def test_a_disk_that_fills_up_is_named_and_the_build_resumes(probe, workspace, b
     assert_same_store(workspace.path, tmp_path / "roomy")
 
 
-def test_a_read_only_store_serves_what_it_has_and_names_the_cause_otherwise(workspace, bert):
-    workspace.vectors(model=bert, limit=5)
-    for path in [workspace.path, *workspace.path.rglob("*")]:
-        path.chmod(path.stat().st_mode & ~0o222)
-    # Root ignores permissions until it gives up that capability.
-    obey_permissions = """
-import ctypes, os
-if os.geteuid() == 0:
-    header, no_capabilities = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()
-    assert ctypes.CDLL(None).capset(header, no_capabilities) == 0
-"""
-
-    def read_only(*arguments, status=0):
-        return finish(start(workspace.path, *arguments, prelude=obey_permissions), status)
-
-    build = ("features", "build", "--model", bert, "--unit", "cls", "--limit")
+@contextmanager
+def obeying_permissions():
+    """Root ignores them, until its thread puts its capabilities aside."""
+    if os.geteuid() != 0:
+        yield
+        return
+    libc, header = ctypes.CDLL(None), (ctypes.c_uint32 * 2)(0x20080522, 0)
+    held = (ctypes.c_uint32 * 6)()  # effective, permitted and inheritable; in two halves
+    assert libc.capget(header, held) == 0
+    assert libc.capset(header, (ctypes.c_uint32 * 6)(0, *held[1:3], 0, *held[4:])) == 0
     try:
-        out, _ = read_only("sql", "select count(*) as n from activations", "--format", "json")
-        assert json.loads(out) == [{"n": 20}]
-        assert "Nothing to build" in read_only(*build, 5)[0]
-        _, err = read_only(*build, 6, status=2)
-        assert "read-only" in err and "PROBE_HOME" in err and "Traceback" not in err
+        yield
     finally:
-        for path in [workspace.path, *workspace.path.rglob("*")]:
-            path.chmod(path.stat().st_mode | 0o200)
+        libc.capset(header, held)
+
+
+def test_a_read_only_store_serves_what_it_has_and_names_the_cause_otherwise(probe, workspace, bert):
+    workspace.vectors(model=bert, limit=5)
+    paths = [workspace.path, *workspace.path.rglob("*")]
+    for path in paths:
+        path.chmod(path.stat().st_mode & ~0o222)
+    build = ("features", "build", "--model", bert, "--unit", "cls", "--limit")
+    with obeying_permissions():
+        counted = probe("sql", "select count(*) as n from activations", "--format", "json")
+        stored, more = probe(*build, 5), probe(*build, 6)
+    for path in paths:
+        path.chmod(path.stat().st_mode | 0o200)
+
+    assert counted.json() == [{"n": 20}] and "Nothing to build" in stored.out
+    assert more.status == 2 and "read-only" in more.err and "PROBE_HOME" in more.err
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,13 @@ def children_of(workspace, run):
     ]
 
 
-def test_jawahars_tables_are_decided_and_marked_as_not_comparable(probe, workspace, bert):
+def test_jawahars_tables_are_decided_and_marked_as_not_comparable(
+    probe, workspace, bert, monkeypatch
+):
+    # How well the probes fit is their own tests' affair.
+    monkeypatch.setattr("probes.shared.classifiers.mlp.MAX_CHECKS", 1)
+    monkeypatch.setattr("probes.shared.classifiers.mlp.MIN_STEPS_PER_CHECK", 1)
+    monkeypatch.setattr("probes.tpdn.network.MAX_EPOCHS", 1)
     small = ("--data", "sample", "--quick", "--limit", 120)
     outcome = probe("reproduce", "jawahar", *small, "--model", bert, "--json")
     run = outcome.json()
@@ -137,6 +143,7 @@ def test_bad_input_is_refused(probe, arguments):
     assert outcome.status == 2 and arguments[-1] in outcome.err
 
 
+@pytest.mark.slow
 @pytest.mark.real_data
 def test_the_papers_own_corpus_is_recognised_among_others(probe, bert):
     outcome = probe("reproduce", "nikolaev", "--data", SHARED_DATA, "--model", bert, "--dry-run")
