@@ -78,6 +78,20 @@ def undrawn(monkeypatch):
     monkeypatch.setattr(Figure, "savefig", lambda _, file, **__: imsave(file, [[0]], format="png"))
 
 
+@pytest.fixture
+def brief_training(monkeypatch):
+    """For tests of whether things run, not of how well they fit."""
+    for name, value in {
+        "shared.classifiers.mlp.MAX_CHECKS": 1,
+        "shared.classifiers.mlp.EPOCHS_PER_CHECK": 1,
+        "shared.classifiers.mlp.MIN_STEPS_PER_CHECK": 1,
+        "shared.statistics.tsne.TSNE_STEPS": 250,  # the fewest that scikit-learn takes
+        "structural.projection.MAX_CHECKS": 2,
+        "tpdn.network.MAX_EPOCHS": 1,
+    }.items():
+        monkeypatch.setattr(f"probes.{name}", value)
+
+
 @dataclass
 class Outcome:
     status: int

@@ -29,7 +29,7 @@ def hub(tmp_path_factory):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.stem
 )
-def test_the_examples_run(page, probe, workspace, hub, undrawn, monkeypatch):
+def test_the_examples_run(page, probe, workspace, hub, undrawn, brief_training, monkeypatch):
     monkeypatch.chdir(workspace.path)
     for publisher in hub.iterdir():
         Path(publisher.name).symlink_to(publisher)

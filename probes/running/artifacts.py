@@ -35,6 +35,7 @@ def write_artifacts(result: Result, folder: Path, notices: list[str], synthetic:
             if synthetic:
                 figure.text(1, 0, _SYNTHETIC, ha="right", va="top", color=GREY, fontsize=6)
             figure.savefig(folder / f"{name}.png")
+            figure.set_layout_engine("none")  # laying it out again would take as long as drawing
             figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
             write(
                 f"{name}_numbers.csv" if name in result.tables else f"{name}.csv", as_csv(numbers)

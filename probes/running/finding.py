@@ -6,6 +6,7 @@ import importlib.util
 import inspect
 import re
 import sys
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 _FOLDER = Path(__file__).parent.parent
 
 
+@cache
 def built_in_probes() -> dict[str, str]:
     """The name and summary of each folder of `probes` that has a `probe.py`."""
     files = sorted(_FOLDER.glob("*/probe.py"))

@@ -30,11 +30,7 @@ QUICK = {
 NUMBERS = ("value", "low", "high", "n")
 PROPORTIONS = re.compile(r".*accuracy|majority|uu?as|nmi|cka|explained_variance|macro_f1")
 every_probe = pytest.mark.parametrize("name", built_in_probes())
-
-
-@pytest.fixture(autouse=True)
-def _short_training(monkeypatch):
-    monkeypatch.setattr("probes.structural.projection.MAX_CHECKS", 2)
+pytestmark = pytest.mark.usefixtures("brief_training")
 
 
 @pytest.fixture(scope="session")

@@ -31,9 +31,9 @@ def test_the_json_of_every_released_probe_is_checked():
     assert released and released <= {f"json {name}" for name in built_in_probes()}
 
 
-def test_a_corpus_keeps_its_hash_and_a_feature_set_its_id(tmp_path):
+def test_a_corpus_keeps_its_hash_and_a_feature_set_its_id(workspace, tmp_path):
     shutil.unpack_archive(Path(__file__).parents[1] / "formats" / "format-1.zip", tmp_path / "old")
-    new, old = Workspace(tmp_path / "new"), Workspace(tmp_path / "old")
+    new, old = workspace, Workspace(tmp_path / "old")
     words = old.vectors(model=old.path / "model", corpus="lines", unit="word", limit=4)
 
     assert new.corpus(old.path / "pairs.tsv").hash == "b440ae96f0ebd095"

@@ -91,9 +91,10 @@ def test_a_glob_of_checkpoints_makes_a_run_each_and_a_step_by_layer_map(probe, t
     }
 
 
-def test_runs_on_different_examples_are_paired_only_on_those_they_share(probe, bert):
-    for limit in (200, 300):
-        probes.run("agreement", model=bert, limit=limit, layer=1)
+def test_runs_on_different_examples_are_paired_only_on_those_they_share(probe, bert, tmp_path):
+    corpus = write_pairs(tmp_path / "pairs.tsv")
+    for limit in (80, 120):
+        probes.run("agreement", model=bert, corpus=corpus, limit=limit, layer=1)
 
     assert "those are paired" in probe("compare", "agreement").err
 
@@ -115,11 +116,12 @@ def test_holms_correction():
     assert corrected.to_list() == pytest.approx([0.12, 0.06, 1, 0.12, 1, 0.06])
 
 
-def test_what_cannot_be_compared_is_named(probe, bert):
+def test_what_cannot_be_compared_is_named(probe, bert, tmp_path):
+    corpus = write_pairs(tmp_path / "pairs.tsv")
     assert "no runs yet" in probe("compare").err
-    probes.run("agreement", model=bert, limit=200, layer=1)
+    probes.run("agreement", model=bert, corpus=corpus, layer=1)
     assert "needs two" in probe("compare").err
-    probes.run("agreement", model=bert, limit=200, layer=2)
+    probes.run("agreement", model=bert, corpus=corpus, layer=2)
     assert "names no run" in probe("compare", "nothing").err
     assert "balanced_accuracy" in probe("compare", "--metric", "nmi").err
     assert "attractors" in probe("compare", "--where", "head=1").err

@@ -10,7 +10,7 @@ from tests.conftest import SHARED_DATA
 from tests.stores import write_pairs
 from tests.tiny_models import tiny_bert
 
-pytestmark = pytest.mark.usefixtures("undrawn")
+pytestmark = pytest.mark.usefixtures("undrawn", "brief_training")
 
 
 @pytest.fixture
@@ -35,22 +35,17 @@ def children_of(workspace, run):
     ]
 
 
-def test_jawahars_tables_are_decided_and_marked_as_not_comparable(
-    probe, workspace, bert, monkeypatch
-):
-    # How well the probes fit is their own tests' affair.
-    monkeypatch.setattr("probes.shared.classifiers.mlp.MAX_CHECKS", 1)
-    monkeypatch.setattr("probes.shared.classifiers.mlp.MIN_STEPS_PER_CHECK", 1)
-    monkeypatch.setattr("probes.tpdn.network.MAX_EPOCHS", 1)
+def test_jawahars_tables_are_decided_and_marked_as_not_comparable(probe, workspace, tmp_path):
     small = ("--data", "sample", "--quick", "--limit", 120)
-    outcome = probe("reproduce", "jawahar", *small, "--model", bert, "--json")
+    model = tiny_bert(tmp_path / "shallow", layers=2)
+    outcome = probe("reproduce", "jawahar", *small, "--model", model, "--json")
     run = outcome.json()
     of_tables, of_the_figure = run["claims"][:8], run["claims"][8:]
 
     assert outcome.err.index("The plan") < outcome.err.index("Building")
     assert all("synthetic data" in claim["basis"] for claim in of_tables)
     assert not any(claim["comparable"] or "did not run" in claim["evidence"] for claim in of_tables)
-    assert [claim["basis"] for claim in of_the_figure] == ["not run"] * 2  # it has 3 layers
+    assert [claim["basis"] for claim in of_the_figure] == ["not run"] * 2  # the model is too small
     children = children_of(workspace, run)
     assert len(children) == 5 and {child.info.status for child in children} == {"FINISHED"}
     assert workspace.sql("select count(*) from claims").item() == 10

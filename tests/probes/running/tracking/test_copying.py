@@ -9,18 +9,30 @@ from probes.running.tracking.database import open_client
 from tests.planting import metric
 
 pytestmark = pytest.mark.usefixtures("undrawn")
-QUICK = {"limit": 200, "layer": "1,2"}
 
 
-def copies(workspace):
+class Curve(probes.Probe):
+    """The least that makes a run with a curve and artifacts."""
+
+    def needs(self, study):
+        return {"x": study.need(study.corpus.select_sentences(3), "cls")}
+
+    def run(self, study, features):
+        result = probes.Result()
+        for layer in (1, 2):
+            result.add_metric("accuracy", layer / 4, layer=layer)
+        return result
+
+
+def copies(workspace, name="test_copying"):
     client = open_client(workspace.store)
-    experiment = client.get_experiment_by_name("agreement")
+    experiment = client.get_experiment_by_name(name)
     return client, client.search_runs([experiment.experiment_id], order_by=["start_time"])
 
 
 def test_mlflow_holds_a_tagged_copy_with_the_layer_as_the_step(workspace, bert):
-    run = probes.run("agreement", model=bert, **QUICK)
-    client, (copy,) = copies(workspace)
+    run = probes.run("agreement", model=bert, limit=200, layer="1,2")
+    client, (copy,) = copies(workspace, "agreement")
 
     assert (copy.info.status, copy.data.tags["layerprobe.run_id"]) == ("FINISHED", run.run_id)
     history = client.get_metric_history(copy.info.run_id, "accuracy/attractors_2")
@@ -41,13 +53,13 @@ def test_mlflow_holds_a_tagged_copy_with_the_layer_as_the_step(workspace, bert):
 
 @pytest.mark.parametrize("name", ['it\'s a "home"', "[a]*?/layer=9", "100%20#é"])
 def test_a_workspace_moved_to_an_odd_path_keeps_working(workspace, bert, tmp_path, name):
-    probes.run("agreement", model=bert, **QUICK)
+    probes.run(Curve, model=bert)
     counts = "select layer, count(*) from activations group by 1 order by 1"
     before = workspace.sql(counts)
     (tmp_path / "moved" / name).parent.mkdir(parents=True)
     moved = Workspace(workspace.path.rename(tmp_path / "moved" / name))
 
-    run = probes.run("agreement", workspace=moved, model=bert, **QUICK)
+    run = probes.run(Curve, workspace=moved, model=bert)
     assert moved.sql(counts).equals(before)
     client, both = copies(moved)
     assert [len(client.list_artifacts(copy.info.run_id)) for copy in both] == [
@@ -72,9 +84,9 @@ def test_a_result_that_missed_mlflow_is_copied_by_the_next_run(workspace, bert):
     open_client(workspace.store)
     sound = database.read_bytes()
     database.write_bytes(b"not a database" * 100)
-    missed = probes.run("agreement", model=bert, **QUICK)
+    missed = probes.run(Curve, model=bert)
     database.write_bytes(sound)
-    later = probes.run("agreement", model=bert, **QUICK)
+    later = probes.run(Curve, model=bert)
 
     tags = [
         (copy.data.tags["layerprobe.run_id"], copy.info.status) for copy in copies(workspace)[1]
@@ -106,7 +118,7 @@ def test_a_run_that_mlflow_keeps_refusing_does_not_hold_up_later_ones(workspace,
 
     monkeypatch.setattr(MlflowClient, "log_artifacts", refuse_the_first)
     for _ in range(2):
-        probes.run("agreement", model=bert, **QUICK)
+        probes.run(Curve, model=bert)
     client, (first, second) = copies(workspace)
 
     assert second.info.status == "FINISHED"

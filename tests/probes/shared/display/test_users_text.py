@@ -98,7 +98,7 @@ def test_letters_that_a_figure_cannot_show_get_one_notice(caplog, recwarn):
 
 
 def test_odd_labels_and_names_pass_through_a_run_sql_compare_and_mlflow(
-    probe, workspace, bert, tmp_path
+    probe, workspace, bert, undrawn, tmp_path
 ):
     model = str(shutil.copytree(bert, tmp_path / '_it\'s "$\\frac{$" 5% <b>;--'))
     labels = ["=1+1", "'); drop view words; --", "[/red] $\\frac{$", "_"]
