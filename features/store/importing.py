@@ -191,7 +191,8 @@ def _stored_paths(store: Store, paths: Sequence[Path]) -> list[str]:
 
 def _given_options(options: ReadOptions) -> dict[str, Any]:
     """The options that change what is read."""
-    return {name: value for name, value in asdict(options).items() if value and name != "strict"}
+    given = asdict(options).items()
+    return {name: value for name, value in given if value not in (None, "") and name != "strict"}
 
 
 def _has_malformed_rows(corpus: Corpus) -> bool:

@@ -60,9 +60,12 @@ def _parameters(options: type, panel: str) -> list[inspect.Parameter]:
         elif get_origin(kind) is Literal:  # checked by the options class, in our own words
             kind, metavar = str, "|".join(get_args(kind))
         name = flag(each.name)
+        can_be_denied = default is True or (
+            each.name in reading and kind is bool and default is None
+        )
         described = typer.Option(
             default,
-            f"{name}/--no-{name[2:]}" if default is True else name,
+            f"{name}/--no-{name[2:]}" if can_be_denied else name,
             help=text,
             metavar=metavar,
             show_default=default not in (None, False, []) or (kind is int and default == 0),

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from features.corpora.decoding import CorpusFile
 from features.corpora.readers import verbs
-from features.corpora.readers.cells import column_key, delimited
+from features.corpora.readers.cells import column_key
+from features.corpora.readers.delimited import delimited
 from features.corpora.readers.rows import BadRow, sentence_of, whole_number
 from features.corpora.records import Example, Record, Sentence
 

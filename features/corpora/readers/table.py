@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from features.corpora.decoding import PARQUET_MAGIC, CorpusFile, split_named
-from features.corpora.readers import cells, table_files, targets
+from features.corpora.readers import cells, delimited, table_files, targets
 from features.corpora.readers.cells import TableFile, column_key
 from features.corpora.readers.rows import BadRow, mostly, sentence_of, words_around
 from features.corpora.records import Example, Note, Record, RestatedColumn, Sentence
@@ -23,7 +23,7 @@ _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 def names_its_text(file: CorpusFile) -> bool:
     """Whether the first line is a header with the text column and others."""
     column = column_key(file.options.text_column or "text")
-    rows = (cells.split_cells(file.head[0], delimiter) for delimiter in cells.DELIMITERS)
+    rows = (delimited.split_cells(file.head[0], each) for each in delimited.DELIMITERS)
     return any(len(row) > 1 and column in map(column_key, row) for row in rows)
 
 
@@ -31,8 +31,8 @@ def fits(file: CorpusFile) -> bool:
     if file.suffix in (".csv", ".tsv") or file.options.named_columns() or _is_json(file):
         return True
     first = file.head[: cells.TITLE_ROWS]
-    delimiter = cells.delimiter_of(first, "text")
-    rows = [cells.split_cells(line, delimiter) for line in file.head]
+    delimiter = delimited.delimiter_of(first, "text")
+    rows = [delimited.split_cells(line, delimiter) for line in file.head]
     at = cells.find_header(rows[: cells.TITLE_ROWS], "text")
     if at is not None and len(rows[at]) > 1:
         return 2 * sum(len(row) == len(rows[at]) for row in rows[at + 1 :]) >= len(rows) - at - 1
@@ -56,7 +56,7 @@ def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
         yield from (RestatedColumn(names[key]) for key in _USUAL_ROLES if columns.get(key) == key)
         if "label" not in columns:
             yield Note(
-                f"{file.name} has no column 'label'. Its columns: {table.columns()}. "
+                f"{file.name} has no column 'label'. Its columns: {cells.listed(table.header)}. "
                 "Name the one with the labels with --label-column.",
                 TASK,
             )
@@ -79,7 +79,7 @@ def _open_table(file: CorpusFile, column: str) -> TableFile:
         return table_files.parquet(file)
     if file.is_binary:
         return table_files.workbook(file, column)
-    return table_files.json_lines(file) if _is_json(file) else cells.delimited(file, column)
+    return table_files.json_lines(file) if _is_json(file) else delimited.delimited(file, column)
 
 
 def _columns(table: TableFile) -> dict[str, str]:
@@ -92,9 +92,12 @@ def _columns(table: TableFile) -> dict[str, str]:
     for role, name in columns.items():
         way_out = f"Name the right one with --{role}-column"
         if role == "text":
-            way_out += "; if the file has no header, add one or give its --corpus-format"
-        table.require(name, way_out)
-    return {role: column_key(name) for role, name in columns.items()}
+            way_out += (
+                ". If that line is no header, give columns by number, as in "
+                "--no-header --text-column 2 --label-column 1"
+            )
+        columns[role] = table.require(name, way_out)
+    return columns
 
 
 def _sentence(

@@ -11,10 +11,9 @@ from features.corpora.readers.cells import (
     TITLE_ROWS,
     Row,
     TableFile,
-    below_header,
     column_key,
     find_header,
-    likely_header,
+    header_of,
 )
 from features.corpora.readers.rows import BadRow, json_object
 from features.corpora.unpacking import check_size
@@ -29,6 +28,7 @@ class Nested(str):
 
 def json_lines(file: CorpusFile) -> TableFile:
     """The columns are all the keys; a row that lacks one has an empty cell."""
+    _refuse_whole_frame(file)
     names: dict[str, str] = {}
     for _, text in file.rows():
         with suppress(BadRow):
@@ -46,6 +46,17 @@ def json_lines(file: CorpusFile) -> TableFile:
     return TableFile(file, list(names.values()), rows())
 
 
+def _refuse_whole_frame(file: CorpusFile) -> None:
+    with suppress(BadRow):
+        row = json_object(file.head[0]) if len(file.head) == 1 else {}
+        is_frame = all(isinstance(value, dict) for value in row.values()) or "data" in row
+        if row and is_frame:
+            raise UserError(
+                f"{file} is one JSON object that holds a whole table, as pandas writes by default. "
+                'Save it as JSON Lines: to_json(path, orient="records", lines=True).'
+            )
+
+
 def _json_cells(text: str) -> dict[str, str]:
     row = json_object(text)  # its numbers are strings, which they must not be inside a list
     is_nested = any(isinstance(value, list | dict) for value in row.values())
@@ -57,17 +68,20 @@ def parquet(file: CorpusFile) -> TableFile:
     """Its rows count as lines, from 1."""
     from pyarrow.parquet import ParquetFile
 
-    rows: list[list[str]] = []
+    def rows() -> Iterator[list[str]]:
+        with file.member.open() as stream, _explaining_damage(file, "Parquet"):
+            source, size = ParquetFile(stream), 0
+            groups = map(source.metadata.row_group, range(source.num_row_groups))
+            check_size(file.member.path, sum(group.total_byte_size for group in groups))
+            for batch in source.iter_batches(batch_size=256):
+                size += batch.nbytes  # a dictionary can hide far more than the metadata shows
+                check_size(file.member.path, size)
+                columns = [[_cell(v, v) for v in column.to_pylist()] for column in batch.columns]
+                yield from map(list, zip(*columns, strict=True))
+
     with file.member.open() as stream, _explaining_damage(file, "Parquet"):
-        source, size = ParquetFile(stream), 0
-        groups = map(source.metadata.row_group, range(source.num_row_groups))
-        check_size(file.member.path, sum(group.total_byte_size for group in groups))
-        for batch in source.iter_batches(batch_size=256):
-            size += batch.nbytes  # a dictionary can hide far more than the metadata shows
-            check_size(file.member.path, size)
-            columns = [[_cell(v, v) for v in column.to_pylist()] for column in batch.columns]
-            rows += map(list, zip(*columns, strict=True))
-        return TableFile(file, source.schema_arrow.names, list(map(_row, enumerate(rows, 1))))
+        names = ParquetFile(stream).schema_arrow.names
+    return TableFile(file, names, map(_row, enumerate(rows(), 1)))
 
 
 def workbook(file: CorpusFile, column: str) -> TableFile:
@@ -77,14 +91,12 @@ def workbook(file: CorpusFile, column: str) -> TableFile:
         raise UserError(f"{file} is an empty workbook. Give one with a column {column!r}.")
     heads = {name: [cells for _, cells in rows[:TITLE_ROWS]] for name, rows in worksheets.items()}
     name = max(heads, key=lambda name: find_header(heads[name], column) is not None)
-    at = find_header(heads[name], column)
-    at = likely_header(heads[name]) if at is None else at
-    header = [cell.strip() for cell in heads[name][at]]
-    padded = [(line, cells + [""] * len(header)) for line, cells in worksheets[name][at + 1 :]]
-    table = below_header(file, at, header, map(_row, padded))
+    header = header_of(file, [[cell.strip() for cell in row] for row in heads[name]], column)
+    blanks = [""] * len(header.names)
+    padded = [(line, cells + blanks) for line, cells in worksheets[name][header.rows :]]
     if len(worksheets) > 1:
-        table.note = f"Of the worksheets in {file.name}, only {name!r} was read."
-    return table
+        header.notes.append(f"Of the worksheets in {file.name}, only {name!r} was read.")
+    return TableFile(file, header.names, map(_row, padded), header.notes)
 
 
 def _worksheets(file: CorpusFile) -> dict[str, list[tuple[int, list[str]]]]:

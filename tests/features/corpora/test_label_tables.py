@@ -106,7 +106,9 @@ def test_a_stray_quote_swallows_no_rows(tmp_path):
     rows = [("text", "label"), ('"Open', "a"), ("plain", "b"), ('shut"', "c")]
     tables = read(tmp_path / "tsv", {"a.tsv": joined("\t", rows, quote=False)})
     assert forms(tables) == [['"Open'], ["plain"], ['shut"']]
-    tables = read(tmp_path / "csv", {"a.csv": 'text,label\n"Open,a\nplain,b\n"x, y",c\n'})
+    with pytest.raises(UserError, match=r"line 2: a quotation mark .* --no-quoting"):
+        read(tmp_path / "csv", {"a.csv": 'text,label\n"Open,a\nplain,b\n"x, y",c\n'})
+    tables = read(tmp_path / "csv", {"a.csv": 'text,label\n"Go" now,a\nplain,b\n"x, y",c\n'})
     assert tables.sentences["text"].to_list() == ["plain", "x, y"]
     assert problems(tables) == [(2, True, "a misplaced quotation mark")]
 
