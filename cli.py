@@ -238,7 +238,7 @@ def sql(
     Ready-made: best_layer, nearest_neighbours, norm_by_layer, top_sentences.
     """
     from features.query.queries import choose_query, export_script, parse_parameters, run_query
-    from probes.running.terminal import show_rows, write_output
+    from probes.running.rows import show_rows, write_output
 
     store = Workspace().store
     if export:
