@@ -31,6 +31,7 @@ class Study:
         self.store = store
         self.settings = settings
         self.notices: list[str] = []
+        self.warnings: list[str] = []  # the notices that could change how the result is read
         self.provided: list[Vectors] = []  # all that was asked for, to be recorded with the run
         self.limit = settings.limit
         self.seed = settings.seed
@@ -79,11 +80,17 @@ class Study:
         """The layers that --layer names; None if it leaves the choice open."""
         return None if self.settings.layer is None else parse_layers(self.settings.layer)
 
-    def tell(self, *messages: str) -> None:
-        """Show a notice now, once, and keep it with the run's result."""
+    def tell(self, *messages: str, detail: bool = False) -> None:
+        """Warn of what could change how the result is read, once, and keep that with the run.
+
+        A `detail` says only how the run went about its work. It is kept too, but not pressed on
+        the user.
+        """
         for message in messages:
             if message not in self.notices:
                 self.notices.append(message)
+                if not detail:
+                    self.warnings.append(message)
                 notice(message)
 
     def sentence_unit(self, model: Model | None = None) -> Unit:

@@ -56,7 +56,8 @@ def show_run(run: "Run", result: Result, as_json: bool) -> None:
             flush=True,
         )
         return
-    print(printable(f"{run.probe}: {run.model} on {run.corpus}"), end="\n\n")
+    print(printable(f"{run.probe}: {run.model} on {run.corpus}"))
+    print(printable(result.finding), end="\n\n" if result.finding else "\n")
     show_result(result, run.artifacts[0].parent if run.artifacts else None)
     print(f"Run {run.run_id} is stored. See it with `probe ui`, or in SQL.", flush=True)
 

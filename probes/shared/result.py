@@ -42,6 +42,8 @@ class Result:
         self.figures: dict[str, tuple[Callable[[], Figure], pl.DataFrame]] = {}
         self.files: dict[str, Callable[[], str | bytes]] = {}
         self.facts: dict[str, Any] = {}
+        self.finding = ""
+        self.score: dict[str, Any] = {}  # the metric row that the finding rests on
         self.other_corpora: dict[str, tuple[str, str]] = {}  # name and hash, by view
         self._metrics: dict[tuple[Any, ...], dict[str, Any]] = {}
         self._views: dict[str, list[pl.DataFrame]] = {}
@@ -86,6 +88,26 @@ class Result:
         numbers = ["value", "low", "high", "n"]
         frame = frame.select(pl.exclude(numbers), *numbers)
         return frame.filter(pl.col("metric").is_in(names)) if names else frame
+
+    def set_finding(
+        self,
+        text: str,
+        metric: str | None = None,
+        *,
+        layer: int | None = None,
+        **slices: str | float | None,
+    ) -> None:
+        """The answer in one sentence, with its interval and baseline. It is printed first.
+
+        `metric`, `layer` and `slices` name the row that the sentence rests on. MLflow's table
+        shows it as the run's score, and its curve over the layers is the run's main one.
+        """
+        given = {name: _slice(name, part) for name, part in slices.items() if part is not None}
+        key = (metric, layer, *sorted(given.items()))
+        if metric is not None and key not in self._metrics:
+            raise UserError(f"The finding rests on the metric row {key}. Add that row first.")
+        self.finding = text
+        self.score = dict(self._metrics[key]) if metric else {}
 
     def add_table(
         self,

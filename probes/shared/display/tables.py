@@ -48,6 +48,15 @@ def with_interval(row: dict[str, Any], show: Callable[[float | None], str] = per
     return show(row["value"]) + interval
 
 
+def in_words(row: dict[str, Any], as_percent: bool = True) -> str:
+    """A metric row for a finding: `81.2% (95% interval 80.1 to 82.3)`."""
+    show, unit = (percent, "%") if as_percent else (decimals, "")
+    if row["value"] is None:
+        return "undefined"
+    ends = f" (95% interval {show(row['low'])} to {show(row['high'])})"
+    return show(row["value"]) + unit + ("" if row["low"] is None else ends)
+
+
 def join_notes(*notes: str) -> str:
     """A table's note from its sentences. Those that do not apply are empty."""
     return " ".join(note for note in notes if note)

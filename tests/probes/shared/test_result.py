@@ -31,3 +31,14 @@ def test_slices_keep_their_values():
 def test_what_would_be_lost_or_misplaced_is_refused(add, named):
     with pytest.raises(UserError, match=named):
         add(Result())
+
+
+def test_a_finding_names_the_row_that_it_rests_on():
+    result = Result()
+    result.add_metric("accuracy", 0.9, layer=2, task="a")
+    result.add_metric("accuracy", 0.7, layer=2, task="b")
+    result.set_finding("Layer 2 knows b.", "accuracy", layer=2, task="b")
+
+    assert (result.finding, result.score["value"]) == ("Layer 2 knows b.", 0.7)
+    with pytest.raises(UserError, match="Add that row first"):
+        result.set_finding("Layer 3 knows b.", "accuracy", layer=3, task="b")
