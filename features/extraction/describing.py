@@ -68,9 +68,11 @@ def describe(
     return info, head
 
 
-def ignores_padding(general: GeneralPass, depth: int) -> bool:
+def ignores_padding(general: GeneralPass, info: ModelInfo) -> bool:
     """Convolutions and Fourier transforms mix padding into the words, whatever the mask says."""
-    short, tap = general.trial(0, 1, 2), ("hidden", depth)
+    if info.causal:  # padding comes after the words
+        return True
+    short, tap = general.trial(0, 1, 2), ("hidden", info.depth)
     padded = general(Pass([short, general.trial(*range(6))], [tap], torch.arange(len(short))))
     return agree(padded.vectors[tap], general(Pass([short], [tap])).vectors[tap])
 
@@ -104,20 +106,19 @@ def _choose_shortcuts(name: str, general: GeneralPass, hidden: list[Tensor]) -> 
         except _MISFITS:
             return False
 
-    # Fused attention cannot cap its scores, as Gemma 2 does.
-    if not getattr(general.encoder.config, "attn_logit_softcapping", None):
-        general.attention = "sdpa"
-        if reads(dict(enumerate(hidden))):
-            return
-    general.attention = "eager"
-    if reads(dict(enumerate(hidden))):
-        return
-    if reads({1: hidden[0]}):
-        raise UserError(
-            f"The hidden states of the model {name} do not begin with its embeddings, so its "
-            "layers would be numbered wrongly. Choose another model."
-        )
-    general.blocks, general.projections = [], []
+    if not reads(dict(enumerate(hidden))):
+        if reads({1: hidden[0]}):
+            raise UserError(
+                f"The hidden states of the model {name} do not begin with its embeddings, so its "
+                "layers would be numbered wrongly. Choose another model."
+            )
+        general.blocks, general.projections = [], []
+    # Fused attention cannot cap its scores, as Gemma 2 does. It is tried on one layer, since in
+    # half precision rounding adds up over more.
+    general.attention = "sdpa"
+    capped = getattr(general.encoder.config, "attn_logit_softcapping", None)
+    if capped or not reads({1: hidden[1]}):
+        general.attention = "eager"
 
 
 def _window(encoder: Any, tokenizer: Any) -> int:

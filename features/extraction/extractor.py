@@ -50,7 +50,7 @@ class Extractor:
             self.general = GeneralPass(self._model.encoder, self._model.tokenizer)
             self.info, self.head = describe(spec.name, self._model, self.general, self.tokenizer)
             packed = fast_pass(self.general) if fast and len(self.devices) == 1 else None
-            self._mixes_lengths = bool(packed) or ignores_padding(self.general, self.info.depth)
+            self._mixes_lengths = bool(packed) or ignores_padding(self.general, self.info)
         self.fast = packed is not None
         self.forward: ForwardPass = packed or self.general
         on_cpu = PACKED_CPU_TOKENS if self.fast else PADDED_CPU_TOKENS

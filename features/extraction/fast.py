@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from features.extraction.aligned import Tokens
-from features.extraction.forward import Pass, States, agree
+from features.extraction.forward import Pass, Start, States, agree
 from features.extraction.general import GeneralPass
 from features.extraction.products import quickest_linear
 from features.messages import notice
@@ -115,11 +115,16 @@ def fast_pass(general: GeneralPass) -> FastPass | None:
 
 
 def _equal(fast: FastPass, general: GeneralPass) -> bool:
+    """Each layer starts from transformers' state, so that rounding does not add up."""
     depth = len(general.blocks)
-    taps = [(state, layer) for state in ("hidden", "ff") for layer in range(1, depth + 1)]
-    pair = replace(general.trial(0, 1, 2, 3), types=(0, 0, 1, 1))
-    trial = Pass([pair, general.trial(4, 5)], [*taps, ("hidden", 0), ("attention", depth)])
-    ours, theirs = fast(trial), general(trial)
-    pairs = [(ours.vectors[tap], vectors) for tap, vectors in theirs.vectors.items()]
-    pairs += zip(ours.attention[depth], theirs.attention[depth], strict=True)
+    batch = [replace(general.trial(0, 1, 2, 3), types=(0, 0, 1, 1)), general.trial(4, 5)]
+    taps = {at: [("hidden", at), ("ff", at), ("attention", at)] for at in range(1, depth + 1)}
+    theirs = general(Pass(batch, [("hidden", 0), *chain(*taps.values())]))
+    pairs = [(fast(Pass(batch, [("hidden", 0)])).vectors["hidden", 0], theirs.vectors["hidden", 0])]
+    for layer, wanted in taps.items():
+        ours = fast(
+            Pass(batch, wanted, start=Start(layer - 1, theirs.vectors["hidden", layer - 1]))
+        )
+        pairs += [(vectors, theirs.vectors[tap]) for tap, vectors in ours.vectors.items()]
+        pairs += zip(ours.attention[layer], theirs.attention[layer], strict=True)
     return all(agree(*pair) for pair in pairs)

@@ -252,6 +252,7 @@ def test_the_real_bert_equals_a_plain_pass_and_knows_agreement():
     assert singular[0] > singular[1]
 
 
+@pytest.mark.slow
 @pytest.mark.real_model
 @pytest.mark.parametrize("name", ["FacebookAI/roberta-base", "EleutherAI/pythia-14m"])
 def test_real_byte_level_models_equal_a_plain_pass(name):

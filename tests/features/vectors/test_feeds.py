@@ -174,6 +174,7 @@ def test_a_dry_run_shows_one_input_token_by_token(probe, gpt2, write):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.real_model
 def test_roberta_gets_a_subject_that_begins_the_text_right(workspace, write):
     pairs = [
@@ -192,6 +193,7 @@ def test_roberta_gets_a_subject_that_begins_the_text_right(workspace, write):
     assert np.array_equal(are > is_, scores.rows.select(pl.col("right_form") == "are").to_series())
 
 
+@pytest.mark.slow
 @pytest.mark.real_model
 def test_xlm_r_gives_japanese_words_their_own_vectors(workspace, write):
     text = "\n".join(
