@@ -79,9 +79,11 @@ class Settings(ReadOptions):
 class BuildOptions:
     """The options of `probe features build` alone."""
 
-    site: tuple[str, ...] = option((), "hidden (default), ff, pooler, attention, input or logits.")
+    site: tuple[str, ...] = option(
+        (), "hidden (default), ff, pooler, attention, input, logits, lens or scores."
+    )
     unit: tuple[str, ...] = option(
-        (), "cls (default), mean, last, end, word, subword, root, span, mask or before."
+        (), "cls (default), mean, last, end, word, subword, root, span, mask, before or pair."
     )
     pooling: Literal["first", "last", "mean"] | None = option(
         None, "Which subword stands for a word. Default: first; last for causal models."

@@ -119,7 +119,7 @@ class Study:
     def usual_unit(self, site: Site) -> Unit:
         """Where a site is read if the user does not say."""
         units = units_of(site)
-        if len(units) == 1:
+        if len(units) == 1 or site == "scores":
             return units[0]
         return self.target_unit() if SITES[site].scores_forms else self.sentence_unit()
 
@@ -143,6 +143,7 @@ class Study:
         corpus, model = corpus or self.corpus, model or self.model
         wanted: tuple[Layer, ...] = model.layers(site)
         if wanted != (None,):
+            wanted = wanted[-1:] if site == "scores" else wanted  # the model's own
             wanted = tuple(layers or self.chosen_layers or wanted)
         if pooling is None and model.info.causal and kind_of(site, unit).pooled:
             self.tell(f"{model.name} reads left to right: a word's vector is its last subword's.")
@@ -155,7 +156,7 @@ class Study:
             )
         return Need(
             *(corpus, model, site, unit, rows, wanted, pooling or "first", variant),
-            storage=self.settings.storage,
+            storage="float32" if SITES[site].is_lens else self.settings.storage,
             feed=self._feed(corpus, model, rows),
             drop_outliers=self.settings.drop_outliers and unit == "mean",
         )
@@ -200,6 +201,11 @@ def _has_perturbed_sentences(corpus: Corpus, rows: pl.DataFrame) -> bool:
     return "sentence_id" in rows and rows["sentence_id"].is_in(perturbed).any()
 
 
+def both_sides(pairs: pl.DataFrame) -> pl.DataFrame:
+    """The rows for the unit pair: each pair once for its good sentence, and once for its bad."""
+    return pairs.join(pl.DataFrame({"side": ["good", "bad"]}), how="cross", maintain_order="left")
+
+
 def whole_corpus_need(
     study: Study,
     site: Site,
@@ -216,7 +222,9 @@ def whole_corpus_need(
         unit = study.usual_unit(site)
     places = kind_of(site, unit).places
 
-    if task is not None:
+    if places == "pairs":
+        rows = both_sides(corpus.select_pairs(study.limit, study.settings.feed))
+    elif task is not None:
         rows = corpus.select_examples(task, study.limit)
     elif places in ("spans", "targets"):
         spans = pl.col("end_word_id").is_not_null()

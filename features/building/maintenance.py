@@ -113,7 +113,7 @@ def _placement_of(store: Store, feature_set: FeatureSet, model: Model) -> Placem
         model,
         manifest.site,
         manifest.unit,
-        pl.DataFrame(schema=["sentence_id", "word_id", "example_id"]),
+        pl.DataFrame(schema=["sentence_id", "word_id", "example_id", "pair_id", "side"]),
         tuple(feature_set.layers()),
         manifest.pooling or "first",
         manifest.variant,

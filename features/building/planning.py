@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from features.extraction.requests import PUBLISHED_LENGTH, Layer
+from features.extraction.sites import SITES
 from features.store.files import digest
 from features.store.layout import Store
 from features.store.shard_format import Integers
@@ -71,10 +72,17 @@ class BlockPass:
         return int(self.items().unique("input")["length"].sum())
 
     @property
+    def masks_each_token(self) -> bool:
+        return any(gap.placement.need.masks_each_token for gap in self.gaps)
+
+    @property
     def tokens(self) -> float:
         need, inputs = self.placement.need, self.items()["input"].n_unique()
         if need.is_padded:
             return inputs * min(PUBLISHED_LENGTH, need.model.info.window)
+        if self.masks_each_token:
+            lengths = self.items().unique("input")["length"].to_numpy() * _SUBWORDS_A_WORD
+            return float(lengths @ np.minimum(lengths + 2, need.model.info.window))
         return self.words * _SUBWORDS_A_WORD + 2 * inputs
 
 
@@ -115,7 +123,7 @@ def plan(
     for set_id, placement in sets.items():
         by_layer = {layer: _union(parts) for layer, parts in wanted[set_id].items()}
         gaps = _gaps(placement, by_layer)
-        if gaps and every_layer:
+        if gaps and every_layer and not SITES[placement.need.site].is_lens:
             items = _union(list(by_layer.values()))
             layers = placement.need.model.layers(placement.need.site)
             if _size(placement, items) * len(layers) < EVERY_LAYER_BELOW:

@@ -81,6 +81,12 @@ def build(
             f"Building {kinds} features of {model.label} on {where} in {model.spec.precision}: "
             f"{counted(cost.words, 'word')} to run, about {readable_size(cost.size)} to store."
         )
+        if any(task.masks_each_token for task in passes):
+            notice(
+                "A masked model reads a text once for each of its tokens: that is about "
+                f"{round(cost.tokens, -2) or cost.tokens:,.0f} tokens to run, "
+                f"{cost.tokens / cost.words:.0f} for each word. --limit makes it fewer."
+            )
         with progress("Running the model", cost.words, "words") as advance:
             if ray is None:
                 fill(passes, device, advance)

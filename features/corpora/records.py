@@ -59,6 +59,18 @@ class Sentence:
 
 
 @dataclass(frozen=True, slots=True)
+class MinimalPair:
+    """An acceptable sentence and an unacceptable one."""
+
+    good: str
+    bad: str
+    task: str
+    phenomenon: str | None = None
+    group: str | None = None
+    has_sentence: bool = True  # whether the last `Sentence` came from the same row
+
+
+@dataclass(frozen=True, slots=True)
 class LeftOut:
     """A row, or a part of it, that is not in the corpus."""
 
@@ -86,4 +98,4 @@ class RestatedColumn:
     name: str
 
 
-Record = Sentence | LeftOut | Note | RestatedColumn
+Record = Sentence | MinimalPair | LeftOut | Note | RestatedColumn

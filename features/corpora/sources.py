@@ -72,6 +72,16 @@ SOURCES = {
             },
         ),
     ),
+    "blimp": Source(
+        "BLiMP: 67,000 minimal pairs of English",
+        "CC BY 4.0",
+        "Warstadt et al. (2020)",
+        _on_github(
+            "alexwarstadt/blimp/3e56b06fcabca9b30822fc66435fca6b1aa40bb1",
+            "sha256",
+            {"BLiMP.zip": "172a1a714d72e72a89e8384dd531483f3d0f8a9aee3d33dccaf7992d8cecbb73"},
+        ),
+    ),
     "snli": Source(
         "The Stanford Natural Language Inference corpus 1.0",
         "CC BY-SA 4.0",

@@ -67,6 +67,18 @@ LEFT_OUT = pl.Schema(
         "text": pl.String,
     }
 )
+PAIRS = pl.Schema(
+    {
+        "pair_id": pl.Int64,  # from 1, in reading order
+        "task": pl.String,
+        "phenomenon": pl.String,
+        "good": pl.String,
+        "bad": pl.String,
+        "sentence_id": pl.Int64,  # of the same row, if that gave a sentence too
+        "group": pl.String,
+        "sort_key": pl.Int64,  # of the good sentence
+    }
+)
 SCHEMAS = {"sentences": SENTENCES, "words": WORDS, "examples": EXAMPLES, "left_out": LEFT_OUT}
 
 
@@ -83,3 +95,4 @@ class Tables:
     notes: tuple[Note, ...]
     published_splits: tuple[str, ...]  # those that the files themselves name
     restated_columns: frozenset[str]  # those of `columns` that the other tables hold too
+    pairs: pl.DataFrame  # the minimal pairs that the files spell out

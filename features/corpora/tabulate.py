@@ -8,9 +8,9 @@ from typing import Any
 import polars as pl
 
 from features.corpora.offsets import Place, add_offsets, note_on_replaced_texts
-from features.corpora.records import LeftOut, Note, Record, RestatedColumn, Sentence
+from features.corpora.records import LeftOut, MinimalPair, Note, Record, RestatedColumn, Sentence
 from features.corpora.splits import SPLITS, completed_split, describe_completion, sort_key
-from features.corpora.tables import EXAMPLES, LEFT_OUT, SENTENCES, WORDS, Tables
+from features.corpora.tables import EXAMPLES, LEFT_OUT, PAIRS, SENTENCES, WORDS, Tables
 from features.messages import counted
 
 CHUNK_WORDS = 50_000  # held as Python objects at one time
@@ -26,6 +26,7 @@ def tabulate(records: Iterable[Record], format: str) -> Tables:
     left_out: list[LeftOut] = []
     notes: list[Note] = []
     restated: set[str] = set()
+    pairs: list[tuple[MinimalPair, int | None]] = []
     for record in records:
         if isinstance(record, Note):
             notes.append(record)
@@ -33,6 +34,8 @@ def tabulate(records: Iterable[Record], format: str) -> Tables:
             left_out.append(record)
         elif isinstance(record, RestatedColumn):
             restated.add(record.name)
+        elif isinstance(record, MinimalPair):
+            pairs.append((record, frames.count if record.has_sentence else None))
         elif record.origin is None:
             frames.add(record)
         else:
@@ -66,6 +69,13 @@ def tabulate(records: Iterable[Record], format: str) -> Tables:
         notes=tuple(dict.fromkeys(notes)),
         published_splits=published,
         restated_columns=frozenset(restated),
+        pairs=_frame(
+            [pair for pair, _ in pairs],
+            PAIRS,
+            pair_id=range(1, len(pairs) + 1),
+            sentence_id=[sentence_id for _, sentence_id in pairs],
+            sort_key=[sort_key(pair.good.split()) for pair, _ in pairs],
+        ),
     )
 
 
@@ -78,6 +88,10 @@ class _Frames:
         self._waiting: list[Sentence] = []
         self._waiting_words = 0
         self._next_id = 1
+
+    @property
+    def count(self) -> int:
+        return self._next_id - 1 + len(self._waiting)
 
     def add(self, sentence: Sentence) -> None:
         self._waiting.append(sentence)

@@ -31,6 +31,7 @@ class Aligned:
     shared: frozenset[int] = frozenset()  # the positions that belong to several words
     target: int | None = None  # the position of the mask, or of the last token before the target
     cut: frozenset[int] = frozenset()  # the words that were truncated, in whole or in part
+    continuing: frozenset[int] = frozenset()  # the later pieces of the tokenizer's own words
 
     def word(self, index: int | None) -> Sequence[int]:
         if index is None:
@@ -45,11 +46,13 @@ class Aligned:
         if self.target is not None and self.target not in new:
             raise Skip(CUT_OFF)
         words = [[new[at] for at in word if at in new] for word in self.words]
+        texts = ([new[at] for at in text if at in new] for text in self.texts)
         return Aligned(
             self.tokens.at(kept),
             words,
-            texts=(),
+            texts=[range(text[0], text[-1] + 1) for text in texts if text],
             shared=frozenset(new[at] for at in self.shared if at in new),
             target=None if self.target is None else new[self.target],
             cut=frozenset(i for i, word in enumerate(words) if len(word) < len(self.words[i])),
+            continuing=frozenset(new[at] for at in self.continuing if at in new),
         )

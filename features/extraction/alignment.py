@@ -84,6 +84,7 @@ class Aligner:
             words,
             [range(text[0], text[-1] + 1) for text in map(overlapping, prompt.texts) if text],
             frozenset(position for position, count in owners.items() if count > 1),
+            continuing=frozenset(at for at in own if tokens[at].continues),
         )
 
 

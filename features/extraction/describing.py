@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from features.errors import UserError
 from features.extraction.forward import Pass, agree
 from features.extraction.general import GeneralPass
-from features.extraction.head import Head
+from features.extraction.head import NO_FINAL_NORM, Head
 from features.extraction.loading import Checkpoint
 from features.extraction.requests import ModelInfo
 from features.extraction.tokenizing import Tokenizer
@@ -42,6 +42,8 @@ def describe(
             head = Head(checkpoint.language_model, general, depth)
         except _MISFITS:
             missing["logits"] = "its output head cannot be run apart from its layers"
+    if head and head.final_norm is None:
+        missing["lens"] = NO_FINAL_NORM
 
     # The two inputs differ in their last token, which a causal model's first token cannot see.
     causal = torch.allclose(hidden[-1][0, 0], hidden[-1][1, 0], atol=1e-6)

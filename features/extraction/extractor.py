@@ -17,9 +17,11 @@ from features.extraction.feed import Feed
 from features.extraction.forward import ForwardPass, Pass
 from features.extraction.gathering import Gatherer, MapGatherer, Part
 from features.extraction.general import GeneralPass
+from features.extraction.head import HEAD_ROWS
 from features.extraction.jobs import Job, Plan, plan_job
 from features.extraction.loading import load, quietly
 from features.extraction.requests import Extracted, Input, Layer, ModelSpec, Request
+from features.extraction.score_gathering import ScoreGatherer
 from features.extraction.tokenizing import Tokenizer
 from features.messages import notice
 
@@ -29,7 +31,6 @@ __all__ = ["Extractor", "Job"]
 PADDED_CPU_TOKENS = 512
 PACKED_CPU_TOKENS = 3072
 GPU_TOKENS = 16384
-HEAD_ROWS = 256  # scored at once: each is as wide as the vocabulary
 
 
 class Extractor:
@@ -97,19 +98,22 @@ class Extractor:
     def _gatherer(self, plan: Plan) -> Gatherer:
         if plan.request.site == "attention":
             return MapGatherer(plan, self.info)
-        on_top = {"pooler": self._pooled, "logits": self._form_scores}
+        if plan.request.site == "scores":
+            assert self.head is not None  # or the request would have been refused
+            return ScoreGatherer(plan, self.info, self.head, self.tokenizer)
+        on_top = {"pooler": self._pooled, "logits": self._form_scores, "lens": self._form_scores}
         return Gatherer(plan, self.info, on_top.get(plan.request.site))
 
-    def _pooled(self, hidden: Tensor, _: Tensor) -> Tensor:
-        assert self._model.pooler is not None  # or the request would have been refused
+    def _pooled(self, hidden: Tensor, forms: Tensor, layer: Layer) -> Tensor:
+        assert self._model.pooler is not None  # likewise
         pooled: Tensor = self._model.pooler(hidden[:, None].to(self.device))
         return pooled
 
-    def _form_scores(self, hidden: Tensor, forms: Tensor) -> Tensor:
+    def _form_scores(self, hidden: Tensor, forms: Tensor, layer: Layer) -> Tensor:
         assert self.head is not None  # likewise
         scores = []
         for rows, ids in zip(hidden.split(HEAD_ROWS), forms.split(HEAD_ROWS), strict=True):
-            logits = self.head.logits(rows)
+            logits = self.head.logits(rows, layer)
             scores.append(logits.gather(1, ids.to(logits.device)))
         return torch.cat(scores)
 

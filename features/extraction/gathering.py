@@ -1,6 +1,6 @@
 """Turn the states of each batch into the rows of a request."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,13 +14,13 @@ from features.errors import UserError
 from features.extraction.forward import States, Tap
 from features.extraction.jobs import Plan
 from features.extraction.requests import Extracted, Layer, ModelInfo
-from features.extraction.sites import SITES
+from features.extraction.sites import SITES, width_of
 from features.extraction.units import OUTLIER_NORM
 
 Indices = NDArray[np.int64]
 Starts = Mapping[int, int]  # where each sequence of a batch begins, by its number, in order
-# From the last layer's vectors, and the ids of each one's forms, to the site's values.
-OnTop = Callable[[Tensor, Tensor], Tensor]
+# From vectors, the ids of each one's forms, and their layer, to the site's values.
+OnTop = Callable[[Tensor, Tensor, Layer], Tensor]
 
 
 @dataclass
@@ -44,22 +44,24 @@ class Gatherer:
             for layer in plan.request.layers
             if site.state
         }
-        tokens = [
-            (row, sequence, position, place.text.tokens.ids[at])
-            for row, (place, fed, positions) in enumerate(
-                (place, *each)
-                for place in plan.places
-                for each in zip(place.rows, place.positions, strict=True)
-            )
-            for (sequence, position), at in zip(fed, positions, strict=True)
-        ]
         self._row, self._sequence, self._position, self._id = (
-            np.array(tokens, np.int64).reshape(-1, 4).T
+            np.array(list(self._tokens()), np.int64).reshape(-1, 4).T
         )
         shape, layers = self._shape(info), plan.request.layers
         self._sums = {layer: np.zeros(shape, np.float32) for layer in layers}
         self._counts = {layer: np.zeros((shape[0], 1), np.float32) for layer in layers}
         self._huge: dict[Layer, dict[int, int]] = {layer: {} for layer in layers}
+
+    def _tokens(self) -> Iterable[tuple[int, ...]]:
+        """Each token that is read: its row, sequence, position there, and id."""
+        rows = (
+            (place.text.tokens.ids, *each)
+            for place in self._plan.places
+            for each in zip(place.rows, place.positions, strict=True)
+        )
+        for row, (ids, fed, positions) in enumerate(rows):
+            for (sequence, position), at in zip(fed, positions, strict=True):
+                yield row, sequence, position, ids[at]
 
     def positions(self, starts: Starts) -> Indices | None:
         """Those to read in a batch laid end to end; None if it holds nothing for this request."""
@@ -77,7 +79,7 @@ class Gatherer:
             vectors = states.vectors[tap][index.to(states.vectors[tap].device)]
             if self._on_top:
                 forms = torch.tensor([self._plan.places[row].form_ids for row in rows])
-                vectors = self._on_top(vectors, forms.long())
+                vectors = self._on_top(vectors, forms.long(), layer)
             if len(rows) == len(vectors):
                 parts[layer] = Part(rows, vectors.float().cpu(), torch.ones(len(rows)))
             else:
@@ -112,7 +114,8 @@ class Gatherer:
         return Extracted(plan.readings, self._sums, plan.columns, None, plan.skipped, remarks)
 
     def _shape(self, info: ModelInfo) -> tuple[int, int]:
-        return len(self._plan.readings), SITES[self._plan.request.site].width(info) or 0
+        request = self._plan.request
+        return len(self._plan.readings), width_of(request.site, request.unit, info) or 0
 
     def _summed(self, vectors: Tensor, rows: Indices, counts: Indices, ids: Indices) -> Part:
         """Each row's vectors added up, with an eye on those that dwarf the others of their row."""

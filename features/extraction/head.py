@@ -1,6 +1,6 @@
 """The model's own output head, on the hidden state of any layer."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,9 @@ from features.errors import UserError
 from features.extraction.forward import agree
 from features.extraction.general import GeneralPass
 from features.extraction.hooks import answering, changing_output
+
+HEAD_ROWS = 256  # scored at once: each is as wide as the vocabulary
+NO_FINAL_NORM = "its final norm cannot be found, so only its last layer scores"
 
 
 class Head:
@@ -31,7 +34,9 @@ class Head:
     def logits(self, hidden: Tensor, layer: int | None = None) -> Tensor:
         """From (rows, dim) to (rows, vocabulary). A lower layer gets the final norm first."""
         if layer not in (None, self._depth):
-            hidden = self._final_norm(hidden)
+            if self.final_norm is None:
+                raise UserError(f"This model has no lens: {NO_FINAL_NORM}.")
+            hidden = self.final_norm(hidden.to(self._last_state.device))
         answer = self._answer(last_hidden_state=hidden[:, None])
         ids = self._trial["input_ids"][:, :1].expand(len(hidden), 1)
         with answering(self._general.encoder, lambda *_, **__: answer):
@@ -39,7 +44,7 @@ class Head:
         return scores
 
     @cached_property
-    def _final_norm(self) -> nn.Module:
+    def final_norm(self) -> nn.Module | None:
         """The modules that run after the last block, whatever they are called; BERT has none."""
         encoder, blocks = self._general.encoder, self._general.blocks
         inside = {module for block in blocks for module in block.modules()}
@@ -59,7 +64,7 @@ class Head:
                 hooks.enter_context(leaf.register_forward_hook(lambda m, *_: ran.append(m)))
             encoder(**self._trial)
         for count in range(len(ran) + 1) if states else ():
-            with torch.no_grad():
+            with torch.no_grad(), suppress(TypeError, RuntimeError):  # it is no norm
                 if agree((norm := nn.Sequential(*ran[:count]))(states[0]), self._last_state):
                     return norm
-        raise UserError("This model's final norm cannot be found, so only its last layer scores.")
+        return None

@@ -1,7 +1,7 @@
 """Plan a forward pass: the distinct token sequences to run, and the tokens that make each row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +10,9 @@ from features.errors import UserError
 from features.extraction.aligned import Aligned, Tokens
 from features.extraction.alignment import Aligner
 from features.extraction.requests import PUBLISHED_LENGTH, Input, Reading, Remarks, Request, Skip
+from features.extraction.scoring import Scorer, Term
 from features.extraction.sites import SITES, check_request, kind_of
-from features.extraction.units import NO_SUBWORD, Positions
+from features.extraction.units import NO_SUBWORD, NOTHING_TO_SCORE, Positions
 from features.extraction.windows import Windowed, fit, whole
 
 
@@ -25,6 +26,7 @@ class Place:
     # The same tokens as the model gets them: a sequence's number, and the position there.
     rows: list[list[tuple[int, int]]]
     form_ids: list[int]
+    terms: list[Term] = field(default_factory=list)  # at the site scores
 
 
 @dataclass(frozen=True)
@@ -80,11 +82,12 @@ class _Planner:
         self.numbers: dict[Tokens, int] = {}
         self._inputs, self._aligner = inputs, aligner
         self._prepared: dict[tuple[int, bool], _Prepared | str] = {}
+        self._scorer = Scorer(aligner.tokenizer, aligner.info.causal, self._number)
 
     def plan(self, request: Request) -> Plan:
         kind, heads = kind_of(request.site, request.unit), self._aligner.info.heads
         places, skipped = [], {}
-        remarks: Remarks = {"shared": {}, "truncated": {}}
+        remarks: Remarks = {"shared": {}, "truncated": {}, "unscored": {}}
         for index, reading in enumerate(request.readings):
             try:
                 prepared = self._prepare(reading.input, request.is_padded)
@@ -94,6 +97,8 @@ class _Planner:
                 continue
             if prepared.windowed.truncated:
                 remarks["truncated"][index] = ""
+            if place.terms and place.text.texts[0].start == 0:
+                remarks["unscored"][index] = ""
             if kind.of_words and not all(map(place.text.shared.isdisjoint, place.positions)):
                 remarks["shared"][index] = ""
         labels = [
@@ -109,7 +114,13 @@ class _Planner:
         text, places = prepared.windowed.text, prepared.windowed.places
         positions = kind_of(request.site, request.unit).positions(text, reading, request)
         if not positions or not all(positions):
-            raise Skip(NO_SUBWORD)
+            raise Skip(NOTHING_TO_SCORE if request.site == "scores" else NO_SUBWORD)
+        if request.site == "scores":
+            terms = self._scorer.terms(prepared.windowed, positions, request)
+            asked: list[list[tuple[int, int]]] = [[] for _ in positions]
+            for term in terms:
+                asked[term.row].append((term.sequence, term.position))
+            return Place(index, text, positions, asked, [], terms)
         rows = [
             [(prepared.numbers[places[at][0]], places[at][1]) for at in row] for row in positions
         ]
@@ -135,8 +146,10 @@ class _Planner:
         windowed = fit(text, self._aligner.info, self._aligner.feed.long)
         if padded:
             windowed = whole(self._padded(windowed.text), windowed.truncated)
-        numbers = [self.numbers.setdefault(each, len(self.numbers)) for each in windowed.windows]
-        return _Prepared(text, windowed, numbers)
+        return _Prepared(text, windowed, list(map(self._number, windowed.windows)))
+
+    def _number(self, tokens: Tokens) -> int:
+        return self.numbers.setdefault(tokens, len(self.numbers))
 
     def _padded(self, text: Aligned) -> Aligned:
         """Padding that counts as text, so that the words attend to it."""

@@ -15,15 +15,18 @@ EXTRACTION_VERSION = 2
 PUBLISHED_LENGTH = 512  # to which the script of Nikolaev and Padó pads
 TOO_LONG = "the input is longer than the model's window"
 
-Site = Literal["hidden", "ff", "pooler", "attention", "input", "logits"]
-Unit = Literal["cls", "mean", "last", "end", "word", "subword", "root", "span", "mask", "before"]
+Site = Literal["hidden", "ff", "pooler", "attention", "input", "logits", "lens", "scores"]
+Unit = Literal[
+    "cls", "mean", "last", "end", "word", "subword", "root", "span", "mask", "before", "pair"
+]
 Pooling = Literal["first", "last", "mean"]
-Variant = Literal["standard", "as-published"]
+Variant = Literal["standard", "as-published", "original-pll"]
 Precision = Literal["float32", "float16", "bfloat16"]
 Layer = int | None  # None at the sites that belong to no layer: pooler, input and logits
 Range = tuple[int, int]  # of characters: from 0, the end excluded
 # What is odd about some readings or items, each with the token at fault if there is one:
-# they are `truncated`, read a token that is `shared` between words, or average a `huge` vector.
+# they are `truncated`, read a token that is `shared` between words, average a `huge` vector, or
+# begin with a token that is `unscored`.
 Remarks = dict[str, dict[int, str]]
 
 
@@ -99,6 +102,7 @@ class Request:
     - `span`: two, the first word's first subword and the last word's last;
     - `subword`: one per token, special tokens included, with `word_id` (from 1; 0 for a token
       of no word), `token_id` and `position`;
+    - `subword` at the site `scores`: likewise, but only for the tokens that are scored;
     - `attention` (unit `word`; a reading is a whole input): one per `head` (from 1) and `word_id`,
       in that order, as wide as the input has words.
     """

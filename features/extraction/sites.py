@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from features.errors import UserError
 from features.extraction.feed import Feed
 from features.extraction.requests import Layer, ModelInfo, Request, Site, Unit
-from features.extraction.units import ATTENDING_WORDS, UNITS, UnitKind
+from features.extraction.units import ATTENDING_WORDS, SCORED_UNITS, UNITS, UnitKind
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,9 @@ class SiteKind:
     width: Callable[[ModelInfo], int | None] = lambda info: info.dim
     state: str | None = "hidden"  # of the forward pass that it is made from; None if it needs none
     scores_forms: bool = False  # whether a reading names the forms to score
+    # Whether each layer goes through the output head. That is costly, so only the layers asked
+    # for are built; and it gives no activations, so they stay out of that view.
+    is_lens: bool = False
 
     def layers(self, depth: int) -> tuple[Layer, ...]:
         return (None,) if self.first_layer is None else tuple(range(self.first_layer, depth + 1))
@@ -33,6 +36,8 @@ SITES: dict[Site, SiteKind] = {
     "attention": SiteKind({"word": ATTENDING_WORDS}, 1, lambda info: None, "attention"),
     "input": SiteKind(_only("subword"), None, lambda info: info.input_dim, state=None),
     "logits": SiteKind(_only("mask", "before"), None, lambda info: 2, scores_forms=True),
+    "lens": SiteKind(_only("mask", "before"), 0, lambda info: 2, scores_forms=True, is_lens=True),
+    "scores": SiteKind(SCORED_UNITS, first_layer=0, is_lens=True),
 }
 
 
@@ -51,10 +56,16 @@ def kind_of(site: Site, unit: Unit) -> UnitKind:
     return SITES[site].units[unit]
 
 
+def width_of(site: Site, unit: Unit, info: ModelInfo) -> int | None:
+    return len(kind_of(site, unit).fields) or SITES[site].width(info)
+
+
 def check_request(request: Request, info: ModelInfo, feed: Feed) -> None:
     """Refuse, by name, what this model cannot give."""
     site, unit = request.site, request.unit
-    if site in info.missing_sites:
+    if site in SITES and SITES[site].is_lens:
+        _check_head(request, info)
+    elif site in info.missing_sites:
         raise UserError(f"This model has no site {site}: {info.missing_sites[site]}.")
     if refusal := kind_of(site, unit).refusal(info):
         raise UserError(refusal)
@@ -63,6 +74,8 @@ def check_request(request: Request, info: ModelInfo, feed: Feed) -> None:
             "--as-published applies to the unit mask, and to the site ff with the unit root; "
             f"not to the site {site} with the unit {unit}."
         )
+    if request.variant == "original-pll" and (site != "scores" or info.causal):
+        raise UserError("--score original is for the scores of a masked model. Leave it out.")
     if feed.long == "window" and (request.is_padded or not kind_of(site, unit).spans_windows):
         raise UserError(
             f"{site}/{unit} needs its whole input in one window. Use --long truncate, or with "
@@ -76,3 +89,12 @@ def check_request(request: Request, info: ModelInfo, feed: Feed) -> None:
                 f"There is no layer {layer}: the site {site} has "
                 f"{'no layers' if allowed == (None,) else has}. Choose another --layer."
             )
+
+
+def _check_head(request: Request, info: ModelInfo) -> None:
+    if reason := info.missing_sites.get("logits"):
+        raise UserError(
+            f"This model cannot score text: {reason}. Choose a masked or causal language model."
+        )
+    if (reason := info.missing_sites.get("lens")) and set(request.layers) - {info.depth}:
+        raise UserError(f"This model has no lens: {reason}. Leave out --lens and --layer.")

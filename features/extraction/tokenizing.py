@@ -1,7 +1,7 @@
 """A prompt's tokens, exactly as the tokenizer gives them, each with its range of characters."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 from itertools import groupby
 from threading import Lock
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ class Token(NamedTuple):
     start: int
     end: int
     added: bool = False  # put around the text, so it covers no character
+    continues: bool = False  # the tokenizer's own word, which the token before it began
 
 
 class Tokenizer:
@@ -42,6 +43,14 @@ class Tokenizer:
         self.parts_pairs = len(backend("a", "a")["input_ids"]) > len(
             backend("a", "a", add_special_tokens=False)["input_ids"]
         ) + sum(framing["special_tokens_mask"])
+
+    @cached_property
+    def spaced(self) -> frozenset[int]:
+        """The tokens that begin with a space, as byte-level BPE and SentencePiece write it."""
+        with self._lock:
+            vocabulary = self.backend.get_vocab()
+        marks = ("Ġ", "▁", " ", "<0x20>")
+        return frozenset(index for token, index in vocabulary.items() if token.startswith(marks))
 
     def is_blank(self, token: Token) -> bool:
         """Offsets do not tell: XLM-R gives a lone `▁` those of the next character."""
@@ -150,7 +159,15 @@ def framed(encoded: Any, offsets: Sequence[Range]) -> list[Token]:
     """The tokens of an encoding, given the offsets of those that are not added around the text."""
     ids, remaining = encoded["input_ids"], iter(offsets)
     types = encoded.get("token_type_ids", [0] * len(ids))
-    return [
+    tokens = [
         Token(index, kind, 0, 0, added=True) if added else Token(index, kind, *next(remaining))
         for index, kind, added in zip(ids, types, encoded["special_tokens_mask"], strict=True)
+    ]
+    if encoded.is_fast:
+        words = list(zip(encoded.sequence_ids(), encoded.word_ids(), strict=True))
+    else:  # there, all the pieces of a word have its range
+        words = [(token.start, token.end) for token in tokens]
+    return [
+        token._replace(continues=True) if at and words[at] == words[at - 1] else token
+        for at, token in enumerate(tokens)
     ]

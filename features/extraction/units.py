@@ -1,7 +1,7 @@
 """The units: where in a text a vector is read. A new unit is a new row of `UNITS`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Literal
 
@@ -12,10 +12,11 @@ OUTLIER_NORM = 5  # times the median norm: beyond it, a vector counts as huge
 
 NO_SUBWORD = "the tokenizer drops a word that is to be read"
 NOTHING_BEFORE = "no word comes before the target"
+NOTHING_TO_SCORE = "the text has no token that can be scored"
 
 Positions = list[Sequence[int]]  # for each row, the tokens to average
 # "originals" are the sentences without their perturbed copies.
-Places = Literal["sentences", "originals", "words", "roots", "spans", "targets"]
+Places = Literal["sentences", "originals", "words", "roots", "spans", "targets", "pairs"]
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,13 @@ class UnitKind:
     pooled: bool = False  # whether --pooling chooses among a word's subwords
     spans_windows: bool = True  # whether --long window can serve it
     refusal: Callable[[ModelInfo], str | None] = lambda info: None
+    fields: tuple[str, ...] = ()  # the names of a row's numbers, where they are not a vector
 
     @property
     def keys(self) -> list[str]:
         """The columns by which a user's rows name their places."""
+        if self.places == "pairs":
+            return ["pair_id", "side"]
         if self.places in ("spans", "targets"):
             return ["example_id"]
         return ["sentence_id", "word_id"] if self.places == "words" else ["sentence_id"]
@@ -44,7 +48,7 @@ class UnitKind:
     @property
     def of_words(self) -> bool:
         """Whether a vector is filed under a word, not under a sentence or a token."""
-        return self.places != "sentences" and "position" not in self.columns
+        return self.places not in ("sentences", "pairs") and "position" not in self.columns
 
 
 def _first_token(text: Aligned, reading: Reading, request: Request) -> Positions:
@@ -86,6 +90,30 @@ def _target(text: Aligned, reading: Reading, request: Request) -> Positions:
     return [] if text.target is None else [[text.target]]
 
 
+def _scored(text: Aligned) -> list[int]:
+    """The user's tokens, but not an input's very first, which nothing predicts."""
+    return [at for part in text.texts for at in part if at]
+
+
+def _each_scored_token(text: Aligned, reading: Reading, request: Request) -> Positions:
+    return [[at] for at in _scored(text)]
+
+
+def _all_scored_tokens(text: Aligned, reading: Reading, request: Request) -> Positions:
+    return [_scored(text)]
+
+
+def _label_scored_tokens(text: Aligned, heads: int) -> list[tuple[int, ...]]:
+    """White space goes with the next word. A word that is scored only in part owns no token."""
+    owners = [word_id for word_id, _, _ in _label_tokens(text, heads)]
+    for at in reversed(_scored(text)):
+        if not owners[at] and any(at + 1 in part for part in text.texts):
+            owners[at] = owners[at + 1]
+    partial = {owners[0], *(index + 1 for index in text.cut)}
+    ids = text.tokens.ids
+    return [(0 if owners[at] in partial else owners[at], ids[at], at) for at in _scored(text)]
+
+
 def _label_tokens(text: Aligned, heads: int) -> list[tuple[int, ...]]:
     """A token that words share is filed under the first of them."""
     words = reversed(list(enumerate(text.words, 1)))
@@ -110,6 +138,11 @@ def _needs_no_mask(info: ModelInfo) -> str | None:
     return refusal if info.has_mask else None
 
 
+def _needs_to_predict(info: ModelInfo) -> str | None:
+    refusal = "This model can neither mask a token nor predict the next, so it scores no text."
+    return None if info.causal or info.has_mask else refusal
+
+
 UNITS: dict[Unit, UnitKind] = {
     "cls": UnitKind("sentences", _first_token, spans_windows=False, refusal=_needs_cls),
     "mean": UnitKind("sentences", _all_subwords),
@@ -123,6 +156,18 @@ UNITS: dict[Unit, UnitKind] = {
     "span": UnitKind("spans", _span_ends, 2, ("part",), lambda text, heads: [(0,), (1,)]),
     "mask": UnitKind("targets", _target, refusal=_needs_mask),
     "before": UnitKind("targets", _target, refusal=_needs_no_mask),
+}
+SCORED_UNITS: dict[Unit, UnitKind] = {
+    "subword": replace(
+        UNITS["subword"],
+        positions=_each_scored_token,
+        label_rows=_label_scored_tokens,
+        refusal=_needs_to_predict,
+        fields=("log_probability", "boundary", "top_token_id", "top_log_probability"),
+    ),
+    "pair": UnitKind(
+        "pairs", _all_scored_tokens, refusal=_needs_to_predict, fields=("log_probability", "tokens")
+    ),
 }
 # At the site attention, the unit word stands for all the words of a sentence at once.
 ATTENDING_WORDS = UnitKind(

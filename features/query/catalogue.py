@@ -14,7 +14,7 @@ from typing import Any
 
 import duckdb
 
-from features.extraction.sites import kind_of
+from features.extraction.sites import SITES, kind_of
 from features.query.labels import ModelLabels
 from features.store.checking import newly_damaged
 from features.store.corpus_names import corpus_entries, version_label
@@ -106,6 +106,7 @@ class _Catalogue:
             **{name: partial(self._run_rows, name) for name in sorted(of_runs)},
             **{name: partial(self._corpus_rows, name) for name in _CORPUS_TABLES},
             **{"feature_sets": self._feature_sets, "activations": self._activations},
+            "token_scores": self._token_scores,
             "runs": self._runs,
         }
         # The view that a user's own probe adds is public as it is stored.
@@ -230,10 +231,24 @@ class _Catalogue:
         return _union(selects)
 
     def _activations(self) -> str:
-        if damaged := [shard for _, _, bad in self._shards for shard in bad]:
+        return _union(self._stored_rows(lambda manifest: not SITES[manifest.site].is_lens))
+
+    def _token_scores(self) -> str:
+        keys = (
+            "feature_set, model, variant, corpus, layer, sentence_id, word_id, position, token_id"
+        )
+        return _union(
+            f"select {keys}, vector[1] as log_probability, vector[2] as boundary, "
+            f"vector[3]::integer as top_token_id, vector[4] as top_log_probability from ({rows})"
+            for rows in self._stored_rows(lambda m: (m.site, m.unit) == ("scores", "subword"))
+        )
+
+    def _stored_rows(self, wanted: Callable[[SetManifest], bool]) -> list[str]:
+        sets = [each for each in self._shards if wanted(each[0].manifest)]
+        if damaged := [shard for _, _, bad in sets for shard in bad]:
             raise damage(damaged)
         selects = []
-        for feature_set, layers, _ in self._shards:
+        for feature_set, layers, _ in sets:
             # The layer is a constant of each branch, so a filter on it drops whole branches.
             stored = _union(
                 f"select {_constants(layer=layer)}, * from {parquet(s.path for s in shards)}"
@@ -245,7 +260,7 @@ class _Catalogue:
                     f"{_row_columns(feature_set)}, vector::float[] as vector "
                     f"from ({stored}) as shard join {index} as place using (item)"
                 )
-        return _union(selects)
+        return selects
 
 
 def _feed_columns(manifest: SetManifest) -> dict[str, Any]:

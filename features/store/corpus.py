@@ -11,6 +11,7 @@ import polars as pl
 
 from features.corpora.formats import TABLE
 from features.corpora.offsets import add_offsets, note_on_replaced_texts
+from features.corpora.pairs import agreement_pairs
 from features.corpora.records import Note
 from features.corpora.splits import SPLITS, describe_completion, take
 from features.corpora.tables import SCHEMAS, Tables
@@ -151,10 +152,30 @@ class Corpus:
         rows = self.examples.filter(task=task).join(facts, on="sentence_id", maintain_order="left")
         return take(rows, limit)
 
+    def _pairs(self, spacing: str) -> pl.DataFrame:
+        """Those that the files spell out, or else those of the examples with a wrong form."""
+        if not (self._folder / "pairs.parquet").exists() or not (own := self._read("pairs")).height:
+            return agreement_pairs(self.sentences, self.words, self.examples, spacing == "text")
+        spaced = pl.col("good", "bad").str.replace_all(r"\s+", " ").str.strip_chars()
+        return own if spacing == "text" else own.with_columns(spaced)
+
+    def select_pairs(self, limit: int | None = None, spacing: str = "text") -> pl.DataFrame:
+        """The first `limit` minimal pairs of each task, with the columns `good` and `bad`."""
+        pairs = self._pairs(spacing)
+        if pairs.is_empty():
+            raise UserError(
+                f"The corpus {self.name} has no minimal pairs. Give BLiMP (probe data fetch "
+                "blimp), an agreement corpus, a UD treebank, or a table with the columns good and "
+                "bad; --good-column and --bad-column name others."
+            )
+        place = pl.int_range(pl.len()).over("task")
+        ordered = pairs.sort("task", "sort_key", "pair_id")
+        return ordered.filter(place < (limit or pairs.height)).sort("pair_id")
+
 
 def write_tables(tables: Tables, content: str, folder: Path) -> None:
     """Over a stored version too: each file only gains columns, so every step leaves it whole."""
-    for name in (*SCHEMAS, "columns"):
+    for name in (*SCHEMAS, "columns", "pairs"):
         write_frame(getattr(tables, name), folder / f"{name}.parquet")
     about = {
         "content": content,

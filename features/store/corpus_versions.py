@@ -39,6 +39,7 @@ class Content:
         later = {name: self._split_columns(name)[1] for name in SCHEMAS}
         restated = ["sentence_id", *self.tables.restated_columns]
         later["columns"] = self.tables.columns.drop(restated, strict=False)
+        later["pairs"] = self.tables.pairs
         filled = {
             f"{table}.{column.name}": digest_frames(column.to_frame())
             for table, frame in later.items()
@@ -63,6 +64,9 @@ class Content:
         stored = [manifest.parent for manifest in manifests(corpus)]
         if same := [version for version in stored if self.is_in(version)]:
             return min(same, key=lambda version: stored_content(version) is None).name
+        # Version 0.1 read BLiMP without its pairs, under this hash.
+        if self.tables.format == "blimp" and corpus / self.core_hash not in stored:
+            return self.core_hash
         # A version of 0.1 may have kept this hash when it gained columns that are now gone.
         return digest(self.hash) if corpus / self.hash in stored else self.hash
 

@@ -22,7 +22,7 @@ from features.store.files import digest, digest_files
 from features.store.layout import Store
 
 # Raise this when the same files, or the sample's grammar, give other tables.
-READING_VERSION = 2
+READING_VERSION = 3
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 

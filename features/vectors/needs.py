@@ -52,6 +52,10 @@ class Need:
     def is_padded(self) -> bool:
         return self.request(self.layers).is_padded
 
+    @property
+    def masks_each_token(self) -> bool:
+        return self.site == "scores" and not self.model.info.causal
+
     def request(self, layers: Sequence[Layer], readings: Sequence[Reading] = ()) -> Request:
         how = self.pooling, self.variant, self.drop_outliers
         return Request(self.site, self.unit, tuple(layers), readings, *how)

@@ -34,6 +34,12 @@ def notices_of(vectors: Vectors) -> list[str]:
             "several words share, and so share its vector."
             + (" --feed words gives each word tokens of its own." if many else "")
         )
+    if remarks["unscored"]:
+        notices.append(
+            f"{vectors.model.name} is given no beginning token, so nothing predicts a text's first "
+            "token: it is in no score, and its word has no surprisal. To score it, put something "
+            "before the text, as with --template '\\n{text}'."
+        )
     if remarks["huge"]:
         notices.append(_about_huge_vectors(vectors, remarks["huge"]))
     return notices

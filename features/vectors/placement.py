@@ -9,7 +9,7 @@ import polars as pl
 
 from features.extraction.feed import Feed
 from features.extraction.requests import EXTRACTION_VERSION, Input, Layer, Reading, Request
-from features.extraction.sites import SITES
+from features.extraction.sites import width_of
 from features.store.files import digest
 from features.store.frames import digest_frames, write_frame
 from features.store.layout import Store
@@ -18,6 +18,7 @@ from features.store.shard_format import Integers, stored_rows
 from features.store.shards import Shard
 from features.vectors.models import identity
 from features.vectors.needs import Need
+from features.vectors.pair_places import pair_inputs, pair_places
 from features.vectors.places import INPUT, POSITION, places
 from features.vectors.texts import inputs_of, text_keys
 
@@ -33,13 +34,20 @@ class Placement:
     def feed(self) -> Feed:
         """The need's, without what changes no token: such feeds share one set."""
         feed, causal = self.need.feed, self.need.model.info.causal
-        if feed.spacing == "words" and not text_keys(self.need.corpus, Feed())["text_key"].count():
+        spaces_words = feed.spacing == "words" and not self._of_pairs
+        if spaces_words and not text_keys(self.need.corpus, Feed())["text_key"].count():
             feed = replace(feed, spacing="text")
         return replace(feed, bos=feed.bos or not causal)
+
+    @property
+    def _of_pairs(self) -> bool:
+        return self.need.kind.places == "pairs"
 
     @cached_property
     def places(self) -> pl.DataFrame:
         need = self.need
+        if self._of_pairs:
+            return pair_places(need.corpus, self.feed)
         return places(need.corpus, need.site, need.unit, text_keys(need.corpus, self.feed))
 
     @cached_property
@@ -69,7 +77,7 @@ class Placement:
             long_sentences=LEFT_OUT if feed.long == "leave-out" else feed.long,
             extraction_version=EXTRACTION_VERSION,
             places=self._digest(self.items),
-            dim=SITES[need.site].width(info),
+            dim=width_of(need.site, need.unit, info),
             depth=info.depth,
             heads=info.heads,
             feed=feed.spacing,
@@ -103,14 +111,21 @@ class Placement:
     def pass_key(self) -> tuple[str, ...]:
         """Equal for the sets that one forward pass can fill. The model's part comes first."""
         need = self.need
-        inputs = (need.corpus.hash, self.feed, need.kind.hides_target, need.is_padded)
+        inputs = (
+            need.corpus.hash,
+            self.feed,
+            need.kind.hides_target,
+            need.is_padded,
+            self._of_pairs,
+        )
         return digest(identity(need.model)), repr(inputs)
 
     def inputs(self, items: pl.DataFrame, feed: Feed) -> tuple[list[Input], dict[int, int]]:
         """The distinct inputs of some rows of `items`, and each one's index by its number."""
         distinct = items.unique("input", maintain_order=True)
         indices = {number: index for index, number in enumerate(distinct["input"])}
-        return list(inputs_of(self.need.corpus, feed, distinct)), indices
+        read = pair_inputs if self._of_pairs else inputs_of
+        return list(read(self.need.corpus, feed, distinct)), indices
 
     def request(
         self, items: pl.DataFrame, indices: Mapping[int, int], layers: Sequence[Layer]
@@ -150,7 +165,7 @@ class Placement:
         if index.exists() and (feature_set.folder / "manifest.json").exists():
             return
         with self.store.lock(f"{feature_set.id}/set"):
-            ids = self.places["item", "sentence_id", "example_id", "word_id", "end_word_id"]
-            write_frame(ids, index)
+            ids = ["item", "sentence_id", "example_id", "word_id", "end_word_id"]
+            write_frame(self.places[list(dict.fromkeys([*ids, *self.need.kind.keys]))], index)
             if not (feature_set.folder / "manifest.json").exists():
                 feature_set.save()

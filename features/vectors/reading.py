@@ -24,7 +24,10 @@ Matrix = NDArray[np.float32]
 Positions = NDArray[np.intp]
 _Block = tuple[list[Shard], Positions]  # a block's shards, and the rows that they should serve
 _MOST_READERS = 4
-_NO_PLACE = {"root": "the sentence has no single root", "logits": "no wrong form is known"}
+_NO_PLACE = {
+    "root": "the sentence has no single root",
+    **dict.fromkeys(("logits", "lens"), "no wrong form is known"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,7 +184,7 @@ def open_vectors(need: Need, placement: Placement) -> Vectors:
     if "position" in need.kind.columns and contents:  # each token becomes a row
         subwords = pl.concat(pl.DataFrame(each.columns) for each in contents).with_columns(
             pl.col("word_id").replace(0, None),
-            offset="position",
+            offset=pl.int_range(pl.len(), dtype=pl.Int32).over("item"),
         )
         rows = rows.drop("word_id", "offset", strict=False)
         rows = rows.join(subwords, on="item", maintain_order="left_right")

@@ -13,6 +13,8 @@ from features.extraction.feed import Feed, template_names
 from features.extraction.requests import Input
 from features.store.corpus import Corpus
 
+Named = tuple[tuple[str, str], ...]
+
 MESSAGES = "messages"  # the column that --chat reads
 _OWN_TEXTS = {
     "text": pl.col("text").str.slice(0, pl.col("pair_char_start") - 1),
@@ -58,7 +60,7 @@ def text_keys(corpus: Corpus, feed: Feed) -> pl.DataFrame:
         layouts = spaced.join(words.group_by("sentence_id").agg(ranges=ranges), on="sentence_id")
         layout = pl.struct("text", "pair_char_start", "ranges").struct.json_encode()
         parts.append(layouts.select("sentence_id", layout=layout))
-    if names := _columns_read(corpus, feed):
+    if names := columns_read(corpus, feed):
         values = pl.struct(corpus.columns[name] for name in names).struct.json_encode()
         parts.append(corpus.columns.select("sentence_id", values=values))
     keys = sentences[["sentence_id"]].with_columns(nothing=pl.lit(None, pl.String))
@@ -71,7 +73,7 @@ def text_keys(corpus: Corpus, feed: Feed) -> pl.DataFrame:
 
 def inputs_of(corpus: Corpus, feed: Feed, wanted: pl.DataFrame) -> Iterator[Input]:
     """For rows with a `sentence_id` and a `target`, which counts from 1 or is null."""
-    ids, names = wanted["sentence_id"], _columns_read(corpus, feed)
+    ids = wanted["sentence_id"]
     sentences = corpus.sentences[corpus.sentences["sentence_id"].search_sorted(ids)]
     facts = sentences["sentence_id", "text", "length", "pair_start", "pair_char_start"].rows()
     firsts = corpus.words["sentence_id"].search_sorted(ids, side="left")
@@ -80,27 +82,35 @@ def inputs_of(corpus: Corpus, feed: Feed, wanted: pl.DataFrame) -> Iterator[Inpu
         facts, firsts, wanted["target"], strict=True
     ):
         forms, starts, ends = words.slice(first, length)
-        values = {name: corpus.columns[name][sentence_id - 1] or "" for name in names}
-        messages = _messages(values[MESSAGES], text, sentence_id) if _chats(corpus, feed) else ()
         ranges = list(zip(starts, ends, strict=True))
         if feed.spacing == "words":
             text, after = " ".join(forms), accumulate(len(form) + 1 for form in forms)
             ranges = [(at - 1 - len(form), at - 1) for form, at in zip(forms, after, strict=True)]
             pair_start = None if pair is None else ranges[pair - 1][0]
         target = None if target is None else target - 1
-        yield Input(text, tuple(ranges), pair_start, target, tuple(values.items()), messages)
+        yield Input(text, tuple(ranges), pair_start, target, *context_of(corpus, feed, sentence_id))
+
+
+def context_of(corpus: Corpus, feed: Feed, sentence_id: int) -> tuple[Named, Named]:
+    """The columns and the messages that the feed puts around a sentence."""
+    names = columns_read(corpus, feed)
+    values = {name: corpus.columns[name][sentence_id - 1] or "" for name in names}
+    if not _chats(corpus, feed):
+        return tuple(values.items()), ()
+    text = corpus.sentences["text"][sentence_id - 1]
+    return tuple(values.items()), _messages(values[MESSAGES], text, sentence_id)
 
 
 def _chats(corpus: Corpus, feed: Feed) -> bool:
     return feed.chat and MESSAGES in corpus.columns
 
 
-def _columns_read(corpus: Corpus, feed: Feed) -> list[str]:
+def columns_read(corpus: Corpus, feed: Feed) -> list[str]:
     named = {name for name in template_names(feed.template or "") if name in corpus.columns}
     return sorted(named - {"text"} | ({MESSAGES} if _chats(corpus, feed) else set()))
 
 
-def _messages(cell: str, text: str, sentence_id: int) -> tuple[tuple[str, str], ...]:
+def _messages(cell: str, text: str, sentence_id: int) -> Named:
     try:
         messages = tuple((each["role"], each["content"] + "") for each in json.loads(cell))
     except (ValueError, TypeError, KeyError):

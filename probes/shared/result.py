@@ -29,7 +29,7 @@ METRIC_COLUMNS = pl.Schema(
 _FILE_NAME = re.compile(r"\w[\w.-]*")
 _VIEWS_OF_THE_STORE = (
     *("sentences", "words", "examples", "left_out", "feature_sets", "activations"),
-    *("runs", "results", "errors"),
+    *("runs", "results", "errors", "token_scores"),
 )
 _KEYS_OF_A_RUN = ("run_id", "probe", "model", "corpus", "artifacts", "notices", "metrics")
 

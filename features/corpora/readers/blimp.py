@@ -1,20 +1,24 @@
-"""BLiMP's minimal pairs (Warstadt et al. 2020), as far as they test subject-verb agreement."""
+"""BLiMP's minimal pairs (Warstadt et al. 2020).
+
+Every row is a pair. Those that test subject-verb agreement are also sentences with an example;
+in files that have no such row, the good sentences are the corpus's sentences.
+"""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 from features.corpora.decoding import CorpusFile
 from features.corpora.readers import verbs
 from features.corpora.readers.rows import (
     BadRow,
-    each_row,
     json_object,
     json_strings,
     mostly,
     sentence_of,
     words_around,
 )
-from features.corpora.records import Record, Sentence
+from features.corpora.records import MinimalPair, Note, Record, Sentence
 
 _TERM = "subject_verb_agreement"
 _WORD = re.compile(r"\w+(?:['’-]\w+)*")
@@ -25,7 +29,36 @@ def fits(file: CorpusFile) -> bool:
 
 
 def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
-    return each_row(files, _sentence, verbs.TASK)
+    rows = [(file, line, text) for file in files for line, text in file.rows()]
+    records = [record for row in rows for record in _records(*row, _sentence, verbs.TASK)]
+    if not any(isinstance(record, Sentence) for record in records):
+        yield Note("None of its pairs tests a verb's agreement with its subject.", verbs.TASK)
+        records = [record for row in rows for record in _records(*row, _good_sentence, None)]
+    yield from records
+
+
+def _records(
+    file: CorpusFile,
+    line: int,
+    text: str,
+    parse: Callable[[CorpusFile, int, str], Sentence],
+    task: str | None,
+) -> Iterator[Record]:
+    try:
+        record: Record = parse(file, line, text)
+    except BadRow as problem:
+        record = problem.left_out(file, line, text, task)
+    yield record
+    with suppress(BadRow):  # it was left out above, for the same reason
+        row, (good, bad) = json_object(text), json_strings(text, "sentence_good", "sentence_bad")
+        paradigm, term = str(row.get("UID") or file.stem), row.get("linguistics_term")
+        phenomenon = None if term is None else str(term)
+        yield MinimalPair(good, bad, paradigm, phenomenon, None, isinstance(record, Sentence))
+
+
+def _good_sentence(file: CorpusFile, line: int, text: str) -> Sentence:
+    good, _ = json_strings(text, "sentence_good", "sentence_bad")
+    return sentence_of(file, line, good.split())
 
 
 def _sentence(file: CorpusFile, line: int, text: str) -> Sentence:
