@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, fields
 from os import PathLike
+from os.path import lexists
 from types import NoneType, UnionType
 from typing import Any, Literal, Self, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -68,7 +69,8 @@ def checked(name: str, value: Any, kind: Any) -> Any:
     if get_origin(kind) is tuple:
         given = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
         texts = [] if value is None else map(str, given)
-        return tuple(part.strip() for text in texts for part in text.split(","))
+        parts = ([text] if "," in text and lexists(text) else text.split(",") for text in texts)
+        return tuple(part.strip() for of_text in parts for part in of_text)
     if get_origin(kind) is Literal and value not in get_args(kind):
         choices = ", ".join(map(str, get_args(kind)))
         raise UserError(f"{flag(name)} takes one of {choices}; got {value!r}.")

@@ -154,11 +154,10 @@ class _Catalogue:
         selects = []
         for record in self._records:
             path = record.folder(self.store) / "views" / f"{view}.parquet"
-            if path.exists():
-                columns = self._run_columns(record)
-                if other := record.other_corpora.get(view):
-                    columns["corpus"] = self.corpus_label(*other)
-                selects.append(f"select {_constants(**columns)}, * from {parquet([path])}")
+            for name, corpus in record.corpora_of(view).items() if path.exists() else ():
+                columns = self._run_columns(record) | {"corpus": self.corpus_label(*corpus)}
+                where = f" where test_corpus = {literal(name)}" if name else ""
+                selects.append(f"select {_constants(**columns)}, * from {parquet([path])}{where}")
         return _union(selects)
 
     @cached_property

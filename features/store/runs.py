@@ -31,10 +31,17 @@ class RunRecord:
     notices: list[str] = field(default_factory=list)
     parent: str | None = None
     # The name and hash of the corpus that a view's rows are about, where it is not the run's.
+    # The key is VIEW, or VIEW/NAME for the rows whose `test_corpus` is NAME.
     other_corpora: dict[str, tuple[str, str]] = field(default_factory=dict)
 
     def folder(self, store: Store) -> Path:
         return store.runs / self.run_id
+
+    def corpora_of(self, view: str) -> dict[str | None, tuple[str, str]]:
+        """The name and hash of the corpus of a view's rows, by their `test_corpus` or else None."""
+        keys = ((*key.partition("/")[::2], corpus) for key, corpus in self.other_corpora.items())
+        found = {name or None: corpus for of, name, corpus in keys if of == view}
+        return found or {None: (self.corpus, self.corpus_hash)}
 
     def view(self, store: Store, name: str) -> pl.DataFrame:
         """The rows that the run added to a SQL view."""

@@ -4,7 +4,8 @@ Classes get a classifier and numbers a regression, beside what the words alone p
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
 import polars as pl
 
@@ -17,7 +18,8 @@ from features.study import Study
 from features.vectors.needs import Need
 from features.vectors.reading import Vectors
 from probes.classify.report import add_report
-from probes.classify.transfer import split_for_transfer
+from probes.classify.transfer import check_all_tested, parts_for_transfer
+from probes.classify.transfer_report import add_transfer_report
 from probes.shared.classifiers.classifying import ClassifyingProbe, check_classes
 from probes.shared.folds import make_folds, without_leaks
 from probes.shared.labels.finding import Labels, read_labels, with_whole_groups
@@ -51,7 +53,9 @@ class Classify(ClassifyingProbe):
     group: str | None = option(
         None, "Keep each author, document, genre or lemma within one split: a column's name."
     )
-    test_corpus: str | None = option(None, "Test on this corpus, to measure transfer.")
+    test_corpus: tuple[str, ...] = option(
+        (), "Test on this corpus, to measure transfer. May be repeated: there is one fit."
+    )
     unit: LabelledUnit | None = option(
         None, "Where to read. Default: the labelled word or span; for sentences cls, else last."
     )
@@ -70,13 +74,13 @@ class Classify(ClassifyingProbe):
             raise UserError("--test-corpus and --folds both decide what is tested. Give one.")
 
     def needs(self, study: Study) -> dict[str, Need]:
-        labels = self._labels(study, None, self.label)
+        labels = self._labels(study, self.label, None, self.group)
         labels = labels if self.folds else with_whole_groups(study, labels)
         parts = {"labels": labels}
         if self.test_corpus:
             name = self.label or (None if labels.corpus.is_table else labels.name)
-            other = self._labels(study, self.test_corpus, name)
-            parts["labels"], parts["test"] = split_for_transfer(study, labels, other)
+            read = partial(self._labels, study, name)
+            parts = parts_for_transfer(study, labels, self.test_corpus, read, self.group)
         unit = choose_unit(study, labels, self.site, self.unit)
         if self.pooling and not UNITS[unit].pooled:
             raise UserError(f"--pooling is for words, and the unit is {unit}. Leave it out.")
@@ -94,6 +98,7 @@ class Classify(ClassifyingProbe):
             rows, notices = without_leaks(rows, by_word=True)
             study.tell(*notices)
         rows = take(rows, study.limit)
+        check_all_tested(parts, rows)
         if rows["numeric"].any():
             self.check_numbers(rows, labels.name)
         else:
@@ -107,22 +112,34 @@ class Classify(ClassifyingProbe):
         return self.with_untrained(study, needs)
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
-        names = ["labels", "test"] if self.test_corpus else ["labels"]
+        names = [name for name in features if "/untrained-" not in name]
         data, tested = self.labelled(study, features, *names), features[names[-1]]
         if data.rows.is_empty():
             raise UserError("No example has a vector; see the notices. Choose another --unit.")
         what, result = data.rows["name"][0], Result()
         outcome = (self.regress if data.rows["numeric"].any() else self.classify)(study, data, what)
-        outcome.report(result, {"macro_f1": macro_f1} if outcome.classes else {}, tested.corpus)
+        corpora = [features[name].corpus for name in names[1:]]
+        outcome.report(result, {"macro_f1": macro_f1} if outcome.classes else {}, *corpora)
         result.add_file("probe.safetensors", outcome.layers[outcome.best_layer].fitted.to_bytes())
+        if len(corpora) > 1:
+            add_transfer_report(result, outcome, f"{what}, trained on {study.corpus.name}")
+            return result
         where = f", tested on {tested.corpus.name}" if self.test_corpus else ""
         add_report(result, outcome, f"{what} from {self.site}/{tested.unit}{where}")
         return result
 
-    def _labels(self, study: Study, source: str | None, name: str | None) -> Labels:
+    def recorded_options(self) -> dict[str, Any]:
+        # One test corpus is a name, as it was before there could be several.
+        names = self.test_corpus
+        tested = names[0] if len(names) == 1 else list(names) or None
+        return super().recorded_options() | {"test_corpus": tested}
+
+    def _labels(
+        self, study: Study, name: str | None, source: str | None, group: str | None
+    ) -> Labels:
         if self.query:
-            return query_labels(study, source, self.query, self.group)
-        return read_labels(study, source, name, self.group)
+            return query_labels(study, source, self.query, group)
+        return read_labels(study, source, name, group)
 
     def _are_numbers(self, study: Study, labels: Labels, rows: pl.DataFrame) -> bool:
         if labels.are_examples and not labels.corpus.is_table and not self.label_type:

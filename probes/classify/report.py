@@ -41,6 +41,8 @@ def _add_scores(result: Result, outcome: Outcome, title: str) -> None:
     for layer in outcome.layers:
         main, other, dev = (_row(result, name, layer) for name in (score, second, f"dev_{score}"))
         cells = {heading: show(other["value"]), "dev": show(dev["value"])}
+        if not result.metrics("auroc").is_empty():
+            cells["AUROC"] = with_interval(_row(result, "auroc", layer), decimals)
         lines.append(line("pooler" if layer is None else str(layer), main, **cells))
     several = len(lines) > 1
     if several and outcome.fold.any():
@@ -52,7 +54,7 @@ def _add_scores(result: Result, outcome: Outcome, title: str) -> None:
     )
     marked = [(list(outcome.layers).index(outcome.best_layer), "layer")] if several else []
     title = f"{'Accuracy (%)' if outcome.classes else 'Regression'}: {title}"
-    result.add_table("scores", title, pl.DataFrame(lines), note=note, marked=marked)
+    result.add_table("scores", title, pl.DataFrame(lines).fill_null(""), note=note, marked=marked)
 
 
 def _baselines(result: Result, outcome: Outcome) -> dict[str, dict[str, Any]]:

@@ -12,7 +12,7 @@ from probes.shared.folds import groups_of
 from probes.shared.statistics.intervals import difference_interval, paired_p_value
 
 _SAME_EXAMPLE = ("corpus_hash", "task", "example_id", "sentence_id", "word_id", "label", "measure")
-_OPTIONAL = {"task": pl.String, "word_id": pl.Int32, "group": pl.String}
+_OPTIONAL = {"task": pl.String, "word_id": pl.Int32, "group": pl.String, "test_corpus": pl.String}
 
 
 def paired_tests(comparison: Comparison) -> tuple[pl.DataFrame, list[str]]:
@@ -32,6 +32,8 @@ def paired_tests(comparison: Comparison) -> tuple[pl.DataFrame, list[str]]:
                 f"{against} and {name} share {pairs.height:,} of their "
                 f"{first.height:,} and {scores.height:,} test examples: those are paired."
             )
+        if pairs["test_corpus"].n_unique() > 1:
+            pairs = pairs.with_columns(task=pl.format("{} on {}", "task", "test_corpus"))
         for task in pairs.partition_by("task"):
             tests.append({"run": name, "against": against, **_test(task)})
     frame = pl.DataFrame(tests)
@@ -57,14 +59,21 @@ def _scores(store: Store, record: RunRecord) -> pl.DataFrame | None:
         measure, score = "accuracy", (label == predicted).cast(float)
     else:
         measure, score = "absolute error", (label.cast(float) - predicted.cast(float)).abs()
-    name, content = record.other_corpora.get("predictions", (record.corpus, record.corpus_hash))
-    sentences = read_frame(store.corpora / name / content / "sentences.parquet")
+    sentences = pl.concat(
+        read_frame(store.corpora / name / content / "sentences.parquet").select(
+            "sentence_id",
+            "sort_key",
+            test_corpus=pl.lit(key, pl.String),
+            corpus_hash=pl.lit(content),
+        )
+        for key, (name, content) in record.corpora_of("predictions").items()
+    )
     return (
         pl.concat([rows, pl.DataFrame(schema=_OPTIONAL)], how="diagonal_relaxed")
         .group_by("layer", "example_id", "sentence_id", "label", *_OPTIONAL, maintain_order=True)
         .agg(score=score.mean())
-        .join(sentences["sentence_id", "sort_key"], on="sentence_id", maintain_order="left")
-        .with_columns(corpus_hash=pl.lit(content), measure=pl.lit(measure))
+        .join(sentences, on=["sentence_id", "test_corpus"], nulls_equal=True, maintain_order="left")
+        .with_columns(measure=pl.lit(measure))
     )
 
 

@@ -24,6 +24,7 @@ from probes.running.artifacts import write_artifacts
 from probes.running.computing import compute, configure
 from probes.running.finding import name_of
 from probes.running.tracking.copying import tracked
+from probes.shared.classifiers.keeping import write_probes
 from probes.shared.contract import Probe
 from probes.shared.display.style import figure_style
 from probes.shared.result import Result
@@ -81,6 +82,7 @@ def write_run(store: Store, record: RunRecord, result: Result, synthetic: bool) 
     with writing_run(store, record) as folder:
         for name, rows in {**result.views, "results": result.metrics()}.items():
             write_frame(rows, folder / "views" / f"{name}.parquet")
+        write_probes(result.probes, folder)
         write_artifacts(result, folder / "artifacts", record.notices, synthetic)
     artifacts = sorted(record.folder(store).glob("artifacts/*"))
     about = (record.run_id, record.probe, record.model, record.corpus)
@@ -117,5 +119,5 @@ def _record_of(experiment: Probe, study: Study, needs: dict[str, Need]) -> RunRe
     if not needs:
         raise UserError("The probe's needs() asked for no vectors. Return at least one need.")
     corpus = next(iter(needs.values())).corpus
-    options = asdict(study.settings) | asdict(experiment)
+    options = asdict(study.settings) | experiment.recorded_options()
     return begin_record(name_of(type(experiment)), study.model, corpus, options)

@@ -1,8 +1,8 @@
 """The contract of a probe."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar
 
 from features.options import Options
 from features.study import Study
@@ -31,3 +31,7 @@ class Probe(Options, ABC):
     @abstractmethod
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         """Turn the vectors, under the same names, into a result."""
+
+    def recorded_options(self) -> dict[str, Any]:
+        """As the view `runs` shows them."""
+        return asdict(self)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from features.store.corpus import Corpus
+    from probes.shared.classifiers.fitted import Fitted
     from probes.shared.statistics.intervals import Estimate
 
 METRIC_COLUMNS = pl.Schema(
@@ -44,7 +45,8 @@ class Result:
         self.facts: dict[str, Any] = {}
         self.finding = ""
         self.score: dict[str, Any] = {}  # the metric row that the finding rests on
-        self.other_corpora: dict[str, tuple[str, str]] = {}  # name and hash, by view
+        self.other_corpora: dict[str, tuple[str, str]] = {}  # as in a RunRecord
+        self.probes: list[Fitted] = []
         self._metrics: dict[tuple[Any, ...], dict[str, Any]] = {}
         self._views: dict[str, list[pl.DataFrame]] = {}
 
@@ -149,7 +151,8 @@ class Result:
         if taken := {"run_id", "probe", "model", "corpus"}.intersection(rows.columns):
             raise UserError(f"The view {view} adds the column {min(taken)} itself. Rename yours.")
         if corpus:
-            self.other_corpora[view] = (corpus.name, corpus.hash)
+            key = f"{view}/{corpus.name}" if "test_corpus" in rows else view
+            self.other_corpora[key] = (corpus.name, corpus.hash)
         if not re.fullmatch(r"[a-z][a-z0-9_]*", view):
             raise UserError(f"A view's name takes a-z, 0-9 and '_'; got {view!r}.")
         if view in _VIEWS_OF_THE_STORE:

@@ -1,5 +1,6 @@
 -- One row per tested example and layer; with several seeds of the MLP, one per seed.
 -- `at_best_layer` marks the rows that the run's best score counts.
+-- `score` speaks for the second of two labels, in their order as text, or else for the predicted one.
 select
     null::varchar as run_id,
     null::varchar as probe,
@@ -15,7 +16,11 @@ select
     null::varchar as "group",
     null::integer as attractors,
     null::bigint as seed,
-    null::boolean as at_best_layer
+    null::boolean as at_best_layer,
+    null::double as score,
+    null::varchar as test_corpus,
+    null::integer as fold,
+    null::integer as second_word_id
 where false
 union all by name
 select * from stored.predictions

@@ -18,7 +18,8 @@ select
     null::bigint as head,
     null::varchar as relation,
     null::varchar as direction,
-    null::bigint as other_layer
+    null::bigint as other_layer,
+    null::varchar as test_corpus
 where false
 union all by name
 select * from stored.results

@@ -180,9 +180,12 @@ def _log_result(client: "MlflowClient", copy: str, store: Store, record: RunReco
 
     # With the run's own time, a second try logs the same points, which MLflow keeps once.
     folder, ended = record.folder(store), _started(record) + int(record.seconds * 1000)
+    results = record.view(store, "results")
+    if len(record.corpora_of("predictions")) == 1:  # the key needs no slice, and had none in 0.1
+        results = results.drop("test_corpus", strict=False)
     metrics = [
         Metric(metric_key(row), row["value"], ended, row["layer"] or 0)
-        for row in record.view(store, "results").iter_rows(named=True)
+        for row in results.iter_rows(named=True)
         if row["value"] is not None
     ]
     client.log_batch(copy, metrics=metrics)

@@ -1,22 +1,24 @@
 """A classifier for each layer, with the controls. Every classifying probe goes through here."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
 from features.errors import UserError
-from features.messages import counted
+from features.messages import counted, ranges
 from features.options import option
 from features.study import Study
 from features.vectors.needs import Need
 from features.vectors.reading import Matrix, Vectors
 from probes.shared.classifiers.cross_fitting import CrossFitting, Kind, Learner
 from probes.shared.classifiers.linear import fit_linear, fit_ridge
-from probes.shared.classifiers.outcome import Classification, Regression
+from probes.shared.classifiers.mass_mean import fit_mass_mean
+from probes.shared.classifiers.outcome import Classification, Outcome, Regression
+from probes.shared.classifiers.reads import reads_of
 from probes.shared.contract import Probe
 from probes.shared.folds import Fold, make_folds
 from probes.shared.layers import varying_layers
@@ -24,8 +26,8 @@ from probes.shared.layers import varying_layers
 
 @dataclass(frozen=True, kw_only=True)
 class ClassifyingProbe(Probe):
-    classifier: Literal["linear", "mlp"] = option(
-        "linear", "Logistic regression, or SentEval's MLP; either is tuned on validation data."
+    classifier: Literal["linear", "mlp", "mass-mean"] = option(
+        "linear", "Logistic regression, SentEval's MLP, or the difference of the class means."
     )
     grid: bool = option(False, "With mlp: also search 50, 100, 200 units by dropout 0, 0.1, 0.2.")
     seeds: int = option(1, "Average over this many seeds, from --seed on.", minimum=1)
@@ -57,7 +59,8 @@ class ClassifyingProbe(Probe):
         twins = [[features[f"{name}/untrained-{seed}"] for name in names] for seed in seeds]
         parts = [features[name] for name in names]
         rows = pl.concat([part.rows for part in parts], how="diagonal_relaxed")
-        return Labelled(rows, parts[0].layers, _stacked(parts), [_stacked(twin) for twin in twins])
+        untrained = [_stacked(twin) for twin in twins]
+        return Labelled(rows, parts[0].layers, _stacked(parts), untrained, reads_of(parts[0]))
 
     def classify(self, study: Study, data: "Labelled", what: str) -> Classification:
         """Fit and test every layer. `what` names the task in messages."""
@@ -78,10 +81,11 @@ class ClassifyingProbe(Probe):
 
     def check_numbers(self, rows: pl.DataFrame, what: str) -> None:
         """Refuse a regression that cannot be fitted and tested."""
-        if self.mdl or self.classifier == "mlp":
+        if self.mdl or self.classifier != "linear":
+            given = "--mdl" if self.mdl else f"--classifier {self.classifier}"
             raise UserError(
-                f"{'--mdl' if self.mdl else '--classifier mlp'} needs classes, and {what} is read "
-                "as numbers. Leave it out, or give --label-type class."
+                f"{given} needs classes, and {what} is read as numbers. Leave it out, or give "
+                "--label-type class."
             )
         for fold in make_folds(rows, self.folds):
             values = rows["label"].cast(pl.Float64).filter(fold.train).n_unique()
@@ -94,6 +98,8 @@ class ClassifyingProbe(Probe):
     def _learner(self, study: Study) -> Learner:
         if self.classifier == "linear":
             return lambda classes, seed: partial(fit_linear, classes=classes, device=study.device)
+        if self.classifier == "mass-mean":
+            return lambda classes, seed: partial(fit_mass_mean, classes=classes)
         from probes.shared.classifiers.mlp import fit_mlp
 
         return lambda classes, seed: partial(
@@ -110,8 +116,11 @@ class ClassifyingProbe(Probe):
             study.tell("A linear fit has no random part: --seeds varies only the controls.")
         if self.folds:
             study.tell(f"Cross-validating in {self.folds} folds, in place of the corpus's splits.")
+        task = data.rows["task"][0] if "task" in data.rows else what
         for layer, x in varying_layers(study, f"Fitting {what}", data.layers, data.matrix):
             fit = fits[layer] = fitting.fit_layer(x, fitted_seeds)
+            reads = data.reads | {"task": task, "layer": layer}
+            fit.fitted = replace(fit.fitted, reads=reads)
             fit.control = fitting.control(x, seeds) if self.control else None
             fit.code = fitting.codelength(x, seeds) if self.mdl else None
             if data.untrained:
@@ -119,6 +128,7 @@ class ClassifyingProbe(Probe):
                 fit.untrained = fitting.on_other_vectors(twins, seeds)
         outcome = fitting.outcome(fits, fitted_seeds)
         study.tell(*outcome.notices(what))
+        study.tell(*_details(outcome, what), detail=True)
         return outcome
 
 
@@ -134,6 +144,7 @@ class Labelled:
     layers: Sequence[int | None]
     matrix: Callable[[int | None], Matrix]
     untrained: Sequence[Callable[[int | None], Matrix]] = field(default_factory=list)
+    reads: dict[str, Any] = field(default_factory=dict)  # for each layer's `Fitted`
 
 
 def check_classes(rows: pl.DataFrame, folds: Sequence[Fold], what: str) -> list[str]:
@@ -166,6 +177,18 @@ def check_classes(rows: pl.DataFrame, folds: Sequence[Fold], what: str) -> list[
         f"({', '.join(labels[:5])}{more}; first in sentence "
         f"{unseen['sentence_id'][0]}). Their {counted(unseen.height, 'example')} count as errors."
     ]
+
+
+def _details(outcome: Outcome, what: str) -> Iterator[str]:
+    if outcome.fold.any() and len(outcome.layers) > 1:
+        yield (
+            f"With --folds, best_{outcome.score} scores each fold at the layer that its own "
+            f"validation data chose. It can differ from the {outcome.score} at best_layer."
+        )
+    for name, part in outcome.parts.items():
+        if layers := [each for each in part.layers_of_one_answer() if each != part.best_layer]:
+            on = f" on {name}" if name else ""
+            yield f"{what}{on}: every prediction is one class at layer {ranges(layers)}."
 
 
 def _sizes(fold: Fold) -> str:

@@ -16,14 +16,16 @@ from probes.shared.classifiers.controls import (
     online_codelength,
     shuffled_labels,
 )
-from probes.shared.classifiers.fitted import Data, Fitted
-from probes.shared.classifiers.outcome import Codelength, LayerFit, Outcome
+from probes.shared.classifiers.fitted import Data, Fitted, prediction_scores
+from probes.shared.classifiers.outcome import Codelength, LayerFit, Outcome, by_test_corpus
 from probes.shared.folds import Fold, Mask, groups_of
 from probes.shared.statistics.arrays import Array
 
 Fit = Callable[[Data, Data], Fitted]  # from training and validation data
 Learner = Callable[[int, int], Fit]  # from the number of classes and a seed
 Kind = TypeVar("Kind", bound=Outcome)
+# AUROC needs every class's score of every example, at every layer.
+MOST_CLASSES_FOR_AUROC = 100
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,15 @@ class CrossFitting(Generic[Kind]):
 
     def fit_layer(self, x: Matrix, seeds: Sequence[int]) -> LayerFit:
         runs = [self._cross_fit(x, self.y, seed) for seed in seeds]
-        predicted, validation, fitted = zip(*runs, strict=True)
-        first = replace(fitted[0], classes=self.classes)
-        return LayerFit(np.array(predicted), np.mean(validation, axis=0), first)
+        predicted, validation, fits = zip(*runs, strict=True)
+        scores = np.array([self._class_scores(x, of_seed) for of_seed in fits])
+        return LayerFit(
+            np.array(predicted),
+            prediction_scores(scores),
+            scores if 0 < len(self.classes) <= MOST_CLASSES_FOR_AUROC else None,
+            np.mean(validation, axis=0),
+            replace(fits[0][0], classes=self.classes),
+        )
 
     def control(self, x: Matrix, seeds: Sequence[int]) -> Array:
         """Each tested row's score on the control task."""
@@ -86,8 +94,8 @@ class CrossFitting(Generic[Kind]):
     def _tested(self) -> Mask:
         return np.asarray(np.any([fold.test for fold in self.folds], axis=0))
 
-    def _cross_fit(self, x: Matrix, y: Array, seed: int) -> tuple[Array, Array, Fitted]:
-        """Test predictions; each fold's score on dev; the first fold's fit."""
+    def _cross_fit(self, x: Matrix, y: Array, seed: int) -> tuple[Array, Array, list[Fitted]]:
+        """Test predictions; each fold's score on dev, and its fit."""
         data, predicted = Data(x, y), np.zeros_like(y)
         validation, fits = [], []
         for fold in self.folds:
@@ -95,10 +103,23 @@ class CrossFitting(Generic[Kind]):
             fits.append(fitted := self.learner(len(self.classes), seed)(data.take(fold.train), dev))
             predicted[fold.test] = fitted.predict(x[fold.test])
             validation.append(self.kind.dev_score(fitted, dev))
-        return predicted[self._tested], np.array(validation), fits[0]
+        return predicted[self._tested], np.array(validation), fits
+
+    def _class_scores(self, x: Matrix, fits: Sequence[Fitted]) -> Array:
+        scores = np.zeros((self._tested.sum(), len(self.classes) or 1), np.float32)
+        for fold, fitted in zip(self.folds, fits, strict=True):
+            scores[fold.test[self._tested]] = fitted.class_scores(x[fold.test])
+        return scores
 
     def _row_scores(self, x: Matrix, y: Array, seed: int) -> Array:
-        return self.kind.row_scores(y[self._tested], self._cross_fit(x, y, seed)[0])
+        return self._scored(y, self._cross_fit(x, y, seed)[0])
+
+    def _scored(self, y: Array, predicted: Array) -> Array:
+        """Each test corpus by itself, since R² depends on the variance of its labels."""
+        y, scores = y[self._tested], np.zeros(len(predicted))
+        for keep in by_test_corpus(self.rows.filter(self._tested)).values():
+            scores[keep] = self.kind.row_scores(y[keep], predicted[keep])
+        return scores
 
     def _control_labels(self, seed: int) -> Array:
         if "word_type" not in self.rows:
@@ -113,4 +134,4 @@ class CrossFitting(Generic[Kind]):
                 if "word_type" in self.rows
                 else predict_from_words(texts, self.y, fold.train, fold.dev, fold.test)
             )
-        return self.kind.row_scores(self.y[self._tested], predicted[self._tested])
+        return self._scored(self.y, predicted[self._tested])

@@ -1,16 +1,20 @@
 """What a fit takes and what it returns. A saved probe loads with NumPy and safetensors alone."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import safetensors.numpy
-from scipy.special import expit, log_softmax
+from scipy.special import expit, log_softmax, logsumexp
 
 from features.errors import UserError
+from probes.shared.classifiers.reads import check_same_space
 from probes.shared.statistics.arrays import Array, Scaler
+
+if TYPE_CHECKING:
+    from features.vectors.reading import Vectors
 
 FORMAT = "layerprobe-fitted-1"
 
@@ -30,7 +34,8 @@ class Data:
 class Fitted:
     """Standardisation, then affine layers with a sigmoid between them.
 
-    Each of `weights` is (outputs, inputs). `settings` holds what validation chose.
+    Each of `weights` is (outputs, inputs). `settings` holds what validation chose, and `reads`
+    which vectors the probe was fitted on. A method's `x` is a matrix (n, dim), or `Vectors`.
     """
 
     scaler: Scaler
@@ -39,17 +44,52 @@ class Fitted:
     settings: dict[str, float]
     classes: tuple[str, ...] = ()
     regression: bool = False
+    reads: dict[str, Any] = field(default_factory=dict)
 
-    def predict(self, x: Array) -> Array:
+    @property
+    def is_linear(self) -> bool:
+        return len(self.weights) == 1
+
+    @property
+    def direction(self) -> Array:
+        """In the model's own coordinates: (classes, dim), or (dim,) for numbers or two classes.
+
+        Of two classes, it points to the second.
+        """
+        return self._affine()[0].astype(np.float32)
+
+    @property
+    def bias(self) -> Array:
+        """What the probe adds to `x @ direction.T`."""
+        return self._affine()[1]
+
+    def predict(self, x: "Array | Vectors") -> Array:
         """Class indices (n,), or values for regression."""
         outputs = self._outputs(x)
         return outputs[:, 0] if self.regression else outputs.argmax(axis=1)
 
-    def log_probabilities(self, x: Array) -> Array:
+    def log_probabilities(self, x: "Array | Vectors") -> Array:
         """Natural logarithms (n, classes), finite also for a class that training never saw."""
         if self.regression:
             raise UserError("A regression probe has no class probabilities; use predict().")
-        return np.asarray(log_softmax(self._outputs(x), axis=1))
+        logits = self._outputs(x) / self.settings.get("temperature", 1)
+        return np.asarray(log_softmax(logits, axis=1))
+
+    def class_scores(self, x: "Array | Vectors") -> Array:
+        """(n, classes): each one's log-odds against the rest, or its lead over the only other.
+
+        Probabilities would round to 1, and lose the order among sure examples.
+        """
+        if len(self.biases[-1]) <= 2:
+            outputs = self._outputs(x)
+            return outputs if self.regression else outputs - outputs[:, ::-1]
+        logs = self.log_probabilities(x)
+        best = np.arange(len(logs)), logs.argmax(axis=1)
+        others = logs.copy()
+        others[best] = -np.inf
+        rest = np.log1p(-np.exp(others))
+        rest[best] = logsumexp(others, axis=1)
+        return np.asarray(logs - rest)
 
     def neuron_importance(self) -> Array:
         """(dim,): the root sum of squares of the paths from a standardised input to the outputs."""
@@ -64,7 +104,8 @@ class Fitted:
         arrays = {"mean": self.scaler.mean, "factor": self.scaler.factor}
         for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             arrays |= {f"weight.{layer}": weight, f"bias.{layer}": bias}
-        facts = {"settings": self.settings, "classes": self.classes, "regression": self.regression}
+        names = ("settings", "classes", "regression", "reads")
+        facts = {name: getattr(self, name) for name in names}
         return safetensors.numpy.save(
             {name: np.ascontiguousarray(array) for name, array in arrays.items()},
             metadata={FORMAT: json.dumps(facts)},
@@ -89,16 +130,41 @@ class Fitted:
             facts["settings"],
             tuple(facts["classes"]),
             facts["regression"],
+            facts.get("reads", {}),
         )
 
-    def _outputs(self, x: Array) -> Array:
-        dim = len(self.scaler.mean)
-        if np.shape(x)[1:] != (dim,):
-            raise UserError(f"This probe takes vectors of shape (n, {dim}), not {np.shape(x)}.")
-        x = self.scaler(x)
+    def _affine(self) -> tuple[Array, Array]:
+        if not self.is_linear:
+            raise UserError("An MLP has no direction. Fit --classifier linear or mass-mean.")
+        weight = self.weights[0] * self.scaler.factor.astype(np.float64)
+        bias = self.biases[0] - weight @ self.scaler.mean
+        if len(bias) == 2:
+            weight, bias = np.diff(weight, axis=0), np.diff(bias)
+        return (weight[0], bias[0]) if len(bias) == 1 else (weight, bias)
+
+    def _matrix(self, x: "Array | Vectors") -> Array:
+        if hasattr(x, "feature_set"):
+            vectors = cast("Vectors", x)
+            if not self.reads:
+                raise UserError("This probe's file names no layer. Give it vectors.matrix(layer).")
+            check_same_space(self.reads, vectors)
+            x = vectors.matrix(self.reads["layer"])
+        matrix, dim = np.asarray(x), len(self.scaler.mean)
+        if matrix.shape[1:] != (dim,):
+            of = f" It was fitted on {self.reads['model']}." if self.reads else ""
+            raise UserError(f"This probe takes the shape (n, {dim}), not {matrix.shape}.{of}")
+        return matrix
+
+    def _outputs(self, given: "Array | Vectors") -> Array:
+        x = self.scaler(self._matrix(given))
         for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             x = (expit(x) if layer else x) @ weight.T + bias
         return x
+
+
+def prediction_scores(class_scores: Array) -> Array:
+    """One score an example: of two classes the second's, of more the predicted one's."""
+    return class_scores[..., 1] if class_scores.shape[-1] == 2 else class_scores.max(axis=-1)
 
 
 def validation_score(logits: Array, y: Array) -> tuple[float, float]:

@@ -51,15 +51,22 @@ def fit_ridge(train: Data, dev: Data) -> Fitted:
     return Fitted(scaler, (weight,), (bias,), {"alpha": ALPHA_PATH[best]}, regression=True)
 
 
-def _layer(solution: Array, axes: Array, seen: Array, classes: int) -> tuple[Array, Array]:
-    """A solution on the principal axes as weight (classes, dim) and bias (classes,)."""
-    weight = np.zeros((classes, len(axes)), np.float32)
-    weight[seen] = solution[:, :-1] @ axes.T
+def with_unseen_classes(
+    weights: Array, biases: Array, seen: Array, classes: int, temperature: float = 1.0
+) -> tuple[Array, Array]:
+    """Weight (classes, dim) and bias (classes,), from those of the classes that were `seen`."""
+    weight = np.zeros((classes, weights.shape[1]), np.float32)
+    weight[seen] = weights
     # An unseen class gets half the odds of the least likely one. The seen classes' weights sum
     # to zero, so one of them always beats it.
-    bias = np.full(classes, solution[:, -1].min() - np.log(2), np.float32)
-    bias[seen] = solution[:, -1]
+    bias = np.full(classes, biases.min() - temperature * np.log(2), np.float32)
+    bias[seen] = biases
     return weight, bias
+
+
+def _layer(solution: Array, axes: Array, seen: Array, classes: int) -> tuple[Array, Array]:
+    """A solution on the principal axes as weight and bias."""
+    return with_unseen_classes(solution[:, :-1] @ axes.T, solution[:, -1], seen, classes)
 
 
 def _rotated(x: Array) -> tuple[Array, Array]:

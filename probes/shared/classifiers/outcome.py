@@ -1,27 +1,31 @@
 """From a probe's test predictions to metric rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import itemgetter
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
 
 from features.store.corpus import Corpus
 from probes.shared.classifiers.fitted import Data, Fitted, validation_score
+from probes.shared.classifiers.keeping import weight_rows
 from probes.shared.folds import groups_of
 from probes.shared.result import Result
 from probes.shared.statistics.arrays import Array
+from probes.shared.statistics.auroc import auroc
 from probes.shared.statistics.intervals import Estimate, difference_interval, mean_interval
 from probes.shared.statistics.scores import r2, r2_shares
 
 Score = Callable[[Array, Array, Array], Estimate]  # labels, predictions by seed, groups
 
 # Kept with each prediction where the rows have them.
-PREDICTION_FACTS = ("task", "example_id", "sentence_id", "word_id", "group", "attractors")
+PREDICTION_FACTS = (
+    *("task", "example_id", "sentence_id", "word_id", "second_word_id", "group", "attractors"),
+)
 LARGE_FIRST_PORTION = 0.05
 
 
@@ -39,11 +43,31 @@ class Codelength:
 @dataclass
 class LayerFit:
     predicted: Array  # (seeds, tested rows) class indices, or numbers
+    scores: Array  # (seeds, tested rows)
+    class_scores: Array | None  # (seeds, tested rows, classes), where AUROC is wanted
     validation: Array  # (folds, 2) the score on dev, and what breaks its ties
     fitted: Fitted  # of the first seed and fold
     untrained: Array | None = None  # (tested rows,) each one's score
     control: Array | None = None  # likewise
     code: Codelength | None = None
+
+    def of_rows(self, keep: Array) -> "LayerFit":
+        return replace(
+            self,
+            predicted=self.predicted[:, keep],
+            scores=self.scores[:, keep],
+            class_scores=None if self.class_scores is None else self.class_scores[:, keep],
+            untrained=None if self.untrained is None else self.untrained[keep],
+            control=None if self.control is None else self.control[keep],
+        )
+
+
+def by_test_corpus(tested: pl.DataFrame) -> dict[str | None, Array]:
+    """Which of the tested rows each test corpus has. Without transfer, all are under None."""
+    if "test_corpus" not in tested:
+        return {None: np.ones(tested.height, bool)}
+    names = tested["test_corpus"]
+    return {name: (names == name).to_numpy() for name in names.unique(maintain_order=True)}
 
 
 @dataclass(frozen=True)
@@ -92,18 +116,30 @@ class Outcome(ABC):
             predicted[:, chosen] = fit.predicted[:, chosen]
         return predicted
 
+    @cached_property
+    def parts(self) -> dict[str | None, Self]:
+        """The outcome on each test corpus; without transfer, this one under None."""
+        return {
+            name: replace(
+                self,
+                rows=self.rows.filter(keep),
+                y=self.y[keep],
+                layers={layer: fit.of_rows(keep) for layer, fit in self.layers.items()},
+                fold=self.fold[keep],
+                bag_of_words=None if self.bag_of_words is None else self.bag_of_words[keep],
+            )
+            if name
+            else self
+            for name, keep in by_test_corpus(self.rows).items()
+        }
+
     def notices(self, what: str) -> list[str]:
-        notices = []
-        if self.fold.any() and len(self.layers) > 1:
-            notices.append(
-                f"With --folds, best_{self.score} scores each fold at the layer that its own "
-                f"validation data chose. It can differ from the {self.score} at best_layer."
-            )
-        if self._groups.max() == 1:
-            notices.append(
-                f"{what}: only one sentence or group is tested, so there are no intervals. "
-                "--folds tests them all."
-            )
+        """What could change how the scores are read."""
+        notices = [
+            f"{what}{f' on {name}' if name else ''}: {notice}"
+            for name, part in self.parts.items()
+            for notice in part._notices_on_the_test()
+        ]
         code = self.layers[self.best_layer].code
         if code and code.first_portion > LARGE_FIRST_PORTION:
             notices.append(
@@ -113,37 +149,76 @@ class Outcome(ABC):
             )
         return notices
 
-    def report(
-        self,
-        result: Result,
-        scores: Mapping[str, Score],
-        corpus: Corpus | None = None,
-        **slices: Any,
-    ) -> None:
-        """Add the metrics over all tested rows, the best layer, and the predictions.
+    def layers_of_one_answer(self) -> list[Any]:
+        """Those at which every prediction is one class."""
+        if not self.classes or len(self.y) < 2:
+            return []
+        return [layer for layer, fit in self.layers.items() if not np.ptp(fit.predicted)]
 
-        Give `corpus` if the tested rows belong to another corpus than the run's.
+    def _notices_on_the_test(self) -> Iterator[str]:
+        best, fit = self.best_layer, self.layers[self.best_layer]
+        at = "" if best is None else f" at layer {best}"
+        if self._groups.max() == 1:
+            yield (
+                "only one sentence or group is tested, so there are no intervals. "
+                "--folds tests them all."
+            )
+        if best in self.layers_of_one_answer():
+            yield (
+                f"every prediction{at} is {self.classes[fit.predicted[0, 0]]!r}, so accuracy is "
+                "only that class's share. AUROC tells whether the scores still order the classes."
+            )
+        if fit.class_scores is not None:
+            area = self._auroc(fit.class_scores, np.ones(len(self.y), bool))
+            if area.high is not None and area.high < 0.5:
+                yield (
+                    f"AUROC{at} is {area.value:.2f}, below chance: the probe orders the classes, "
+                    "but inverted."
+                )
+
+    def report(
+        self, result: Result, scores: Mapping[str, Score], *tested: Corpus, **slices: Any
+    ) -> None:
+        """Add the metrics, the best layer, the predictions and the fitted probes.
+
+        For transfer, give the corpora that the rows' column `test_corpus` names.
         """
-        everything = np.ones(len(self.y), bool)
-        self.report_slice(result, everything, scores, **slices)
+        corpora: dict[str | None, Corpus] = {corpus.name: corpus for corpus in tested}
+        for name, part in self.parts.items():
+            place = slices | {"test_corpus": name} if name else slices
+            part._report_test(result, scores, corpora.get(name), place)
         for layer, fit in self.layers.items():
             place = {"layer": layer, **slices}
             result.add_metric(f"dev_{self.score}", fit.validation[:, 0].mean(), **place)
-            if len(self.seeds) > 1:
-                by_seed = [self.row_scores(self.y, each).mean() for each in fit.predicted]
-                result.add_metric(f"{self.score}_sd", float(np.std(by_seed, ddof=1)), **place)
             if code := fit.code:
                 result.add_metric("codelength", code.bits, n=code.labels, **place)
                 compression = code.uniform_bits / code.bits
                 result.add_metric("compression", compression, n=code.labels, **place)
-            for seed, predicted in zip(self.seeds, fit.predicted, strict=True):
-                predictions = self._predictions(layer, seed, predicted, slices)
-                result.add_rows("predictions", predictions, corpus)
+            result.probes.append(fit.fitted)
+            if fit.fitted.is_linear:
+                result.add_rows("probe_weights", weight_rows(fit.fitted))
         if code := self.layers[self.best_layer].code:
             compression = code.uniform_bits / code.prior_bits
             result.add_metric("prior_compression", compression, n=code.labels, **slices)
-        best = self._estimates(self.best_predictions, everything)[self.score]
         result.add_metric("best_layer", self.best_layer, **slices)
+
+    def _report_test(
+        self,
+        result: Result,
+        scores: Mapping[str, Score],
+        corpus: Corpus | None,
+        slices: Mapping[str, Any],
+    ) -> None:
+        everything = np.ones(len(self.y), bool)
+        self.report_slice(result, everything, scores, **slices)
+        for layer, fit in self.layers.items():
+            if len(self.seeds) > 1:
+                by_seed = [self.row_scores(self.y, each).mean() for each in fit.predicted]
+                deviation = float(np.std(by_seed, ddof=1))
+                result.add_metric(f"{self.score}_sd", deviation, layer=layer, **slices)
+            for index in range(len(self.seeds)):
+                result.add_rows("predictions", self._predictions(layer, index, slices), corpus)
+        best = self._estimates(self.best_predictions, everything)[self.score]
         result.add_metric(f"best_{self.score}", best, **slices)
 
     def report_slice(
@@ -158,6 +233,8 @@ class Outcome(ABC):
             result.add_metric(f"bow_{self.score}", baseline, **slices)
         for layer, fit in self.layers.items():
             estimates = self._estimates(fit.predicted, keep) | self._against_controls(fit, keep)
+            if fit.class_scores is not None:
+                estimates["auroc"] = self._auroc(fit.class_scores, keep)
             for name, score in scores.items():
                 estimates[name] = score(y, fit.predicted[:, keep], groups)
             for name, estimate in estimates.items():
@@ -166,6 +243,9 @@ class Outcome(ABC):
     @cached_property
     def _groups(self) -> Array:
         return groups_of(self.rows)
+
+    def _auroc(self, class_scores: Array, keep: Array) -> Estimate:
+        return auroc(self.y[keep], class_scores[:, keep], self._groups[keep], self.fold[keep])
 
     def _best(self, score_of: Callable[..., Array]) -> Any:
         return max(self.layers, key=lambda layer: tuple(score_of(self.layers[layer].validation)))
@@ -199,15 +279,18 @@ class Outcome(ABC):
         return estimates
 
     def _predictions(
-        self, layer: int | None, seed: int, predicted: Array, slices: Mapping[str, Any]
+        self, layer: int | None, index: int, slices: Mapping[str, Any]
     ) -> pl.DataFrame:
-        known = [name for name in PREDICTION_FACTS if name in self.rows]
+        """With the seed at `index`."""
+        known, fit = [name for name in PREDICTION_FACTS if name in self.rows], self.layers[layer]
         return self.rows.select(
             *known,
             "label",
-            predicted=self._as_text(predicted),
+            predicted=self._as_text(fit.predicted[index]),
+            score=pl.Series(fit.scores[index], dtype=pl.Float64),
             layer=pl.lit(layer, pl.Int32),
-            seed=pl.lit(seed, pl.Int64),
+            seed=pl.lit(self.seeds[index], pl.Int64),
+            fold=pl.lit(pl.Series(self.fold + 1) if self.fold.any() else None).cast(pl.Int32),
             at_best_layer=self._chose(layer),
         ).with_columns(**{name: pl.lit(value) for name, value in slices.items()})
 

@@ -23,7 +23,9 @@ def add_controls_table(result: Result, printed: bool = True) -> None:
         return
     if "attractors" in rows:
         rows = rows.filter(pl.col("attractors").is_null())
-    keys = [name for name in ("task", "layer") if name in rows]
+    if "test_corpus" in rows and rows["test_corpus"].drop_nulls().n_unique() == 1:
+        rows = rows.drop("test_corpus")
+    keys = [name for name in ("task", "test_corpus", "layer") if name in rows]
     lines: dict[tuple[object, ...], dict[str, object]] = {}
     for row in rows.iter_rows(named=True):
         metric, value = row["metric"], row["value"]

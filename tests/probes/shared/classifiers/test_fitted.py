@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import safetensors.numpy
+from scipy.special import log_softmax
 
 from features.errors import UserError
 from probes.shared.classifiers.fitted import Data, Fitted
@@ -58,3 +59,31 @@ def test_importance_does_not_depend_on_a_neurons_unit():
     rescaled = fit_linear(Data(train.x * units, train.y), Data(dev.x * units, dev.y), 3)
     expected = fit_linear(train, dev, 3).neuron_importance()
     np.testing.assert_allclose(rescaled.neuron_importance(), expected, rtol=0.02)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_direction_is_in_the_vectors_own_coordinates(classes):
+    train, dev, test = planted(classes)
+    probe = fit_linear(train, dev, classes)
+    outputs, logs = test.x @ probe.direction.T + probe.bias, probe.log_probabilities(test.x)
+    if classes == 2:
+        np.testing.assert_allclose(outputs, logs[:, 1] - logs[:, 0], atol=0.02)
+    else:
+        np.testing.assert_allclose(log_softmax(outputs, axis=1), logs, atol=0.02)
+
+
+def test_a_regression_has_a_direction_and_an_mlp_none(brief_training):
+    train, dev, test = planted()
+    ridge = fit_ridge(train, dev)
+    np.testing.assert_allclose(
+        test.x @ ridge.direction + ridge.bias, ridge.predict(test.x), atol=1e-3
+    )
+    with pytest.raises(UserError, match="An MLP has no direction"):
+        _ = fit_mlp(train, dev, 3, seed=0).direction
+
+
+def test_scores_keep_the_order_of_examples_whose_probability_rounds_to_one():
+    probe = Fitted(Scaler(np.zeros(3), np.ones(3)), (np.eye(3),), (np.zeros(3),), {})
+    scores = probe.class_scores(np.float32([[1, 0, 0], [50, 0, 0], [60, 0, 0]]))
+    np.testing.assert_allclose(scores[:, 0], np.array([1, 50, 60]) - np.log(2), rtol=1e-5)
+    assert scores[0, 1] == pytest.approx(-np.log(np.e + 1))
