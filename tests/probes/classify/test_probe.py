@@ -103,7 +103,7 @@ def test_transfer_is_scored_on_the_other_corpus_alone(workspace, bert, tmp_path,
     texts = workspace.sql("""
         select text from predictions join sentences using (corpus, sentence_id) where layer = 0""")
     assert sorted(texts["text"]) == sorted(pl.read_csv(away)["text"])
-    assert metric(run, "bow_accuracy", test_corpus="away")["value"] == 1
+    assert run.metrics.filter(metric="bow_accuracy")["value"].item() == 1
 
 
 @pytest.mark.parametrize(("splits", "tested"), [(["test"], 40), (["train", "test"], 20)])
