@@ -223,7 +223,7 @@ def sql(
         Option("--set", metavar="NAME=VALUE", help="A value for the query's getvariable('NAME')."),
     ] = None,
     form: Annotated[
-        Literal["table", "csv", "json"] | None,
+        Literal["table", "csv", "json", "parquet"] | None,
         Option("--format", help="Default: as the ending of --output says, or table."),
     ] = None,
     output: Annotated[Path | None, Option(help="Write to this file.")] = None,
@@ -235,17 +235,22 @@ def sql(
 
     Example: probe sql "select layer, count(1) from activations group by 1 order by 1"
 
-    Ready-made: best_layer, nearest_neighbours, norm_by_layer, top_sentences.
+    Ready-made: best_layer, component_extremes, difference_of_means, mean_by_label,
+    nearest_neighbours, norm_by_layer, projection, top_sentences.
     """
-    from features.query.queries import choose_query, export_script, parse_parameters, run_query
-    from probes.running.rows import show_rows, write_output
+    from features.query import queries
+    from probes.running.rows import format_for, show_rows, write_output
 
     store = Workspace().store
     if export:
-        write_output(output or (Path(query) if query else None), export_script(store))
-    else:
-        text = choose_query(query, file)
-        show_rows(run_query(store, text, parse_parameters(settings or [], text)), form, output)
+        write_output(output or (Path(query) if query else None), [queries.export_script(store)])
+        return
+    text, form = queries.choose_query(query, file), format_for(form, output)
+    parameters = queries.parse_parameters(settings or [], text)
+    with queries.answering(store, text, parameters) as answer:
+        show_rows(answer, form, output)
+    if file and not answer.rows_read:
+        notice(queries.what_is_missing(store, text, parameters))
 
 
 @app.command()

@@ -62,7 +62,9 @@ def view_statements(store: Store, query: str | None = None) -> list[str]:
     for name in definitions if about_the_views else mentioned(query or ""):
         if name not in statements:
             define(name)
-    return ["create schema if not exists stored;", *statements.values()]
+    wants_macros = about_the_views or "vector_" in (query or "").lower()
+    macros = [(SQL / "macros.sql").read_text("utf-8").rstrip()] if wants_macros else []
+    return ["create schema if not exists stored;", *macros, *statements.values()]
 
 
 def literal(value: Any) -> str:

@@ -1,6 +1,9 @@
 """Running a user's query, read-only."""
 
 import re
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
@@ -10,26 +13,81 @@ from features.errors import UserError
 from features.query.catalogue import SQL, connect, view_statements
 from features.store.layout import Store
 
+BATCH_ROWS = 2048
 _READING = {"select", "with", "from", "values", "table", "describe", "show", "summarize"}
 _RESHAPING = {"pivot", "unpivot", "explain"}
 # A verb where a statement can begin, also nested as in `WITH x AS (COPY …) SELECT 1`.
 _WRITING = {"copy", "export", "insert", "update", "delete", "merge", "create", "drop", "alter"}
 
 
-def run_query(store: Store, query: str, parameters: dict[str, str] | None = None) -> pl.DataFrame:
+@dataclass
+class Answer:
+    """A query's rows, for as long as `answering` lasts."""
+
+    relation: duckdb.DuckDBPyRelation
+    rows_read: int = 0
+
+    def batches(self) -> Generator[pl.DataFrame, None, None]:
+        """At least one, so that the columns are known."""
+        with self.relation.to_arrow_reader(BATCH_ROWS) as reader:
+            try:
+                for batch in reader:
+                    self.rows_read += batch.num_rows
+                    yield pl.DataFrame(batch)
+            except OSError as error:  # how Arrow passes on an error in mid-stream
+                raise UserError(str(error)) from error
+            if not self.rows_read:
+                yield pl.DataFrame(reader.schema.empty_table())
+
+    def count(self) -> int:
+        """By a query of its own, which reads no vector. Close `batches` first."""
+        return len(self.relation)
+
+
+@contextmanager
+def answering(store: Store, query: str, parameters: Mapping[str, str]) -> Iterator[Answer]:
     """`parameters` are read in the query with `getvariable('name')`."""
     _refuse_writing(query)
     try:
         with connect(store, query) as connection:
-            for name, value in (parameters or {}).items():
+            for name, value in parameters.items():
                 connection.execute(f'set variable "{name}" = ?', [value])
-            # Run to the end first, so that no error can pass for the end of the rows. Unlike
-            # .pl(), this imports neither pyarrow nor NumPy, which would slow a small query down.
-            return pl.DataFrame(_fit_for_polars(connection.sql(query)).materialize())
+            yield Answer(_fit_for_polars(connection.sql(query)))
     except duckdb.Error as error:
         views = ", ".join(sorted(path.stem for path in SQL.glob("views/*.sql")))
         hint = f"\nThe views: {views}." if isinstance(error, duckdb.CatalogException) else ""
         raise UserError(f"{str(error).strip()}{hint}") from error
+
+
+def run_query(store: Store, query: str) -> pl.DataFrame:
+    with answering(store, query, {}) as answer:
+        # Run to the end first, so that no error can pass for the end of the rows.
+        return pl.DataFrame(answer.relation.materialize())
+
+
+def what_is_missing(store: Store, query: str, parameters: Mapping[str, str]) -> str:
+    """Why a query has no rows: a value without which it has some, or else its line `Needs:`."""
+
+    def has_rows(names: Iterable[str]) -> bool:
+        try:
+            with answering(store, query, {name: parameters[name] for name in names}) as answer:
+                return answer.count() > 0
+        except UserError:  # the user's own query may need every value
+            return False
+
+    given = [f"{name}={value}" for name, value in parameters.items()]
+    at_fault = [
+        setting
+        for name, setting in zip(parameters, given, strict=True)
+        if has_rows(parameters.keys() - {name})
+    ]
+    if at_fault or (len(given) > 1 and has_rows(())):
+        return (
+            f"No rows: nothing that is stored matches {' together with '.join(at_fault or given)}. "
+            "`probe features list` shows the corpora, units and layers that have vectors."
+        )
+    needs = re.search(r"^-- Needs: +(.*)", query, re.M)
+    return f"No rows. This query needs {needs[1]}." if needs else "No rows."
 
 
 def _fit_for_polars(rows: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
@@ -82,7 +140,9 @@ def parse_parameters(settings: list[str], query: str) -> dict[str, str]:
 
 
 def export_script(store: Store) -> str:
-    heading = "-- The views of a layerprobe workspace. Export again after a build or a run."
+    heading = (
+        "-- The views and macros of a layerprobe workspace. Export again after a build or a run."
+    )
     return "\n\n".join([heading, *view_statements(store)]) + "\n"
 
 

@@ -30,7 +30,7 @@ METRIC_COLUMNS = pl.Schema(
 _FILE_NAME = re.compile(r"\w[\w.-]*")
 _VIEWS_OF_THE_STORE = (
     *("sentences", "words", "examples", "left_out", "feature_sets", "activations"),
-    *("runs", "results", "errors", "token_scores"),
+    *("runs", "results", "errors", "labelled_activations", "token_scores"),
 )
 _KEYS_OF_A_RUN = ("run_id", "probe", "model", "corpus", "artifacts", "notices", "metrics")
 

@@ -1,5 +1,5 @@
 -- The sentences at both ends of a principal component, with repeated ones folded.
--- Needs:  probe run pca
+-- Needs:  a run of probe run pca
 -- Set:    run_id (default: the latest pca run), pc (default 1), site, unit, layer,
 --         count (default 5)
 with scored as (

@@ -1,4 +1,5 @@
 -- The mean and spread of the vectors' length at each layer of each feature set.
+-- Needs:  stored vectors, from probe features build
 -- Set:    corpus, model
 with norms as (
     select

@@ -1,4 +1,5 @@
 -- The sentences that excite one neuron most, in each feature set.
+-- Needs:  stored vectors, from probe features build
 -- Set:    neuron (from 1; default 1), layer (default: each set's deepest), corpus, model, site,
 --         unit, count (default 10)
 with excited as (

@@ -208,6 +208,6 @@ def test_an_interval_comes_as_text(probe):
 
 
 def test_a_file_never_gets_another_format_than_its_ending_says(probe, tmp_path):
-    outcome = probe("sql", "select 1", "--output", tmp_path / "rows.parquet")
+    outcome = probe("sql", "select 1", "--output", tmp_path / "rows.xlsx")
     assert outcome.status == 2 and ".csv" in outcome.err
-    assert not (tmp_path / "rows.parquet").exists()
+    assert not (tmp_path / "rows.xlsx").exists()
