@@ -83,7 +83,8 @@ class BuildOptions:
         (), "hidden (default), ff, pooler, attention, input, logits, lens or scores."
     )
     unit: tuple[str, ...] = option(
-        (), "cls (default), mean, last, end, word, subword, root, span, mask, before or pair."
+        (),
+        "cls (default), mean, last, end, word, target, subword, root, span, mask, before or pair.",
     )
     pooling: Literal["first", "last", "mean"] | None = option(
         None, "Which subword stands for a word. Default: first; last for causal models."

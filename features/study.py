@@ -141,6 +141,8 @@ class Study:
         mask and before by `example_id`. Its other columns come back in `Vectors.rows`.
         """
         corpus, model = corpus or self.corpus, model or self.model
+        if unit == "word" and "target_start" in rows and corpus.targets["target_start"].count():
+            unit = "target"  # not all are words of the corpus, and must not pass for them
         wanted: tuple[Layer, ...] = model.layers(site)
         if wanted != (None,):
             wanted = wanted[-1:] if site == "scores" else wanted  # the model's own
@@ -226,8 +228,8 @@ def whole_corpus_need(
         rows = both_sides(corpus.select_pairs(study.limit, study.settings.feed))
     elif task is not None:
         rows = corpus.select_examples(task, study.limit)
-    elif places in ("spans", "targets"):
-        spans = pl.col("end_word_id").is_not_null()
+    elif places in ("spans", "targets", "target words"):
+        spans = pl.col("end_word_id").is_not_null() & (places != "target words")
         fitting = corpus.examples.drop_nulls("word_id").filter(
             spans if places == "spans" else ~spans
         )

@@ -1,7 +1,9 @@
 """Checking, repairing and deleting feature sets."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import polars as pl
@@ -18,6 +20,7 @@ from features.store.shards import Shard
 from features.vectors.models import Model, extractor_of, reopen_model
 from features.vectors.needs import Need
 from features.vectors.placement import Placement
+from features.vectors.places import NoPlaces
 
 
 def find_sets(store: Store, ids: Sequence[str]) -> list[FeatureSet]:
@@ -120,11 +123,12 @@ def _placement_of(store: Store, feature_set: FeatureSet, model: Model) -> Placem
         manifest.storage,
         drop_outliers=manifest.drop_outliers,
     )
-    for each in [feed, replace(feed, spacing="words")] if manifest.is_word_by_word else [feed]:
-        if (
-            placement := Placement(store, replace(need, feed=each))
-        ).feature_set.id == feature_set.id:
-            return placement
+    feeds = [feed, replace(feed, spacing="words")] if manifest.is_word_by_word else [feed]
+    for corpus, each in product([need.corpus, *need.corpus.choices()], feeds):
+        placement = Placement(store, replace(need, corpus=corpus, feed=each))
+        with suppress(NoPlaces):
+            if placement.feature_set.id == feature_set.id:
+                return placement
     cause = "it is superseded" if manifest.is_word_by_word else f"{manifest.model} has changed"
     raise UserError(
         f"The damaged shards of {feature_set.id} cannot be rebuilt: {cause}. They were left as "

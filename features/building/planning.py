@@ -98,7 +98,7 @@ def place(store: Store, needs: Iterable[Need]) -> list[Placement]:
                     need.model.label,
                     digest(identity(need.model)),
                 ),
-                *(need.feed, need.drop_outliers),
+                *(need.feed, need.drop_outliers, need.own_targets),
                 *(need.site, need.unit, need.pooling, need.variant, need.storage),
             ),
             Placement(store, need),

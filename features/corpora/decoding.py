@@ -39,6 +39,14 @@ def split_named(name: str) -> Split | None:
     return _SPLIT_NAMES.get(name.strip().lower())
 
 
+def split_of_file(name: str) -> Split | None:
+    """The split that a file's name gives: `en_gum-ud-dev.conllu`, `va.txt`, `eng.testb`."""
+    # Within a longer name, "tr" and "te" are Turkish and Telugu.
+    parts = [part for part in re.findall("[A-Za-z]+", name) if len(part) > 2]
+    stem = PurePath(plain_name(name)).stem
+    return next(filter(None, map(split_named, [stem, *reversed(parts)])), None)
+
+
 class CorpusFile:
     """One file of a corpus, with the options by which it is to be read."""
 
@@ -55,10 +63,7 @@ class CorpusFile:
 
     @cached_property
     def split(self) -> Split | None:
-        """The split that the file's name gives: `en_gum-ud-dev.conllu`, `va.txt`, `eng.testb`."""
-        # Within a longer name, "tr" and "te" are Turkish and Telugu.
-        parts = [part for part in re.findall("[A-Za-z]+", self.name) if len(part) > 2]
-        return next(filter(None, map(split_named, [self.stem, *reversed(parts)])), None)
+        return split_of_file(self.name)
 
     @cached_property
     def is_binary(self) -> bool:

@@ -13,6 +13,7 @@ import polars as pl
 from features.corpora.decoding import CorpusFile
 from features.corpora.derive.tasks import with_derived_tasks
 from features.corpora.formats import FORMATS, TABLE, detect
+from features.corpora.labelling import with_labels
 from features.corpora.options import ReadOptions
 from features.corpora.records import LeftOut, Note, Record, Sentence
 from features.corpora.tables import Tables
@@ -52,8 +53,10 @@ def read_corpus(paths: Sequence[Path], options: ReadOptions = ReadOptions()) -> 
     if FORMATS[format].is_annotated:
         records = with_derived_tasks(records)
     tables = tabulate(records, format)
+    if tables.layout:
+        tables = with_labels(tables, tables.layout)
     if options.strict:
-        _refuse_malformed(tables)
+        refuse_malformed(tables.left_out)
     return tables
 
 
@@ -164,8 +167,8 @@ def _refusing_bad_corpus(records: Iterable[Record], where: str, format: str) -> 
     )
 
 
-def _refuse_malformed(tables: Tables) -> None:
-    bad = tables.left_out.filter(pl.col("malformed"))
+def refuse_malformed(left_out: pl.DataFrame) -> None:
+    bad = left_out.filter(pl.col("malformed"))
     if bad.height:
         lines = [f"  {_describe_row(LeftOut(**row))}" for row in bad.head(SHOWN_ROWS).to_dicts()]
         if bad.height > SHOWN_ROWS:

@@ -36,6 +36,8 @@ class Example:
     distance: int | None = None  # words from the subject to the target
     right_form: str | None = None
     wrong_form: str | None = None
+    target_start: int | None = None  # the target's characters, unless they are its words'
+    target_end: int | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -92,10 +94,17 @@ class Note:
 
 
 @dataclass(frozen=True, slots=True)
-class RestatedColumn:
-    """A table's column that adds nothing to the sentences and examples, not even its name."""
+class Layout:
+    """A table's columns, by their names in the corpus; one without a name is "" in `header`."""
 
-    name: str
+    header: list[str]
+    roles: dict[str, str]  # the column that is the text, pair, split, label, group or target
+
+    @property
+    def restated(self) -> list[str]:
+        """The columns that add nothing to the sentences and examples, not even their names."""
+        usual = ((role, self.roles.get(role, "")) for role in ("text", "label", "split"))
+        return [name for role, name in usual if name.strip().lower() == role]
 
 
-Record = Sentence | MinimalPair | LeftOut | Note | RestatedColumn
+Record = Sentence | MinimalPair | LeftOut | Note | Layout

@@ -1,10 +1,12 @@
 """The tables that every format is read into. Nothing after the reader knows the format."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
-from features.corpora.records import Note
+from features.corpora.records import Layout, Note
+
+WORD = r"[^\s\x1c-\x1f]+"  # what `str.split` gives, in Python's patterns and in Polars'
 
 SENTENCES = pl.Schema(
     {
@@ -55,6 +57,8 @@ EXAMPLES = pl.Schema(
         "distance": pl.Int32,
         "right_form": pl.String,
         "wrong_form": pl.String,
+        "target_start": pl.Int32,  # the target is text[target_start:target_end];
+        "target_end": pl.Int32,  # null where it is just its words
     }
 )
 LEFT_OUT = pl.Schema(
@@ -94,5 +98,8 @@ class Tables:
     columns: pl.DataFrame  # `sentence_id`, and a table's own columns as strings
     notes: tuple[Note, ...]
     published_splits: tuple[str, ...]  # those that the files themselves name
-    restated_columns: frozenset[str]  # those of `columns` that the other tables hold too
     pairs: pl.DataFrame  # the minimal pairs that the files spell out
+    layout: Layout | None  # of a table
+    unlabelled: pl.DataFrame = field(default_factory=EXAMPLES.to_frame)  # targets without a label
+    spare_rows: int = 0  # the last sentences, which lack a label, group or target
+    lacks_spare_rows: bool = False

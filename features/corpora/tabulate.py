@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from features.corpora.offsets import Place, add_offsets, note_on_replaced_texts
-from features.corpora.records import LeftOut, MinimalPair, Note, Record, RestatedColumn, Sentence
+from features.corpora.records import Layout, LeftOut, MinimalPair, Note, Record, Sentence
 from features.corpora.splits import SPLITS, completed_split, describe_completion, sort_key
 from features.corpora.tables import EXAMPLES, LEFT_OUT, PAIRS, SENTENCES, WORDS, Tables
 from features.messages import counted
@@ -25,15 +25,15 @@ def tabulate(records: Iterable[Record], format: str) -> Tables:
     perturbed: list[Sentence] = []
     left_out: list[LeftOut] = []
     notes: list[Note] = []
-    restated: set[str] = set()
     pairs: list[tuple[MinimalPair, int | None]] = []
+    layout = None
     for record in records:
         if isinstance(record, Note):
             notes.append(record)
         elif isinstance(record, LeftOut):
             left_out.append(record)
-        elif isinstance(record, RestatedColumn):
-            restated.add(record.name)
+        elif isinstance(record, Layout):
+            layout = record
         elif isinstance(record, MinimalPair):
             pairs.append((record, frames.count if record.has_sentence else None))
         elif record.origin is None:
@@ -68,7 +68,6 @@ def tabulate(records: Iterable[Record], format: str) -> Tables:
         columns=columns,
         notes=tuple(dict.fromkeys(notes)),
         published_splits=published,
-        restated_columns=frozenset(restated),
         pairs=_frame(
             [pair for pair, _ in pairs],
             PAIRS,
@@ -76,6 +75,7 @@ def tabulate(records: Iterable[Record], format: str) -> Tables:
             sentence_id=[sentence_id for _, sentence_id in pairs],
             sort_key=[sort_key(pair.good.split()) for pair, _ in pairs],
         ),
+        layout=layout,
     )
 
 

@@ -17,7 +17,18 @@ TOO_LONG = "the input is longer than the model's window"
 
 Site = Literal["hidden", "ff", "pooler", "attention", "input", "logits", "lens", "scores"]
 Unit = Literal[
-    "cls", "mean", "last", "end", "word", "subword", "root", "span", "mask", "before", "pair"
+    "cls",
+    "mean",
+    "last",
+    "end",
+    "word",
+    "subword",
+    "root",
+    "span",
+    "mask",
+    "before",
+    "pair",
+    "target",
 ]
 Pooling = Literal["first", "last", "mean"]
 Variant = Literal["standard", "as-published", "original-pll"]

@@ -16,7 +16,9 @@ NOTHING_TO_SCORE = "the text has no token that can be scored"
 
 Positions = list[Sequence[int]]  # for each row, the tokens to average
 # "originals" are the sentences without their perturbed copies.
-Places = Literal["sentences", "originals", "words", "roots", "spans", "targets", "pairs"]
+Places = Literal[
+    "sentences", "originals", "words", "roots", "spans", "targets", "target words", "pairs"
+]
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class UnitKind:
         """The columns by which a user's rows name their places."""
         if self.places == "pairs":
             return ["pair_id", "side"]
+        if self.places == "target words":
+            return ["example_id", "word_id"]
         if self.places in ("spans", "targets"):
             return ["example_id"]
         return ["sentence_id", "word_id"] if self.places == "words" else ["sentence_id"]
@@ -149,6 +153,7 @@ UNITS: dict[Unit, UnitKind] = {
     "last": UnitKind("sentences", _last_subword),
     "end": UnitKind("sentences", _last_token),
     "word": UnitKind("words", _word, pooled=True),
+    "target": UnitKind("target words", _word, pooled=True),  # `word`, for parts of words
     "subword": UnitKind(
         "originals", _every_token, None, ("word_id", "token_id", "position"), _label_tokens
     ),

@@ -17,6 +17,7 @@ import duckdb
 from features.extraction.sites import SITES, kind_of
 from features.query.labels import ModelLabels
 from features.store.checking import newly_damaged
+from features.store.corpus import Corpus
 from features.store.corpus_names import corpus_entries, version_label
 from features.store.layout import Store
 from features.store.runs import RunRecord, stored_runs
@@ -109,6 +110,7 @@ class _Catalogue:
             **{name: partial(self._corpus_rows, name) for name in _CORPUS_TABLES},
             **{"feature_sets": self._feature_sets, "activations": self._activations},
             "token_scores": self._token_scores,
+            "cells": self._cells,
             "runs": self._runs,
         }
         # The view that a user's own probe adds is public as it is stored.
@@ -120,12 +122,27 @@ class _Catalogue:
         return stored_runs(self.store)
 
     def _corpus_rows(self, table: str) -> str:
-        versions = (path.parent for path in sorted(self.store.corpora.glob("*/*/manifest.json")))
+        selects = []
+        for label, corpus in self._corpora:
+            shown = corpus.in_sql() if table in ("examples", "left_out") else corpus
+            rows = parquet([shown.labels_folder / f"{table}.parquet"])
+            selects.append(f"select {_constants(corpus=label)}, * from {rows}")
+        return _union(selects)
+
+    def _cells(self) -> str:
         return _union(
-            f"select {_constants(corpus=self.corpus_label(folder.parent.name, folder.name))}, * "
-            f"from {parquet([folder / f'{table}.parquet'])}"
-            for folder in versions
+            f"select {_constants(corpus=label)}, sentence_id, {_constants(name=name)}, "
+            f"#{number} as value from {parquet([corpus.labels_folder / 'columns.parquet'])} "
+            f"where #{number} is not null"
+            for label, corpus in self._corpora
+            for number, name in enumerate(corpus.column_names(), 2)
         )
+
+    @cached_property
+    def _corpora(self) -> list[tuple[str, Corpus]]:
+        versions = (path.parent for path in sorted(self.store.corpora.glob("*/*/manifest.json")))
+        corpora = (Corpus(folder.parent.name, folder) for folder in versions)
+        return [(self.corpus_label(corpus.name, corpus.hash), corpus) for corpus in corpora]
 
     def _run_columns(self, record: RunRecord) -> dict[str, Any]:
         return {

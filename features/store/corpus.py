@@ -1,7 +1,7 @@
 """One version of a stored corpus."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import combinations
 from pathlib import Path
@@ -12,12 +12,13 @@ import polars as pl
 from features.corpora.formats import TABLE
 from features.corpora.offsets import add_offsets, note_on_replaced_texts
 from features.corpora.pairs import agreement_pairs
-from features.corpora.records import Note
+from features.corpora.records import Layout, Note
 from features.corpora.splits import SPLITS, describe_completion, take
-from features.corpora.tables import SCHEMAS, Tables
+from features.corpora.tables import EXAMPLES, SCHEMAS, Tables
+from features.corpora.word_labels import SPANS
 from features.errors import UserError
 from features.messages import counted
-from features.store.files import read_manifest, write_manifest
+from features.store.files import manifests, read_manifest, write_manifest
 from features.store.frames import read_frame, write_frame
 
 SAMPLE = "sample"
@@ -29,6 +30,7 @@ class Corpus:
 
     name: str
     _folder: Path
+    choice: str | None = None  # of a table's columns, if not those that it was first read with
 
     @property
     def hash(self) -> str:
@@ -49,14 +51,59 @@ class Corpus:
         """`sentence_id` and, for a table, each of its columns as strings."""
         return self._read("columns") if self._has_offsets else self.sentences[["sentence_id"]]
 
+    def column_names(self) -> list[str]:
+        """Those of `columns` after `sentence_id`, without reading them."""
+        if not self.layout:
+            return []
+        path = self._folder / "columns.parquet"
+        return (
+            pl.scan_parquet(path, glob=False, hive_partitioning=False).collect_schema().names()[1:]
+        )
+
     @cached_property
     def examples(self) -> pl.DataFrame:
-        return self._read("examples")
+        return self._read_examples("examples")
+
+    @cached_property
+    def targets(self) -> pl.DataFrame:
+        """The examples, and a table's targets that have no label."""
+        if not (self.labels_folder / "unlabelled.parquet").exists():
+            return self.examples
+        return pl.concat([self.examples, self._read_examples("unlabelled")])
+
+    def _read_examples(self, table: str) -> pl.DataFrame:
+        stored = read_frame(self.labels_folder / f"{table}.parquet")
+        return pl.concat([EXAMPLES.to_frame(), stored], how="diagonal")  # 0.1 had fewer columns
 
     @cached_property
     def left_out(self) -> pl.DataFrame:
         """Malformed rows, and rows that a task could not use, each with its reason."""
-        return self._read("left_out")
+        return read_frame(self.labels_folder / "left_out.parquet")
+
+    @property
+    def labels_folder(self) -> Path:
+        return self._folder / "choices" / self.choice if self.choice else self._folder
+
+    def choices(self) -> list["Corpus"]:
+        """This table with each other choice of columns that was made, the earliest first."""
+        folders = (path.parent for path in manifests(self._folder / "choices"))
+        found = (replace(self, choice=folder.name) for folder in folders)
+        return sorted(found, key=lambda each: each._about["number"])
+
+    def in_sql(self) -> "Corpus":
+        """The choice whose examples the views show: the first that had any."""
+        first = replace(self, choice=None)
+        return next((each for each in (first, *first.choices()) if each.tasks), first)
+
+    @property
+    def layout(self) -> Layout | None:
+        """A table's columns and their roles. Version 0.1 did not store them."""
+        return Layout(**stored) if (stored := self._about.get("layout")) else None
+
+    @property
+    def lacks_spare_rows(self) -> bool:
+        """Whether rows without a label are missing, as in the tables that version 0.1 stored."""
+        return bool(self._about.get("lacks_spare_rows"))
 
     def _read(self, table: str) -> pl.DataFrame:
         return read_frame(self._folder / f"{table}.parquet")
@@ -79,7 +126,8 @@ class Corpus:
 
     @cached_property
     def _about(self) -> dict[str, Any]:
-        return read_manifest(self._folder / "manifest.json")
+        about = read_manifest(self._folder / "manifest.json")
+        return about | read_manifest(self.labels_folder / "manifest.json") if self.choice else about
 
     @property
     def format(self) -> str:
@@ -104,7 +152,7 @@ class Corpus:
         """How many examples each task has."""
         return dict(self._about["tasks"])
 
-    def _stored_notes(self) -> list[Note]:
+    def stored_notes(self) -> list[Note]:
         # Version 0.1 did not mark the notes that say which splits were made.
         on_splits = {
             describe_completion(c) for size in range(3) for c in combinations(SPLITS, size)
@@ -117,7 +165,7 @@ class Corpus:
 
         Without `on_splits`, nothing is said of how the splits were made.
         """
-        known = self._stored_notes()
+        known = self.stored_notes()
         if task is None and not self._has_offsets:
             known += self._with_offsets[2]
         notes = [n.text for n in known if n.task == task and (on_splits or not n.about_splits)]
@@ -140,8 +188,18 @@ class Corpus:
         rows = self.sentences.filter(pl.col("origin_id").is_null())
         return take(rows if splits is None else rows.filter(pl.col("split").is_in(splits)), limit)
 
+    def task_named(self, name: str) -> str:
+        """`ner` also names a file's only column of tags, if those mark no phrases."""
+        if name != "ner" or name in self.tasks:
+            return name
+        if known := [task for task in ("NER", SPANS) if task in self.tasks]:
+            return known[0]
+        labels = self.examples.filter(task="chunks")["label"]
+        return "chunks" if labels.len() and not labels.is_in(["NP", "VP"]).any() else name
+
     def select_examples(self, task: str, limit: int | None = None) -> pl.DataFrame:
         """The first `limit` examples of a task, each with its sentence's text and length."""
+        task = self.task_named(task)
         if task not in self.tasks:
             tasks = ", ".join(self.tasks) or "none"
             raise UserError(
@@ -149,6 +207,9 @@ class Corpus:
                 + f" Its tasks: {tasks}. Choose another corpus with --corpus."
             )
         facts = self.sentences["sentence_id", "text", "length", "sort_key"]
+        if self.choice:
+            own = read_frame(self.labels_folder / "rows.parquet")
+            facts = facts.with_columns(own["length", "sort_key"])
         rows = self.examples.filter(task=task).join(facts, on="sentence_id", maintain_order="left")
         return take(rows, limit)
 
@@ -173,15 +234,21 @@ class Corpus:
         return ordered.filter(place < (limit or pairs.height)).sort("pair_id")
 
 
+def task_sizes(examples: pl.DataFrame) -> dict[str, int]:
+    return dict(examples.group_by("task", maintain_order=True).len().rows())
+
+
 def write_tables(tables: Tables, content: str, folder: Path) -> None:
     """Over a stored version too: each file only gains columns, so every step leaves it whole."""
-    for name in (*SCHEMAS, "columns", "pairs"):
+    for name in (*SCHEMAS, "unlabelled", "columns", "pairs"):
         write_frame(getattr(tables, name), folder / f"{name}.parquet")
     about = {
         "content": content,
         "format": tables.format,
         "published_splits": tables.published_splits,
-        "tasks": dict(tables.examples.group_by("task", maintain_order=True).len().rows()),
+        "tasks": task_sizes(tables.examples),
+        "layout": tables.layout and asdict(tables.layout),
+        "lacks_spare_rows": tables.lacks_spare_rows,
         "notes": [asdict(note) for note in tables.notes],
     }
     write_manifest(folder / "manifest.json", about)  # last: it marks the version as whole

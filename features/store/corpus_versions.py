@@ -1,11 +1,13 @@
 """What tells one version of a corpus from another. It grows without renaming what is stored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
+from features.corpora.derive.agreement import NO_FINITE_WORD
 from features.corpora.tables import SCHEMAS, Tables
 from features.store.files import digest, manifests, read_manifest
 from features.store.frames import digest_frames
@@ -37,7 +39,7 @@ class Content:
     def hash(self) -> str:
         """Of everything. It is `core_hash` unless a later column, or a table's own, has values."""
         later = {name: self._split_columns(name)[1] for name in SCHEMAS}
-        restated = ["sentence_id", *self.tables.restated_columns]
+        restated = ["sentence_id", *(self.tables.layout.restated if self.tables.layout else ())]
         later["columns"] = self.tables.columns.drop(restated, strict=False)
         later["pairs"] = self.tables.pairs
         filled = {
@@ -48,8 +50,18 @@ class Content:
         }
         return digest(self.core_hash, filled) if filled else self.core_hash
 
+    def without_spare_rows(self) -> "Content":
+        """As version 0.1 read a table: a row that lacked its label was no sentence either."""
+        tables = self.tables
+        kept = pl.col("sentence_id") <= tables.sentences.height - tables.spare_rows
+        frames = ("sentences", "words", "columns", "unlabelled")
+        fewer: dict[str, Any] = {name: getattr(tables, name).filter(kept) for name in frames}
+        return Content(replace(tables, **fewer, spare_rows=0, lacks_spare_rows=True))
+
     def _split_columns(self, table: str) -> tuple[pl.DataFrame, pl.DataFrame]:
         frame = getattr(self.tables, table).drop(_NOT_CONTENT, strict=False)
+        if table == "left_out":  # version 0.1 did not list these, and the words imply them
+            frame = frame.filter(pl.col("reason") != NO_FINITE_WORD)
         core = frame.columns[: frame.columns.index(_LAST_CORE_COLUMN[table]) + 1]
         return frame.select(core), frame.drop(core)
 

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from features.corpora.options import ReadOptions
-from features.corpora.reading import corpus_files, read_corpus
+from features.corpora.reading import corpus_files, read_corpus, refuse_malformed
 from features.corpora.records import Sentence, Word
 from features.corpora.tabulate import tabulate
 from features.errors import UserError
 from features.messages import counted, notice
+from features.store.choices import choose, layout_for, without_choice
 from features.store.corpus import SAMPLE, Corpus, write_tables
 from features.store.corpus_names import CorpusEntry, corpus_entries
 from features.store.corpus_versions import Content, stored_content
@@ -36,7 +37,12 @@ def open_corpus(store: Store, name_or_path: str, options: ReadOptions) -> Corpus
             notice(f"Using the stored corpus {entry.name}. For the path, write ./{entry.name}")
         return _reopen(store, entry, options)
     if name_or_path and path.exists():
-        return import_files(store, [path], options)
+        host = _host_of(store, path, _given_options(options))
+        return (
+            _choosing(store, host, [path], options)
+            if host
+            else import_files(store, [path], options)
+        )
     raise UserError(
         f"No corpus is called {name_or_path!r}, and no file or folder either. Stored corpora: "
         f"{', '.join(sorted({SAMPLE, *entries}))}. Give a path, or see `probe data fetch --help`."
@@ -88,11 +94,20 @@ def _reopen(store: Store, entry: CorpusEntry, options: ReadOptions) -> Corpus:
     """A named corpus follows its files, and outlives them."""
     paths = [store.home / path for path in entry.paths]
     wanted = {**entry.options, **_given_options(options)}
-    if paths and all(path.exists() for path in paths):
-        name = entry.name if wanted == entry.options else None
-        return import_files(store, paths, ReadOptions(**wanted, strict=options.strict), name)
+    options = ReadOptions(**wanted, strict=options.strict)
     corpus = Corpus(entry.name, entry.folder(store))
-    if wanted != entry.options or (options.strict and _has_malformed_rows(corpus)):
+    only_chooses = corpus.is_table and without_choice(wanted) == without_choice(entry.options)
+    if paths and all(path.exists() for path in paths):
+        if wanted == entry.options:
+            return import_files(store, paths, options, entry.name)
+        others = corpus_entries(store).values()
+        if only_chooses and not _earlier_name(others, replace(entry, options=wanted)):
+            return _choosing(store, entry, paths, options)
+        return import_files(store, paths, options)
+    first = corpus.layout if only_chooses and not corpus.lacks_spare_rows else None
+    if first:
+        corpus = choose(store, corpus, first, layout_for(corpus, first, wanted), READING_VERSION)
+    if (wanted != entry.options and not first) or (options.strict and _has_malformed_rows(corpus)):
         raise UserError(
             f"The files of {entry.name} are gone ({', '.join(entry.paths)}), so it cannot be read "
             f"with these options. Add them again: probe data add {entry.name} PATH"
@@ -102,19 +117,70 @@ def _reopen(store: Store, entry: CorpusEntry, options: ReadOptions) -> Corpus:
     return corpus
 
 
-def import_files(
-    store: Store, paths: Sequence[Path], options: ReadOptions, name: str | None = None
+def _host_of(store: Store, path: Path, given: dict[str, Any]) -> CorpusEntry | None:
+    """The stored table among whose columns the options choose, unless they have their own."""
+    stored_paths = _stored_paths(store, [path])
+    alike = [
+        entry
+        for entry in corpus_entries(store).values()
+        if without_choice(entry.options) == without_choice(given)
+        and entry.folder(store).exists()
+        and Corpus(entry.name, entry.folder(store)).is_table
+    ]
+    found = [entry for entry in alike if entry.paths == stored_paths]
+    if not found and any(entry.options != given for entry in alike):  # the file may have moved
+        content = _content_of([path])
+        found = [e for e in alike if e.was_read_from(_reading_digests(*content, e.options), store)]
+    if any(entry.options == given for entry in found):
+        return None
+    return min(found, key=lambda entry: len(entry.options), default=None)
+
+
+def _choosing(
+    store: Store, host: CorpusEntry, paths: Sequence[Path], options: ReadOptions
 ) -> Corpus:
-    """Without a name, the corpus takes that of its earlier version, its twin, or its path."""
+    """The table `host`, as its files are now, with the columns that `options` choose."""
+    name = host.name if host.paths == _stored_paths(store, paths) else None
+    try:
+        corpus = import_files(store, paths, ReadOptions(**host.options), name)
+    except UserError:  # the columns that it was first read with may be gone
+        return import_files(store, paths, options, name)
+    if not (first := corpus.layout):  # as version 0.1 stored it, and it cannot be read anew
+        return import_files(store, paths, options)
+    layout = layout_for(corpus, first, _given_options(options))
+    if corpus.lacks_spare_rows and not first.roles.items() <= layout.roles.items():
+        corpus = import_files(store, paths, ReadOptions(**host.options), host.name, anew=True)
+    corpus = choose(store, corpus, first, layout, READING_VERSION)
+    if options.strict:
+        refuse_malformed(corpus.left_out)
+    return corpus
+
+
+def _content_of(paths: Sequence[Path]) -> tuple[object, list[str]]:
     files = corpus_files(paths)
     # A folder's name can name a task, so it is part of what was read.
-    folders = [file.absolute().parent.name for file in files]
+    return digest_files(files), [file.absolute().parent.name for file in files]
+
+
+def import_files(
+    store: Store,
+    paths: Sequence[Path],
+    options: ReadOptions,
+    name: str | None = None,
+    *,
+    anew: bool = False,
+) -> Corpus:
+    """Without a name, the corpus takes that of its earlier version, its twin, or its path.
+
+    `anew` adds the rows without a label to a table that version 0.1 stored without them.
+    """
     given, stored_paths = _given_options(options), _stored_paths(store, paths)
-    digests = _reading_digests(digest_files(files), folders, given)
+    digests = _reading_digests(*_content_of(paths), given)
     known = [
         entry
         for entry in corpus_entries(store).values()
-        if (name is None or (entry.name, entry.paths) == (name, stored_paths))
+        if not anew
+        and (name is None or (entry.name, entry.paths) == (name, stored_paths))
         and entry.was_read_from(digests, store)
         and not (options.strict and _has_malformed_rows(Corpus(entry.name, entry.folder(store))))
     ]
@@ -129,6 +195,10 @@ def import_files(
             raise
         notice(f"{error}\nUsing the corpus {known[0].name} as an earlier layerprobe read it.")
         return _under_stored_name(store, known[0], stored_paths)
+    if content.tables.spare_rows and not anew:
+        fewer, stored = content.without_spare_rows(), corpus_entries(store).values()
+        if any(name in (None, each.name) and fewer.is_in(each.folder(store)) for each in stored):
+            content = fewer
 
     entry = CorpusEntry(name or "", content.hash, stored_paths, given, digests[:1])
     with store.lock("corpora"):

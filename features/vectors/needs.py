@@ -49,6 +49,12 @@ class Need:
         return kind_of(self.site, self.unit)
 
     @property
+    def own_targets(self) -> tuple[str, str] | None:
+        """Tells apart the places that depend on which of a table's columns were chosen."""
+        choice = self.corpus.choice
+        return (choice, self.kind.places) if choice and "example_id" in self.kind.keys else None
+
+    @property
     def is_padded(self) -> bool:
         return self.request(self.layers).is_padded
 

@@ -16,6 +16,7 @@ from features.store.layout import Store
 from features.store.sets import LEFT_OUT, FeatureSet, SetManifest, read_set
 from features.store.shard_format import Integers, stored_rows
 from features.store.shards import Shard
+from features.vectors.cuts import as_read
 from features.vectors.models import identity
 from features.vectors.needs import Need
 from features.vectors.pair_places import pair_inputs, pair_places
@@ -117,6 +118,7 @@ class Placement:
             need.kind.hides_target,
             need.is_padded,
             self._of_pairs,
+            need.own_targets,
         )
         return digest(identity(need.model)), repr(inputs)
 
@@ -131,6 +133,7 @@ class Placement:
         self, items: pl.DataFrame, indices: Mapping[int, int], layers: Sequence[Layer]
     ) -> Request:
         """A reading for each of some rows of `items`. There, words count from 0."""
+        items = as_read(items)
         rows = items.select("input", pl.col("word_id", "end_word_id") - 1, "candidates").rows()
         readings = [
             Reading(indices[number], word, end_word, tuple(forms.split("\t")) if forms else ())

@@ -9,6 +9,7 @@ from features.errors import UserError
 from features.extraction.requests import Site, Unit
 from features.extraction.sites import SITES, kind_of
 from features.store.corpus import Corpus
+from features.vectors.cuts import keyed_by_cut, with_cut_ids
 
 # About a quarter of a minute of BERT on a laptop: the most that a killed build can lose.
 BLOCK_WORDS = 4096
@@ -23,8 +24,13 @@ _COLUMNS = pl.Schema(
         "end_word_id": pl.Int32,
         "target": pl.Int32,
         "candidates": pl.String,  # joined by tabs
+        **dict.fromkeys(("target_start", "target_end", "first", "last"), pl.Int32),  # see `cuts`
     }
 )
+
+
+class NoPlaces(UserError):
+    """The corpus has nothing for the unit to read."""
 
 
 def places(corpus: Corpus, site: Site, unit: Unit, text_keys: pl.DataFrame) -> pl.DataFrame:
@@ -38,7 +44,8 @@ def places(corpus: Corpus, site: Site, unit: Unit, text_keys: pl.DataFrame) -> p
     found = _with_inputs(_wanted(corpus, site, unit), facts)
     # The targets of every site share one cut, and so do sentences, so one pass serves them all.
     shared = _targets(corpus) if kind_of(site, unit).hides_target else _sentences(corpus)
-    inputs = _cut_into_blocks(corpus, _with_inputs(shared, facts))
+    is_cut = found["target_start"].count() and not kind_of(site, unit).hides_target
+    inputs = _cut_into_blocks(corpus, found if is_cut else _with_inputs(shared, facts))
     return (
         found.join(inputs, on=INPUT, nulls_equal=True)
         .sort("input", *POSITION, "sentence_id", "example_id")
@@ -63,12 +70,21 @@ def _roots(corpus: Corpus) -> pl.DataFrame:
 
 
 def _spans(corpus: Corpus) -> pl.DataFrame:
-    return corpus.examples.drop_nulls("end_word_id")
+    return with_cut_ids(corpus.targets.drop_nulls("end_word_id"), corpus.sentences)
 
 
 def _targets(corpus: Corpus) -> pl.DataFrame:
     one_word = pl.col("word_id").is_not_null() & pl.col("end_word_id").is_null()
-    return corpus.examples.filter(one_word).with_columns(target="word_id")
+    targets = with_cut_ids(corpus.targets.filter(one_word), corpus.sentences)
+    return targets.with_columns(target="word_id")
+
+
+def _target_words(corpus: Corpus) -> pl.DataFrame:
+    """Each target's first word and, of a phrase, its last."""
+    firsts = with_cut_ids(corpus.targets.drop_nulls("word_id"), corpus.sentences)
+    lasts = firsts.filter(pl.col("end_word_id") > pl.col("word_id"))
+    lasts = lasts.with_columns(word_id="end_word_id", first="last")
+    return pl.concat([firsts, lasts]).drop("end_word_id")
 
 
 # How to find each kind of place, and what a corpus needs to have any.
@@ -79,6 +95,7 @@ _PLACES = {
     "roots": (_roots, "dependency trees"),
     "spans": (_spans, "labelled spans"),
     "targets": (_targets, "examples with a target word"),
+    "target words": (_target_words, "examples with a target word"),
 }
 
 
@@ -90,7 +107,7 @@ def _wanted(corpus: Corpus, site: Site, unit: Unit) -> pl.DataFrame:
         forms = pl.concat_list("right_form", "wrong_form").list.sort().list.join("\t")
         rows = rows.drop_nulls(["right_form", "wrong_form"]).with_columns(candidates=forms)
     if rows.is_empty():
-        raise UserError(
+        raise NoPlaces(
             f"The unit {unit} needs {what}, and the corpus {corpus.name} has none. "
             "Choose another --unit or --corpus."
         )
@@ -99,7 +116,8 @@ def _wanted(corpus: Corpus, site: Site, unit: Unit) -> pl.DataFrame:
 
 def _with_inputs(rows: pl.DataFrame, facts: pl.DataFrame) -> pl.DataFrame:
     absent = (pl.lit(None, kind).alias(name) for name, kind in _COLUMNS.items() if name not in rows)
-    return rows.with_columns(absent).select(_COLUMNS.names()).join(facts, on="sentence_id")
+    rows = rows.with_columns(absent).select(_COLUMNS.names())
+    return keyed_by_cut(rows.join(facts, on="sentence_id"))
 
 
 def _cut_into_blocks(corpus: Corpus, rows: pl.DataFrame) -> pl.DataFrame:

@@ -12,6 +12,7 @@ from features.errors import UserError
 from features.extraction.feed import Feed, template_names
 from features.extraction.requests import Input
 from features.store.corpus import Corpus
+from features.vectors.cuts import as_read, cut_words
 
 Named = tuple[tuple[str, str], ...]
 
@@ -72,17 +73,22 @@ def text_keys(corpus: Corpus, feed: Feed) -> pl.DataFrame:
 
 
 def inputs_of(corpus: Corpus, feed: Feed, wanted: pl.DataFrame) -> Iterator[Input]:
-    """For rows with a `sentence_id` and a `target`, which counts from 1 or is null."""
+    """For rows of `places`, whose `target` counts from 1 or is null."""
     ids = wanted["sentence_id"]
     sentences = corpus.sentences[corpus.sentences["sentence_id"].search_sorted(ids)]
     facts = sentences["sentence_id", "text", "length", "pair_start", "pair_char_start"].rows()
     firsts = corpus.words["sentence_id"].search_sorted(ids, side="left")
     words = corpus.words["form", "char_start", "char_end"]
-    for (sentence_id, text, length, pair, pair_start), first, target in zip(
-        facts, firsts, wanted["target"], strict=True
+    targets = as_read(wanted)["target", "target_start", "target_end"].rows()
+    for (sentence_id, text, length, pair, pair_start), first, (target, start, end) in zip(
+        facts, firsts, targets, strict=True
     ):
         forms, starts, ends = words.slice(first, length)
         ranges = list(zip(starts, ends, strict=True))
+        if start is not None:
+            ranges = cut_words(text, start, end)
+            forms = pl.Series([text[slice(*word)] for word in ranges])
+            pair = pair and 1 + sum(word[0] < pair_start for word in ranges)
         if feed.spacing == "words":
             text, after = " ".join(forms), accumulate(len(form) + 1 for form in forms)
             ranges = [(at - 1 - len(form), at - 1) for form, at in zip(forms, after, strict=True)]

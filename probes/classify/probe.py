@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import polars as pl
 
+from features.corpora.label_values import equal_numbers
 from features.corpora.splits import take
 from features.errors import UserError
 from features.extraction.requests import Pooling
@@ -22,7 +23,7 @@ from probes.classify.transfer import check_all_tested, parts_for_transfer
 from probes.classify.transfer_report import add_transfer_report
 from probes.shared.classifiers.classifying import ClassifyingProbe, check_classes
 from probes.shared.folds import make_folds, without_leaks
-from probes.shared.labels.finding import Labels, read_labels, with_whole_groups
+from probes.shared.labels.finding import Labels, as_typed, read_labels, with_whole_groups
 from probes.shared.labels.numbers import are_numbers
 from probes.shared.labels.query import query_labels
 from probes.shared.labels.units import choose_unit, rows_at
@@ -91,6 +92,10 @@ class Classify(ClassifyingProbe):
             ),
             how="diagonal_relaxed",
         )
+        if self.query or labels.corpus.is_table:  # a query, or two tables, may spell 1 as 1.0
+            spellings, notices = equal_numbers(rows["label"].unique())
+            rows = rows.with_columns(pl.col("label").replace(spellings)) if spellings else rows
+            study.tell(*notices)
         # Decided before the limit, so that the limit changes only the size. The rows carry the
         # decision to `run`.
         rows = rows.with_columns(numeric=self._are_numbers(study, labels, rows))
@@ -139,7 +144,8 @@ class Classify(ClassifyingProbe):
     ) -> Labels:
         if self.query:
             return query_labels(study, source, self.query, group)
-        return read_labels(study, source, name, group)
+        labels = read_labels(study, source, name, group)
+        return as_typed(labels) if self.label_type == "class" else labels
 
     def _are_numbers(self, study: Study, labels: Labels, rows: pl.DataFrame) -> bool:
         if labels.are_examples and not labels.corpus.is_table and not self.label_type:

@@ -87,7 +87,7 @@ class Spans(Probe):
     def _task(self, corpus: Corpus) -> str:
         found = corpus.examples.drop_nulls("end_word_id")["task"].unique().sort()
         tasks = [task for task in found if not task.endswith(RANDOM)]
-        wanted = [self.task] if self.task else ["chunks", "constituents", *tasks]
+        wanted = [corpus.task_named(self.task)] if self.task else ["chunks", "constituents", *tasks]
         for task in wanted:
             if task in tasks:
                 return task

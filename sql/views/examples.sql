@@ -1,4 +1,5 @@
 -- One row per labelled sentence, word (`word_id`) or span (to `end_word_id`).
+-- `target_start` and `target_end` are a target's characters, where it is not just its words.
 select
     null::varchar as corpus,
     null::varchar as task,
@@ -13,7 +14,9 @@ select
     null::integer as intervening,
     null::integer as distance,
     null::varchar as right_form,
-    null::varchar as wrong_form
+    null::varchar as wrong_form,
+    null::integer as target_start,
+    null::integer as target_end
 where false
 union all by name
 select * from stored.examples

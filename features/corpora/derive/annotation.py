@@ -92,7 +92,10 @@ def category(tree: Tree) -> str:
 
 def is_finite(word: Word) -> bool:
     feats = pairs(word.feats)
-    return feats.get("VerbForm", "Fin" if "Mood" in feats else None) == "Fin"
+    if "VerbForm" in feats:
+        return feats["VerbForm"] == "Fin"
+    is_verb = word.upos in ("VERB", "AUX")  # pronouns have Person too
+    return "Mood" in feats or (is_verb and ("Tense" in feats or "Person" in feats))
 
 
 def word_class(word: Word) -> str | None:

@@ -18,7 +18,7 @@ def add_spans(sentences: Sequence[AnnotatedSentence]) -> Iterator[LeftOut | Note
     """Give each kind of span a task, and a `_random` task of spans that are not of that kind."""
     columns = _columns(sentences)
     for task, column in columns.items():
-        yield from _add_column(task, column)
+        yield from add_column(task, column)
     if "chunks" not in columns:
         yield Note("Not derived: it needs a column of chunk tags (B-NP, I-NP, O).", "chunks")
     for sentence in sentences:
@@ -58,7 +58,7 @@ def _iob_keys(sentences: Sequence[AnnotatedSentence]) -> list[str]:
     return sorted(key for key in marking if votes[key] > 0)
 
 
-def _add_column(task: str, column: _Column) -> Iterator[LeftOut]:
+def add_column(task: str, column: _Column) -> Iterator[LeftOut]:
     scheme = detect_scheme(column.values())
     for sentence, tags in column.items():
         try:

@@ -8,7 +8,12 @@ from features.corpora.decoding import CorpusFile, Line
 from features.corpora.offsets import Place, Range, find_words, note_on_replaced_texts
 from features.corpora.readers.rows import BadRow, mostly, whole_number
 from features.corpora.records import LeftOut, Record, Sentence, Word
+from features.errors import UserError
+from features.messages import counted
 
+_COLUMNS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
+_NO_TEXT = "the sentence ships without its text"
+_MARKS = ("PUNCT", "SYM", "X")  # a lone _ with such a tag is a true one
 _NOT_A_WORD = re.compile(r"\d+[-.]\d+")  # a multiword token's range, or an empty node
 _GENRE_IN_ID = re.compile(
     r"(?:GUM|GENTLE|AMALGUM)_([a-z]+)_|(answers|email|newsgroup|reviews|weblog)-"
@@ -30,7 +35,7 @@ class _Token:
 
 def fits(file: CorpusFile) -> bool:
     rows = [line for line in file.head if not line.startswith("#")]
-    return file.suffix == ".conllu" or mostly(rows, _is_word_line)
+    return file.suffix == ".conllu" or bool(_declared(file)) or mostly(rows, _is_word_line)
 
 
 def _is_word_line(line: str) -> bool:
@@ -42,19 +47,45 @@ def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
     replaced: list[Place] = []
     for file in files:
         document = genre = None
+        declared, sentences, blank = _declared(file), 0, 0
         for block in file.blocks():
             comments = _comments(block)
             if "newdoc" in comments or "newdoc id" in comments:
                 document, genre = comments.get("newdoc id") or None, None
             genre = comments.get("meta::genre") or comments.get("genre") or genre
-            for record in _sentence(file, block, comments.get("text")):
+            for record in _sentence(file, block, comments.get("text"), declared):
+                sentences += isinstance(record, Sentence)
+                blank += isinstance(record, LeftOut) and record.reason == _NO_TEXT
                 if isinstance(record, Sentence):
                     record.document = document
                     record.genre = genre or _genre_in(document or comments.get("sent_id", ""))
                     if comments.get("text") and record.text != comments["text"]:
                         replaced.append((record.source, record.line))
                 yield record
+        if blank > sentences:
+            raise UserError(
+                f"{file} ships without its text: in {counted(blank, 'sentence')} every word is _. "
+                "Restore the words as the treebank's README says, or leave the file out."
+            )
     yield from note_on_replaced_texts(replaced)
+
+
+def _declared(file: CorpusFile) -> list[str] | None:
+    """The columns that a CoNLL-U Plus file names in its first line."""
+    names = _comments([(1, file.head[0])]).get("global.columns", "").split()
+    if names and "FORM" not in names:
+        raise UserError(f"{file} has no column FORM, so it ships without its text. Add the words.")
+    return names or None
+
+
+def _in_usual_columns(fields: list[str], declared: list[str], next_id: int) -> list[str]:
+    """Further columns join MISC, as `ner=B-PER` or `PARSEME:MWE=1`."""
+    if len(fields) != len(declared):
+        raise BadRow(f"a word line without the {len(declared)} fields of global.columns")
+    cells = {"ID": str(next_id)} | dict(zip(declared, fields, strict=True))
+    *usual, misc = (cells.pop(name, "_") for name in _COLUMNS)
+    further = [f"{'ner' if k == 'NER' else k}={v}" for k, v in cells.items() if v not in ("_", "*")]
+    return [*usual, "|".join(further if misc == "_" else [misc, *further])]
 
 
 def _comments(block: list[Line]) -> dict[str, str]:
@@ -71,13 +102,16 @@ def _genre_in(name: str) -> str | None:
     return found and (found[1] or found[2])
 
 
-def _sentence(file: CorpusFile, block: list[Line], text: str | None) -> Iterator[Record]:
+def _sentence(
+    file: CorpusFile, block: list[Line], text: str | None, declared: list[str] | None
+) -> Iterator[Record]:
     rows = [row for row in block if not _is_comment(row[1])]
     words: list[Word] = []
     multiword: dict[int, tuple[int, list[str]]] = {}  # by the first word's id: the last's, the row
     for line, row in rows:
         fields = _fields(row)
         try:
+            fields = _in_usual_columns(fields, declared, len(words) + 1) if declared else fields
             if not _NOT_A_WORD.fullmatch(fields[0]):
                 words.append(_word(fields, len(words) + 1))
             elif (ids := _RANGE.fullmatch(fields[0])) and len(fields) > 1 and fields[1]:
@@ -88,6 +122,9 @@ def _sentence(file: CorpusFile, block: list[Line], text: str | None) -> Iterator
     if not words:
         if rows or text:
             yield LeftOut("a sentence without words", file.name, *block[-1])
+        return
+    if all(word.form == "_" for word in words) and (words[1:] or words[0].upos not in _MARKS):
+        yield LeftOut(_NO_TEXT, file.name, *rows[0], malformed=False)
         return
     text = _place_tokens(list(_tokens(words, multiword)), text)
     if fault := _tree_fault([word.head for word in words]):

@@ -3,21 +3,20 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 
 from features.corpora.decoding import PARQUET_MAGIC, CorpusFile, split_named
+from features.corpora.label_values import as_list
+from features.corpora.labelling import EMPTY_GROUP, EMPTY_LABEL, TASK
 from features.corpora.readers import cells, delimited, table_files, targets
 from features.corpora.readers.cells import TableFile, column_key
 from features.corpora.readers.rows import BadRow, mostly, sentence_of, words_around
-from features.corpora.records import Example, Note, Record, RestatedColumn, Sentence
+from features.corpora.records import Layout, Note, Record, Sentence
 from features.errors import UserError
 
-TASK = "labels"
 MESSAGES = "messages"  # a conversation, in a table that has no text
 _USUAL_ROLES = ("text", "label", "split")  # a column of such a name needs no flag
-
-_NUMBER = re.compile(r"[+-]?(\d+|\d{1,3}(\s\d{3})+|\d{1,3}(\.\d{3})+(?=,))(,\d+)?([eE][+-]?\d+)?")
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
 def names_its_text(file: CorpusFile) -> bool:
@@ -42,32 +41,37 @@ def fits(file: CorpusFile) -> bool:
 
 
 def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
-    records: list[Record] = []
+    """The rows as sentences, and at last the layout by which `labelling` makes their examples."""
     spellings: dict[str, str] = {}  # of each column's name: that of the first file to have it
-    for file in files:
-        table = _open_table(file, file.options.text_column or "text")
-        if not (file.options.text_column or table.has("text")):
-            conversations = _open_table(file, MESSAGES)
-            table = conversations if conversations.has(MESSAGES) else table
+    header: list[str] = []
+    roles: dict[str, str] = {}
+    tables = list(map(_open_with_text, files))
+    for table in tables:
         names = {key: spellings.setdefault(key, name) for key, name in table.names.items() if name}
         if names.get("sentence_id", "").lower() == "sentence_id":  # that name is ours
             names["sentence_id"] += "_2"
-        columns = _columns(table)
-        yield from (RestatedColumn(names[key]) for key in _USUAL_ROLES if columns.get(key) == key)
-        if "label" not in columns:
-            yield Note(
-                f"{file.name} has no column 'label'. Its columns: {cells.listed(table.header)}. "
-                "Name the one with the labels with --label-column.",
-                TASK,
-            )
+        own = [names.get(key, "") for key in table.names]
+        header += [name for name in own if name not in header] if header else own
+        columns = _columns(table, tables)
+        for role, key in columns.items():
+            if roles.setdefault(role, names[key]) != names[key]:
+                raise UserError(
+                    f"The {role} is the column {names[key]!r} in {table.file}, and {roles[role]!r} "
+                    "in an earlier file. Give the files the same header."
+                )
+        if "label" not in columns and len(files) > 1:
+            yield Note(f"{table.file.name} has no column of labels.", TASK)
         task = TASK if "label" in columns else None
-        records += table.read(partial(_sentence, columns, names), task)
-    examples = [
-        one for record in records if isinstance(record, Sentence) for one in record.examples
-    ]
-    yield from _mend_decimal_commas(examples)
-    yield from _spellings(examples)
-    yield from records
+        yield from table.read(partial(_sentence, columns, names), task, partial(_check, columns))
+    yield Layout(header, roles)
+
+
+def _open_with_text(file: CorpusFile) -> TableFile:
+    table = _open_table(file, file.options.text_column or "text")
+    if file.options.text_column or table.has("text"):
+        return table
+    conversations = _open_table(file, MESSAGES)
+    return conversations if conversations.has(MESSAGES) else table
 
 
 def _is_json(file: CorpusFile) -> bool:
@@ -82,10 +86,13 @@ def _open_table(file: CorpusFile, column: str) -> TableFile:
     return table_files.json_lines(file) if _is_json(file) else delimited.delimited(file, column)
 
 
-def _columns(table: TableFile) -> dict[str, str]:
+def _columns(table: TableFile, tables: list[TableFile]) -> dict[str, str]:
     """The key of the column in each role: text or messages, label, split, target, pair, group."""
     usual = {role: role for role in _USUAL_ROLES if table.has(role)}
     columns = usual | table.file.options.named_columns()
+    label = columns.get("label", "")
+    if label and not table.has(label) and any(other.has(label) for other in tables):
+        del columns["label"]  # a test file that comes without its labels
     if "text" not in columns:
         role = MESSAGES if table.has(MESSAGES) else "text"
         columns = {role: role} | columns
@@ -103,27 +110,20 @@ def _columns(table: TableFile) -> dict[str, str]:
 def _sentence(
     columns: dict[str, str], names: dict[str, str], file: CorpusFile, line: int, row: dict[str, str]
 ) -> Sentence:
-    written = {role: table_files.flat(row[key]) for role, key in columns.items()}
-    if MESSAGES in columns:
-        written["text"] = _last_user_message(row[MESSAGES])
+    written = _written(columns, row)
     cell = {role: value.strip() for role, value in written.items()}
-    if cell["text"] in ("Total", "TOTAL", "Grand Total") and cell.get("label", "")[-1:].isdigit():
+    figures = [cell["label"]] if "label" in cell else map(str.strip, row.values())
+    if cell["text"] in ("Total", "TOTAL", "Grand Total") and any(f[-1:].isdigit() for f in figures):
         raise BadRow("a spreadsheet's row of totals", malformed=False)
-    for role in ("text", "pair", "label", "group"):
+    for role in ("text", "pair"):
         if cell.get(role) == "":
             raise BadRow(f"the {role} is empty")
     text = written["text"]
     forms, second = text.split(), cell.get("pair", "").split()
-    example = Example(TASK, cell.get("label", ""), group=cell.get("group"))
     if "target" in cell:
-        if targets.counts_from_zero(cell["target"], text):
-            raise UserError(
-                f"{file}, line {line}: the target is {cell['target']}, but positions count from 1. "
-                "If the file counts from 0, every target would be the wrong word: add 1 to each."
-            )
-        forms, first, last = words_around(text, *targets.locate(cell["target"], text))
-        example.word_id, example.end_word_id = first, last if last > first else None
-    sentence = sentence_of(file, line, forms + second, *([example] if "label" in cell else []))
+        with suppress(BadRow):  # which `_check` reports
+            forms = words_around(text, *targets.locate(cell["target"], text))[0]
+    sentence = sentence_of(file, line, forms + second)
     sentence.text = f"{text} {written['pair']}" if second else text
     sentence.cells = {name: row[key] for key, name in names.items()}
     if second:
@@ -133,6 +133,28 @@ def _sentence(
         if sentence.split is None:
             raise BadRow("the split is not train, dev or test")
     return sentence
+
+
+def _written(columns: dict[str, str], row: dict[str, str]) -> dict[str, str]:
+    written = {role: table_files.flat(row[key]) for role, key in columns.items()}
+    if MESSAGES in columns:
+        written["text"] = _last_user_message(row[MESSAGES])
+    for role in ("text", "pair"):
+        if written.get(role, "").startswith("[") and (tokens := as_list(written[role])):
+            # A CSV has no lists. Only a parallel one shows that this is more than a text.
+            lengths = [len(as_list(cell) or ()) for cell in row.values()]
+            if lengths.count(len(tokens)) > 1:
+                written[role] = " ".join(tokens).strip()
+    return written
+
+
+def _check(columns: dict[str, str], row: dict[str, str]) -> None:
+    for role, reason in (("label", EMPTY_LABEL), ("group", EMPTY_GROUP)):
+        if role in columns and not table_files.flat(row[columns[role]]).strip():
+            raise BadRow(reason)
+    if "target" in columns:
+        written = _written(columns, row)
+        targets.locate(written["target"].strip(), written["text"])
 
 
 def _last_user_message(cell: str) -> str:
@@ -147,27 +169,3 @@ def _last_user_message(cell: str) -> str:
     if not isinstance(content, str):
         raise BadRow("the messages have no text from the user")
     return content
-
-
-def _mend_decimal_commas(examples: list[Example]) -> Iterator[Note]:
-    commas = [example.label for example in examples if "," in example.label]
-    if not commas or not all(_NUMBER.fullmatch(example.label) for example in examples):
-        return
-    if all(map(_THOUSANDS.fullmatch, commas)):
-        yield Note(
-            f"The comma in labels such as {commas[0]} may mark decimals or thousands, so they "
-            "stay as typed. To make them numbers, write them with a point or with no mark.",
-            TASK,
-        )
-        return
-    for example in examples:
-        example.label = re.sub(r"[.\s]", "", example.label).replace(",", ".")
-    yield Note(f"Labels such as {commas[0]} were read as numbers with a decimal comma.", TASK)
-
-
-def _spellings(examples: list[Example]) -> Iterator[Note]:
-    seen: dict[str, str] = {}
-    for label in dict.fromkeys(example.label for example in examples):
-        if (other := seen.setdefault(label.lower(), label)) != label:
-            yield Note(f"The labels {other!r} and {label!r} count as two classes.", TASK)
-            return

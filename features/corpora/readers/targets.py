@@ -7,6 +7,7 @@ from features.corpora.offsets import Range
 from features.corpora.readers.rows import BadRow
 
 _POSITION = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
+_NTH = re.compile(r"(\S.*)#([1-9][0-9]{0,8})", re.DOTALL)
 # Scripts that put no space between words, or between a word and its particle.
 _UNSPACED = re.compile(
     "(HALFWIDTH )?(CJK|IDEOGRAPHIC|HIRAGANA|KATAKANA|HANGUL|THAI|LAO|KHMER|MYANMAR|TIBETAN)"
@@ -17,16 +18,20 @@ def locate(target: str, text: str) -> Range:
     """Where a target lies in a text.
 
     A target is words as they stand in the text, a position from 1 (`3`), or a range (`3-4`).
+    Of words that stand there twice, `bank#2` is the second.
     """
     if not target:
         raise BadRow("the target is empty")
     found = _occurrences(target, text) or _occurrences(target, text, re.IGNORECASE)
+    if not found and (nth := _NTH.fullmatch(target)):
+        found = _occurrences(nth[1], text) or _occurrences(nth[1], text, re.IGNORECASE)
+        found = found[int(nth[2]) - 1 :][:1]
     if place := _at_position(target, text):
         if found and place not in found:
             raise BadRow("the target may be a word or a position; put # before a position")
         return place
     if len(found) > 1:
-        raise BadRow("the target occurs more than once; give its position instead")
+        raise BadRow("the target occurs more than once; write it as word#2, or as a position")
     if place := found[0] if found else _at_position(target.removeprefix("#"), text):
         return place
     raise BadRow("the target is neither a word of the text nor a position in it")

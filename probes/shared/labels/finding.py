@@ -4,15 +4,17 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from features.corpora.labelling import TASK as TABLE_TASK
+from features.corpora.readers.cells import find_column
 from features.errors import UserError
 from features.messages import counted
 from features.store.corpus import Corpus
+from features.store.importing import open_corpus
 from features.study import Study
 from probes.shared.folds import divided_groups, split_by_group, tell_made_splits
 
 WORD_COLUMNS = ("upos", "xpos", "deprel", "lemma", "chunk", "form")
 SENTENCE_COLUMNS = ("genre", "document", "length")
-TABLE_TASK = "labels"
 
 
 @dataclass(frozen=True)
@@ -32,12 +34,13 @@ class Labels:
 
 def read_labels(study: Study, source: str | None, name: str | None, group: str | None) -> Labels:
     """The labels called `name` in a corpus (None: the study's), with their `group` if given."""
-    corpus = study.open_corpus(source)
+    # Without its notes, which may be about other columns than these.
+    source = study.settings.corpus if source is None else source
+    corpus = open_corpus(study.store, source, study.settings.read_options)
     if corpus.is_table:
-        columns = {"label_column": None if name in corpus.tasks else name, "group_column": group}
-        if given := {role: column for role, column in columns.items() if column}:
-            corpus = study.open_corpus(source, **given)
-        return _of_task(study, corpus, TABLE_TASK, name or "label")
+        return _of_table(study, source, corpus, name, group)
+    study.tell(*() if corpus.synthetic else corpus.notes())
+    name = name and corpus.task_named(name)
     if name is None:
         name = _default_label(corpus)
         study.tell(f"Classifying {name}. --label chooses another: {_choices(corpus)}.")
@@ -51,12 +54,14 @@ def with_groups(labels: Labels, name: str) -> Labels:
     """Group by a column of the sentences or, where words are labelled, of the words."""
     corpus, rows = labels.corpus, labels.rows.drop("group", strict=False)
     words = WORD_COLUMNS if rows["word_id"].null_count() == 0 else ()
-    known = [*_filled(corpus.sentences, SENTENCE_COLUMNS), *_filled(corpus.words, words)]
+    cells = corpus.column_names()
+    known = [*cells, *_filled(corpus.sentences, SENTENCE_COLUMNS), *_filled(corpus.words, words)]
+    words = () if name in cells else words
     if name not in known:
         raise UserError(f"--group takes {', '.join(known)} for these labels; got {name!r}.")
     keys = ["sentence_id", "word_id"] if name in words else ["sentence_id"]
-    table = corpus.words if name in words else corpus.sentences
-    values = table.select(*keys, group=pl.col(name).cast(pl.String))
+    table = corpus.words if name in words else corpus.columns if name in cells else corpus.sentences
+    values = table.select(*keys, group=table[name].cast(pl.String).replace("", None))
     rows = rows.join(values, on=keys, how="left", maintain_order="left")
     if missing := rows["group"].null_count():
         raise UserError(
@@ -98,13 +103,34 @@ def places_of(corpus: Corpus, words: bool) -> pl.DataFrame:
     return numbered.join(sentences, on="sentence_id", maintain_order="left")
 
 
+def as_typed(labels: Labels) -> Labels:
+    """With the commas that the reader took for decimal marks: as classes, they are none."""
+    corpus, layout = labels.corpus, labels.corpus.layout
+    if not (labels.are_examples and layout):
+        return labels
+    typed = corpus.columns[layout.roles["label"]].gather(labels.rows["sentence_id"] - 1)
+    if not typed.str.contains(r"^[^\[]*,").any():
+        return labels
+    return replace(labels, rows=labels.rows.with_columns(label=typed.str.strip_chars()))
+
+
+def _of_table(
+    study: Study, source: str, corpus: Corpus, name: str | None, group: str | None
+) -> Labels:
+    """`name` is a column or, failing that, a task such as the spans of a column of tags."""
+    task = corpus.task_named(name or TABLE_TASK)
+    if name and (task not in corpus.tasks or find_column(corpus.column_names(), name)):
+        task, chosen = TABLE_TASK, {"label_column": name}
+    else:
+        chosen = {}
+    corpus = study.open_corpus(source, **chosen | ({"group_column": group} if group else {}))
+    if task not in corpus.tasks:
+        why = corpus.notes(task) or ["Name their column with --label."]
+        raise UserError(" ".join([f"The corpus {corpus.name} has no labels to predict.", *why]))
+    return _of_task(study, corpus, task, name or "label")
+
+
 def _of_task(study: Study, corpus: Corpus, task: str, name: str | None = None) -> Labels:
-    if task not in corpus.tasks:  # a table without labels
-        columns = ", ".join(map(repr, corpus.columns.drop("sentence_id").columns)) or "not stored"
-        raise UserError(
-            f"The corpus {corpus.name} has no column 'label'. Its columns: {columns}. "
-            "Name the one with the labels with --label."
-        )
     study.tell(*corpus.notes(task))
     return Labels(name or task, corpus, corpus.select_examples(task), are_examples=True)
 

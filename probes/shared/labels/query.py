@@ -3,6 +3,7 @@
 import polars as pl
 
 from features.corpora.decoding import split_named
+from features.corpora.label_values import missing_among
 from features.errors import UserError
 from features.messages import counted
 from features.query.queries import choose_query
@@ -67,6 +68,9 @@ def _check_corpus(study: Study, query: str, corpus: Corpus, is_second: bool) -> 
 def _typed(study: Study, found: pl.DataFrame) -> pl.DataFrame:
     if "word_id" in found and found["word_id"].null_count() == found.height:
         found = found.drop("word_id")
+    if found["label"].dtype == pl.String:
+        missing = missing_among(found["label"].drop_nulls().unique().to_list())
+        found = found.with_columns(pl.when(~pl.col("label").is_in(missing)).then("label"))
     labelled = found.drop_nulls("label")
     if labelled.is_empty():
         raise UserError("--query returns no row with a label. Try it with `probe sql`.")

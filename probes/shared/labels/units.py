@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from features.corpora.tables import WORD
 from features.errors import UserError
 from features.extraction.requests import Site, Unit
 from features.extraction.units import UNITS
@@ -12,6 +13,13 @@ from probes.shared.labels.finding import Labels
 SENTENCE_UNITS = tuple(
     unit for unit, kind in UNITS.items() if kind.places in ("sentences", "roots")
 )
+_TEXT, _START, _END = pl.col("text").str, pl.col("target_start"), pl.col("target_end")
+# The words of a text whose target is only part of the corpus's words.
+_CUT = {
+    "before": _TEXT.slice(0, _START).str.extract_all(WORD),
+    "target": pl.when(_START >= 0).then(_TEXT.slice(_START, _END - _START)).str.extract_all(WORD),
+    "after": _TEXT.slice(_END).str.extract_all(WORD),
+}
 
 
 def choose_unit(study: Study, labels: Labels, site: Site, given: Unit | None) -> Unit:
@@ -36,18 +44,31 @@ def choose_unit(study: Study, labels: Labels, site: Site, given: Unit | None) ->
 def rows_at(study: Study, labels: Labels, unit: Unit) -> pl.DataFrame:
     """The rows to read, with the words that the baseline and the control task go by."""
     rows, words = labels.rows, labels.corpus.words
+    is_cut = "target_start" in rows and rows["target_start"].count()
     if unit in SENTENCE_UNITS:
         return rows.with_columns(bag_of_words="text", whole_sentence=True)
     if unit == "word":
         rows = _phrases_as_words(study, labels) if labels.spans else rows
-        types = words.select("sentence_id", "word_id", word_type="form", bag_of_words="form")
-        return rows.join(types, on=["sentence_id", "word_id"], maintain_order="left")
+        types = words.select("sentence_id", "word_id", word_type="form")
+        rows = rows.join(types, on=["sentence_id", "word_id"], maintain_order="left")
+        if is_cut:
+            at = -1 if study.model.info.causal else 0
+            form = _CUT["target"].list.get(at, null_on_oob=True)
+            rows = rows.with_columns(word_type=pl.coalesce(form, "word_type"))
+        return rows.with_columns(bag_of_words="word_type")
     forms, word = pl.col("form"), pl.col("word_id")
-    before = forms.list.head(word - 1)
+    parts = {
+        "before": forms.list.head(word - 1),
+        "target": forms.list.slice(word - 1, pl.coalesce("end_word_id", word) - word + 1),
+        "after": forms.list.slice(word),
+    }
+    if is_cut:
+        whole = pl.col("target_start").is_null()
+        parts = {name: pl.when(whole).then(parts[name]).otherwise(_CUT[name]) for name in parts}
     seen = {
-        "span": forms.list.slice(word - 1, pl.col("end_word_id") - word + 1),
-        "mask": pl.concat_list(before, forms.list.slice(word)),
-        "before": before,
+        "span": parts["target"],
+        "mask": pl.concat_list(parts["before"], parts["after"]),
+        "before": parts["before"],
     }
     sentences = words.group_by("sentence_id").agg("form")
     rows = rows.join(sentences, on="sentence_id", maintain_order="left")

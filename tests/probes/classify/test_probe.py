@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
@@ -271,3 +273,51 @@ def test_a_query_about_another_corpus_is_not_applied_to_this_one(needs, workspac
     workspace.corpus(reviews(tmp_path / "shop.csv"))
     with pytest.raises(UserError, match="Give --corpus shop"):
         needs(query="select sentence_id, length as label from sentences where corpus = 'shop'")
+
+
+CASES = Path(__file__).parents[2] / "cases"
+
+
+def test_several_labels_a_row_are_refused_with_a_way_out_that_works(needs):
+    corpus = CASES / "labels/multilabel.jsonl"
+    with pytest.raises(UserError, match="'label' holds several labels a row") as refusal:
+        needs(corpus=corpus)
+    need, _ = needs(corpus=corpus, query=str(refusal.value).split('"')[1])
+    joyful = pl.read_ndjson(corpus)["label"].list.contains("joy")
+    assert need.rows["label"].to_list() == joyful.cast(str).to_list()
+
+
+def test_classes_keep_their_commas(needs, tmp_path):
+    rows = (CASES / "labels/comma_classes.csv").read_text().splitlines()
+    more = [f"{n} {row}" for n in range(20) for row in rows[1:]]  # enough for three splits
+    (path := tmp_path / "commas.csv").write_text("\n".join(rows + more))
+    assert set(needs(corpus=path, label_type="class")[0].rows["label"]) == {"1,2", "1,3", "2,3"}
+
+
+def test_two_tables_may_spell_a_number_differently(needs, tmp_path):
+    home = reviews(tmp_path / "home.csv", label=[0, 1] * 75)
+    away = reviews(tmp_path / "away.csv", 40, start=1000, label=[0.0, 1.0] * 20)
+    assert set(needs(corpus=home, test_corpus=str(away))[1].rows["label"]) == {"0", "1"}
+
+
+def test_lists_of_tags_are_read_at_their_words(needs):
+    need, _ = needs(corpus=CASES / "labels/hf_ner.jsonl", text_column="tokens", label="ner_tags")
+    assert (need.unit, set(need.rows["label"])) == ("word", {"0", "1"})
+
+
+def test_a_files_only_tags_can_be_named_ner(needs, tmp_path):
+    (path := tmp_path / "a.txt").write_text("".join(f"Ann B-PER\n{n} O\n\n" for n in range(60)))
+    named, chunks = (needs(corpus=path, label=label)[0].rows for label in ("ner", "chunks"))
+    assert named["example_id", "label"].equals(chunks["example_id", "label"])
+
+
+@pytest.mark.parametrize(
+    ("unit", "seen"), [("word", "book"), ("mask", "the ( 's 0 ) is bad"), ("cls", None)]
+)
+def test_a_target_that_is_chosen_later_is_cut_for_the_baseline(
+    needs, workspace, tmp_path, unit, seen
+):
+    texts = [f"the (book's {n} ) is {('bad', 'good')[n % 2]}" for n in range(60)]
+    workspace.corpus(path := reviews(tmp_path / "cut.csv", 60, text=texts, word=["book"] * 60))
+    need, _ = needs(corpus=path, label="mood", target_column="word", unit=unit)
+    assert (need.corpus.name, need.rows["bag_of_words"][0]) == ("cut", seen or texts[0])

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
@@ -33,3 +35,11 @@ def test_a_form_gets_its_usual_label_and_a_new_one_the_commonest():
 
     assert predict_from_form(forms, y, train, ~train).tolist() == [0, 2]
     assert predict_from_form(forms, y * 1.0, train, ~train) == pytest.approx([1 / 3, 7 / 6])
+
+
+@pytest.mark.parametrize("language", ["hi", "th"])
+def test_one_word_decides_in_any_script(language):
+    table = pl.read_csv(Path(__file__).parents[3] / f"cases/labels/bow_{language}.csv")
+    y, part = (table["label"] == "a").to_numpy().astype(int), np.arange(table.height) % 5
+    predicted = predict_from_words(table["text"], y, part > 1, part == 1, part == 0)
+    assert predicted.tolist() == y[part == 0].tolist()
