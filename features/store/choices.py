@@ -10,6 +10,7 @@ from features.corpora.labelling import Labelling, label_rows
 from features.corpora.readers.cells import find_column, listed
 from features.corpora.records import Layout
 from features.corpora.splits import stable_hash
+from features.corpora.tables import WORDS
 from features.errors import UserError
 from features.store.corpus import Corpus, task_sizes
 from features.store.files import atomically, digest, write_manifest
@@ -47,7 +48,8 @@ def choose(store: Store, corpus: Corpus, first: Layout, layout: Layout, version:
     chosen = replace(corpus, choice=digest(version, layout.roles))
     if chosen.labels_folder.exists():
         return chosen
-    found = label_rows(corpus.sentences, corpus.words, corpus.columns, layout, first)
+    words = corpus.words if "target" in layout.roles else WORDS.to_frame()  # the largest table
+    found = label_rows(corpus.sentences, words, corpus.columns, layout, first)
     place = ["source", "line"]
     lost = corpus.left_out.join(corpus.sentences, on=place, how="anti", maintain_order="left")
     with store.lock("corpora"):
