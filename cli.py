@@ -6,6 +6,7 @@ Each command imports what it needs, so that `--help` and `sql` start quickly.
 import inspect
 import signal
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -15,15 +16,17 @@ from typer.core import TyperGroup
 
 from features.corpora.options import ReadOptions
 from features.errors import UserError
-from features.messages import counted, notice, send_notices_to_stderr
+from features.messages import counted, notice, printable, send_notices_to_stderr
 from features.settings import BuildOptions, Settings, expand_models
 from features.workspace import Workspace
 from probes.reproduction.options import ReproduceOptions
+from probes.running.filing import Filing, Showing, for_each_model, take
 from probes.running.finding import built_in_probes, find_probe
-from probes.running.flags import with_default_values, with_flags
+from probes.running.flags import App, with_default_values, with_flags
 
 AsJson = Annotated[bool, Option("--json", help="Print the result as one line of JSON.")]
 SetIds = Annotated[list[str] | None, Argument(help="Ids of feature sets, or their beginnings.")]
+AFTERWARDS = {"Filing the run": Filing, "Showing the run": Showing}
 
 
 class ProbeCommands(TyperGroup):
@@ -35,11 +38,11 @@ class ProbeCommands(TyperGroup):
         return args[0], probe_command(args[0]), args[1:]
 
 
-def group(text: str, **settings: Any) -> typer.Typer:
-    return typer.Typer(
+def group(text: str, add_completion: bool = False, **settings: Any) -> typer.Typer:
+    return App(
         help=text,
         no_args_is_help=True,
-        add_completion=False,
+        add_completion=add_completion,
         pretty_exceptions_enable=False,
         rich_markup_mode="markdown",
         **settings,
@@ -48,7 +51,8 @@ def group(text: str, **settings: Any) -> typer.Typer:
 
 app = group(
     "Find out what a language model's layers know. Start with `probe run agreement`.\n\n"
-    "The workspace is the current folder, or PROBE_HOME."
+    "The workspace is the current folder, or PROBE_HOME.",
+    add_completion=True,
 )
 data = group("Add, fetch and look at corpora.")
 features = group("Run a model once, and look after the stored vectors.")
@@ -74,13 +78,14 @@ def show_version(
 def probe_command(name: str) -> Any:
     probe = find_probe(name)
 
-    @with_flags({"This probe": probe, "Shared options": Settings})
+    @with_flags({"This probe": probe, "Shared options": Settings, **AFTERWARDS})
     def command(json: AsJson = False, **options: Any) -> None:
         from probes.running.execute import execute
         from probes.running.terminal import show_run
 
-        for model in expand_models(options.pop("model")):
-            show_run(*execute(probe, Workspace(), {**options, "model": model}), as_json=json)
+        showing, options = take(Showing, options, probe)
+        for each in for_each_model(options, probe):
+            show_run(partial(execute, probe, Workspace(), each), json, showing.verbose)
 
     single = group("")
     single.command(name, help=inspect.getdoc(probe))(command)
@@ -279,11 +284,12 @@ def compare(
     from probes.running.terminal import show_result
 
     comparison = choose_runs(Workspace().store, runs or [])
-    show_result(*report_comparison(comparison, metric or [], where or [], output), form)
+    result, folder = report_comparison(comparison, metric or [], where or [], output)
+    show_result(result, form)
 
 
 @app.command()
-@with_flags({"Options": ReproduceOptions})
+@with_flags({"Options": ReproduceOptions, **AFTERWARDS})
 def reproduce(
     paper: Annotated[str, Argument(help="jawahar or nikolaev.")],
     json: AsJson = False,
@@ -296,28 +302,32 @@ def reproduce(
     from probes.reproduction.running import reproduce
     from probes.running.terminal import show_run
 
-    models: list[str | None] = [*expand_models(options.pop("model"))]
-    for model in models or [None]:
-        if finished := reproduce(Workspace(), paper, ReproduceOptions(**options, model=model)):
-            show_run(*finished, as_json=json)
+    showing, options = take(Showing, options, ReproduceOptions)
+    for each in for_each_model(options, ReproduceOptions):
+        filing, own = take(Filing, each, ReproduceOptions)
+        execute = partial(reproduce, Workspace(), paper, ReproduceOptions(**own), filing)
+        show_run(execute, json, showing.verbose)
 
 
 @app.command()
 def ui(
+    experiment: Annotated[
+        str | None, Argument(help="A probe's name, or your own experiment's. Default: all.")
+    ] = None,
     port: Annotated[int | None, Option(help="Default: the first free from 5000.")] = None,
 ) -> None:
     """Serve MLflow's pages for this workspace, on this machine only.
 
-    Example: probe ui --port 8080
+    Example: probe ui agreement --port 8080
     """
     from probes.running.tracking.ui import serving
 
-    with serving(Workspace().store, port) as (address, server):
-        print(f"Open {address}", flush=True)
+    with serving(Workspace().store, port, experiment) as (addresses, server):
+        for name, address in addresses.items():
+            print(f"Open {address}\n     for {printable(name)}", flush=True)
         notice(
-            "The chart button above the table draws layer curves: a step is a layer.\n"
-            "Under Columns, best_layer is the layer chosen on validation data; a plain metric "
-            "shows its last layer.\nStop the server with Ctrl-C."
+            "The chart button above the table shows the layer curves. If a page is empty, press "
+            "“Model training” at its top left.\nStop the server with Ctrl-C."
         )
         if server.wait():
             notice("MLflow's server has stopped.")

@@ -5,17 +5,68 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import groupby
 
 from rich import filesize
 
 log = logging.getLogger("layerprobe")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_keeper: ContextVar[Callable[[str], None] | None] = ContextVar("keeper", default=None)
 
 
 def notice(message: str) -> None:
-    """Tell the user something that they would not want to miss."""
+    """Tell the user at once what is going on."""
     log.warning("%s", message)
+
+
+def inform(message: str) -> None:
+    """A detail, for those who ask for details."""
+    log.info("%s", message)
+
+
+def warn(message: str) -> None:
+    """Tell of something that could change how a result is read. A run keeps it."""
+    (_keeper.get() or show_warning)(message)
+
+
+def show_warning(message: str) -> None:
+    log.warning("%s", message, extra={"is_warning": True})
+
+
+@contextmanager
+def warnings_to(keeper: Callable[[str], None]) -> Iterator[None]:
+    """For warnings from code that knows nothing of the run that it serves."""
+    token = _keeper.set(keeper)
+    try:
+        yield
+    finally:
+        _keeper.reset(token)
+
+
+@contextmanager
+def answer_first(verbose: bool) -> Iterator[None]:
+    """Hold warnings back until the end, also a bad one; and hide details unless `verbose`."""
+    held: list[logging.LogRecord] = []
+
+    def hold(record: logging.LogRecord) -> bool:
+        if _is_warning(record):
+            held.append(record)
+            return False
+        return verbose or record.levelno > logging.INFO
+
+    log.addFilter(hold)
+    try:
+        yield
+    finally:
+        log.removeFilter(hold)
+        sys.stdout.flush()
+        for record in held:
+            log.handle(record)
+
+
+def _is_warning(record: logging.LogRecord) -> bool:
+    return hasattr(record, "is_warning")
 
 
 @contextmanager
@@ -31,12 +82,20 @@ def silence() -> Iterator[None]:
 def send_notices_to_stderr() -> None:
     """For the command line. A Python program configures the `layerprobe` logger as it likes."""
     log.handlers, log.propagate = [_StandardError()], False
+    log.setLevel(logging.INFO)
 
 
 class _StandardError(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        # Looked up each time: a progress bar replaces sys.stderr, to print above itself.
-        print("\n".join(map(printable, record.getMessage().split("\n"))), file=sys.stderr)
+        text = "\n".join(map(printable, record.getMessage().split("\n")))
+        if _is_warning(record):
+            from rich.console import Console
+            from rich.text import Text
+
+            marked = Text.assemble(("Warning: ", "bold yellow"), text)
+            Console(stderr=True).print(marked, soft_wrap=True)
+        else:  # looked up each time: a progress bar replaces sys.stderr, to print above itself
+            print(text, file=sys.stderr)
 
 
 def printable(text: str) -> str:
@@ -67,7 +126,7 @@ def readable_time(seconds: float) -> str:
 
 @contextmanager
 def progress(title: str, total: float | None, unit: str) -> Iterator[Callable[[float], None]]:
-    """Show a bar with rate and time left. Yields the function that advances it."""
+    """On a terminal, show a bar with rate and time left. Yields the function that advances it."""
     from rich import progress as bars
     from rich.console import Console
     from rich.text import Text
@@ -77,16 +136,18 @@ def progress(title: str, total: float | None, unit: str) -> Iterator[Callable[[f
             rate = task.completed / task.elapsed if task.elapsed else 0
             return Text(f"{rate:,.{0 if rate >= 10 else 2}f} {unit}/s")
 
+    console = Console(stderr=True)
     with bars.Progress(
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(),
         bars.TaskProgressColumn(),
         Rate(),
         bars.TimeRemainingColumn(elapsed_when_finished=True),
-        console=Console(stderr=True),
+        console=console,
+        transient=True,
         speed_estimate_period=300,
         redirect_stdout=False,
-        disable=not log.isEnabledFor(logging.WARNING),
+        disable=not (console.is_terminal and log.isEnabledFor(logging.WARNING)),
     ) as bar:
         task = bar.add_task(title, total=total)
         yield lambda amount: bar.advance(task, amount)

@@ -1,6 +1,6 @@
 """The corpus, model and settings of one build or run, and how it asks for vectors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, overload
@@ -12,7 +12,7 @@ from features.errors import UserError
 from features.extraction.feed import Feed
 from features.extraction.requests import Layer, Pooling, Site, Unit, Variant
 from features.extraction.sites import SITES, kind_of, units_of
-from features.messages import notice
+from features.messages import counted, inform, notice, show_warning
 from features.settings import Settings, parse_layers
 from features.store.corpus import Corpus
 from features.store.importing import corpus_of_text, open_corpus
@@ -23,6 +23,8 @@ from features.vectors.notices import notices_of
 from features.vectors.reading import Vectors
 from features.vectors.texts import MESSAGES, feed_for
 
+MANY_MALFORMED = 0.01  # for each sentence that was read
+
 
 class Study:
     """What a probe is given. The corpus and the model are looked up when first used."""
@@ -32,6 +34,8 @@ class Study:
         self.settings = settings
         self.notices: list[str] = []
         self.warnings: list[str] = []  # the notices that could change how the result is read
+        self.used: dict[str, Any] = {}  # what the options that were left open came to
+        self._just_read: set[str] = set()  # hashes of corpora
         self.provided: list[Vectors] = []  # all that was asked for, to be recorded with the run
         self.limit = settings.limit
         self.seed = settings.seed
@@ -49,9 +53,11 @@ class Study:
         """Another corpus, or this one read with other options."""
         options = replace(self.settings.read_options, **read_options)
         name = self.settings.corpus if name_or_path is None else name_or_path
+        stored = {folder.name for folder in self.store.corpora.glob("*/*")}
         corpus = open_corpus(self.store, name, options)
         if not corpus.synthetic:  # there, the run names the real corpus to use instead
-            self.tell(*corpus.notes())
+            self._just_read |= {corpus.hash} - stored
+            self.tell_of(corpus)
         return corpus
 
     def corpus_of(self, sentence: str) -> Corpus:
@@ -86,12 +92,30 @@ class Study:
         A `detail` says only how the run went about its work. It is kept too, but not pressed on
         the user.
         """
-        for message in messages:
-            if message not in self.notices:
-                self.notices.append(message)
-                if not detail:
-                    self.warnings.append(message)
-                notice(message)
+        for message in self._keep(messages):
+            if detail:
+                inform(message)
+            else:
+                self.warnings.append(message)
+                show_warning(message)
+
+    def tell_of(self, corpus: Corpus, task: str | None = None, *, on_splits: bool = True) -> None:
+        """A corpus's notes are shown when it is read. Later, only a great loss is told again."""
+        show = notice if corpus.hash in self._just_read else inform
+        for message in self._keep(corpus.notes(task, on_splits=on_splits)):
+            show(message)
+        lost = corpus.left_out.filter("malformed").height if task is None else 0
+        if lost and lost > MANY_MALFORMED * corpus.sentences.height:
+            self.tell(
+                f"{corpus.name} lacks {counted(lost, 'malformed row')} of its files; "
+                f"`probe data show {corpus.name}` says which, and why."
+            )
+
+    def _keep(self, messages: Iterable[str]) -> list[str]:
+        """Returns those that are new."""
+        new = [message for message in dict.fromkeys(messages) if message not in self.notices]
+        self.notices += new
+        return new
 
     def sentence_unit(self, model: Model | None = None) -> Unit:
         """What sums a sentence up: `cls`, `last` for a model without one, or a prompt's `end`."""
@@ -103,7 +127,10 @@ class Study:
             return "mean"
         if model.info.has_cls:
             return "cls"
-        self.tell(f"{model.name} has no [CLS] token: a sentence's vector is its last token's.")
+        self.tell(
+            f"{model.name} has no [CLS] token: a sentence's vector is its last token's.",
+            detail=True,
+        )
         return "last"
 
     def target_unit(self) -> Unit:
@@ -112,7 +139,8 @@ class Study:
         if unit == "before":
             self.tell(
                 f"{self.model.name} cannot fill a mask: it is given the words before the target, "
-                "and the last of them is read."
+                "and the last of them is read.",
+                detail=True,
             )
         return unit
 
@@ -148,7 +176,10 @@ class Study:
             wanted = wanted[-1:] if site == "scores" else wanted  # the model's own
             wanted = tuple(layers or self.chosen_layers or wanted)
         if pooling is None and model.info.causal and kind_of(site, unit).pooled:
-            self.tell(f"{model.name} reads left to right: a word's vector is its last subword's.")
+            self.tell(
+                f"{model.name} reads left to right: a word's vector is its last subword's.",
+                detail=True,
+            )
             pooling = "last"
         if unit == "cls" and (trained := model.info.sentence_pooling) not in (None, "cls"):
             way_out = {"mean": " Use --unit mean.", "lasttoken": " Use --unit end."}
@@ -172,7 +203,8 @@ class Study:
         if feed.spacing == "text" and _has_perturbed_sentences(corpus, rows):
             self.tell(
                 "Tasks with perturbed sentences are fed as words, since only the intact ones have "
-                "a text as written: its spacing would give the label away."
+                "a text as written: its spacing would give the label away.",
+                detail=True,
             )
             return replace(feed, spacing="words")
         return feed

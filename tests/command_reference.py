@@ -10,6 +10,8 @@ from probes.running.finding import built_in_probes
 SHARED = {
     "Shared options": "Of `probe features build` and every `probe run`.",
     "Reading the corpus": "Of `probe data add`, `probe features build` and every `probe run`.",
+    "Filing the run": "Of `probe reproduce` and every `probe run`.",
+    "Showing the run": "Likewise.",
 }
 
 
@@ -52,7 +54,7 @@ def reference():
         parts += [table(command, lambda panel: panel not in SHARED)]
         parts += [f"See also: {', '.join(links)}."] if links else []
     for panel, text in SHARED.items():
-        parts += [f"## {panel}", text, table(every["probe features build"], {panel}.__contains__)]
+        parts += [f"## {panel}", text, table(every["probe run agreement"], {panel}.__contains__)]
     return "\n\n".join(filter(None, parts))
 
 

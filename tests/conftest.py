@@ -116,6 +116,7 @@ def probe(workspace, capsys):
                 cli.main([str(argument) for argument in arguments])
         finally:
             log.handlers, log.propagate = [], True
+            log.setLevel(logging.NOTSET)
             signal.signal(signal.SIGTERM, handler)
         return Outcome(ending.value.code, *capsys.readouterr())
 

@@ -33,6 +33,15 @@ class RunRecord:
     # The name and hash of the corpus that a view's rows are about, where it is not the run's.
     # The key is VIEW, or VIEW/NAME for the rows whose `test_corpus` is NAME.
     other_corpora: dict[str, tuple[str, str]] = field(default_factory=dict)
+    used: dict[str, Any] = field(default_factory=dict)  # what options that were left open came to
+    features: dict[str, str] = field(default_factory=dict)  # what was read of each set, in words
+    finding: str = ""
+    score: dict[str, Any] = field(default_factory=dict)  # the metric row of the finding
+    warnings: list[str] = field(default_factory=list)  # some of the notices
+    main_artifact: str | None = None
+    name: str | None = None
+    tags: dict[str, str] = field(default_factory=dict)
+    experiment: str | None = None
 
     def folder(self, store: Store) -> Path:
         return store.runs / self.run_id

@@ -12,7 +12,7 @@ import numpy as np
 
 from features.errors import ModelUnavailable, UserError
 from features.extraction.feed import Feed
-from features.messages import notice
+from features.messages import notice, warn
 from features.store.sets import WORD_PIECE_FAMILY, FeatureSet
 from features.vectors.placement import Placement
 
@@ -42,7 +42,7 @@ def take_over_earlier_set(placement: Placement) -> FeatureSet | None:
     except ModelUnavailable:
         if not usual:
             raise
-        notice(
+        warn(
             f"The feature set {earlier.id} was built by layerprobe 0.1, word by word, and without "
             f"{model.name}'s tokenizer it cannot be checked against the text. It is used as it is."
         )

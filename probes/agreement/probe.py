@@ -73,7 +73,7 @@ class Agreement(ClassifyingProbe):
         variant: Variant = "as-published" if self.as_published else "standard"
         needs = self.with_untrained(study, {"verb": study.need(examples, unit, variant=variant)})
         if reason := study.model.info.missing_sites.get("logits"):
-            study.tell(f"No lm_accuracy for {study.model.name}: {reason}")
+            study.tell(f"No lm_accuracy for {study.model.name}: {reason}", detail=True)
         elif examples["wrong_form"].is_not_null().any():
             needs["forms"] = study.need(examples, unit, "logits")
         return needs
@@ -97,9 +97,9 @@ class Agreement(ClassifyingProbe):
         task = TASKS[self.feature]
         examples = study.corpus.select_examples(task)
         if self.paper_splits:
-            study.tell(*study.corpus.notes(task, on_splits=False))
+            study.tell_of(study.corpus, task, on_splits=False)
             return _with_paper_splits(take(examples, study.limit), study)
-        study.tell(*study.corpus.notes(task))
+        study.tell_of(study.corpus, task)
         # A sentence with one hard verb is tested with all its verbs, so none of it is trained on.
         hard = pl.col("attractors").fill_null(0).max().over("sort_key") > self.max_train_attractors
         examples = examples.with_columns(test_only=hard)
@@ -117,7 +117,8 @@ def _with_paper_splits(examples: pl.DataFrame, study: Study) -> pl.DataFrame:
     short = examples.filter(pl.col("length") <= 50)
     study.tell(
         "Split 9/1/90 by a fixed hash of the text, after leaving out "
-        f"{counted(examples.height - short.height, 'sentence')} of over 50 words."
+        f"{counted(examples.height - short.height, 'sentence')} of over 50 words.",
+        detail=True,
     )
     places = [fraction(str(key), "paper") for key in short["sort_key"]]
     splits = ["train" if place < 0.09 else "dev" if place < 0.1 else "test" for place in places]
@@ -149,7 +150,7 @@ def _add_means(
 
 def _tell_of_buckets(study: Study, tested: pl.DataFrame) -> None:
     if tested["attractors"].null_count() == tested.height:
-        study.tell("This corpus does not count attractors, so there are no buckets.")
+        study.tell("This corpus does not count attractors, so there are no buckets.", detail=True)
         return
     sizes = {attractors: int(members.sum()) for attractors, members in _buckets(tested).items()}
     usual = sorted(({1: 0, 2: 0} | sizes).items())  # named even if they are empty
@@ -161,5 +162,6 @@ def _tell_of_buckets(study: Study, tested: pl.DataFrame) -> None:
     if mixed := tested.height - sum(sizes.values()):
         study.tell(
             f"{counted(mixed, 'test example')} in no bucket, only in the overall score: "
-            "not all their intervening nouns are attractors."
+            "not all their intervening nouns are attractors.",
+            detail=True,
         )

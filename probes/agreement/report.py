@@ -6,9 +6,10 @@ from typing import Any
 
 import polars as pl
 
+from features.messages import counted
 from probes.shared.classifiers.report import add_controls_table
 from probes.shared.display.figures import layer_curves
-from probes.shared.display.tables import join_notes, percent
+from probes.shared.display.tables import in_words, join_notes, percent
 from probes.shared.result import Result
 
 SMALL_BUCKET = 30
@@ -21,9 +22,26 @@ def add_report(result: Result, best_layer: int, feature: str, as_published: bool
     add_controls_table(result)
     large = (pl.col("n") >= SMALL_BUCKET) | (pl.col("attractors") == "all")
     curves, title = _by_bucket(result, "accuracy").filter(large), f"Agreement in {feature}{caveat}"
-    labels: dict[str, Any] = {"title": title, "y_label": "Accuracy", "legend_title": "Attractors"}
-    draw = partial(layer_curves, curves, by="attractors", percent=True, **labels)
+    majority = dict(_by_bucket(result, "majority")["attractors", "value"].rows())
+    one_layer = curves["layer"].n_unique() == 1
+    draw = partial(
+        layer_curves,
+        curves,
+        title=title,
+        y_label="Accuracy",
+        by="attractors",
+        legend_title="Attractors",
+        baselines={"majority": majority} if one_layer else {"majority (all)": majority["all"]},
+        percent=True,
+        order=["all", *map(str, range(11))],
+    )
     result.add_figure("accuracy_by_layer", draw, curves)
+    best = result.metrics("best_accuracy").row(0, named=True)
+    result.set_finding(
+        f"At layer {best_layer}, a probe tells the verb's {feature} in {in_words(best)} of "
+        f"{counted(best['n'], 'test example')}; the majority gets {percent(majority['all'])}%.",
+        "best_accuracy",
+    )
 
 
 def _add_table(result: Result, best_layer: int, title: str) -> None:
@@ -36,20 +54,22 @@ def _add_table(result: Result, best_layer: int, title: str) -> None:
     best_row = accuracy["layer"].unique(maintain_order=True).index_of(best_layer) or 0
     marked = [(best_row, "layer")] if len(lines) > 1 else []
     best, head = accuracy.filter(layer=best_layer), _by_bucket(result, "lm_accuracy")
+    ends = pl.concat_list("low", "high")
     lines += [
-        _line(f"95% from (layer {best_layer})", best.with_columns(value="low"), percent),
-        _line("to", best.with_columns(value="high"), percent),
+        _line(f"95% interval at {best_layer}", best.with_columns(value=ends), _interval),
         _line("majority", _by_bucket(result, "majority").filter(layer=best_layer), percent),
-        _line("mean distance", _by_bucket(result, "distance"), "{:.1f}".format),
-        _line("n", first.with_columns(value="n"), _count),
+        _line("words from subject", _by_bucket(result, "distance"), "{:.1f}".format),
+        _line("test examples", first.with_columns(value="n"), _count),
         _line("output head", head, percent),
-        _line("its n", head.with_columns(value="n"), _count),
+        _line("scored by the head", head.with_columns(value="n"), _count),
     ]
     smallest = min([*first["n"], *head["n"]])
     note = join_notes(
         "* The best layer on validation data." if marked else "",
         f"† Under {SMALL_BUCKET} examples." if smallest < SMALL_BUCKET else "",
-        "The output head is scored on all splits." if head.height else "",
+        "The output head is the model's own choice of form, scored on all splits."
+        if head.height
+        else "",
     )
     cells = pl.DataFrame([line for line in lines if len(line) > 1], schema=list(lines[0]))
     result.add_table("agreement", title, cells, note=note, marked=marked)
@@ -67,6 +87,10 @@ def _line(name: str, rows: pl.DataFrame, show: Callable[[Any], str]) -> dict[str
     return {"layer": name} | {
         bucket: show(value) for bucket, value in rows["attractors", "value"].rows()
     }
+
+
+def _interval(ends: list[float | None]) -> str:
+    return "–" if ends[0] is None else "–".join(map(percent, ends))
 
 
 def _count(n: int) -> str:

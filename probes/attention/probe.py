@@ -95,7 +95,8 @@ class Attention(Probe):
         if self.root is None:
             root = words[heads.argmin()]
             study.tell(
-                f"No --root was given: this is the best tree over all roots, under {root!r}."
+                f"No --root was given: this is the best tree over all roots, under {root!r}.",
+                detail=True,
             )
         result, dependents = Result(), np.flatnonzero(heads)
         weight = float(scores[dependents, heads[dependents] - 1].sum())
@@ -175,7 +176,8 @@ def _gold_trees(study: Study, sentences: pl.DataFrame) -> tuple[list[Gold], pl.D
         f"Scoring {counted(len(rows), 'arc')} of {counted(len(golds), 'sentence')}. Heads and "
         "baselines get the same help: punctuation is removed first "
         f"({counted(start - len(rows) - len(golds), 'word')}), and the gold root is given and "
-        "not scored."
+        "not scored.",
+        detail=True,
     )
     return golds, words[rows].select(
         "sort_key",
@@ -231,7 +233,8 @@ def _add_best_by_relation(
     if rare:
         study.tell(
             f"No best head for {counted(len(rare), 'relation')} with under {MIN_ARCS} arcs to "
-            f"choose or to score on: {', '.join(rare)}."
+            f"choose or to score on: {', '.join(rare)}.",
+            detail=True,
         )
 
 

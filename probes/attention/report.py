@@ -1,11 +1,12 @@
 """How every attention head does on a treebank: tables and heat maps."""
 
 from functools import partial
+from typing import Any
 
 import polars as pl
 
 from probes.shared.display.figures import heat_map
-from probes.shared.display.tables import percent, with_interval
+from probes.shared.display.tables import in_words, percent, with_interval
 from probes.shared.result import Result
 
 DIRECTIONS = ("to-parent", "to-dependent")
@@ -34,6 +35,7 @@ def add_head_scores(result: Result, weights: str) -> None:
         pl.DataFrame(lines),
         note=_held_out_note(result),
     )
+    _state_finding(result, best.row(0, named=True))
 
 
 def add_relations(result: Result) -> None:
@@ -67,6 +69,26 @@ def add_relations(result: Result) -> None:
         note="A head is right if the word that it attends to most is the arc's other end. "
         + ("* Above the offset by more than the paired 95% interval." if marked else ""),
         marked=marked,
+        printed=False,
+    )
+
+
+def _state_finding(result: Result, highest: dict[str, Any]) -> None:
+    """Of the head that the train split chose or, without such a split, of the highest."""
+    chosen = result.metrics("best_layer", "best_head", "best_uuas", "best_uuas_gain").to_dicts()
+    if chosen:
+        layer, head, score, gain = chosen
+        place = f"Layer {layer['value']:.0f}, head {head['value']:.0f}"
+        chain, level = gain["scheme"], score["value"] - gain["value"]
+    else:
+        place, score = f"Layer {highest['layer']}, head {highest['head']}", highest
+        chain, level = result.metrics("baseline_uuas").sort("value")["scheme", "value"].row(-1)
+    result.set_finding(
+        f"{place} finds {in_words(score)} of the {'held-out ' if chosen else ''}arcs (UUAS); "
+        f"the baseline {chain} finds {percent(level)}%.",
+        score["metric"],
+        layer=score["layer"],
+        head=score["head"],
     )
 
 

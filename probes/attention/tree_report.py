@@ -45,6 +45,9 @@ def add_tree(
     parents = pl.Series("parent's form", [words[at - 1] if at else "(root)" for at in heads])
     cells = arcs.rename({"word_id": "id", "form": "word"}).insert_column(3, parents)
     result.add_table("tree", title, cells, note=f"Parents in order: {' '.join(map(str, heads))}")
+    root = words[heads.argmin()]
+    text = f"The best tree of {place} has the root {root!r}. One sentence is no evidence."
+    result.set_finding(text, "tree_weight", layer=layer, head=head)
     result.add_figure("arc_diagram", lambda: _arc_diagram(arcs, title), arcs)
     result.add_file("tree.conllu", _conllu(words, heads, place))
 

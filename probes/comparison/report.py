@@ -15,7 +15,7 @@ from features.store.corpus import SAMPLE
 from features.store.files import digest, explaining_disk_faults
 from probes.comparison.comparing import Comparison
 from probes.comparison.pairing import paired_tests
-from probes.running.artifacts import write_artifacts
+from probes.running.artifacts import Source, write_artifacts
 from probes.shared.display.figures import draw_curves, heat_map
 from probes.shared.display.style import COLUMN_WIDTH, PAGE_WIDTH
 from probes.shared.result import Result
@@ -47,7 +47,7 @@ def report_comparison(
     _add_tests(result, tests)
     synthetic = any(record.corpus == SAMPLE for record in comparison.records)
     with explaining_disk_faults(folder):
-        write_artifacts(result, folder, notices, synthetic)
+        write_artifacts(result, folder, notices, Source("", synthetic))
     return result, folder
 
 

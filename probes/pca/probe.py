@@ -157,11 +157,13 @@ class Pca(Probe):
         if len(found.components) < self.components:
             study.tell(
                 f"{found.name}: its {counted(n, 'vector')} have only "
-                f"{counted(len(found.components), 'component')}, not {self.components}."
+                f"{counted(len(found.components), 'component')}, not {self.components}.",
+                detail=True,
             )
         if constant := found.dim - len(found.neurons):
             study.tell(
-                f"{found.name}: {counted(constant, 'constant neuron')} left out of the heat map."
+                f"{found.name}: {counted(constant, 'constant neuron')} left out of the heat map.",
+                detail=True,
             )
         if n <= found.dim:
             study.tell(
@@ -171,12 +173,14 @@ class Pca(Probe):
         if n > SAMPLE:
             study.tell(
                 f"The neurons' correlations, the enriched features and surface_r2 come from a "
-                f"seeded sample of at most {SAMPLE:,} vectors; the components come from all."
+                f"seeded sample of at most {SAMPLE:,} vectors; the components come from all.",
+                detail=True,
             )
         if found.tsne is None:
             study.tell(
                 f"{found.name}: no t-SNE, which needs {FEWEST_FOR_TSNE} different sentences "
-                "whose vectors vary."
+                "whose vectors vary.",
+                detail=True,
             )
 
 

@@ -28,7 +28,9 @@ def choose_sentences(study: Study, splits: Sequence[str]) -> pl.DataFrame:
     if splits:
         tell_made_splits(study, corpus)
     elif has_own_test_split(corpus):
-        study.tell("Using all but the test split, as in the paper; --split changes that.")
+        study.tell(
+            "Using all but the test split, as in the paper; --split changes that.", detail=True
+        )
         splits = PAPER_SPLITS
     return corpus.select_sentences(study.limit, splits or None)
 
@@ -59,17 +61,23 @@ def _as_in_the_paper(study: Study) -> list[tuple[Site, Unit]]:
     chosen: list[tuple[Site, Unit]] = []
     model, missing = study.model.name, study.model.info.missing_sites
     if "pooler" in missing:
-        study.tell(f"The pooler is left out for {model}: {missing['pooler']}.")
+        study.tell(f"The pooler is left out for {model}: {missing['pooler']}.", detail=True)
     else:
         chosen.append(("pooler", "cls"))
     if not _has_roots(study):
-        study.tell(f"The root vectors are left out: {study.corpus.name} has no dependency trees.")
+        study.tell(
+            f"The root vectors are left out: {study.corpus.name} has no dependency trees.",
+            detail=True,
+        )
     elif "ff" in missing:
-        study.tell(f"The root vectors are left out for {model}: {missing['ff']}.")
+        study.tell(f"The root vectors are left out for {model}: {missing['ff']}.", detail=True)
     else:
         chosen.append(("ff", "root"))
     if not chosen:
-        study.tell("That leaves none of the paper's settings: reading the site hidden instead.")
+        study.tell(
+            "That leaves none of the paper's settings: reading the site hidden instead.",
+            detail=True,
+        )
     return chosen or [("hidden", study.sentence_unit())]
 
 
@@ -99,7 +107,8 @@ def choose_layers(study: Study, site: Site) -> tuple[int, ...] | None:
     if depth != PAPER_DEPTH:
         study.tell(
             f"The paper reads layers 3, 6 and 11 of 12; this model has {depth}, so this reads "
-            f"{', '.join(map(str, layers))}. --layer chooses others."
+            f"{', '.join(map(str, layers))}. --layer chooses others.",
+            detail=True,
         )
     return tuple(layers)
 

@@ -1,5 +1,6 @@
 """A reproduction's plan and result as tables, and the report as one page."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -59,6 +60,9 @@ def report(paper: str, evidence: Evidence, record: RunRecord) -> Result:
                 "basis": _basis(paper, evidence, step),
             }
         )
+    verdicts = Counter(claim["verdict"] for claim in claims)
+    listed = ", ".join(f"{verdict}: {number}" for verdict, number in verdicts.most_common())
+    result.set_finding(f"Verdicts on the paper's {len(claims)} claims. {listed.capitalize()}.")
     result.add_fact("claims", claims)
     result.add_rows("claims", pl.DataFrame(claims))
     shown = pl.DataFrame(claims)["claim", "verdict", "basis"]

@@ -19,14 +19,16 @@ from probes.reproduction.experiments import EXPERIMENTS, PAPERS, Options
 from probes.reproduction.options import ReproduceOptions
 from probes.reproduction.planning import Step, plan_steps
 from probes.reproduction.report import plan_table, report
+from probes.running.artifacts import Source
 from probes.running.execute import Run, begin_record, execute, write_run
+from probes.running.filing import Filing
 from probes.running.terminal import show_table
 from probes.running.tracking.copying import copy_as_child, tracked
 from probes.shared.result import Result
 
 
 def reproduce(
-    workspace: Workspace, paper: str, options: ReproduceOptions
+    workspace: Workspace, paper: str, options: ReproduceOptions, filing: Filing | None = None
 ) -> tuple[Run, Result] | None:
     """Returns the parent run; None for a dry run."""
     if paper not in PAPERS:
@@ -55,6 +57,7 @@ def reproduce(
 
     corpus = next(step.needs[0].corpus for step in steps if step.needs)
     record = begin_record("reproduce", model, corpus, {"paper": paper, **asdict(options), **shared})
+    record = (filing or Filing()).applied_to(record)
     with tracked(store, record):
         finished = []
         for _, group in groupby(steps, lambda step: step.options.get("corpus")):
@@ -64,10 +67,12 @@ def reproduce(
             for step in finished
             if step.problem
         ]
-        record = replace(record, seconds=round(time.monotonic() - clock, 2), notices=left_out)
+        record = replace(
+            record, seconds=round(time.monotonic() - clock, 2), notices=left_out, warnings=left_out
+        )
         evidence = Evidence(store, model, {step.experiment.name: step for step in finished})
         result = report(paper, evidence, record)
-        return write_run(store, record, result, corpus.synthetic), result
+        return write_run(store, record, result, Source("", corpus.synthetic)), result
 
 
 def _run_together(
@@ -81,14 +86,15 @@ def _run_together(
 
 
 def _run(workspace: Workspace, step: Step, parent: RunRecord) -> Step:
-    store = workspace.store
+    store, name = workspace.store, f"{step.experiment.name}, {parent.options['paper']}"
     if step.record:
-        copy_as_child(store, step.record, parent.run_id)
+        copy_as_child(store, step.record, parent, name)
     if step.record or step.problem:
         return step
     notice(f"\n{step.experiment.title}")
     try:
-        run, _ = execute(step.experiment.probe, workspace, step.options, parent.run_id)
+        options = {**step.options, "name": name, "experiment": parent.experiment}
+        run, _ = execute(step.experiment.probe, workspace, options, parent.run_id)
     except UserError as error:
         return _tell_if_left_out(replace(step, problem=str(error)))
     return replace(step, record=read_run(store, run.run_id))

@@ -1,16 +1,37 @@
 """A result as files for people: tables, figures and pages."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from textwrap import fill
 
-from probes.shared.display.style import GREY, figure_style
+from features.study import Study
+from probes.shared.display.style import GREY, LETTERS_AN_INCH, figure_style
 from probes.shared.display.tables import as_csv, as_latex, as_markdown
 from probes.shared.result import Result
 
 _SYNTHETIC = "Synthetic sample corpus."
 
 
-def write_artifacts(result: Result, folder: Path, notices: list[str], synthetic: bool) -> None:
+@dataclass(frozen=True)
+class Source:
+    """What a result comes from. It stands above each figure."""
+
+    text: str
+    synthetic: bool
+
+    def __str__(self) -> str:
+        return f"{self.text} (synthetic)".strip() if self.synthetic else self.text
+
+
+def source_of(study: Study) -> Source:
+    models = dict.fromkeys(Path(vectors.model.name).name for vectors in study.provided)
+    corpora = dict.fromkeys(vectors.corpus.name for vectors in study.provided)
+    text = f"{' and '.join(models)} on {', '.join(corpora)}"
+    text += ", outliers dropped" if study.settings.drop_outliers else ""
+    return Source(text, any(vectors.corpus.synthetic for vectors in study.provided))
+
+
+def write_artifacts(result: Result, folder: Path, notices: list[str], source: Source) -> None:
     """Figures and pages are drawn here, in the one style."""
 
     def write(name: str, content: str | bytes) -> None:
@@ -22,18 +43,19 @@ def write_artifacts(result: Result, folder: Path, notices: list[str], synthetic:
     if notices:
         write("notices.txt", "\n".join(notices) + "\n")
     for name, table in result.tables.items():
-        if synthetic:
+        if source.synthetic:
             table = replace(table, note=f"{table.note} {_SYNTHETIC}".strip())
-        write(f"{name}.csv", as_csv(table.cells))
+        write(f"{name}.csv", as_csv(table.numbers))
         write(f"{name}.md", as_markdown(table))
         write(f"{name}.tex", as_latex(table))
     with figure_style():
-        # Pages come first, so that a figure that they embed is without the note below.
+        # Pages come first, so that a figure that they embed is without its source.
         files = {name: make() for name, make in result.files.items()}
         for name, (draw, numbers) in result.figures.items():
             figure = draw()
-            if synthetic:
-                figure.text(1, 0, _SYNTHETIC, ha="right", va="top", color=GREY, fontsize=6)
+            # Just outside the figure, where nothing else lies. Saving widens the frame to it.
+            above = fill(str(source), round(LETTERS_AN_INCH * figure.get_figwidth()))
+            figure.text(0.01, 1, above, va="bottom", color=GREY, fontsize=7)
             figure.savefig(folder / f"{name}.png")
             figure.set_layout_engine("none")  # laying it out again would take as long as drawing
             figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})

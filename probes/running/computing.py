@@ -5,6 +5,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from features.messages import warnings_to
 from features.options import check_names
 from features.settings import RESERVED, Settings
 from features.store.layout import Store
@@ -19,7 +20,7 @@ def configure(
     probe: str | Path | type[Probe], store: Store, options: Mapping[str, Any]
 ) -> tuple[Probe, Study]:
     """Part the options into the probe's own and the shared ones."""
-    kind = probe if isinstance(probe, type) else find_probe(str(probe))
+    kind = find_probe(probe)
     own, shared = ({each.name for each in fields(group)} for group in (kind, Settings))
     check_names(options, own | shared)
     shared -= own - RESERVED
@@ -37,4 +38,5 @@ def compute(experiment: Probe, study: Study, needs: dict[str, Need]) -> Result:
         )
     if study.chosen_layers and all(need.layers == (None,) for need in needs.values()):
         study.tell("--layer plays no part: the vectors of this run belong to no layer.")
-    return experiment.run(study, study.vectors(needs))
+    with warnings_to(study.tell):
+        return experiment.run(study, study.vectors(needs))

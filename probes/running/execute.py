@@ -1,8 +1,8 @@
 """One run of a probe: compute its result, then publish it in the store and in MLflow."""
 
 import time
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from features.errors import UserError
+from features.messages import counted, ranges
 from features.store.corpus import Corpus
 from features.store.files import digest
 from features.store.frames import write_frame
@@ -19,10 +20,12 @@ from features.store.runs import RunRecord, new_run_id, stored_runs, writing_run
 from features.study import Study
 from features.vectors.models import Model
 from features.vectors.needs import Need
+from features.vectors.reading import Vectors
 from features.workspace import Workspace
-from probes.running.artifacts import write_artifacts
+from probes.running.artifacts import Source, source_of, write_artifacts
 from probes.running.computing import compute, configure
-from probes.running.finding import name_of
+from probes.running.filing import Filing, take
+from probes.running.finding import find_probe, name_of
 from probes.running.tracking.copying import tracked
 from probes.shared.classifiers.keeping import write_probes
 from probes.shared.contract import Probe
@@ -43,6 +46,8 @@ class Run:
     metrics: pl.DataFrame  # metric, layer, the slices, value, low, high, n
     artifacts: list[Path]
     notices: list[str]
+    finding: str = ""
+    warnings: list[str] = field(default_factory=list)  # some of the notices
 
 
 def run(
@@ -60,10 +65,11 @@ def execute(
     options: Mapping[str, Any],
     parent: str | None = None,
 ) -> tuple[Run, Result]:
-    store, clock = workspace.store, time.monotonic()
+    store, clock, probe = workspace.store, time.monotonic(), find_probe(probe)
+    filing, options = take(Filing, options, probe)
     experiment, study = configure(probe, store, options)
     needs = experiment.needs(study)
-    record = replace(_record_of(experiment, study, needs), parent=parent)
+    record = filing.applied_to(replace(_record_of(experiment, study, needs), parent=parent))
     with tracked(store, record):
         with figure_style():  # for the probes that make their figures at once
             result = compute(experiment, study, needs)
@@ -71,22 +77,26 @@ def execute(
             record,
             seconds=round(time.monotonic() - clock, 2),
             feature_sets=list(dict.fromkeys(vectors.feature_set for vectors in study.provided)),
+            features=_features_in_words(study.provided),
             notices=study.notices,
+            warnings=study.warnings,
             other_corpora=result.other_corpora,
         )
-        synthetic = any(vectors.corpus.synthetic for vectors in study.provided)
-        return write_run(store, record, result, synthetic), result
+        return write_run(store, record, result, source_of(study)), result
 
 
-def write_run(store: Store, record: RunRecord, result: Result, synthetic: bool) -> Run:
+def write_run(store: Store, record: RunRecord, result: Result, source: Source) -> Run:
+    main = result.main_artifact
+    record = replace(record, finding=result.finding, score=result.score, main_artifact=main)
     with writing_run(store, record) as folder:
         for name, rows in {**result.views, "results": result.metrics()}.items():
             write_frame(rows, folder / "views" / f"{name}.parquet")
         write_probes(result.probes, folder)
-        write_artifacts(result, folder / "artifacts", record.notices, synthetic)
-    artifacts = sorted(record.folder(store).glob("artifacts/*"))
+        write_artifacts(result, folder / "artifacts", record.notices, source)
+    files = record.folder(store).glob("artifacts/*")
+    artifacts = sorted(files, key=lambda path: (path.name != main, path))
     about = (record.run_id, record.probe, record.model, record.corpus)
-    return Run(*about, result.metrics(), artifacts, record.notices)
+    return Run(*about, result.metrics(), artifacts, record.notices, record.finding, record.warnings)
 
 
 def begin_record(probe: str, model: Model, corpus: Corpus, options: dict[str, Any]) -> RunRecord:
@@ -120,4 +130,37 @@ def _record_of(experiment: Probe, study: Study, needs: dict[str, Need]) -> RunRe
         raise UserError("The probe's needs() asked for no vectors. Return at least one need.")
     corpus = next(iter(needs.values())).corpus
     options = asdict(study.settings) | experiment.recorded_options()
-    return begin_record(name_of(type(experiment)), study.model, corpus, options)
+    record = begin_record(name_of(type(experiment)), study.model, corpus, options)
+    return replace(record, used=_used(options, list(needs.values())) | study.used)
+
+
+def _used(options: Mapping[str, Any], needs: list[Need]) -> dict[str, Any]:
+    """The layers, and what the needs make of the options that the user left open."""
+    first = needs[0]
+    pooled = [need.pooling for need in needs if need.kind.pooled]
+    found = {"site": [n.site for n in needs], "unit": [n.unit for n in needs], "pooling": pooled}
+    used = {
+        name: ",".join(dict.fromkeys(values))
+        for name, values in found.items()
+        if values and options.get(name, "absent") in (None, ())
+    }
+    layers = _layers(need for need in needs if need.model == first.model)
+    return used | {"layer": ranges(layers) if layers else None}
+
+
+def _layers(readers: Iterable[Need | Vectors]) -> list[int]:
+    return sorted({layer for each in readers for layer in each.layers if layer is not None})
+
+
+def _features_in_words(provided: list[Vectors]) -> dict[str, str]:
+    """`gpt2 hidden/word, layers 0-12, 25,094 rows`, by feature set."""
+    described = {}
+    for set_id in dict.fromkeys(vectors.feature_set for vectors in provided):
+        read = [vectors for vectors in provided if vectors.feature_set == set_id]
+        model = Path(read[0].model.label).name
+        layers = _layers(read)
+        at = f"layer{'s' if len(layers) > 1 else ''} {ranges(layers)}, " if layers else ""
+        # The same rows may have been asked for twice, as at other layers.
+        rows = counted(max(vectors.rows.height for vectors in read), "row")
+        described[set_id] = f"{model} {read[0].site}/{read[0].unit}, {at}{rows}"
+    return described

@@ -29,10 +29,12 @@ def built_in_probes() -> dict[str, str]:
     }
 
 
-def find_probe(name_or_path: str) -> "type[Probe]":
+def find_probe(probe: "str | Path | type[Probe]") -> "type[Probe]":
     from probes.shared.contract import Probe
 
-    if name_or_path.endswith(".py"):
+    if isinstance(probe, type):
+        return probe
+    if (name_or_path := str(probe)).endswith(".py"):
         module = _import_file(Path(name_or_path))
     elif name_or_path in (names := built_in_probes()):
         module = importlib.import_module(f"probes.{name_or_path}.probe")

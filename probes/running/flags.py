@@ -1,18 +1,22 @@
 """Command-line flags from options classes, so that a new probe needs no command-line code."""
 
 import inspect
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import fields
-from typing import Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import typer
+from typer.core import TyperCommand
 
 from features.corpora.options import ReadOptions
 from features.errors import UserError
+from features.messages import notice
 from features.options import flag, option_types
 from features.settings import RESERVED
 
 Command = TypeVar("Command", bound=Callable[..., None])
+_WAYS_OUT = {"--layer": " For several, write --layer 3,6,11."}
 
 
 def with_flags(groups: Mapping[str, type]) -> Callable[[Command], Command]:
@@ -32,6 +36,26 @@ def with_flags(groups: Mapping[str, type]) -> Callable[[Command], Command]:
         return command
 
     return decorate
+
+
+class CarefulCommand(TyperCommand):
+    """Says so where a flag is repeated, and only its last value counts."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing:  # as while completing
+            values, _, given = self.make_parser(ctx).parse_args(list(args))
+            for each, times in Counter(given).items():
+                if times > 1 and not each.multiple and not getattr(each, "is_flag", True):
+                    notice(
+                        f"{each.opts[0]} was given {times} times, and only the last counts: "
+                        f"{values[each.name]}.{_WAYS_OUT.get(each.opts[0], '')}"
+                    )
+        return super().parse_args(ctx, args)
+
+
+class App(typer.Typer):
+    def command(self, *name: Any, **settings: Any) -> Any:
+        return super().command(*name, cls=CarefulCommand, **settings)
 
 
 def with_default_values(arguments: list[str], **defaults: str) -> list[str]:

@@ -47,7 +47,9 @@ def _needs(study: Study, probes: list[str], wanted: BuildOptions) -> list[Need]:
         study.tell("The sample corpus is synthetic. For real ones, see `probe data fetch --help`.")
     chosen = bool(wanted.site or wanted.unit or wanted.pooling)
     if not (probes or chosen) and "agreement" in study.corpus.tasks:
-        study.tell("Building for the agreement probe; --for, --site and --unit choose others.")
+        study.tell(
+            "Building for the agreement probe; --for, --site and --unit choose others.", detail=True
+        )
         probes = ["agreement"]
     needs = [need for name in probes for need in _needs_of_probe(study, name, wanted)]
     if chosen or not probes:

@@ -1,20 +1,21 @@
 """Results on standard output: tables for people, JSON and CSV for programs."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.text import Text
 
-from features.messages import printable
+from features.messages import answer_first, counted, printable
 from probes.shared.display.tables import Table, as_csv, as_latex, as_markdown, as_terminal
 from probes.shared.result import METRIC_COLUMNS, Result
 
 if TYPE_CHECKING:
     from probes.running.execute import Run
 
-_WRITERS = {"csv": lambda table: as_csv(table.cells), "markdown": as_markdown, "latex": as_latex}
+_WRITERS = {"csv": lambda table: as_csv(table.numbers), "markdown": as_markdown, "latex": as_latex}
 
 
 def show_table(*tables: Table, console: Console | None = None) -> None:
@@ -30,36 +31,64 @@ def show_table(*tables: Table, console: Console | None = None) -> None:
             console.print(Text(printable(table.note), "dim"), end="\n\n")
 
 
-def show_result(result: Result, folder: Path | None, form: str = "table") -> None:
+def show_result(result: Result, form: str = "table", everything: bool = False) -> None:
+    """The finding and the main tables."""
     tables = list(result.tables.values()) or [Table("Metrics", result.metrics())]
-    printed = [table for table in tables if table.printed]
+    printed = [table for table in tables if table.printed or everything]
     if form != "table":
         print(*map(_WRITERS[form], printed), sep="\n", end="")
         return
+    if result.finding:
+        console = Console()
+        finding = Text(printable(result.finding), "bold")
+        console.print(finding, end="\n\n", soft_wrap=not console.is_terminal)
     show_table(*printed)
-    for name in [*(f"{name}.png" for name in result.figures), *result.files]:
-        if folder and name.endswith((".png", ".html")):
-            print(f"{'Page' if name.endswith('.html') else 'Figure'}: {_nearby(folder / name)}")
 
 
-def show_run(run: "Run", result: Result, as_json: bool) -> None:
-    if as_json:
-        metrics = [
-            {key: value for key, value in row.items() if value is not None or key in METRIC_COLUMNS}
-            for row in run.metrics.iter_rows(named=True)
-        ]
-        about = {"run_id": run.run_id, "probe": run.probe, "model": run.model, "corpus": run.corpus}
-        about |= result.facts
-        files = [str(path) for path in run.artifacts]
-        print(
-            json.dumps(about | {"artifacts": files, "notices": run.notices, "metrics": metrics}),
-            flush=True,
-        )
-        return
-    print(printable(f"{run.probe}: {run.model} on {run.corpus}"))
-    print(printable(result.finding), end="\n\n" if result.finding else "\n")
-    show_result(result, run.artifacts[0].parent if run.artifacts else None)
-    print(f"Run {run.run_id} is stored. See it with `probe ui`, or in SQL.", flush=True)
+def show_files(result: Result, folder: Path) -> None:
+    if main := result.main_artifact:
+        print(f"{'Page' if main.endswith('.html') else 'Figure'}: {_nearby(folder / main)}")
+    else:
+        print(f"Tables: {_nearby(folder)}")
+
+
+def show_run(
+    execute: "Callable[[], tuple[Run, Result] | None]", as_json: bool, verbose: bool
+) -> None:
+    """Run, and show the answer; then what could change its reading; then where the rest is."""
+    with answer_first(verbose):
+        if not (finished := execute()):
+            return
+        run, result = finished
+        if as_json:
+            print(json.dumps(_as_json(run, result)))
+            return
+        print(printable(f"{run.probe}: {run.model} on {run.corpus}"))
+        show_result(result, everything=verbose)
+    if run.artifacts:
+        show_files(result, run.artifacts[0].parent)
+    unseen = {
+        "more table": sum(not table.printed for table in result.tables.values()),
+        "detail": len(run.notices) - len(run.warnings),
+    }
+    rest = " and ".join(counted(number, noun) for noun, number in unseen.items() if number)
+    hint = f" --verbose shows {rest}." if rest and not verbose else ""
+    files = counted(len(run.artifacts), "file")
+    print(f"Run {run.run_id} has {files} in that folder; see it with `probe ui`.{hint}", flush=True)
+
+
+def _as_json(run: "Run", result: Result) -> dict[str, Any]:
+    metrics = [
+        {key: value for key, value in row.items() if value is not None or key in METRIC_COLUMNS}
+        for row in run.metrics.iter_rows(named=True)
+    ]
+    return {
+        **{"run_id": run.run_id, "probe": run.probe, "model": run.model, "corpus": run.corpus},
+        **{"finding": run.finding or None, "warnings": run.warnings},
+        **result.facts,
+        "artifacts": [str(path) for path in run.artifacts],
+        **{"notices": run.notices, "metrics": metrics},
+    }
 
 
 def _nearby(path: Path) -> Path:

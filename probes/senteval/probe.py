@@ -58,17 +58,23 @@ class SentEval(ClassifyingProbe):
     real_corpus = "SentEval's files (probe data fetch senteval) or a treebank"
 
     def needs(self, study: Study) -> dict[str, Need]:
-        unit, notes = self.unit or study.sentence_unit(), defaultdict(list)
+        unit = self.unit or study.sentence_unit()
+        facts: dict[str, list[str]] = defaultdict(list)  # the tasks that each is about
+        warnings: dict[str, list[str]] = defaultdict(list)
 
         def examples_of(task: str) -> pl.DataFrame:
             examples, notices = self._examples(study, task)
             check_classes(examples, make_folds(examples, self.folds), "it")
+            for fact in study.corpus.notes(task):
+                facts[fact].append(task)
             for notice in notices:
-                notes[notice].append(task)
+                warnings[notice].append(task)
             return examples
 
         examples = _for_each(self._tasks(study), examples_of, study)
-        study.tell(*(f"{', '.join(tasks)}: {notice}" for notice, tasks in notes.items()))
+        for notes in (facts, warnings):
+            for notice, tasks in notes.items():
+                study.tell(f"{', '.join(tasks)}: {notice}", detail=notes is facts)
         needs = {task: study.need(rows, unit) for task, rows in examples.items()}
         return self.with_untrained(study, needs)
 
@@ -108,12 +114,12 @@ class SentEval(ClassifyingProbe):
                 f"from. Give --corpus {self.real_corpus}."
             )
         if absent:
-            study.tell(f"Not in the corpus {corpus.name}: {', '.join(absent)}.")
+            study.tell(f"Not in the corpus {corpus.name}: {', '.join(absent)}.", detail=True)
         return [task for task in known if task not in absent]
 
     def _examples(self, study: Study, task: str) -> tuple[pl.DataFrame, list[str]]:
-        """A task's examples, and what the user should know about them."""
-        examples, notices = _whole_task(study.corpus, task), study.corpus.notes(task)
+        """A task's examples, and warnings about them."""
+        examples, notices = _whole_task(study.corpus, task), list[str]()
         if not self.folds:
             # Before the limit, so that what is tested does not depend on what else is selected.
             examples, leaks = without_leaks(examples)

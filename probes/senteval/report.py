@@ -10,23 +10,19 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from probes.shared.classifiers.report import add_controls_table
-from probes.shared.display.figures import draw_curves, heat_map
+from probes.shared.display.figures import add_legend, draw_curves, heat_map
 from probes.shared.display.style import COLUMN_WIDTH, PAGE_WIDTH
-from probes.shared.display.tables import join_notes, percent, with_interval
+from probes.shared.display.tables import in_words, join_notes, percent, with_interval
+from probes.shared.display.wording import vectors_in_words
 from probes.shared.result import Result
 
-_VECTORS = {
-    "cls": "[CLS]",
-    "mean": "the mean token",
-    "last": "the last token",
-    "end": "the input's end",
-}
 _CONTROLS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "gain": ("Gain over the untrained model (points)", percent),
     "selectivity": ("Selectivity: gain over the control task (points)", percent),
     "compression": ("Compression of the online code", "{:.2f}".format),
 }
 _PANELS_A_ROW = 5
+_FEW_LAYERS = 4  # with more, the controls' tables are only saved
 
 
 class Heading(NamedTuple):
@@ -41,7 +37,7 @@ Headings = Mapping[str, Heading]
 
 def add_report(result: Result, headings: Headings, classes: Mapping[str, int], unit: str) -> None:
     """The layer-by-task table and heat map, each task's best layer, and its curve."""
-    title = f"Accuracy (%) from {_VECTORS[unit]}"
+    title = f"Accuracy (%) from {vectors_in_words('hidden', unit)}"
     accuracy = _grid(result, "accuracy", headings)
     best = {row["task"]: int(row["value"]) for row in result.metrics("best_layer").to_dicts()}
     layers = accuracy["layer"].to_list()
@@ -58,9 +54,15 @@ def add_report(result: Result, headings: Headings, classes: Mapping[str, int], u
     )
     for metric, (name, show) in _CONTROLS.items():
         if not result.metrics(metric).is_empty():
-            result.add_table(metric, name, _cells(_grid(result, metric, headings), show))
+            result.add_table(
+                metric,
+                name,
+                _cells(_grid(result, metric, headings), show),
+                printed=len(layers) <= _FEW_LAYERS,
+            )
     add_controls_table(result, printed=False)
     _add_best_layers(result, headings, classes, best)
+    _state_finding(result, headings, best)
 
     heat = partial(_heat_map, accuracy, headings, marked, title)
     result.add_figure("accuracy_heat_map", heat, result.metrics("accuracy"))
@@ -109,6 +111,21 @@ def _add_best_layers(
     result.add_table("best_layers", title, pl.DataFrame(lines))
 
 
+def _state_finding(result: Result, headings: Headings, best: Mapping[str, int]) -> None:
+    majority = dict(result.metrics("majority")["task", "value"].rows())
+    rows = result.metrics("best_accuracy").to_dicts()
+    clear = [row for row in rows if (row["low"] or 0) > majority[row["task"]]]
+    top = max(rows, key=lambda row: row["value"] - majority[row["task"]])
+    task = top["task"]
+    text = (
+        f"{headings[task].name} is read from layer {best[task]} at {in_words(top)}; the majority "
+        f"gets {percent(majority[task])}%."
+    )
+    if len(rows) > 1:
+        text = f"{len(clear)} of {len(rows)} tasks are clearly above the majority. By most: {text}"
+    result.set_finding(text)
+
+
 def _heat_map(
     accuracy: pl.DataFrame, headings: Headings, marked: list[tuple[int, int]], title: str
 ) -> Figure:
@@ -144,7 +161,7 @@ def _curves(rows: pl.DataFrame, headings: Headings, title: str) -> Figure:
     lines = math.ceil(len(headings) / _PANELS_A_ROW)
     columns = math.ceil(len(headings) / lines)
     width = COLUMN_WIDTH if columns == 1 else PAGE_WIDTH
-    figure = Figure(figsize=(width, 0.7 + 1.5 * lines))
+    figure = Figure(figsize=(width, 0.55 + 1.5 * lines))
     figure.suptitle(f"{title}, with 95% intervals", x=0.005, ha="left", size=8.5)
     names = {"accuracy": "trained", "untrained_accuracy": "untrained"}
     for number, (task, heading) in enumerate(headings.items(), 1):
@@ -155,6 +172,7 @@ def _curves(rows: pl.DataFrame, headings: Headings, title: str) -> Figure:
         majority = 100 * own.filter(metric="majority")["value"][0]
         draw_curves(axes, curves, "metric", {"majority": majority}, percent=False)
         axes.set_title(f"{heading.name} ({heading.level})", size=7)
-        axes.locator_params(axis="x", nbins=13 if columns < 3 else 5)
-    figure.legend(handles=figure.axes[0].lines, loc="outside lower center", ncols=3)
+        if own["layer"].n_unique() > 1:
+            axes.locator_params(axis="x", nbins=13 if columns < 3 else 5)
+    add_legend(figure)
     return figure

@@ -79,7 +79,7 @@ def has_own_test_split(corpus: Corpus) -> bool:
 def tell_made_splits(study: Study, corpus: Corpus) -> None:
     """Say how the splits were made that the corpus's files do not give."""
     if how := describe_completion(corpus.published_splits):
-        study.tell(how)
+        study.tell(how, detail=True)
 
 
 def divided_groups(rows: pl.DataFrame) -> pl.Series:

@@ -20,7 +20,7 @@ def varying_layers(
     with progress(doing, len(layers), "layers") as advance:
         for layer in layers:
             if is_constant(x := matrix(layer)):
-                study.tell(f"Layer {layer} is skipped: all its vectors are the same.")
+                study.tell(f"Layer {layer} is skipped: all its vectors are the same.", detail=True)
                 skipped += 1
             else:
                 yield layer, x

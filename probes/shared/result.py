@@ -57,6 +57,12 @@ class Result:
             name: pl.concat(parts, how="diagonal_relaxed") for name, parts in self._views.items()
         }
 
+    @property
+    def main_artifact(self) -> str | None:
+        """The first page, or else the first figure."""
+        pages = [name for name in self.files if name.endswith(".html")]
+        return next(iter([*pages, *(f"{name}.png" for name in self.figures)]), None)
+
     def add_metric(
         self,
         metric: str,

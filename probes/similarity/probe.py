@@ -21,6 +21,7 @@ from features.study import Study
 from features.vectors.needs import Need
 from features.vectors.reading import Vectors
 from probes.shared.contract import Probe
+from probes.shared.display.wording import vectors_in_words
 from probes.shared.outliers import screen_outliers
 from probes.shared.result import Result
 from probes.similarity.cka import FEWEST_ROWS, Representation, cka
@@ -96,7 +97,12 @@ class Similarity(Probe):
                 "Use more text, or read debiased_cka."
             )
         size = counted(n, "word" if self.unit == "word" else "sentence")
-        add_report(result, first.model.name, self.against, f"{size}, {self.site}/{self.unit}")
+        add_report(
+            result,
+            first.model.name,
+            self.against,
+            f"{size} ({vectors_in_words(self.site, self.unit)})",
+        )
         return result
 
 
@@ -129,7 +135,9 @@ def _representations(
         read = Representation(lambda at=layer: (each.matrix(at) for each in blocks), size)  # type: ignore[misc]
         read = known.setdefault((vectors.feature_set, layer), read)
         if read.is_constant:
-            study.tell(f"Layer {layer} of {name} is skipped: all its vectors are the same.")
+            study.tell(
+                f"Layer {layer} of {name} is skipped: all its vectors are the same.", detail=True
+            )
         else:
             usable[layer] = read
     if not usable:

@@ -19,7 +19,7 @@ def add_report(result: Result, model: str, against: str | None, about: str) -> N
     rows, columns = (cells[name].unique(maintain_order=True) for name in ("layer", "other_layer"))
     values = cells["value"].to_numpy().reshape(len(rows), len(columns))
     same = cells.filter(pl.col("layer") == pl.col("other_layer"))
-    title = f"Linear CKA ({about})"
+    title = f"Similarity of layers, by linear CKA on {about}"
 
     shown = {str(layer): [f"{v:.2f}" for v in values[:, at]] for at, layer in enumerate(columns)}
     note = f"Down: the layers of {model}. Across: those of {against}." if against else ""
@@ -27,6 +27,8 @@ def add_report(result: Result, model: str, against: str | None, about: str) -> N
     result.add_table("cka", title, pl.DataFrame({"layer": rows, **shown}), note=note, printed=fits)
     if against or not fits:
         result.add_table("closest_layers", "Layer by layer", _closest(cells, same, bool(against)))
+
+    _state_finding(result, cells, same, bool(against))
 
     def draw_map() -> Figure:
         figure = heat_map(
@@ -44,7 +46,9 @@ def add_report(result: Result, model: str, against: str | None, about: str) -> N
         return figure
 
     def draw_curve() -> Figure:
-        figure = layer_curves(same, title="The same layer in both models", y_label="CKA")
+        figure = layer_curves(
+            same, title="Similarity of the same layer in both models", y_label="CKA"
+        )
         figure.axes[0].set_ylim(min(0, np.min(values)), 1.03)
         return figure
 
@@ -53,11 +57,31 @@ def add_report(result: Result, model: str, against: str | None, about: str) -> N
         result.add_figure("cka_by_layer", draw_curve, same)
 
 
+def _state_finding(result: Result, cells: pl.DataFrame, same: pl.DataFrame, two: bool) -> None:
+    """Of two models, the layer that differs most; of one, the largest step between layers."""
+    if two and same.height:
+        pairs, which = same, "The models differ most at layer {layer}"
+    else:
+        above = cells.filter(pl.col("other_layer") > pl.col("layer"))
+        neighbours = above.filter(
+            pl.col("other_layer") == pl.col("other_layer").min().over("layer")
+        )
+        pairs = cells if two or neighbours.is_empty() else neighbours
+        among = "the neighbouring layers" if pairs is neighbours else "the layers compared"
+        which = f"Of {among}, {{layer}} and {{other_layer}} differ most"
+    if (pairs := pairs.drop_nulls("value")).height:
+        row = pairs.sort("value").row(0, named=True)
+        text = (
+            f"{which.format(**row)}: CKA {row['value']:.2f}, where 1 is the same and 0 unrelated."
+        )
+        result.set_finding(text, "cka", layer=row["layer"], other_layer=row["other_layer"])
+
+
 def _closest(cells: pl.DataFrame, same: pl.DataFrame, two_models: bool) -> pl.DataFrame:
     others = cells if two_models else cells.filter(pl.col("layer") != pl.col("other_layer"))
     closest = others.group_by("layer", maintain_order=True).agg(
         pl.col("other_layer").sort_by("value").last().alias("closest layer"),
-        pl.col("value").max().alias("its CKA"),
+        pl.col("value").max().alias("CKA with the closest"),
     )
     if not two_models:
         return closest

@@ -81,7 +81,8 @@ class Spans(Probe):
         add_nmi_report(result, spans.rows, task, self.clusters, self.seeds)
         if drawn := [layer for layer in self._drawn_layers(spans.layers) if layer in scored]:
             points = _tsne_points(spans, drawn, study.seed)
-            result.add_figure("tsne", lambda: tsne_panels(points, task), points)
+            whole_task = study.corpus.select_examples(task)
+            result.add_figure("tsne", lambda: tsne_panels(points, task, whole_task), points)
         return result
 
     def _task(self, corpus: Corpus) -> str:
@@ -100,7 +101,8 @@ class Spans(Probe):
 
     def _spans(self, study: Study) -> pl.DataFrame:
         corpus, task, total = study.corpus, self._task(study.corpus), study.limit or PAPER_SPANS
-        study.tell(*corpus.notes(task, on_splits=False))  # clustering uses no splits
+        study.tell_of(corpus, task, on_splits=False)  # clustering uses no splits
+        study.used["task"] = task
         examples, is_outside = corpus.select_examples(task), pl.col("label") == OUTSIDE
         if self.unlabelled == "none":
             return _sample(examples.filter(~is_outside), total, "labelled span", study)

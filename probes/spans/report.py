@@ -48,7 +48,18 @@ def add_nmi_report(
     result.add_table("nmi", title, pl.DataFrame(cells), note=note, marked=marked)
     result.add_table("types", "Spans by type", _counts(spans), printed=False)
 
-    baselines = {"layer 0": lexical[0]} if len(lexical) else {}
+    best = rows.row(rows["value"].arg_max() or 0, named=True)
+    seeds_range = (
+        "" if best["low"] is None else f" ({best['low']:.3f} to {best['high']:.3f} over the seeds)"
+    )
+    result.set_finding(
+        f"At layer {best['layer']}, the clusters match the types of {task} with an NMI of "
+        f"{best['value']:.3f}{seeds_range}; shuffled labels get "
+        f"{shuffled[rows['value'].arg_max() or 0]:.3f}.",
+        "best_nmi",
+    )
+
+    baselines = {"layer 0": lexical[0]} if len(lexical) and rows.height > 1 else {}
     baselines["shuffled labels"] = shuffled.mean()
     curve = rows.with_columns(curve=pl.lit("k-means"))
 
@@ -60,10 +71,13 @@ def add_nmi_report(
     result.add_figure("nmi_by_layer", draw, rows)
 
 
-def tsne_panels(points: pl.DataFrame, task: str) -> Figure:
-    """A panel for each layer of `points` (layer, label, x, y), with one legend."""
+def tsne_panels(points: pl.DataFrame, task: str, whole_task: pl.DataFrame) -> Figure:
+    """A panel for each layer of `points` (layer, label, x, y), with one legend.
+
+    The colours go by all the corpus's spans, so that a type has the same in every run.
+    """
     panels = points.partition_by("layer", maintain_order=True)
-    colours, legend = _colours(panels[0])
+    colours, legend = _colours(panels[0], whole_task)
     columns, rows = min(len(panels), _PANELS_A_ROW), math.ceil(len(panels) / _PANELS_A_ROW)
     width = COLUMN_WIDTH if columns == 1 else PAGE_WIDTH
     figure = Figure(figsize=(width, rows * (width / columns + 0.15) + 0.5))
@@ -88,17 +102,19 @@ def tsne_panels(points: pl.DataFrame, task: str) -> Figure:
     return figure
 
 
-def _colours(spans: pl.DataFrame) -> tuple[dict[str, str], list[tuple[str, str]]]:
+def _colours(
+    spans: pl.DataFrame, whole_task: pl.DataFrame
+) -> tuple[dict[str, str], list[tuple[str, str]]]:
     """Each label's colour, and the legend's names and colours."""
-    labels = _counts(spans)["type"].to_list()
-    types = [label for label in labels if label != OUTSIDE]
+    labels = set(spans["label"])
+    types = [label for label in _counts(whole_task)["type"] if label != OUTSIDE]
     named = dict(zip(types[:_NAMED_TYPES], COLOURS, strict=False))
-    legend = list(named.items())
-    if len(types) > len(named):
+    legend = [(label, colour) for label, colour in named.items() if label in labels]
+    if labels - {*named, OUTSIDE}:
         legend.append(_RARE)
     if OUTSIDE in labels:
         legend.append(_UNLABELLED)
-    return dict.fromkeys(types, _RARE[1]) | named | {OUTSIDE: _UNLABELLED[1]}, legend
+    return dict.fromkeys(labels, _RARE[1]) | named | {OUTSIDE: _UNLABELLED[1]}, legend
 
 
 def _counts(spans: pl.DataFrame) -> pl.DataFrame:

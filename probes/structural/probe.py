@@ -69,11 +69,16 @@ class Structural(Probe):
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         words, result = _whole_sentences(study, features["words"]), Result()
         train, dev, test = (_split(words.rows, name) for name in SPLITS)
+        tested = words.rows.filter(split="test").unique("sentence_id", maintain_order=True)
         maps, validation, scores = {}, {}, {}
         for layer, x in varying_layers(study, "Fitting trees", words.layers, words.matrix):
             maps[layer] = self._fit(study, x, train, dev)
             validation[layer] = tree_metrics.uuas(dev.trees, _predict(dev, x, maps[layer])[0]).value
-            scores[layer] = _scores(test.trees, *_predict(test, x, maps[layer]))
+            distances, depths = _predict(test, x, maps[layer])
+            scores[layer] = _scores(test.trees, distances, depths)
+            found, arcs = tree_metrics.found_arcs(test.trees, distances)
+            rows = tested.select("sentence_id", layer=pl.lit(layer), arcs=arcs, found_arcs=found)
+            result.add_rows("tree_scores", rows)
 
         for layer, estimates in scores.items():
             result.add_metric("dev_uuas", validation[layer], layer=layer)
@@ -94,7 +99,10 @@ class Structural(Probe):
         from probes.structural.projection import Sentences, fit_projection
 
         if (rank := min(self.rank, x.shape[1])) < self.rank:
-            study.tell(f"The maps have rank {rank}, which is all that the model's vectors have.")
+            study.tell(
+                f"The maps have rank {rank}, which is all that the model's vectors have.",
+                detail=True,
+            )
         maps = {}
         for name, target in (("distance", "distances"), ("depth", "depths")):
             training, tuning = (
@@ -130,7 +138,10 @@ def _scorable_sentences(study: Study) -> pl.DataFrame:
     with_an_arc = counts.filter(pl.col("count") >= 2)
     sentences = parsed.join(with_an_arc, on="sentence_id", how="semi", maintain_order="left")
     if short := parsed.height - sentences.height:
-        study.tell(f"{counted(short, 'sentence')} left out: under two words beside punctuation.")
+        study.tell(
+            f"{counted(short, 'sentence')} left out: under two words beside punctuation.",
+            detail=True,
+        )
     sentences, leaks = without_leaks(sentences)
     tell_made_splits(study, corpus)
     study.tell(*leaks)

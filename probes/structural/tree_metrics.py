@@ -40,6 +40,11 @@ def chain(tree: Tree) -> Tree:
 
 def uuas(trees: Sequence[Tree], distances: Sequence[Array]) -> Estimate:
     """The share of gold arcs in the minimum spanning tree, both without punctuation."""
+    return ratio_interval(*found_arcs(trees, distances), _keys(trees), is_proportion=True)
+
+
+def found_arcs(trees: Sequence[Tree], distances: Sequence[Array]) -> tuple[Array, Array]:
+    """For each sentence: the gold arcs that `uuas` counts as found, and all of them."""
     found, arcs = [], []
     for tree, predicted in zip(trees, distances, strict=True):
         words = np.ix_(tree.is_word, tree.is_word)
@@ -47,8 +52,8 @@ def uuas(trees: Sequence[Tree], distances: Sequence[Array]) -> Estimate:
         # SciPy takes a zero for no edge, and adding to all distances leaves the best tree alone.
         spanning = csgraph.minimum_spanning_tree(np.triu(predicted[words] + 1.0, 1))
         found.append(gold[spanning.nonzero()].sum())
-        arcs.append(gold.sum() / 2)
-    return ratio_interval(found, arcs, _keys(trees), is_proportion=True)
+        arcs.append(gold.sum() // 2)
+    return np.array(found), np.array(arcs)
 
 
 def root_accuracy(trees: Sequence[Tree], depths: Sequence[Array]) -> Estimate:

@@ -14,7 +14,7 @@ import polars as pl
 
 from features.corpora.splits import SPLITS, take
 from features.errors import UserError
-from features.messages import counted, progress, readable_time
+from features.messages import counted, notice, progress, readable_time
 from features.options import option
 from features.study import Study
 from features.vectors.needs import Need
@@ -80,10 +80,13 @@ class Tpdn(Probe):
         )
         slow = self.fit == "network" and seconds > 120
         advice = " For less, use --layer, --scheme or --fit ridge." if slow else ""
-        study.tell(
+        cost = (
             f"Fitting by {self.fit} takes roughly {readable_time(max(seconds, 1))} on one CPU "
             f"core, once the vectors are built.{advice}"
         )
+        study.tell(cost, detail=True)
+        if seconds > 30:
+            notice(cost)
         fillers = study.need(sentences.select("sentence_id"), "subword", "input")
         return {"targets": targets, "fillers": fillers}
 
@@ -123,7 +126,7 @@ class Tpdn(Probe):
             reason = f"The corpus {study.corpus.name} has no bracketed trees"
             if self.scheme:
                 raise UserError(f"{reason} for --scheme tree. Use {self.real_corpus}.")
-            study.tell(f"{reason}, so the scheme tree is left out.")
+            study.tell(f"{reason}, so the scheme tree is left out.", detail=True)
             schemes.remove("tree")
         return schemes
 

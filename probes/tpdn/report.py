@@ -7,8 +7,9 @@ from typing import Any
 import polars as pl
 
 from probes.shared.display.figures import layer_curves
-from probes.shared.display.tables import join_notes, percent, with_interval
+from probes.shared.display.tables import in_words, join_notes, percent, with_interval
 from probes.shared.result import Result
+from probes.tpdn.roles import SCHEMES
 
 _SHORT = {"left-to-right": "L to R", "right-to-left": "R to L", "bag-of-words": "bag"}
 
@@ -21,8 +22,29 @@ def add_role_schemes(result: Result, fit: str, seeds: int) -> None:
     _add_explained(result, fit, method)
     r2 = result.metrics("r2").select("layer", "scheme", "value", "low", "high", "n")
     title, y_label = f"Role schemes, fitted by {method}", "Variance explained (R²)"
-    draw = partial(layer_curves, r2, title=title, y_label=y_label, by="scheme", percent=True)
+    draw = partial(
+        layer_curves,
+        r2,
+        title=title,
+        y_label=y_label,
+        by="scheme",
+        baselines={"training mean": 0},
+        percent=True,
+        order=SCHEMES,
+    )
     result.add_figure(f"r2_by_layer_{fit}", draw, r2)
+    _state_finding(result, r2)
+
+
+def _state_finding(result: Result, r2: pl.DataFrame) -> None:
+    """About the last layer, since no validation chooses one."""
+    best = r2.sort("layer", "value", nulls_last=False).row(-1, named=True)
+    layer, scheme = best["layer"], best["scheme"]
+    text = f"At layer {layer}, {scheme} roles explain {in_words(best)} of the variance"
+    for lead in result.metrics("lead").filter(layer=layer).to_dicts():
+        clear = f"{percent(lead['value'])} points more than the next scheme"
+        text += f": {clear if _is_clear(lead) else 'not clearly more than the next scheme'}"
+    result.set_finding(f"{text}.", "r2", layer=layer, scheme=scheme)
 
 
 def _add_errors(result: Result, fit: str, method: str) -> None:
@@ -35,7 +57,9 @@ def _add_errors(result: Result, fit: str, method: str) -> None:
         line["mean"] = show(error)
     title = f"Mean squared error × 1000 on test sentences, fitted by {method}"
     note = join_notes("* The best scheme." if marked else "", "mean: predicting the training mean.")
-    result.add_table(f"mse_{fit}", title, pl.DataFrame(lines), note=note, marked=marked)
+    result.add_table(
+        f"mse_{fit}", title, pl.DataFrame(lines), note=note, marked=marked, printed=False
+    )
 
 
 def _add_explained(result: Result, fit: str, method: str) -> None:
@@ -44,12 +68,14 @@ def _add_explained(result: Result, fit: str, method: str) -> None:
     for line, lead in zip(lines, leads, strict=False):
         line["lead [95%]"] = with_interval(lead) + ("" if _is_clear(lead) else "†")
     unseen = result.metrics("unseen_roles")["scheme", "value"].rows()
-    lines.append({"layer": "unseen"} | {_SHORT.get(name, name): percent(v) for name, v in unseen})
+    lines.append(
+        {"layer": "unseen roles"} | {_SHORT.get(name, name): percent(v) for name, v in unseen}
+    )
     unclear = "† The paired interval includes zero: too little data to name a winner."
     note = join_notes(
         "* The best scheme; lead: its advantage over the next." if leads else "",
         "" if all(map(_is_clear, leads)) else unclear,
-        "unseen: the share of test tokens whose role no training token has.",
+        "unseen roles: the share of test tokens whose role no training token has.",
     )
     title = f"Variance explained (R², %) on test sentences, fitted by {method}"
     cells = pl.DataFrame(lines).fill_null("")

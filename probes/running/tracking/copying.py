@@ -2,12 +2,16 @@
 
 import json
 import re
+import shutil
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from filelock import Timeout
@@ -16,17 +20,28 @@ from features.errors import UserError
 from features.messages import counted, notice
 from features.store.files import digest, explaining_disk_faults
 from features.store.layout import Store
-from features.store.runs import RunRecord, read_run
+from features.store.runs import RunRecord, read_run, stored_runs
+from probes.running.headline import scores
 from probes.running.tracking.database import (
     artifact_root,
     open_client,
     team_server,
     without_password,
 )
-from probes.shared.result import METRIC_COLUMNS, slice_text
+from probes.running.tracking.describing import (
+    LETTERS_SHOWN,
+    experiment_of,
+    features_name,
+    logged_results,
+    metric_key,
+    note,
+    run_name,
+    shown_parameters,
+)
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.entities import Run
 
 _RUN_ID = "layerprobe.run_id"
 
@@ -38,12 +53,8 @@ def tracked(store: Store, begun: RunRecord) -> Iterator[None]:
     A marker file stands for each run that MLflow lacks the end of. Whoever finds one unlocked
     settles it: so a killed run is marked, and a result that missed the server is sent later.
     """
-    marker = _markers(store) / begun.run_id
     with store.lock(f"tracking/{begun.run_id}"):
-        with explaining_disk_faults(marker):
-            marker.parent.mkdir(parents=True, exist_ok=True)
-            marker.write_text(experiment_of(begun), encoding="utf-8")
-        client, ending = None, "KILLED"
+        marker, client, ending = _mark(store, begun), None, "KILLED"
         try:
             with _surviving_outage():
                 client = _begin(store, begun)
@@ -57,17 +68,23 @@ def tracked(store: Store, begun: RunRecord) -> Iterator[None]:
                     _settle(client, store, marker, ending)
 
 
-def copy_as_child(store: Store, record: RunRecord, parent: str) -> None:
+def copy_as_child(store: Store, record: RunRecord, parent: RunRecord, name: str) -> None:
     """Show an earlier run under a parent that uses its result."""
+    child = replace(record, parent=parent.run_id, experiment=parent.experiment, name=name)
     with _surviving_outage():
         client = open_client(store)
-        copy = _create_run(client, store, replace(record, parent=parent))
+        copy = _create_run(client, store, child)
         _log_result(client, copy, store, record)
 
 
 def settle_earlier_runs(client: "MlflowClient", store: Store) -> None:
     sent = 0
-    for marker in sorted(_markers(store).glob("*")):
+
+    def parents_first(marker: Path) -> tuple[bool, Path]:
+        stored = (store.runs / marker.name).exists()
+        return stored and read_run(store, marker.name).parent is not None, marker
+
+    for marker in sorted(_markers(store).glob("*"), key=parents_first):
         # One run that the server keeps refusing must not hold up the others.
         with (
             _surviving_outage(f"log the earlier run {marker.name}"),
@@ -78,6 +95,44 @@ def settle_earlier_runs(client: "MlflowClient", store: Store) -> None:
                 sent += 1
     if sent:
         notice(f"Copied {counted(sent, 'earlier run')} to MLflow.")
+
+
+def copy_missing_runs(client: "MlflowClient", store: Store) -> dict[str, list[RunRecord]]:
+    """Copy the stored runs that MLflow lacks. Returns those that it shows, by experiment id.
+
+    A run that the user has deleted in MLflow stays deleted.
+    """
+    settle_earlier_runs(client, store)
+    records = {record.run_id: record for record in stored_runs(store)}
+    copies = _copies(client)
+    known = {copy.data.tags.get(_RUN_ID) for copy in copies}
+    if missing := [record for record in records.values() if record.run_id not in known]:
+        for record in missing:
+            _mark(store, record)
+        settle_earlier_runs(client, store)
+        copies = _copies(client)
+    shown = defaultdict(list)
+    for copy in copies:
+        stored = records.get(copy.data.tags.get(_RUN_ID, ""))
+        if stored and copy.info.lifecycle_stage == "active":
+            shown[copy.info.experiment_id].append(stored)
+    return shown
+
+
+def _copies(client: "MlflowClient") -> "list[Run]":
+    """Newest first."""
+    from mlflow.entities import ViewType
+
+    ids = [each.experiment_id for each in client.search_experiments(ViewType.ALL, 50_000)]
+    return list(client.search_runs(ids, "", ViewType.ALL, 50_000, ["start_time DESC"]))
+
+
+def _mark(store: Store, record: RunRecord) -> Path:
+    marker = _markers(store) / record.run_id
+    with explaining_disk_faults(marker):
+        marker.parent.mkdir(parents=True, exist_ok=True)
+        marker.write_text(experiment_of(record), encoding="utf-8")
+    return marker
 
 
 def _markers(store: Store) -> Path:
@@ -143,27 +198,27 @@ def _experiment_id(client: "MlflowClient", store: Store, name: str) -> str:
 def _create_run(client: "MlflowClient", store: Store, record: RunRecord) -> str:
     from mlflow.entities import Param
 
-    # MLflow nests runs only within an experiment, so a child joins its parent's.
-    tags = {_RUN_ID: record.run_id, "layerprobe.probe": record.probe}
+    tags = record.tags | {_RUN_ID: record.run_id, "layerprobe.probe": record.probe}
     if record.parent and (parent := _find(client, experiment_of(record), record.parent)):
         tags["mlflow.parentRunId"] = parent
-    name = f"{Path(record.model).name} on {record.corpus}"
-    copy = client.create_run(
-        _experiment_id(client, store, experiment_of(record)),
-        start_time=_started(record),
-        tags=tags,
-        # MLflow shows some twenty letters of it, so what tells runs apart comes first.
-        run_name=f"{record.probe}: {name}" if record.parent else name,
-    )
-    parameters = {
-        **record.options,
-        **{"model": record.model, "revision": record.revision},
-        **{"corpus": record.corpus, "corpus_hash": record.corpus_hash},
-        **{f"version.{package}": number for package, number in record.versions.items()},
-    }
-    shown = [Param(name, _text(value)) for name, value in parameters.items()]
-    client.log_batch(copy.info.run_id, params=shown)
+    experiment_id = _experiment_id(client, store, experiment_of(record))
+    with store.lock("mlflow"):  # so that runs that begin together see each other's names
+        name = run_name(record, partial(_namesake, client, experiment_id))
+        copy = client.create_run(experiment_id, _started(record), tags, name)
+        shown = [Param(key, value) for key, value in shown_parameters(record).items()]
+        client.log_batch(copy.info.run_id, params=shown)
     return str(copy.info.run_id)
+
+
+def _namesake(client: "MlflowClient", experiment_id: str, name: str) -> dict[str, str] | None:
+    """The parameters of the first run whose name looks the same where MLflow cuts it."""
+    # In a pattern `_` is any letter, which spares us quoting.
+    pattern = re.sub(r"[^\w ,.\-]", "_", name[:LETTERS_SHOWN])
+    pattern += "%" if len(name) >= LETTERS_SHOWN else ""
+    found = client.search_runs(
+        [experiment_id], f"run_name LIKE '{pattern}'", max_results=1, order_by=["start_time"]
+    )
+    return dict(found[0].data.params) if found else None
 
 
 def _started(record: RunRecord) -> int:
@@ -171,57 +226,37 @@ def _started(record: RunRecord) -> int:
     return int(datetime.fromisoformat(record.time).timestamp() * 1000)
 
 
-def experiment_of(record: RunRecord) -> str:
-    return "reproduce" if record.parent else record.probe
-
-
 def _log_result(client: "MlflowClient", copy: str, store: Store, record: RunRecord) -> None:
     from mlflow.entities import Dataset, DatasetInput, InputTag, Metric
 
     # With the run's own time, a second try logs the same points, which MLflow keeps once.
     folder, ended = record.folder(store), _started(record) + int(record.seconds * 1000)
-    results = record.view(store, "results")
-    if len(record.corpora_of("predictions")) == 1:  # the key needs no slice, and had none in 0.1
-        results = results.drop("test_corpus", strict=False)
+    results = logged_results(store, record)
+    added = [row for row in scores(record, results) if row["metric"] not in results["metric"]]
     metrics = [
         Metric(metric_key(row), row["value"], ended, row["layer"] or 0)
-        for row in results.iter_rows(named=True)
+        for row in (*results.iter_rows(named=True), *added)
         if row["value"] is not None
     ]
     client.log_batch(copy, metrics=metrics)
     inputs = [
         DatasetInput(
-            Dataset("features", set_id, "local", json.dumps({"uri": f"store/features/{set_id}"})),
+            Dataset(
+                features_name(store, record, set_id),
+                set_id,
+                "local",
+                json.dumps({"uri": f"store/features/{set_id}"}),
+            ),
             [InputTag("mlflow.data.context", "features")],
         )
         for set_id in record.feature_sets
     ]
     client.log_inputs(copy, inputs)
-    if record.notices:
-        client.set_tag(copy, "mlflow.note.content", _as_code("\n".join(record.notices)[:4000]))
+    if text := note(record):
+        client.set_tag(copy, "mlflow.note.content", text)
     client.log_artifacts(copy, str(folder / "artifacts"))
+    if main := record.main_artifact:  # MLflow lists artifacts by name, and opens the first
+        with TemporaryDirectory() as scratch:
+            first = shutil.copyfile(folder / "artifacts" / main, Path(scratch, f"0_{main}"))
+            client.log_artifact(copy, str(first))
     client.set_terminated(copy, end_time=ended)
-
-
-def metric_key(row: dict[str, Any]) -> str:
-    """`accuracy/attractors_2`. Where text had to change, a digest keeps different keys apart."""
-    slices = {k: v for k, v in row.items() if k not in METRIC_COLUMNS and v is not None}
-    parts = [row["metric"], *(f"{name}_{slice_text(value)}" for name, value in slices.items())]
-    # MLflow reads a key as a path, so the only point that stays is a number's.
-    points = ["", *("." if isinstance(value, float) else "" for value in slices.values())]
-    safe = [
-        re.sub(rf"[^\w\- {point}]", "_", part, flags=re.ASCII)[:60]
-        for part, point in zip(parts, points, strict=True)
-    ]
-    key = "/".join(safe)[:240]
-    return key if key.split("/") == parts else f"{key}_{digest(parts)[:6]}"
-
-
-def _text(value: Any) -> str:
-    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-    return text if len(text) <= 6000 else f"{text[:5900]}… (whole in the SQL view runs)"
-
-
-def _as_code(text: str) -> str:
-    """MLflow shows a run's note as Markdown, and notices quote the user's text."""
-    return "\n".join(f"    {line}" for line in text.splitlines())

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from features.errors import UserError
+from features.messages import notice
 from features.store.layout import Store
-from features.store.runs import stored_runs
-from probes.running.tracking.copying import experiment_of, settle_earlier_runs
+from probes.running.tracking.copying import copy_missing_runs
 from probes.running.tracking.database import (
     artifact_root,
     database_uri,
@@ -21,25 +21,25 @@ from probes.running.tracking.database import (
     team_server,
     without_password,
 )
+from probes.running.tracking.views import prepare_view
 
 HOST = "127.0.0.1"
 _USUAL_PORTS = range(5000, 5050)
+_FIRST_RUN = "Start with `probe run agreement`."
 
 
 @contextmanager
-def serving(store: Store, port: int | None) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
-    """Start the server, and yield the address of the latest run's table once it answers."""
+def serving(
+    store: Store, port: int | None, experiment: str | None = None
+) -> Iterator[tuple[dict[str, str], subprocess.Popen[bytes]]]:
+    """Start the server. Once it answers, yield each experiment's address, the latest first."""
     if server := team_server():
         raise UserError(
             f"Runs go to MLFLOW_TRACKING_URI ({without_password(server)}): open that server's own "
             "page, or unset the variable to see this workspace's runs."
         )
     port = _free_port(port)
-    client = open_client(store)
-    settle_earlier_runs(client, store)
-    runs = stored_runs(store)
-    latest = client.get_experiment_by_name(experiment_of(runs[-1])) if runs else None
-    page = f"experiments/{latest.experiment_id if latest else 0}/runs?workflowType=machine_learning"
+    pages = _prepared_pages(store, experiment)
     command = [
         *(sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port)),
         *("--backend-store-uri", database_uri(mlruns(store) / "mlflow.db"), "--workers", "1"),
@@ -59,9 +59,28 @@ def serving(store: Store, port: int | None) -> Iterator[tuple[str, subprocess.Po
                     log.seek(0)
                     raise RuntimeError(f"MLflow did not start:\n{log.read().decode()[-2000:]}")
                 time.sleep(0.2)
-            yield f"http://{HOST}:{port}/#/{page}", process
+            yield {name: f"http://{HOST}:{port}/#/{page}" for name, page in pages.items()}, process
         finally:
             process.terminate()
+
+
+def _prepared_pages(store: Store, wanted: str | None) -> dict[str, str]:
+    client = open_client(store)
+    experiments = {
+        client.get_experiment(key).name: (key, records)
+        for key, records in copy_missing_runs(client, store).items()
+    }
+    if wanted and wanted not in experiments:
+        others = f"These have: {', '.join(experiments)}." if experiments else _FIRST_RUN
+        raise UserError(f"No experiment {wanted!r} has runs. {others}")
+    if not experiments:
+        notice(f"There are no runs yet in {store.home}. {_FIRST_RUN}")
+        return {"MLflow": "experiments?workflowType=machine_learning"}
+    return {
+        name: prepare_view(client, store, *experiment)
+        for name, experiment in experiments.items()
+        if name == (wanted or name)
+    }
 
 
 def _free_port(wanted: int | None) -> int:

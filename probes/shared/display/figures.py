@@ -1,7 +1,9 @@
-"""The figures that several probes share: curves over layers, and heat maps."""
+"""The figures that several probes share: curves over layers (bars at one), and heat maps."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from itertools import cycle
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -13,9 +15,22 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from probes.shared.display.style import COLOURS, COLUMN_WIDTH, GREY, MARKERS, PAGE_WIDTH, SEQUENTIAL
+from probes.shared.display.style import (
+    COLOURS,
+    COLUMN_WIDTH,
+    GREY,
+    LETTERS_AN_INCH,
+    MARKERS,
+    PAGE_WIDTH,
+    SEQUENTIAL,
+    wrapped,
+)
+
+# A level for all series, or each series' own.
+Baselines = Mapping[str, float | Mapping[str, float]]
 
 _BASELINE_DASHES = ("--", ":", "-.")
+_MOST_MARKERS = 16  # on one curve
 
 
 def layer_curves(
@@ -25,59 +40,82 @@ def layer_curves(
     y_label: str,
     by: str | None = None,
     legend_title: str | None = None,
-    baselines: Mapping[str, float] | None = None,
+    baselines: Baselines | None = None,
     percent: bool = False,
+    order: Sequence[str] = (),
 ) -> Figure:
-    """A curve of `value` over `layer`, with `low` to `high` as a band, for each value of `by`."""
+    """A curve of `value` over `layer`, with `low` to `high` as a band, for each value of `by`.
+
+    `order` lists every series that a run could have, so that each always gets the same colour.
+    """
     figure = Figure(figsize=(COLUMN_WIDTH, 2.3))
-    axes = figure.add_subplot(title=title, ylabel=y_label)
-    draw_curves(axes, rows, by, baselines or {}, percent)
-    handles = [line for line in axes.lines if line.get_gid() == "curve" or baselines]
+    axes = figure.add_subplot(title=wrapped(title, COLUMN_WIDTH), ylabel=y_label)
+    draw_curves(axes, rows, by, baselines or {}, percent, order)
+    if legend_title and axes.containers:  # the bars are named below them
+        axes.set_xlabel(f"{legend_title} ({axes.get_xlabel().lower()})")
+        legend_title = None
     if by or baselines:
-        # Given outright, since matplotlib hides a label that starts with an underscore.
-        labels = [str(line.get_label()) for line in handles]
-        longest = max(map(len, labels), default=1)
-        columns = max(1, min(len(labels), 6, 60 // (longest + 7)))
-        lines = math.ceil(len(labels) / columns) + (1 if legend_title else 0)
-        figure.set_figheight(2.3 + 0.15 * lines)
-        figure.legend(
-            handles,
-            labels,
-            title=legend_title,
-            loc="outside lower center",
-            ncols=columns,
-            columnspacing=1.0,
-            handlelength=1.6,
-            handletextpad=0.5,
-        )
+        add_legend(figure, legend_title)
     return figure
 
 
 def draw_curves(
-    axes: Axes, rows: pl.DataFrame, by: str | None, baselines: Mapping[str, float], percent: bool
+    axes: Axes,
+    rows: pl.DataFrame,
+    by: str | None,
+    baselines: Baselines,
+    percent: bool,
+    order: Sequence[str] = (),
 ) -> None:
     """`layer_curves` on given axes, for figures of several panels."""
-    curves = rows.partition_by(by, maintain_order=True) if by else [rows]
-    for number, unsorted in enumerate(curves):
-        curve = unsorted.drop_nulls("layer").sort("layer")
-        layer, value, low, high = (curve[c].to_numpy() for c in ("layer", "value", "low", "high"))
-        colour, marker = COLOURS[number % len(COLOURS)], MARKERS[number % len(MARKERS)]
-        label = str(unsorted[by][0]) if by else "probe"
-        axes.plot(layer, value, color=colour, marker=marker, label=label, gid="curve")
-        if len(layer) == 1:
-            axes.vlines(layer, low, high, color=colour, alpha=0.5, linewidth=2)
-        else:
-            axes.fill_between(layer, low, high, color=colour, alpha=0.15, linewidth=0)
-    for number, (label, level) in enumerate(baselines.items()):
-        dashes = _BASELINE_DASHES[number % len(_BASELINE_DASHES)]
-        axes.axhline(level, color=GREY, linestyle=dashes, linewidth=0.9, label=label)
-    axes.set_xlabel("Layer")
-    axes.xaxis.set_major_locator(MaxNLocator(13, integer=True, min_n_ticks=1))
+    rows = rows.drop_nulls("layer").with_columns(pl.col("value", "low", "high").cast(float))
+    parts = rows.partition_by(by, maintain_order=True) if by else [rows]
+    series = {str(part[by][0]) if by else "probe": part.sort("layer") for part in parts}
+    known = list(dict.fromkeys([*order, *series]))
+    places = {name: known.index(name) for name in series}
+    as_bars = rows["layer"].n_unique() == 1
+    (_draw_bars if as_bars else _draw_lines)(axes, series, places)
+    for (label, levels), dashes in zip(baselines.items(), cycle(_BASELINE_DASHES)):
+        own = levels if isinstance(levels, Mapping) else {"": levels}
+        look: dict[str, Any] = {"linestyle": dashes, "linewidth": 0.9}
+        if len({round(level, 6) for level in own.values()}) == 1:
+            axes.axhline(min(own.values()), color=GREY, label=label, gid="named", **look)
+            continue
+        axes.plot([], [], color="black" if as_bars else GREY, label=label, gid="named", **look)
+        for at, name in enumerate(series):
+            if name in own and as_bars:
+                axes.plot([at - 0.45, at + 0.45], [own[name]] * 2, color="black", **look)
+            elif name in own:
+                axes.axhline(own[name], color=_colour(places[name]), **look)
     axes.grid(axis="y")
+    axes.set_axisbelow(True)
     if percent:
         axes.yaxis.set_major_formatter(
             lambda share, _: f"{round(100 * share, 6):g}%".replace("-", "−")
         )
+
+
+def add_legend(figure: Figure, title: str | None = None) -> None:
+    """One below all panels, for what `draw_curves` drew. The figure grows by its height."""
+    # By gid, since matplotlib's own choice hides a label that starts with an underscore.
+    lines = (line for axes in figure.axes for line in axes.lines if line.get_gid() == "named")
+    room = round(LETTERS_AN_INCH * figure.get_figwidth())
+    named = {fill(str(line.get_label()), room - 7): line for line in lines}
+    if not named:
+        return
+    rows = math.ceil(len(named) / max(1, min(8, room // (max(map(len, named)) + 5))))
+    wraps = sum(label.count("\n") for label in named)
+    figure.set_figheight(figure.get_figheight() + 0.15 * (rows + wraps + bool(title)))
+    figure.legend(
+        named.values(),
+        named,
+        title=title,
+        loc="outside lower center",
+        ncols=math.ceil(len(named) / rows),
+        columnspacing=1.0,
+        handlelength=1.6,
+        handletextpad=0.5,
+    )
 
 
 def heat_map(
@@ -97,14 +135,16 @@ def heat_map(
     """`values` is (rows, columns); NaN stays blank, and `marked` cells get a frame."""
     width = min(PAGE_WIDTH, max(COLUMN_WIDTH, 1.5 + 0.27 * len(columns)))
     figure = Figure(figsize=(width, min(9.0, max(2.3, 1.2 + 0.2 * len(rows)))))
-    axes = figure.add_subplot(title=title, xlabel=x_label, ylabel=y_label)
+    axes = figure.add_subplot(title=wrapped(title, width - 0.3), xlabel=x_label, ylabel=y_label)
     low, high = limits or (None, None)
     image = axes.imshow(values, cmap=colours, vmin=low, vmax=high, aspect="auto")
     figure.colorbar(image, label=value_label, fraction=0.05, pad=0.02)
     slanted: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     long_names = max(len(str(name)) for name in columns) > 3
-    axes.set_xticks(range(len(columns)), map(str, columns), **(slanted if long_names else {}))
-    axes.set_yticks(range(len(rows)), map(str, rows))
+    across, down = (1 if long_names else math.ceil(len(columns) / 33)), math.ceil(len(rows) / 70)
+    names = map(str, columns[::across])
+    axes.set_xticks(range(0, len(columns), across), names, **(slanted if long_names else {}))
+    axes.set_yticks(range(0, len(rows), down), map(str, rows[::down]))
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     if cell_format and len(columns) <= 25:
@@ -117,3 +157,40 @@ def heat_map(
         corner = (column - 0.5, row - 0.5)
         axes.add_patch(Rectangle(corner, 1, 1, fill=False, color=COLOURS[1], lw=1.4, clip_on=False))
     return figure
+
+
+def _draw_lines(axes: Axes, series: Mapping[str, pl.DataFrame], places: Mapping[str, int]) -> None:
+    for name, curve in series.items():
+        layer, value, low, high = (curve[c].to_numpy() for c in ("layer", "value", "low", "high"))
+        colour, marker = _colour(places[name]), MARKERS[places[name] % len(MARKERS)]
+        every = math.ceil(len(layer) / _MOST_MARKERS) or 1
+        axes.plot(
+            layer, value, color=colour, marker=marker, markevery=every, label=name, gid="named"
+        )
+        if len(layer) == 1:
+            axes.vlines(layer, low, high, color=colour, alpha=0.5, linewidth=2)
+        else:
+            axes.fill_between(layer, low, high, color=colour, alpha=0.15, linewidth=0)
+    axes.set_xlabel("Layer")
+    axes.xaxis.set_major_locator(MaxNLocator(13, steps=[1, 2, 4, 5, 10], integer=True))
+
+
+def _draw_bars(axes: Axes, series: Mapping[str, pl.DataFrame], places: Mapping[str, int]) -> None:
+    rows = pl.concat(series.values())
+    at, colours = range(rows.height), [_colour(places[name]) for name in series]
+    axes.bar(at, rows["value"].to_numpy(), 0.7, color=colours)
+    axes.vlines(at, rows["low"].to_numpy(), rows["high"].to_numpy(), color="black", linewidth=1.2)
+    inches = axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi
+    room = max(3, int(LETTERS_AN_INCH * inches / max(rows.height, 2)))
+    names = [fill(name, room, break_long_words=False) for name in series]
+    if any(len(line) > room for name in names for line in name.split("\n")):
+        axes.set_xticks(at, series, rotation=35, ha="right", rotation_mode="anchor")
+    else:
+        axes.set_xticks(at, names)
+    margin = max(0.6, (4 - rows.height) / 2)  # so that a lone bar is no wall
+    axes.set(xlabel=f"Layer {rows['layer'][0]:g}", xlim=(-margin, rows.height - 1 + margin))
+    axes.tick_params(axis="x", length=0)
+
+
+def _colour(place: int) -> str:
+    return COLOURS[place % len(COLOURS)]

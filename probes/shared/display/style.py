@@ -4,9 +4,10 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from textwrap import fill
 from typing import Any
 
-from features.messages import notice
+from features.messages import warn
 
 # Okabe and Ito's palette without its yellow, then further colours from Paul Tol's.
 COLOURS = (
@@ -21,6 +22,7 @@ DIVERGING = "RdBu_r"
 COLUMN_WIDTH = 3.4  # inches, in a two-column paper
 PAGE_WIDTH = 6.8
 DOTS_AN_INCH = 250
+LETTERS_AN_INCH = 17  # of a legend's text
 
 _MISSING_LETTER = "Glyph .* missing from font"
 _SETTINGS: dict[Any, Any] = {
@@ -48,6 +50,11 @@ _SETTINGS: dict[Any, Any] = {
 }
 
 
+def wrapped(title: str, inches: float) -> str:
+    """In lines that fit above the axes of a figure that wide."""
+    return "\n".join(fill(line, round(16 * (inches - 0.4))) for line in title.split("\n"))
+
+
 @contextmanager
 def figure_style() -> Iterator[None]:
     """Figures are made and saved inside this; a notebook's own settings stay as they were."""
@@ -73,4 +80,4 @@ def _one_notice_of_missing_letters() -> Iterator[None]:
         warnings.showwarning = count
         yield
     if missing:
-        notice("The figures' font lacks some letters, shown as boxes. Their CSV files have them.")
+        warn("The figures' font lacks some letters, shown as boxes. Their CSV files have them.")

@@ -31,6 +31,11 @@ class Table:
     note: str = ""
     marked: Collection[tuple[int, str]] = ()  # row and column of the cells to stress
     printed: bool = True  # False: only saved with the run
+    unscaled: pl.DataFrame | None = None  # for programs, where the cells are in per cent
+
+    @property
+    def numbers(self) -> pl.DataFrame:
+        return self.cells if self.unscaled is None else self.unscaled
 
 
 def percent(value: float | None) -> str:

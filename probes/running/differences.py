@@ -1,0 +1,88 @@
+"""What sets stored runs apart, in words: for their names, MLflow's table and `probe compare`."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import MISSING, fields
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from features.settings import Settings
+from features.store.runs import RunRecord
+from probes.running.finding import built_in_probes, find_probe
+
+# The options that say what is predicted. Scores on different tasks are not to be compared.
+TASK_OPTIONS = ("label", "query", "feature", "task", "paper")
+_NO_RESULT_DEPENDS_ON = ("device", "trust_remote_code", "strict")
+_SPEAK_FOR_THEMSELVES = ("probe", "corpus", "label", "task", "feature", "fit", "paper")
+_LEFT_OPEN = {"layer": "all layers", "test_corpus": "own test split", "task": "all tasks"} | {
+    name: f"usual {name}" for name in ("label", "site", "unit", "pooling")
+}
+_LONGEST_VALUE = 40
+
+
+def parameters(record: RunRecord, as_given: bool = False) -> dict[str, Any]:
+    """What the run used. Unless `as_given`, an option left open has the value that it came to."""
+    own = {"probe": record.probe, "model": record.model, "corpus": record.corpus}
+    options = record.options | ({} if as_given else record.used)
+    return (
+        own
+        | {name: options[name] for name in TASK_OPTIONS if name in options}
+        | {k: v for k, v in options.items() if k not in (*own, *_NO_RESULT_DEPENDS_ON)}
+        | {"revision": record.revision[:8], "corpus_hash": record.corpus_hash[:8]}
+    )
+
+
+def comparable_parameters(records: Sequence[RunRecord]) -> list[dict[str, Any]]:
+    """Each run's, under the same names. An option that a run is too old for has its default."""
+    as_given = not all(record.used for record in records)  # 0.1 did not record what it used
+    every = [parameters(record, as_given) for record in records]
+    names = dict.fromkeys(name for each in every for name in each)
+    return [
+        {name: each[name] if name in each else defaults(each["probe"]).get(name) for name in names}
+        for each in every
+    ]
+
+
+def differing(every: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    """Each parameter that differs, with its value in each run."""
+    values = {name: [each[name] for each in every] for name in every[0]}
+    found = {name: each for name, each in values.items() if distinct(map(as_text, each)) > 1}
+    for version, name in (("revision", "model"), ("corpus_hash", "corpus")):
+        # A version says something only where one name stands for several.
+        if distinct(zip(values[version], values[name], strict=True)) == distinct(values[name]):
+            found.pop(version, None)
+    return found
+
+
+def phrase(name: str, value: Any) -> str:
+    """`layer 8`, `no control`, `tested on ewt`."""
+    words, text = name.replace("_", " "), " ".join(as_text(value).split())
+    if name in ("model", "against", "test_corpus"):
+        text = ", ".join(Path(part).name for part in text.split(","))
+    if len(text) > _LONGEST_VALUE:
+        text = f"{text[: _LONGEST_VALUE // 2]}…{text[-_LONGEST_VALUE // 2 :]}"
+    if not text or value is False:
+        return _LEFT_OPEN.get(name, f"no {words}")
+    if value is True:
+        return words
+    if name == "test_corpus":
+        return f"tested on {text}"
+    return text if name in ("model", *_SPEAK_FOR_THEMSELVES) else f"{words} {text}"
+
+
+def as_text(value: Any) -> str:
+    """Empty for an option that plays no part."""
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    return "" if value is None else str(value)
+
+
+def distinct(values: Iterable[Any]) -> int:
+    return len({json.dumps(value) for value in values})
+
+
+@cache
+def defaults(probe: str) -> dict[str, Any]:
+    own = fields(find_probe(probe)) if probe in built_in_probes() else ()
+    return {f.name: f.default for f in (*fields(Settings), *own) if f.default is not MISSING}

@@ -1,0 +1,69 @@
+"""The options that say how a run is filed and shown. No result depends on them."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from features.errors import UserError
+from features.options import Options, option
+from features.settings import expand_models
+
+if TYPE_CHECKING:  # the command line starts without Polars
+    from features.store.runs import RunRecord
+
+Kind = TypeVar("Kind", bound=Options)
+_TAG_KEY = re.compile(r"(?!mlflow\.|layerprobe\.)\w[\w\- ]{0,100}(\.[\w\-]{1,100})?", re.ASCII)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filing(Options):
+    name: str | None = option(
+        None, "What to call the run in MLflow and probe compare. Default: by what sets it apart."
+    )
+    tag: tuple[str, ...] = option((), "KEY=VALUE, a tag in MLflow. May be repeated.")
+    experiment: str | None = option(
+        None, "The MLflow experiment. Default: MLFLOW_EXPERIMENT_NAME, or else the probe's name."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for tag in self.tag:
+            key, equals, _ = tag.partition("=")
+            if not (equals and _TAG_KEY.fullmatch(key)):
+                raise UserError(
+                    f"--tag takes KEY=VALUE, with a key of letters, digits, '_' and '-'; got "
+                    f"{tag!r}. A comma begins another tag."
+                )
+
+    def applied_to(self, record: "RunRecord") -> "RunRecord":
+        return replace(
+            record,
+            name=self.name or None,
+            tags=dict(tag.split("=", 1) for tag in self.tag),
+            experiment=self.experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME") or None,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Showing(Options):
+    verbose: bool = option(False, "Also show the details of the run, and every table.")
+
+
+def for_each_model(options: Mapping[str, Any], probe: type) -> list[dict[str, Any]]:
+    """The options of each run that a command makes. One --name would not tell them apart."""
+    models = expand_models(options["model"])
+    name = take(Filing, options, probe)[0].name if len(models) > 1 else None
+    return [
+        {**options, "model": model} | ({"name": f"{Path(model).name}, {name}"} if name else {})
+        for model in models
+    ] or [{**options, "model": None}]
+
+
+def take(kind: type[Kind], options: Mapping[str, Any], probe: type) -> tuple[Kind, dict[str, Any]]:
+    """The options of that kind, and the rest. A probe's own of the same name comes first."""
+    ours = {each.name for each in fields(kind)} - {each.name for each in fields(probe)}
+    taken = kind(**{name: value for name, value in options.items() if name in ours})
+    return taken, {name: value for name, value in options.items() if name not in ours}

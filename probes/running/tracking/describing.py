@@ -1,0 +1,114 @@
+"""A run as MLflow shows it: its experiment, name, parameters, metric keys, inputs and note."""
+
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from features.store.files import digest
+from features.store.layout import Store
+from features.store.runs import RunRecord
+from features.store.sets import read_set
+from probes.running.differences import TASK_OPTIONS, as_text, defaults, parameters, phrase
+from probes.shared.result import METRIC_COLUMNS, slice_text
+
+LETTERS_SHOWN = 22  # of a run's name, in MLflow's lists and legends
+_LONGEST_PARAMETER, _LONGEST_NOTE = 6000, 5000
+
+
+def experiment_of(record: RunRecord) -> str:
+    """MLflow nests runs only within an experiment, so a child joins its parent's."""
+    return record.experiment or ("reproduce" if record.parent else record.probe)
+
+
+def run_name(record: RunRecord, namesake: Callable[[str], Mapping[str, str] | None]) -> str:
+    """The user's name; or model and corpus, behind what sets the run apart from an earlier one.
+
+    `namesake` gives the parameters of a run whose name begins like the one that it is given.
+    """
+    if record.name:
+        return record.name
+    own, ours = parameters(record), shown_parameters(record)
+    usual = {name: as_text(value) for name, value in defaults(record.probe).items() if name in ours}
+    task = [name for name in TASK_OPTIONS if as_text(own.get(name)) and name != "query"]
+    ahead = ["paper"] if "paper" in task else []
+    while True:
+        place = " on ".join(phrase(n, own[n]) for n in ("model", "corpus") if n not in ahead)
+        behind = [phrase(name, own[name]) for name in task if name not in ahead]
+        name = ", ".join(filter(None, [*(phrase(n, own[n]) for n in ahead), place, *behind]))
+        if (theirs := namesake(name)) is None:
+            return name
+        # An older run lacks the newer options, and 0.1 wrote None for those left open.
+        theirs = usual | {n: "" if text == "None" else text for n, text in theirs.items()}
+        more = [n for n in own if n not in ahead and ours.get(n, "") != theirs.get(n, "")]
+        # A revision or hash follows from the model or corpus, unless it is all that differs.
+        if not (more := [n for n in more if n not in ("revision", "corpus_hash")] or more):
+            return f"{record.run_id[-6:]} {name}"
+        ahead = [*more, *ahead]
+
+
+def shown_parameters(record: RunRecord) -> dict[str, str]:
+    """Those that play no part in the run are left out."""
+    values = {
+        **record.options,
+        **record.used,
+        **{"model": record.model, "revision": record.revision},
+        **{"corpus": record.corpus, "corpus_hash": record.corpus_hash},
+        **{f"version.{package}": number for package, number in record.versions.items()},
+    }
+    cut = "… (whole in the SQL view runs)"
+    return {
+        name: text if len(text) <= _LONGEST_PARAMETER else text[: _LONGEST_PARAMETER - 100] + cut
+        for name, value in values.items()
+        if (text := as_text(value))
+    }
+
+
+def logged_results(store: Store, record: RunRecord) -> pl.DataFrame:
+    results = record.view(store, "results")
+    if len(record.corpora_of("predictions")) == 1:  # the key needs no slice, and had none in 0.1
+        return results.drop("test_corpus", strict=False)
+    return results
+
+
+def metric_key(row: dict[str, Any]) -> str:
+    """`accuracy/attractors_2`. Where text had to change, a digest keeps different keys apart."""
+    slices = {k: v for k, v in row.items() if k not in METRIC_COLUMNS and v is not None}
+    parts = [row["metric"], *(f"{name}_{slice_text(value)}" for name, value in slices.items())]
+    # MLflow reads a key as a path, so the only point that stays is a number's.
+    points = ["", *("." if isinstance(value, float) else "" for value in slices.values())]
+    safe = [
+        re.sub(rf"[^\w\- {point}]", "_", part, flags=re.ASCII)[:60]
+        for part, point in zip(parts, points, strict=True)
+    ]
+    key = "/".join(safe)[:240]
+    return key if key.split("/") == parts else f"{key}_{digest(parts)[:6]}"
+
+
+def features_name(store: Store, record: RunRecord, set_id: str) -> str:
+    """A run of 0.1 did not record its layers and rows."""
+    if set_id in record.features:
+        return record.features[set_id]
+    if not (store.features / set_id).exists():
+        return "deleted features"
+    manifest = read_set(store.features / set_id).manifest
+    return f"{Path(manifest.model).name} {manifest.site}/{manifest.unit}"
+
+
+def note(record: RunRecord) -> str:
+    """In Markdown: the finding, the warnings, and the other notices while there is room."""
+    parts = [f"**{_as_text(record.finding)}**"] if record.finding else []
+    parts += [f"- **Warning:** {_as_text(each)}" for each in record.warnings]
+    parts += [f"- {_as_text(each)}" for each in record.notices if each not in record.warnings]
+    whole = "\n".join(parts).replace("**\n-", "**\n\n-", 1)
+    if len(whole) <= _LONGEST_NOTE:
+        return whole
+    return whole[: _LONGEST_NOTE - 100].rpartition(" ")[0] + " … The rest is in notices.txt."
+
+
+def _as_text(text: str) -> str:
+    """Notices quote the user's text, which must become no markup, image or link."""
+    signs = r"[\\`*_\[\]<>|~#&@]|:(?=\S)|(?<=www)\.|^[-+]|(?<=^\d)\."
+    return re.sub(signs, lambda sign: f"&#{ord(sign[0])};", " ".join(text.split()))
