@@ -281,11 +281,13 @@ def compare(
     """
     from probes.comparison.comparing import choose_runs
     from probes.comparison.report import report_comparison
-    from probes.running.terminal import show_result
+    from probes.running.terminal import show_files, show_result
 
     comparison = choose_runs(Workspace().store, runs or [])
     result, folder = report_comparison(comparison, metric or [], where or [], output)
     show_result(result, form)
+    if form == "table":
+        show_files(result, folder)
 
 
 @app.command()

@@ -35,7 +35,7 @@ class Study:
         self.notices: list[str] = []
         self.warnings: list[str] = []  # the notices that could change how the result is read
         self.used: dict[str, Any] = {}  # what the options that were left open came to
-        self._just_read: set[str] = set()  # hashes of corpora
+        self._read_before = {folder.name for folder in store.corpora.glob("*/*")}  # their hashes
         self.provided: list[Vectors] = []  # all that was asked for, to be recorded with the run
         self.limit = settings.limit
         self.seed = settings.seed
@@ -53,11 +53,8 @@ class Study:
         """Another corpus, or this one read with other options."""
         options = replace(self.settings.read_options, **read_options)
         name = self.settings.corpus if name_or_path is None else name_or_path
-        stored = {folder.name for folder in self.store.corpora.glob("*/*")}
         corpus = open_corpus(self.store, name, options)
-        if not corpus.synthetic:  # there, the run names the real corpus to use instead
-            self._just_read |= {corpus.hash} - stored
-            self.tell_of(corpus)
+        self.tell_of(corpus)
         return corpus
 
     def corpus_of(self, sentence: str) -> Corpus:
@@ -101,7 +98,9 @@ class Study:
 
     def tell_of(self, corpus: Corpus, task: str | None = None, *, on_splits: bool = True) -> None:
         """A corpus's notes are shown when it is read. Later, only a great loss is told again."""
-        show = notice if corpus.hash in self._just_read else inform
+        if corpus.synthetic and task is None:  # the run names the real corpus to use instead
+            return
+        show = inform if corpus.synthetic or corpus.hash in self._read_before else notice
         for message in self._keep(corpus.notes(task, on_splits=on_splits)):
             show(message)
         lost = corpus.left_out.filter("malformed").height if task is None else 0

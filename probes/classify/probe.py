@@ -22,6 +22,7 @@ from probes.classify.report import add_report
 from probes.classify.transfer import check_all_tested, parts_for_transfer
 from probes.classify.transfer_report import add_transfer_report
 from probes.shared.classifiers.classifying import ClassifyingProbe, check_classes
+from probes.shared.display.wording import vectors_in_words
 from probes.shared.folds import make_folds, without_leaks
 from probes.shared.labels.finding import Labels, as_typed, read_labels, with_whole_groups
 from probes.shared.labels.numbers import are_numbers
@@ -130,7 +131,11 @@ class Classify(ClassifyingProbe):
             add_transfer_report(result, outcome, f"{what}, trained on {study.corpus.name}")
             return result
         where = f", tested on {tested.corpus.name}" if self.test_corpus else ""
-        add_report(result, outcome, f"{what} from {self.site}/{tested.unit}{where}")
+        add_report(
+            result,
+            outcome,
+            f"Reading {what} from {vectors_in_words(self.site, tested.unit)}{where}",
+        )
         return result
 
     def recorded_options(self) -> dict[str, Any]:

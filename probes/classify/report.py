@@ -10,7 +10,7 @@ from features.messages import counted
 from probes.shared.classifiers.outcome import Outcome
 from probes.shared.classifiers.report import add_controls_table
 from probes.shared.display.figures import heat_map, layer_curves
-from probes.shared.display.tables import decimals, join_notes, percent, with_interval
+from probes.shared.display.tables import decimals, in_words, join_notes, percent, with_interval
 from probes.shared.result import Result
 from probes.shared.statistics.arrays import Array
 
@@ -28,6 +28,7 @@ def add_report(result: Result, outcome: Outcome, title: str) -> None:
     if outcome.classes:
         _add_classes(result, outcome)
     _add_neurons(result, outcome)
+    _state_finding(result, outcome, title)
 
 
 def _add_scores(result: Result, outcome: Outcome, title: str) -> None:
@@ -53,8 +54,22 @@ def _add_scores(result: Result, outcome: Outcome, title: str) -> None:
         "* The best layer on validation data." if several else "",
     )
     marked = [(list(outcome.layers).index(outcome.best_layer), "layer")] if several else []
-    title = f"{'Accuracy (%)' if outcome.classes else 'Regression'}: {title}"
+    title = f"{title}: {'accuracy (%)' if outcome.classes else 'regression'}"
     result.add_table("scores", title, pl.DataFrame(lines).fill_null(""), note=note, marked=marked)
+
+
+def _state_finding(result: Result, outcome: Outcome, title: str) -> None:
+    best, in_percent = _row(result, f"best_{outcome.score}"), bool(outcome.classes)
+    levels = ", ".join(
+        f"{name} {percent(row['value'])}%" if in_percent else f"{name} {decimals(row['value'])}"
+        for name, row in _baselines(result, outcome).items()
+    )
+    result.set_finding(
+        f"{title}: {'accuracy' if in_percent else 'R²'} {in_words(best, in_percent)}"
+        f"{_at(outcome)}; baselines: {levels}.",
+        best["metric"],
+        test_corpus=best.get("test_corpus"),
+    )
 
 
 def _baselines(result: Result, outcome: Outcome) -> dict[str, dict[str, Any]]:
@@ -79,6 +94,7 @@ def _add_curves(result: Result, outcome: Outcome, title: str) -> None:
         by="curve",
         baselines={name: row["value"] for name, row in levels.items() if row["value"] is not None},
         percent=bool(outcome.classes),
+        order=list(names.values()),
     )
     result.add_figure(f"{score}_by_layer", draw, curves)
 
@@ -98,7 +114,9 @@ def _add_classes(result: Result, outcome: Outcome) -> None:
     shown, guesses = labels[:CLASSES_SHOWN], dict(pairs["predicted"].value_counts().rows())
     lines = [_class_line(confusion.filter(label=label), guesses.get(label, 0)) for label in shown]
     note = f"The {len(shown)} commonest of {len(labels):,}." if len(shown) < len(labels) else ""
-    result.add_table("classes", f"Classes (%){_at(outcome)}", pl.DataFrame(lines), note=note)
+    result.add_table(
+        "classes", f"Classes (%){_at(outcome)}", pl.DataFrame(lines), note=note, printed=False
+    )
 
     shares = np.zeros((len(shown), len(shown) + 1))
     for label, guess, n, of in confusion.filter(pl.col("label").is_in(shown)).rows():
@@ -155,6 +173,7 @@ def _add_neurons(result: Result, outcome: Outcome) -> None:
         f"The neurons with the most weight{_at(outcome)}",
         pl.DataFrame(cells),
         note=f"Of {len(weights):,} standardised inputs, counted from 1.",
+        printed=False,
     )
 
 

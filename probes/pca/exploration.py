@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from features.extraction.requests import Layer, Site, Unit
+from probes.pca.colouring import Colouring
 from probes.pca.components import Components
+from probes.shared.display.wording import vectors_in_words
 from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.intervals import Estimate
 
@@ -38,10 +40,16 @@ class Exploration:
     correlations: Array  # (neurons, neurons)
     drawn: Array  # the rows in the scatter plots
     tsne: Array | None  # (drawn, 2)
+    colouring: Colouring  # of the drawn rows
 
     @property
     def name(self) -> str:
         return name_of(self.site, self.unit, self.layer)
+
+    @property
+    def in_words(self) -> str:
+        at = "" if self.layer is None else f", layer {self.layer}"
+        return vectors_in_words(self.site, self.unit) + at
 
     def labelled(self, rows: pl.DataFrame) -> pl.DataFrame:
         """`rows` behind columns that name the setting, to be stacked with other settings'."""

@@ -18,6 +18,7 @@ from features.study import Study
 from features.vectors.needs import Need
 from features.vectors.reading import Vectors
 from probes.pca.association import adjusted_r2, enriched_at_ends, spearman_interval
+from probes.pca.colouring import LENGTH, Colouring, colouring_of, column_of, default_column
 from probes.pca.components import (
     FEWEST_FOR_TSNE,
     Components,
@@ -36,6 +37,7 @@ from probes.pca.selection import (
 )
 from probes.pca.traits import sentence_facts, surface_features, traits_of
 from probes.shared.contract import Probe
+from probes.shared.display.wording import vectors_in_words
 from probes.shared.outliers import screen_outliers
 from probes.shared.result import Result
 from probes.shared.statistics.arrays import Array, is_constant
@@ -68,6 +70,9 @@ class Pca(Probe):
     points: int = option(
         1000, "How many vectors to sample for t-SNE and the scatter plots.", minimum=FEWEST_FOR_TSNE
     )
+    color: str | None = option(
+        None, "Colour the plots by this label or column. Default: the corpus's labels, else length."
+    )
     as_published: bool = option(
         False, "For ff/root, pad to 512 tokens with no mask, as the authors' script does. Slow."
     )
@@ -76,6 +81,8 @@ class Pca(Probe):
 
     def needs(self, study: Study) -> dict[str, Need]:
         sentences = choose_sentences(study, self.split)
+        if self.color:
+            column_of(study.corpus, self.color)  # fail before the model is run
         chosen = choose_settings(study, self.site, self.unit)
         if self.as_published:
             announce_padding(study, chosen, sentences)
@@ -150,7 +157,19 @@ class Pca(Probe):
             correlations=correlations,
             drawn=drawn,
             tsne=tsne_of_components(plotted, study.seed) if mappable else None,
+            colouring=self._colouring(study, vectors, rows[drawn]),
         )
+
+    def _colouring(self, study: Study, vectors: Vectors, places: pl.DataFrame) -> Colouring:
+        name = self.color or default_column(study.corpus, vectors.unit)
+        if found := colouring_of(study.corpus, name, places):
+            return found
+        if self.color:
+            study.tell(
+                f"The vectors of {vectors_in_words(vectors.site, vectors.unit)} have no one "
+                f"{name} each, so their plots are coloured by length. Choose another --unit."
+            )
+        return Colouring(LENGTH, places["length"], [])
 
     def _tell_limits(self, study: Study, found: Exploration) -> None:
         n = found.rows.height

@@ -12,17 +12,19 @@ import polars as pl
 
 from features.study import Study
 from probes.pca.association import FALSE_DISCOVERIES, end_size
+from probes.pca.colouring import LENGTH
 from probes.pca.exploration import SHARES, Component, Exploration
 from probes.pca.figures import coordinates, neuron_map, scatter, scree
 from probes.pca.quotes import Quoter, strongest
 from probes.pca.traits import SURFACE_FEATURES
 from probes.shared.display.pages import embedded, render_page
 from probes.shared.display.style import COLOURS
-from probes.shared.display.tables import as_csv, percent
+from probes.shared.display.tables import as_csv, in_words, percent
 from probes.shared.result import Result
 
 _FEATURES_ON_THE_PAGE = 6
-_LINES_AN_END = 2  # in the terminal
+_LINES_OF_THE_OVERVIEW = 12
+_LINES_AN_END = 2  # in the table of the ends
 _SENTENCE_WIDTH = 46
 _BINS = 60
 
@@ -34,22 +36,27 @@ def add_report(
     caveat = " (as published)" if padded else ""
     redundancy = _redundancy(explorations)
     result.add_table("redundancy", f"How redundant the neurons are{caveat}", redundancy)
+    _state_finding(result, explorations)
     note = (
         "Length and hapaxes: Spearman correlations. Surface: the share of the component that "
         "a linear fit on surface features explains. Signs are chosen to make the skew positive."
     )
     cells = _components(explorations)
-    result.add_table("components", f"What the components follow{caveat}", cells, note=note)
+    result.add_table(
+        "components", f"What the components follow{caveat}", cells, note=note, printed=False
+    )
     draw_scree = partial(scree, explorations, f"Variance by component{caveat}")
     result.add_figure("scree", draw_scree, pl.concat(map(_variances, explorations)))
 
     sections, listed = [], []
     for found in explorations:
-        title = found.name + caveat if (found.site, found.unit) == ("ff", "root") else found.name
+        own_caveat = caveat if (found.site, found.unit) == ("ff", "root") else ""
+        title = found.name + own_caveat
         sections.append(section := _section(found, title, Quoter(found, study.corpus), sentences))
         listed.append(found.labelled(_sentences(section)))
         _add_ends_table(result, section)
-        _add_figures(result, found, title, section["id"])
+        _add_figures(result, found, found.in_words + own_caveat, section["id"])
+    _add_overview(result, sections)
     result.add_file("sentences.csv", as_csv(pl.concat(listed)))
     enriched = pl.concat(found.labelled(found.enriched) for found in explorations)
     result.add_file("enriched.csv", as_csv(enriched))
@@ -59,6 +66,7 @@ def add_report(
         title=f"What {study.model.name} groups together",
         corpus=study.corpus.name,
         notices=study.notices,
+        warnings=study.warnings,
         redundancy=redundancy,
         sections=sections,
         false_discoveries=FALSE_DISCOVERIES,
@@ -69,8 +77,43 @@ def add_report(
         embedded=embedded,
         percent=_with_percent_sign,
         signed=_signed,
+        score=_score,
     )
     result.add_file("pca.html", page)
+
+
+def _state_finding(result: Result, explorations: list[Exploration]) -> None:
+    """Of the setting whose first component explains most."""
+    found = max(explorations, key=lambda each: each.fit.shares[0])
+    first = result.metrics("explained_variance").filter(pc=1, site=found.site)
+    first = first.filter(pl.col("layer").eq_missing(found.layer)).sort("value").row(-1, named=True)
+    result.set_finding(
+        f"In {found.in_words}, one component explains {in_words(first)} of the variance, and "
+        f"{found.fit.needed_for(0.9):,} explain 90%, for {found.dim:,} neurons.",
+        "explained_variance",
+        **{name: first.get(name) for name in ("layer", "site", "unit", "pc")},
+    )
+
+
+def _add_overview(result: Result, sections: list[dict[str, Any]]) -> None:
+    """As many of each setting's first components as fit a screen."""
+
+    def feature(card: dict[str, Any], end: str) -> str:
+        return "".join(f"{each['kind']}: {each['value']}" for each in card["features"][end][:1])
+
+    lines = [
+        {
+            "vectors": section["title"],
+            "PC": card["component"].pc,
+            "variance (%)": percent(card["component"].explained_variance.value),
+            "with length": _signed(card["component"].spearman_length.value),
+            **{f"{end} end": feature(card, end) or "–" for end in ("low", "high")},
+        }
+        for section in sections
+        for card in section["cards"][: max(1, _LINES_OF_THE_OVERVIEW // len(sections))]
+    ]
+    note = "Each end's most enriched feature. The page has the sentences."
+    result.add_table("overview", "What the first components follow", pl.DataFrame(lines), note=note)
 
 
 def _redundancy(explorations: list[Exploration]) -> pl.DataFrame:
@@ -110,8 +153,14 @@ def _signed(correlation: float) -> str:
     return "–" if math.isnan(correlation) else f"{correlation:+z.2f}"
 
 
+def _score(value: float) -> str:
+    """To three significant digits, since one model's scores are hundredths and another's hundreds."""
+    return f"{value:+,.0f}" if abs(value) >= 99.95 else f"{value:+#.3g}"
+
+
 def _section(found: Exploration, title: str, quoter: Quoter, sentences: int) -> dict[str, Any]:
     """All that is shown of one setting."""
+    by_length = found.colouring.name == LENGTH
     return {
         "found": found,
         "title": title,
@@ -120,8 +169,10 @@ def _section(found: Exploration, title: str, quoter: Quoter, sentences: int) -> 
         "cards": [_card(found, component, quoter, sentences) for component in found.components],
         "plot": {
             "axes": [
-                (name, values.round(4).tolist()) for name, values in coordinates(found).items()
+                (name, [float(f"{value:.4g}") for value in values])
+                for name, values in coordinates(found).items()
             ],
+            "colouring": None if by_length else (found.colouring.name, *found.colouring.legend()),
             "lengths": found.rows["length"].gather(found.drawn).to_list(),
             "quotes": [asdict(quote) for quote in quoter.quotes(found.drawn)],
         },
@@ -160,6 +211,7 @@ def _add_ends_table(result: Result, section: dict[str, Any]) -> None:
         f"{section['title']}: the ends of each component",
         pl.DataFrame(lines, ["PC", "end", "enriched (here/elsewhere)", "sentences"], orient="row"),
         note="Features and sentences are two separate lists. The page has more of both.",
+        printed=False,
     )
 
 
@@ -169,10 +221,16 @@ def _add_figures(result: Result, found: Exploration, title: str, suffix: str) ->
     numbers.insert_column(0, pl.Series("neuron", found.neurons + 1))
     result.add_figure(f"neurons_{suffix}", partial(neuron_map, found, title), numbers)
     drawn = found.rows[found.drawn]["sentence_id", "word_id", "length"]
-    for name, x, y in (("pca", "PC 1", "PC 2"), ("tsne", "t-SNE 1", "t-SNE 2")):
+    if found.colouring.name != LENGTH:
+        drawn = drawn.with_columns(color=found.colouring.values)
+    plots = (("pca", "Principal components", "PC"), ("tsne", "t-SNE", "t-SNE"))
+    for name, kind, axis in plots:
+        x, y = f"{axis} 1", f"{axis} 2"
         if y in axes:
             numbers = drawn.with_columns(pl.Series(x, axes[x]), pl.Series(y, axes[y]))
-            result.add_figure(f"{name}_{suffix}", partial(scatter, found, title, x, y), numbers)
+            result.add_figure(
+                f"{name}_{suffix}", partial(scatter, found, f"{kind} of {title}", x, y), numbers
+            )
 
 
 def _variances(found: Exploration) -> pl.DataFrame:

@@ -4,8 +4,8 @@ import pytest
 
 import probes
 from features import Workspace
-from probes.running.tracking.copying import metric_key
 from probes.running.tracking.database import open_client
+from probes.running.tracking.describing import metric_key
 from tests.planting import metric
 
 pytestmark = pytest.mark.usefixtures("undrawn")
