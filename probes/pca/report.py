@@ -154,7 +154,7 @@ def _signed(correlation: float) -> str:
 
 
 def _score(value: float) -> str:
-    """To three significant digits, since one model's scores are hundredths and another's hundreds."""
+    """To three significant digits: one model's scores are hundredths, another's hundreds."""
     return f"{value:+,.0f}" if abs(value) >= 99.95 else f"{value:+#.3g}"
 
 

@@ -1,7 +1,7 @@
 """One run of a probe: compute its result, then publish it in the store and in MLflow."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -137,8 +137,11 @@ def _record_of(experiment: Probe, study: Study, needs: dict[str, Need]) -> RunRe
 def _used(options: Mapping[str, Any], needs: list[Need]) -> dict[str, Any]:
     """The layers, and what the needs make of the options that the user left open."""
     first = needs[0]
-    pooled = [need.pooling for need in needs if need.kind.pooled]
-    found = {"site": [n.site for n in needs], "unit": [n.unit for n in needs], "pooling": pooled}
+    found: dict[str, Sequence[str]] = {
+        "site": [need.site for need in needs],
+        "unit": [need.unit for need in needs],
+        "pooling": [need.pooling for need in needs if need.kind.pooled],
+    }
     used = {
         name: ",".join(dict.fromkeys(values))
         for name, values in found.items()
