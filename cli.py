@@ -16,7 +16,7 @@ from typer.core import TyperGroup
 
 from features.corpora.options import ReadOptions
 from features.errors import UserError
-from features.messages import counted, notice, printable, send_notices_to_stderr
+from features.messages import answer_first, counted, notice, printable, send_notices_to_stderr
 from features.settings import BuildOptions, Settings, expand_models
 from features.workspace import Workspace
 from probes.reproduction.options import ReproduceOptions
@@ -262,7 +262,7 @@ def sql(
 def compare(
     runs: Annotated[
         list[str] | None,
-        Argument(help="Run ids (or their ends), or a probe's name for its latest runs."),
+        Argument(help="Run ids (or their ends) or names, or a probe's name for its latest runs."),
     ] = None,
     metric: Annotated[
         list[str] | None, Option(help="What to draw; may be repeated. Default: the main metric.")
@@ -274,18 +274,28 @@ def compare(
         Literal["table", "csv", "markdown", "latex"], Option("--format", help="How to print.")
     ] = "table",
     output: Annotated[Path | None, Option(help="The folder for figures and tables.")] = None,
+    label: Annotated[
+        list[str] | None, Option(help="What to call a run's curve. Give it once for each run.")
+    ] = None,
+    title: Annotated[str | None, Option(help="The figure's title.")] = None,
+    relative_depth: Annotated[
+        bool, Option("--relative-depth", help="Draw layers from 0 to 1, as a share of all layers.")
+    ] = False,
 ) -> None:
     """Set runs side by side: parameters, layer curves, and a paired test against the first.
 
     Example: probe compare agreement --where attractors=2 --format latex
     """
-    from probes.comparison.comparing import choose_runs
+    from probes.comparison.choosing import choose_runs
     from probes.comparison.report import report_comparison
     from probes.running.terminal import show_files, show_result
 
-    comparison = choose_runs(Workspace().store, runs or [])
-    result, folder = report_comparison(comparison, metric or [], where or [], output)
-    show_result(result, form)
+    with answer_first(verbose=False):
+        comparison = choose_runs(Workspace().store, runs or [], label or [])
+        result, folder = report_comparison(
+            comparison, metric or [], where or [], output, title, relative_depth
+        )
+        show_result(result, form, everything=form != "table")
     if form == "table":
         show_files(result, folder)
 

@@ -16,7 +16,7 @@ FLAGS = (
 
 @contextmanager
 def browse(page, width=1280, height=900):
-    """Yield a Selenium driver that shows the file `page`."""
+    """Yield a Selenium driver that shows `page`: a file, or a test's own server."""
     from selenium import webdriver
 
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -33,7 +33,7 @@ def browse(page, width=1280, height=900):
             options.add_argument("--no-sandbox")  # Chromium does not start as root otherwise
         # Given the driver's path, Selenium downloads nothing.
         with webdriver.Chrome(options, webdriver.ChromeService(chromedriver)) as driver:
-            driver.get(Path(page).resolve().as_uri())
+            driver.get(page if str(page).startswith("http://") else Path(page).resolve().as_uri())
             yield driver
 
 

@@ -45,11 +45,15 @@ class ModelLabels:
             return f"{label} ({SUPERSEDED})" if feed == SUPERSEDED or "" in others else label
         return f"{label} ({feed})" if feed and others != {feed} else label
 
+    def earlier_feed(self, name: str, revision: str) -> str:
+        """How 0.1's way of feeding these weights stands today."""
+        architecture = self._architectures.get((name, revision))
+        return WORD_BY_WORD if architecture in (*WORD_PIECE_FAMILY, None) else SUPERSEDED
+
     def _feed(self, manifest: SetManifest) -> str:
         """In a few words; none for the default."""
         if manifest.is_word_by_word:
-            architecture = self._architectures.get((manifest.model_name, manifest.revision))
-            return WORD_BY_WORD if architecture in (*WORD_PIECE_FAMILY, None) else SUPERSEDED
+            return self.earlier_feed(manifest.model_name, manifest.revision)
         feed = manifest.as_feed()
         facts = {
             "feed words": feed.spacing == "words",

@@ -1,81 +1,164 @@
-"""Stored runs side by side: what differs, and their layer curves."""
+"""Stored runs side by side: what differs, what to call them, and their layer curves."""
 
-import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import polars as pl
 
 from features.errors import UserError
+from features.query.labels import SUPERSEDED
+from features.store.files import read_manifest
 from features.store.layout import Store
-from features.store.runs import RunRecord, stored_runs
+from features.store.runs import RunRecord
+from features.store.sets import read_set
+from probes.comparison.vintage import feeds_of_old_runs
+from probes.running.differences import (
+    TASK_OPTIONS,
+    as_text,
+    comparable_parameters,
+    defaults,
+    differing,
+    distinct,
+    parameters,
+    phrase,
+)
+from probes.running.headline import main_metric, slice_names, widest
 from probes.shared.result import METRIC_COLUMNS, slice_text
 
-_NO_RESULT_DEPENDS_ON = ("device", "trust_remote_code", "strict")
+# The curves show the layers, and the rest follows from what the user chose.
+_LAST_RESORTS = ("layer", "revision", "corpus_hash")
 
 
 @dataclass(frozen=True)
 class Comparison:
     store: Store
     records: list[RunRecord]
+    labels: tuple[str, ...] = ()  # the user's names for the runs
+
+    @cached_property
+    def every_parameter(self) -> list[dict[str, Any]]:
+        feeds = feeds_of_old_runs(self.store, self.records)
+        return [
+            each | ({"feed": feeds[record.run_id]} if record.run_id in feeds else {})
+            for record, each in zip(self.records, comparable_parameters(self.records), strict=True)
+        ]
+
+    @cached_property
+    def results(self) -> list[pl.DataFrame]:
+        """Each run's metric rows. The test corpus is a slice only if some run has several."""
+        frames = [record.view(self.store, "results") for record in self.records]
+        if all(len(record.corpora_of("predictions")) == 1 for record in self.records):
+            return [frame.drop("test_corpus", strict=False) for frame in frames]
+        return [
+            frame.drop_nulls("test_corpus")
+            if "test_corpus" in frame
+            else frame.with_columns(test_corpus=pl.lit(tested_corpus(record)))
+            for record, frame in zip(self.records, frames, strict=True)
+        ]
 
     def parameters(self) -> dict[str, list[Any]]:
         """Each parameter that differs, with its value in each run."""
-        every = [_parameters(record) for record in self.records]
-        names = dict.fromkeys(name for parameters in every for name in parameters)
-        values = {name: [parameters.get(name) for parameters in every] for name in names}
-        differing = {name: each for name, each in values.items() if _distinct(each) > 1}
-        for version, name in (("revision", "model"), ("corpus_hash", "corpus")):
-            # A version says something only where one name stands for several.
-            if _distinct(zip(values[version], values[name], strict=True)) == _distinct(
-                values[name]
-            ):
-                differing.pop(version, None)
-        return differing
+        return differing(self.every_parameter)
 
-    def names(self) -> list[str]:
-        """A short name for each run, from as few parameters as tell them apart."""
-        names = [""] * len(self.records)
-        for parameter, values in self.parameters().items():
-            if parameter == "model":
-                short = [Path(value).name for value in values]
-                parts = short if _distinct(short) == _distinct(values) else values
-            else:
-                parts = [
-                    v if parameter in ("corpus", "probe") else f"{parameter}={v}" for v in values
-                ]
-            longer = [
-                f"{name}, {part}".removeprefix(", ")
-                for name, part in zip(names, parts, strict=True)
-            ]
-            if _distinct(longer) > _distinct(names):
-                names = longer
+    def names(self, apart_from: str | None = None) -> list[str]:
+        """A name for each run: the user's, or else all that the user chose differently.
+
+        Runs that differ only in the parameter `apart_from` get one name.
+        """
+        if self.labels:
+            return list(self.labels)
+        last_resorts: tuple[str, ...] = _LAST_RESORTS
+        found = [name for name in self.parameters() if name != apart_from]
+        if any("test_corpus" in frame for frame in self.results):  # the panels name it
+            last_resorts = (*_LAST_RESORTS, "test_corpus")
+        # GPT-2's pooling is not BERT's, but it is the model that the user changed.
+        implied = [
+            n for n in found if all(n in r.used and not r.options.get(n) for r in self.records)
+        ]
+        later = [name for name in found if name in last_resorts or name in implied]
+        chosen = [name for name in found if name not in later]
+        for extra in later:
+            if distinct(self._names(chosen)) < distinct(self._names([*chosen, extra])):
+                chosen.append(extra)
+        names = [r.name or name for r, name in zip(self.records, self._names(chosen), strict=True)]
+        if apart_from:
+            return names
         return [
             name if name and names.count(name) == 1 else f"{name} {record.run_id[-6:]}".strip()
             for name, record in zip(names, self.records, strict=True)
         ]
 
+    def _names(self, chosen: list[str]) -> list[str]:
+        """An option at its default is named only where nothing else is."""
+        names = []
+        for own in self.every_parameter:
+            usual = defaults(own["probe"]) | {"model": None, "corpus": None}
+            unusual = [name for name in chosen if as_text(own[name]) != as_text(usual.get(name))]
+            names.append(", ".join(self._phrase(name, own[name]) for name in unusual or chosen))
+        return names
+
+    def _phrase(self, name: str, value: Any) -> str:
+        """In full, where short words would be the same for different values."""
+        if value == SUPERSEDED:
+            return SUPERSEDED
+        values = [each[name] for each in self.every_parameter]
+        alike = distinct(phrase(name, each) for each in values) < distinct(map(as_text, values))
+        return as_text(value) if alike else phrase(name, value)
+
+    def warnings(self) -> list[str]:
+        named = list(zip(self.names(), self.every_parameter, strict=True))
+        warnings = [
+            f"{name} was run by layerprobe 0.1, on vectors that are now superseded: the model "
+            "was given other tokens than today. Run it again before you draw conclusions."
+            for name, own in named
+            if own.get("feed") == SUPERSEDED
+        ]
+        if not all(same_task(*pair) for pair in combinations(self.records, 2)):
+            warnings.append("The runs are on different tasks, so a higher score is no better one.")
+        return warnings
+
     def steps(self) -> list[int] | None:
         """Each run's training step, if all that differs is one number in the models' names."""
         models = [record.model for record in self.records]
-        if list(self.parameters()) != ["model"] or _distinct(models) < len(models):
+        if list(self.parameters()) != ["model"] or distinct(models) < len(models):
             return None
         parts = [re.split(r"(\d+)", model) for model in models]
-        if _distinct(each[::2] for each in parts) > 1:
+        if distinct(each[::2] for each in parts) > 1:
             return None
         numbers = zip(*(each[1::2] for each in parts), strict=True)
-        varying = [each for each in numbers if _distinct(each) > 1]
+        varying = [each for each in numbers if distinct(each) > 1]
         return [int(number) for number in varying[0]] if len(varying) == 1 else None
 
+    def depths(self) -> list[int]:
+        """How many layers each run's model has."""
+        models = map(read_manifest, self.store.models.glob("[!.]*.json"))
+        known = {each["revision"]: each["info"]["depth"] for each in models}
+        for record in self.records:
+            folders = [self.store.features / set_id for set_id in record.feature_sets]
+            manifests = [read_set(folder).manifest for folder in folders if folder.exists()]
+            known |= {manifest.revision: manifest.depth for manifest in manifests}
+            if record.revision not in known:
+                raise UserError(
+                    f"The weights and features of the run {record.run_id} are gone, and with "
+                    "them its model's depth. Leave out --relative-depth."
+                )
+        return [known[record.revision] for record in self.records]
+
     def has_layers(self) -> bool:
-        return any(record.view(self.store, "results")["layer"].count() for record in self.records)
+        return any(frame["layer"].count() for frame in self.results)
+
+    def rows(self) -> pl.DataFrame:
+        """All metric rows, with their `run`."""
+        named = zip(self.results, self.names(), strict=True)
+        return pl.concat((f.with_columns(run=pl.lit(n)) for f, n in named), how="diagonal_relaxed")
 
     def curves(self, metrics: Sequence[str], where: Sequence[str]) -> pl.DataFrame:
         """Metric rows with their `run` and `panel`: a panel per metric and slice."""
-        frames = [record.view(self.store, "results").drop_nulls("layer") for record in self.records]
+        frames = [frame.drop_nulls("layer") for frame in self.results]
         shared = [
             metric
             for metric in frames[0]["metric"].unique(maintain_order=True)
@@ -86,69 +169,35 @@ class Comparison:
                 f"The metrics by layer that these runs share: {', '.join(shared) or 'none'}. "
                 "Choose from them with --metric, or compare runs of one probe."
             )
-        named = (
-            frame.with_columns(run=pl.lit(name))
-            for frame, name in zip(frames, self.names(), strict=True)
-        )
-        rows = _narrowed(pl.concat(named, how="diagonal_relaxed"), where)
-        chosen = metrics or [shared[0], *(name for name in ("selectivity",) if name in shared[1:])]
-        return pl.concat(_widest_slices(rows.filter(metric=metric)) for metric in chosen)
+        rows = _narrowed(self.rows().drop_nulls("layer"), where)
+        mains = map(main_metric, self.records[::-1], self.results[::-1])
+        main = next((name for name in mains if name in shared), None) or shared[0]
+        chosen = metrics or dict.fromkeys([main, *{"selectivity"}.intersection(shared)])
+        return pl.concat(_in_panels(rows.filter(metric=metric)) for metric in chosen)
 
 
-def choose_runs(store: Store, given: Sequence[str]) -> Comparison:
-    """Runs by id, or a probe's latest: by its name, or else that of the last run."""
-    records = stored_runs(store)
-    if not records:
-        raise UserError("There are no runs yet. Start with `probe run agreement`.")
-    chosen: dict[str, RunRecord] = {}
-    for name in given or [records[-1].probe]:
-        if of_probe := [record for record in records if record.probe == name]:
-            found = _latest_of_each_kind(of_probe)
-        else:
-            found = [r for r in records if r.run_id.startswith(name) or r.run_id.endswith(name)]
-            if len(found) != 1:
-                raise UserError(
-                    f"{name!r} names {'several runs' if found else 'no run or probe'}. "
-                    'See their ids: probe sql "select run_id, probe, model, corpus from runs"'
-                )
-        chosen |= {record.run_id: record for record in found}
-    if len(chosen) < 2:
-        raise UserError(
-            f"Only the run {min(chosen)} was chosen, and a comparison needs two. "
-            "Run the probe with another --model or option, or name more runs."
-        )
-    return Comparison(store, list(chosen.values()))
+def same_task(first: RunRecord, second: RunRecord) -> bool:
+    """A run with several tasks, as senteval's, has a slice for each, and so compares with any."""
+
+    def task(record: RunRecord, as_given: bool) -> list[Any]:
+        values = map(parameters(record, as_given).get, TASK_OPTIONS)
+        return [None if isinstance(value, list | tuple) else value for value in values]
+
+    if first.used and second.used:
+        return task(first, False) == task(second, False)
+    return any(task(first, as_given) == task(second, as_given) for as_given in (False, True))
 
 
-def _latest_of_each_kind(records: list[RunRecord]) -> list[RunRecord]:
-    """On the latest run's corpus if it has several. A repeated run counts once."""
-    on_corpus = [record for record in records if record.corpus_hash == records[-1].corpus_hash]
-    for candidates in (on_corpus, records):
-        latest = {json.dumps(_parameters(record)): record for record in candidates}
-        if len(latest) > 1:
-            return list(latest.values())
-    return records[-2:]
-
-
-def _parameters(record: RunRecord) -> dict[str, Any]:
-    own = {"probe": record.probe, "model": record.model, "corpus": record.corpus}
-    options = {k: v for k, v in record.options.items() if k not in (*own, *_NO_RESULT_DEPENDS_ON)}
-    return own | options | {"revision": record.revision[:8], "corpus_hash": record.corpus_hash[:8]}
-
-
-def _distinct(values: Iterable[Any]) -> int:
-    return len({json.dumps(value) for value in values})
-
-
-def _slices(rows: pl.DataFrame) -> list[str]:
-    return [name for name in rows.columns if name not in (*METRIC_COLUMNS, "run")]
+def tested_corpus(record: RunRecord) -> str:
+    """Of a run that tested on one."""
+    return next(iter(record.corpora_of("predictions").values()))[0]
 
 
 def _narrowed(rows: pl.DataFrame, where: Sequence[str]) -> pl.DataFrame:
     for condition in where:
         name, _, value = condition.partition("=")
-        if name not in _slices(rows):
-            known = ", ".join(_slices(rows)) or "none"
+        if name not in slice_names(rows):
+            known = ", ".join(slice_names(rows)) or "none"
             raise UserError(f"--where takes SLICE=VALUE. These runs' slices: {known}.")
         values = rows[name].map_elements(slice_text, pl.String)
         if value not in values:
@@ -159,13 +208,12 @@ def _narrowed(rows: pl.DataFrame, where: Sequence[str]) -> pl.DataFrame:
     return rows
 
 
-def _widest_slices(rows: pl.DataFrame) -> pl.DataFrame:
-    """The rows that cover everything or, where there are none, those with the fewest slices."""
-    depth = pl.sum_horizontal(pl.lit(0), *(pl.col(name).is_not_null() for name in _slices(rows)))
-    labels = [pl.format(f"{name} {{}}", name) for name in _slices(rows)]
-    return rows.filter(depth == depth.min()).select(
+def _in_panels(rows: pl.DataFrame) -> pl.DataFrame:
+    """The slices' columns stay, to find each panel's baselines by."""
+    labels = [pl.format(f"{name} {{}}", name) for name in slice_names(rows)]
+    return widest(rows).select(
         "run",
         *METRIC_COLUMNS,
+        *slice_names(rows),
         panel=pl.concat_str("metric", *labels, separator=", ", ignore_nulls=True),
-        slices=pl.concat_str(pl.lit(None, pl.String), *labels, separator=", ", ignore_nulls=True),
     )

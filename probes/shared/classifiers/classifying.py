@@ -113,9 +113,14 @@ class ClassifyingProbe(Probe):
         # The linear fit has no random part, so its seeds would all agree.
         fitted_seeds = seeds if self.classifier == "mlp" else seeds[:1]
         if len(fitted_seeds) < len(seeds):
-            study.tell("A linear fit has no random part: --seeds varies only the controls.")
+            study.tell(
+                "A linear fit has no random part: --seeds varies only the controls.", detail=True
+            )
         if self.folds:
-            study.tell(f"Cross-validating in {self.folds} folds, in place of the corpus's splits.")
+            study.tell(
+                f"Cross-validating in {self.folds} folds, in place of the corpus's splits.",
+                detail=True,
+            )
         task = data.rows["task"][0] if "task" in data.rows else what
         for layer, x in varying_layers(study, f"Fitting {what}", data.layers, data.matrix):
             fit = fits[layer] = fitting.fit_layer(x, fitted_seeds)

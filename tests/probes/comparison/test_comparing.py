@@ -1,9 +1,16 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
 import polars as pl
 import pytest
 from scipy import stats
+from sklearn.metrics import normalized_mutual_info_score
 
 import probes
-from probes.comparison.comparing import choose_runs
+from features import Workspace
+from features.store.runs import stored_runs
+from probes.comparison.choosing import choose_runs
 from probes.comparison.pairing import holm, paired_tests
 from tests.planting import metric, plant, signal_at
 from tests.stores import write_pairs
@@ -125,3 +132,108 @@ def test_what_cannot_be_compared_is_named(probe, bert, tmp_path):
     assert "names no run" in probe("compare", "nothing").err
     assert "balanced_accuracy" in probe("compare", "--metric", "nmi").err
     assert "attractors" in probe("compare", "--where", "head=1").err
+
+
+def write_labels(path, first=0):
+    lines = [
+        f"the {'dog' if n % 2 else 'cat'} sees {n} keys,{n % 2},{n % 3}"
+        for n in range(first, first + 90)
+    ]
+    path.write_text("\n".join(["text,label,third", *lines]))
+    return path
+
+
+def test_runs_are_named_by_their_test_corpus_and_another_task_is_not_taken(probe, bert, tmp_path):
+    home, away = write_labels(tmp_path / "home.csv"), write_labels(tmp_path / "away.csv", 100)
+    other_task = probes.run("classify", model=bert, corpus=home, label="third", layer=1)
+    own = probes.run("classify", model=bert, corpus=home)
+    probes.run("classify", model=bert, corpus=home, label="label", test_corpus=away, layer="1,2")
+    outcome = probe("compare", "--output", tmp_path / "out")
+
+    assert table(tmp_path / "out", "parameters")["run"].to_list() == [
+        "own test split",
+        "tested on away.csv",
+    ]
+    assert "Not taken: 1 run" in outcome.err and "share no test example" in outcome.err
+    majority = f"{100 * metric(own, 'majority', layer=1)['value']:.1f}"
+    assert any(line.split()[:2] == ["majority", majority] for line in outcome.out.splitlines())
+    assert "different tasks" in probe("compare", other_task.run_id, own.run_id).err
+
+
+def test_transfer_runs_make_a_matrix_of_training_by_test_corpus(probe, bert, tmp_path):
+    paths = [write_labels(tmp_path / f"{name}.csv", 100 * n) for n, name in enumerate("abc")]
+    runs = [
+        probes.run("classify", model=bert, corpus=path, test_corpus=others, layer="1,2")
+        for path, others in ((paths[0], paths[1:]), (paths[1], paths[::2]), (paths[2], paths[:1]))
+    ]
+    assert probe("compare", "--output", tmp_path / "out").status == 0
+
+    matrix = pl.read_csv(tmp_path / "out" / "transfer.csv")
+    assert matrix.columns == ["trained", "a", "b", "c"] and matrix["trained"].to_list() == [*"abc"]
+    for run, row in zip(runs, matrix.to_dicts(), strict=True):
+        best = int(metric(run, "best_layer")["value"])
+        scores = run.metrics.filter(metric="accuracy", layer=best)["test_corpus", "value"]
+        assert {name: row[name] for name in "abc" if row[name] is not None} == dict(scores.rows())
+
+
+def test_labels_and_relative_depth_for_models_of_different_depth(probe, bert, tmp_path):
+    corpus = write_pairs(tmp_path / "pairs.tsv")
+    for model in (bert, tiny_bert(tmp_path / "deep", layers=6)):
+        probes.run("agreement", model=model, corpus=corpus, layer="2,3")
+    labels = ("--label", "small", "--label", "large")
+    probe("compare", *labels, "--relative-depth", "--title", "T", "--output", tmp_path / "out")
+
+    drawn = pl.read_csv(tmp_path / "out" / "layer_curves.csv").filter(layer=3)
+    assert drawn["run", "relative_depth"].rows() == [("small", 1), ("large", 0.5)]
+    assert "once for each of the 2 runs" in probe("compare", *labels[:2]).err
+
+
+@pytest.mark.usefixtures("brief_training")
+@pytest.mark.parametrize(
+    ("name", "options", "score"),
+    [
+        ("structural", {"limit": 40, "rank": 2}, "uuas"),
+        ("tpdn", {"limit": 60, "fit": "ridge", "scheme": "bag-of-words"}, "r2"),
+        ("spans", {"limit": 70, "seeds": 2, "tsne": "none"}, "nmi"),
+    ],
+)
+def test_scores_that_are_no_means_are_paired_too(workspace, bert, name, options, score):
+    runs = [probes.run(name, model=bert, layer=layer, **options) for layer in (1, 3)]
+    (test,) = paired_tests(choose_runs(workspace.store, [name]))[0].to_dicts()
+
+    first, second = (run.metrics.filter(metric=score)["value"].item() for run in runs)
+    assert test["difference"] == pytest.approx(second - first, abs=1e-6)
+    assert test["low"] <= test["difference"] <= test["high"]
+
+
+def test_the_parts_of_an_nmi_vary_as_it_does_under_the_bootstrap():
+    from probes.comparison.scoring import _of_clusters
+
+    random = np.random.default_rng(0)
+    labels = random.integers(3, size=600)
+    clusters = np.where(random.random(600) < 0.6, labels, random.integers(4, size=600))
+    rows = pl.DataFrame({"label": labels, "cluster": clusters, "seed": 0, "layer": 1})
+    parts = _of_clusters(rows, pl.DataFrame({"metric": ["best_layer"], "value": [1.0]}))["score"]
+
+    draws = random.integers(600, size=(300, 600))
+    spread = np.std([normalized_mutual_info_score(labels[each], clusters[each]) for each in draws])
+    assert parts.std() / 600**0.5 == pytest.approx(spread, rel=0.15)
+
+
+def test_a_run_of_the_release_compares_and_is_marked_once_its_vectors_are_superseded(tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[2] / "formats" / "format-1.zip", tmp_path / "old")
+    old = Workspace(tmp_path / "old")
+    earlier = old.sql("select run_id from runs where probe = 'agreement'").item()
+    (record,) = (each for each in stored_runs(old.store) if each.run_id == earlier)
+    options = {name: record.options[name] for name in ("layer", "limit")}
+    new = probes.run(
+        "agreement", workspace=old, model=old.path / "model", corpus=record.corpus, **options
+    )
+    comparison = choose_runs(old.store, [earlier, new.run_id])
+
+    assert set(comparison.parameters()) <= {"model", "revision"} and not comparison.warnings()
+    for path in old.store.models.glob("*.json"):  # as if it had been a RoBERTa
+        path.write_text(path.read_text().replace('"bert"', '"roberta"'))
+    shutil.rmtree(old.store.features)
+    comparison = choose_runs(old.store, [earlier, new.run_id])
+    assert "superseded" in comparison.names()[0] and "superseded" in comparison.warnings()[0]

@@ -1,9 +1,11 @@
+import shutil
 import socket
 
 import pytest
 
 import probes
-from features import Workspace
+from features import UserError, Workspace
+from probes.running.tracking.copying import copy_missing_runs
 from probes.running.tracking.database import open_client
 from probes.running.tracking.describing import metric_key
 from tests.planting import metric
@@ -46,9 +48,9 @@ def test_mlflow_holds_a_tagged_copy_with_the_layer_as_the_step(workspace, bert):
     assert {"revision", "version.torch", "seed"} <= set(copy.data.params)
     inputs = {each.dataset.digest for each in copy.inputs.dataset_inputs}
     assert inputs == set(workspace.sql("select feature_set from feature_sets")["feature_set"])
-    assert {each.path for each in client.list_artifacts(copy.info.run_id)} == {
-        path.name for path in run.artifacts
-    }
+    first, *others = (each.path for each in client.list_artifacts(copy.info.run_id))
+    assert first == f"0_{run.artifacts[0].name}" == "0_accuracy_by_layer.png"
+    assert others == sorted(path.name for path in run.artifacts)
 
 
 @pytest.mark.parametrize("name", ['it\'s a "home"', "[a]*?/layer=9", "100%20#é"])
@@ -125,3 +127,46 @@ def test_a_run_that_mlflow_keeps_refusing_does_not_hold_up_later_ones(workspace,
     # Another try adds no second point to a curve.
     curve = client.get_metric_history(first.info.run_id, "accuracy")
     assert [point.step for point in curve] == [1, 2]
+
+
+def test_runs_differ_within_the_letters_that_mlflow_shows(workspace, bert, tmp_path):
+    model = shutil.copytree(bert, tmp_path / "a-model-with-a-long-name")
+    for options in ({}, {"layer": 2}, {"layer": 2, "seed": 1}, {}):
+        run = probes.run(Curve, model=model, **options)
+    runs = copies(workspace)[1]
+
+    assert [copy.info.run_name[:22] for copy in runs] == [
+        "a-model-with-a-long-na",
+        "layer 2, a-model-with-",
+        "layer 2, seed 1, a-mod",
+        f"{run.run_id[-6:]} a-model-with-a-",
+    ]
+    assert runs[0].data.params["layer"] == "0-3" and "None" not in runs[0].data.params.values()
+    (features,) = runs[1].inputs.dataset_inputs
+    assert features.dataset.name == "a-model-with-a-long-name hidden/cls, layer 2, 3 rows"
+
+
+def test_name_tags_and_experiment_are_the_users_and_no_parameters(workspace, bert, monkeypatch):
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "/Users/me/study")
+    probes.run(Curve, model=bert, name="first", tag=["draft=yes"])
+    probes.run(Curve, model=bert, experiment="other")
+    (first,), (second,) = (copies(workspace, name)[1] for name in ("/Users/me/study", "other"))
+
+    assert (first.info.run_name, first.data.tags["draft"]) == ("first", "yes")
+    assert first.data.params == second.data.params
+    with pytest.raises(UserError, match="KEY=VALUE"):
+        probes.run(Curve, model=bert, tag="draft")
+
+
+def test_what_mlflow_lacks_is_copied_again_but_not_what_the_user_deleted_there(workspace, bert):
+    runs = [probes.run(Curve, model=bert, seed=seed) for seed in range(2)]
+    moved = Workspace(workspace.path.rename(workspace.path.with_name("moved")))
+    shutil.rmtree(moved.path / "mlruns")
+    copy_missing_runs(open_client(moved.store), moved.store)
+    client, found = copies(moved)
+
+    assert {copy.data.tags["layerprobe.run_id"] for copy in found} == {run.run_id for run in runs}
+    assert all(copy.data.metrics["accuracy"] == 0.5 for copy in found)
+    client.delete_run(found[0].info.run_id)
+    (shown,) = copy_missing_runs(client, moved.store).values()
+    assert len(shown) == len(copies(moved)[1]) == 1

@@ -56,3 +56,8 @@ def test_a_team_server_is_pointed_to_without_its_password(probe, monkeypatch):
     outcome = probe("ui")
     assert outcome.status == 2 and "http://127.0.0.1:1" in outcome.err
     assert "secret" not in outcome.err
+
+
+def test_an_experiment_without_runs_is_named(probe):
+    outcome = probe("ui", "agreement")
+    assert outcome.status == 2 and "probe run agreement" in outcome.err

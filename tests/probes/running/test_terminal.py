@@ -1,0 +1,96 @@
+import subprocess
+import sys
+
+import pytest
+
+from probes.running.tracking.database import open_client
+
+pytestmark = pytest.mark.usefixtures("undrawn")
+
+TALKER = '''
+from dataclasses import dataclass
+from features.messages import warn
+from probes import Probe, Result, option
+
+@dataclass(frozen=True, kw_only=True)
+class Talker(Probe):
+    """Says one thing of each kind."""
+    OPTIONS
+
+    def needs(self, study):
+        study.tell("Mind the gap.")
+        study.tell("A small thing.", detail=True)
+        return {"x": study.need(study.corpus.select_sentences(3), "cls")}
+
+    def run(self, study, features):
+        warn("A fit went wrong.")
+        print("The end of the work.", file=__import__("sys").stderr)
+        result = Result()
+        result.add_metric("size", 7, layer=1)
+        result.set_finding(f"It is {getattr(self, 'name', 'seven')}.", "size", layer=1)
+        return result
+'''
+
+
+@pytest.fixture
+def talk(probe, bert, tmp_path):
+    def run(*flags, options=""):
+        (tmp_path / "talker.py").write_text(TALKER.replace("OPTIONS", options))
+        return probe("run", tmp_path / "talker.py", "--model", bert, *flags)
+
+    return run
+
+
+def test_the_answer_comes_first_warnings_after_it_and_details_on_request(talk):
+    quiet, kept = talk(), talk("--json").json()
+
+    assert quiet.out.splitlines()[1] == "It is seven." == kept["finding"]
+    assert "Warning: Mind the gap." in quiet.err.partition("The end of the work.")[2]
+    assert "A small thing." not in quiet.err and "--verbose shows 1 detail" in quiet.out
+    assert "A small thing." in talk("--verbose").err
+    assert {"Mind the gap.", "A fit went wrong."} <= set(kept["warnings"])
+    assert set(kept["notices"]) - set(kept["warnings"]) == {"A small thing."}
+
+
+def test_warnings_are_shown_before_an_error_too(talk):
+    outcome = talk("--layer", 99)
+    assert outcome.status == 2 and outcome.err.index("Mind the gap.") < outcome.err.index("Error")
+
+
+def test_a_probes_own_options_come_before_the_newer_shared_ones(talk, workspace):
+    own = 'name: str = option("", "."); verbose: int = option(0, "."); tag: int = option(0, ".")'
+    outcome = talk("--name", "mine", "--verbose", 2, "--tag", 3, options=own)
+
+    assert "It is mine." in outcome.out and "A small thing." not in outcome.err
+    client = open_client(workspace.store)
+    (copy,) = client.search_runs([client.get_experiment_by_name("talker").experiment_id])
+    assert (copy.info.run_name, copy.data.params["tag"]) == ("tiny-bert on sample", "3")
+    assert (copy.data.metrics["score"], copy.data.metrics["score_layer"]) == (7, 1)
+
+
+def test_a_repeated_flag_that_counts_once_gets_a_notice(talk):
+    outcome = talk("--layer", 1, "--layer", 2, "--tag", "a=1", "--tag", "b=2")
+    assert "--layer was given 2 times, and only the last counts: 2." in outcome.err
+    assert "--tag" not in outcome.err
+
+
+def test_facts_about_a_corpus_are_told_when_it_is_read_and_a_great_loss_always(talk, tmp_path):
+    path = tmp_path / "rows.jsonl"
+    path.write_text("".join(f'{{"text": "the dog {n}"}}\n' for n in range(30)) + "{oops\n")
+    first, second = talk("--corpus", path), talk("--corpus", path)
+
+    assert "rows.jsonl:31" in first.err and "rows.jsonl:31" not in second.err
+    assert "Warning: rows lacks 1 malformed row" in second.err
+
+
+@pytest.mark.slow
+def test_the_shell_completes_a_probes_flags(monkeypatch):
+    shell = {
+        "_PROBE_COMPLETE": "complete_bash",
+        "COMP_WORDS": "probe run pca --colo",
+        "COMP_CWORD": "3",
+    }
+    for name, value in shell.items():
+        monkeypatch.setenv(name, value)
+    done = subprocess.run([sys.executable, "-m", "cli"], capture_output=True, text=True, check=True)
+    assert done.stdout.split() == ["--color"]

@@ -1,0 +1,24 @@
+import polars as pl
+
+from probes.shared.display.figures import layer_curves
+
+
+def draw(series, layers, **more):
+    rows = [(name, layer, 0.6, 0.5, 0.8) for name in series for layer in layers]
+    frame = pl.DataFrame(rows, ["name", "layer", "value", "low", "high"], orient="row")
+    return layer_curves(frame, title="", y_label="", by="name", order="abc", **more).axes[0]
+
+
+def test_a_series_keeps_its_colour_when_another_is_missing():
+    whole, part = (
+        {c.get_label(): c.get_color() for c in draw(s, (1, 2)).lines} for s in ("abc", "ac")
+    )
+    assert part == {name: whole[name] for name in "ac"} and len(set(whole.values())) == 3
+
+
+def test_one_layer_gives_bars_with_intervals_and_each_ones_baseline():
+    axes = draw("ab", [8], baselines={"majority": {"a": 0.1, "b": 0.2}})
+
+    assert [bar.get_height() for bar in axes.patches] == [0.6, 0.6]
+    assert [list(ends[:, 1]) for ends in axes.collections[0].get_segments()] == [[0.5, 0.8]] * 2
+    assert [list(line.get_ydata()) for line in axes.lines[1:]] == [[0.1, 0.1], [0.2, 0.2]]
