@@ -221,7 +221,9 @@ class Study:
             return self.vectors({"": needs})[""]
         provided = provide(self.store, list(needs.values()), self.device, every_layer=True)
         for vectors in provided:
-            self.tell(*notices_of(vectors))
+            # Beside other vectors, the forms' scores are a reference row, with a count of its own.
+            aside = vectors.site == "logits" and len({each.site for each in provided}) > 1
+            self.tell(*notices_of(vectors), detail=aside)
         self.provided += provided
         return dict(zip(needs, provided, strict=True))
 

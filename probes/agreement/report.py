@@ -54,9 +54,9 @@ def _add_table(result: Result, best_layer: int, title: str) -> None:
     best_row = accuracy["layer"].unique(maintain_order=True).index_of(best_layer) or 0
     marked = [(best_row, "layer")] if len(lines) > 1 else []
     best, head = accuracy.filter(layer=best_layer), _by_bucket(result, "lm_accuracy")
-    ends = pl.concat_list("low", "high")
     lines += [
-        _line(f"95% interval at {best_layer}", best.with_columns(value=ends), _interval),
+        _line("lower 95% bound", best.with_columns(value="low"), percent),
+        _line("upper 95% bound", best.with_columns(value="high"), percent),
         _line("majority", _by_bucket(result, "majority").filter(layer=best_layer), percent),
         _line("words from subject", _by_bucket(result, "distance"), "{:.1f}".format),
         _line("test examples", first.with_columns(value="n"), _count),
@@ -65,7 +65,7 @@ def _add_table(result: Result, best_layer: int, title: str) -> None:
     ]
     smallest = min([*first["n"], *head["n"]])
     note = join_notes(
-        "* The best layer on validation data." if marked else "",
+        "* The best layer on validation data, to which the bounds belong." if marked else "",
         f"† Under {SMALL_BUCKET} examples." if smallest < SMALL_BUCKET else "",
         "The output head is the model's own choice of form, scored on all splits."
         if head.height
@@ -87,10 +87,6 @@ def _line(name: str, rows: pl.DataFrame, show: Callable[[Any], str]) -> dict[str
     return {"layer": name} | {
         bucket: show(value) for bucket, value in rows["attractors", "value"].rows()
     }
-
-
-def _interval(ends: list[float | None]) -> str:
-    return "–" if ends[0] is None else "–".join(map(percent, ends))
 
 
 def _count(n: int) -> str:

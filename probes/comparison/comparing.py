@@ -80,11 +80,11 @@ class Comparison:
             n for n in found if all(n in r.used and not r.options.get(n) for r in self.records)
         ]
         later = [name for name in found if name in last_resorts or name in implied]
-        chosen = [name for name in found if name not in later]
+        names = self._names([name for name in found if name not in later])
         for extra in later:
-            if distinct(self._names(chosen)) < distinct(self._names([*chosen, extra])):
-                chosen.append(extra)
-        names = [r.name or name for r, name in zip(self.records, self._names(chosen), strict=True)]
+            longer = self._with(extra, names)
+            names = longer if distinct(longer) > distinct(names) else names
+        names = [record.name or name for record, name in zip(self.records, names, strict=True)]
         if apart_from:
             return names
         return [
@@ -100,6 +100,15 @@ class Comparison:
             unusual = [name for name in chosen if as_text(own[name]) != as_text(usual.get(name))]
             names.append(", ".join(self._phrase(name, own[name]) for name in unusual or chosen))
         return names
+
+    def _with(self, extra: str, names: list[str]) -> list[str]:
+        """One more parameter, for the runs that share a name. A run of all layers keeps its own."""
+        return [
+            name
+            if names.count(name) == 1 or (name and extra == "layer" and not record.options.get(extra))
+            else f"{name}, {self._phrase(extra, own[extra])}".removeprefix(", ")
+            for name, record, own in zip(names, self.records, self.every_parameter, strict=True)
+        ]
 
     def _phrase(self, name: str, value: Any) -> str:
         """In full, where short words would be the same for different values."""

@@ -16,7 +16,7 @@ from probes.comparison.pairing import paired_tests
 from probes.comparison.panels import Panel, draw_panels, panels_of
 from probes.comparison.transfer import add_transfer
 from probes.running.artifacts import Source, write_artifacts
-from probes.running.differences import TASK_OPTIONS, as_text, phrase
+from probes.running.differences import as_text, phrase
 from probes.shared.display.figures import heat_map
 from probes.shared.display.tables import Table, decimals, join_notes, percent
 from probes.shared.result import METRIC_COLUMNS, Result
@@ -85,8 +85,9 @@ def _source(comparison: Comparison) -> Source:
 def _title(comparison: Comparison, panels: list[Panel]) -> str:
     first, *others = dict.fromkeys(panel.measure for panel in panels)
     measures = " and ".join([first, *(n if n[1:] != n[1:].lower() else n.lower() for n in others)])
-    about = ", ".join(_shared(comparison, ["probe", *TASK_OPTIONS]))
-    return f"{measures} by layer" + (f" ({about})" if about else "")
+    tasks = _shared(comparison, ["label", "task"])
+    tasks += [f"agreement in {each.lower()}" for each in _shared(comparison, ["feature"])]
+    return f"{measures} on {tasks[0]}, by layer" if tasks else f"{measures} by layer"
 
 
 def _add_parameters(result: Result, comparison: Comparison) -> None:

@@ -48,7 +48,7 @@ class Exploration:
 
     @property
     def in_words(self) -> str:
-        at = "" if self.layer is None else f", layer {self.layer}"
+        at = "" if self.layer is None else f" at layer {self.layer}"
         return vectors_in_words(self.site, self.unit) + at
 
     def labelled(self, rows: pl.DataFrame) -> pl.DataFrame:

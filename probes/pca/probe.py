@@ -37,7 +37,6 @@ from probes.pca.selection import (
 )
 from probes.pca.traits import sentence_facts, surface_features, traits_of
 from probes.shared.contract import Probe
-from probes.shared.display.wording import vectors_in_words
 from probes.shared.outliers import screen_outliers
 from probes.shared.result import Result
 from probes.shared.statistics.arrays import Array, is_constant
@@ -166,7 +165,7 @@ class Pca(Probe):
             return found
         if self.color:
             study.tell(
-                f"The vectors of {vectors_in_words(vectors.site, vectors.unit)} have no one "
+                f"The vectors of {vectors.site}/{vectors.unit} have no one "
                 f"{name} each, so their plots are coloured by length. Choose another --unit."
             )
         return Colouring(LENGTH, places["length"], [])

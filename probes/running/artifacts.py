@@ -20,7 +20,7 @@ class Source:
     synthetic: bool
 
     def __str__(self) -> str:
-        return f"{self.text} (synthetic)".strip() if self.synthetic else self.text
+        return ", ".join(filter(None, [self.text, "synthetic corpus" if self.synthetic else ""]))
 
 
 def source_of(study: Study) -> Source:

@@ -64,10 +64,10 @@ def add_report(result: Result, headings: Headings, classes: Mapping[str, int], u
     _add_best_layers(result, headings, classes, best)
     _state_finding(result, headings, best)
 
-    heat = partial(_heat_map, accuracy, headings, marked, title)
-    result.add_figure("accuracy_heat_map", heat, result.metrics("accuracy"))
     curves = result.metrics("accuracy", "untrained_accuracy", "majority")
     result.add_figure("accuracy_by_layer", partial(_curves, curves, headings, title), curves)
+    heat = partial(_heat_map, accuracy, headings, marked, title)
+    result.add_figure("accuracy_heat_map", heat, result.metrics("accuracy"))
 
 
 def _grid(result: Result, metric: str, headings: Headings) -> pl.DataFrame:
@@ -122,7 +122,7 @@ def _state_finding(result: Result, headings: Headings, best: Mapping[str, int]) 
         f"gets {percent(majority[task])}%."
     )
     if len(rows) > 1:
-        text = f"{len(clear)} of {len(rows)} tasks are clearly above the majority. By most: {text}"
+        text = f"{len(clear)} of {len(rows)} tasks clearly beat the majority. At best, {text}"
     result.set_finding(text)
 
 

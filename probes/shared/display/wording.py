@@ -2,23 +2,18 @@
 
 _UNITS = {
     "cls": "[CLS]",
-    "mean": "the mean token",
-    "last": "the last token",
-    "end": "the input's end",
-    "word": "the word",
-    "subword": "each subword",
-    "root": "the root word",
-    "span": "the span's ends",
-    "arc": "the word and its head",
-    "mask": "the mask",
-    "before": "the token before the word",
+    "mean": "mean-token",
+    "last": "last-token",
+    "end": "end-of-input",
+    "root": "root-word",
+    "arc": "word-and-head",
+    "before": "previous-token",
 }
-_SITES = {"ff": "the feed-forward output", "input": "the embedding", "logits": "the logits"}
+_SITES = {"hidden": "", "ff": "feed-forward ", "input": "input "}
 
 
 def vectors_in_words(site: str, unit: str) -> str:
-    """`the last token`, or `the feed-forward output at the root word`."""
-    if site == "pooler":
-        return "the pooler"
-    place = _UNITS.get(unit, f"the {unit}")
-    return place if site == "hidden" else f"{_SITES.get(site, site)} at {place}"
+    """`last-token vectors`, or `feed-forward root-word vectors`."""
+    if site not in _SITES:
+        return f"the {site}"
+    return f"{_SITES[site]}{_UNITS.get(unit, unit)} vectors"
