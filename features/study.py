@@ -103,8 +103,8 @@ class Study:
         show = inform if corpus.synthetic or corpus.hash in self._read_before else notice
         for message in self._keep(corpus.notes(task, on_splits=on_splits)):
             show(message)
-        lost = corpus.left_out.filter("malformed").height if task is None else 0
-        if lost and lost > MANY_MALFORMED * corpus.sentences.height:
+        lost = corpus.left_out.filter("malformed").height
+        if lost > MANY_MALFORMED * corpus.sentences.height:
             self.tell(
                 f"{corpus.name} lacks {counted(lost, 'malformed row')} of its files; "
                 f"`probe data show {corpus.name}` says which, and why."

@@ -79,6 +79,7 @@ class Classify(ClassifyingProbe):
         labels = self._labels(study, self.label, None, self.group)
         labels = labels if self.folds else with_whole_groups(study, labels)
         parts = {"labels": labels}
+        study.used["label"] = None if self.query else labels.name
         if self.test_corpus:
             name = self.label or (None if labels.corpus.is_table else labels.name)
             read = partial(self._labels, study, name)

@@ -105,7 +105,8 @@ class Comparison:
         """One more parameter, for the runs that share a name. A run of all layers keeps its own."""
         return [
             name
-            if names.count(name) == 1 or (name and extra == "layer" and not record.options.get(extra))
+            if names.count(name) == 1
+            or (name and extra == "layer" and not record.options.get(extra))
             else f"{name}, {self._phrase(extra, own[extra])}".removeprefix(", ")
             for name, record, own in zip(names, self.records, self.every_parameter, strict=True)
         ]

@@ -96,12 +96,11 @@ class Similarity(Probe):
                 f"With only {counted(n, 'vector')}, cka is up to {bias:.2f} too high. "
                 "Use more text, or read debiased_cka."
             )
-        size = counted(n, "word" if self.unit == "word" else "sentence")
         add_report(
             result,
             first.model.name,
             self.against,
-            f"{size} ({vectors_in_words(self.site, self.unit)})",
+            f"{n:,} {vectors_in_words(self.site, self.unit)}",
         )
         return result
 

@@ -19,7 +19,7 @@ def add_report(result: Result, model: str, against: str | None, about: str) -> N
     rows, columns = (cells[name].unique(maintain_order=True) for name in ("layer", "other_layer"))
     values = cells["value"].to_numpy().reshape(len(rows), len(columns))
     same = cells.filter(pl.col("layer") == pl.col("other_layer"))
-    title = f"Similarity of layers, by linear CKA on {about}"
+    title = f"Similarity of layers (linear CKA), on {about}"
 
     shown = {str(layer): [f"{v:.2f}" for v in values[:, at]] for at, layer in enumerate(columns)}
     note = f"Down: the layers of {model}. Across: those of {against}." if against else ""

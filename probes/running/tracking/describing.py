@@ -32,7 +32,7 @@ def run_name(record: RunRecord, namesake: Callable[[str], Mapping[str, str] | No
         return record.name
     own, ours = parameters(record), shown_parameters(record)
     usual = {name: as_text(value) for name, value in defaults(record.probe).items() if name in ours}
-    task = [name for name in TASK_OPTIONS if as_text(own.get(name)) and name != "query"]
+    task = [n for n in TASK_OPTIONS if n != "query" and ours.get(n) not in (None, usual.get(n))]
     ahead = ["paper"] if "paper" in task else []
     while True:
         place = " on ".join(phrase(n, own[n]) for n in ("model", "corpus") if n not in ahead)

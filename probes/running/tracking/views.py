@@ -57,18 +57,20 @@ def _view(columns: list[str], curves: list[str]) -> dict[str, Any]:
     charts = [
         {
             **{"uuid": f"curve-{number}", "type": "LINE", "metricSectionId": "main"},
-            **{"metricKey": key, "displayName": f"{key} by layer", "xAxisKey": "step"},
+            **{"metricKey": key, "xAxisKey": "step"},
             **{"scaleType": "linear", "lineSmoothness": 0, "displayPoints": True},
         }
         for number, key in enumerate(curves)
     ]
-    main = {"uuid": "main", "name": "Layer curves (a step is a layer)", "display": True}
+    main = {"uuid": "main", "name": "By layer (step)", "display": True}
     return {
         "selectedColumns": columns,
         "columnOrder": columns,
+        "columnWidths": {"attributes.`Run Name`": 300, "params.`model`": 240}
+        | {name: 8 * len(name) - 40 for name in columns if name.startswith("metrics")},
         "compareRunCharts": charts,
         "compareRunSections": [
-            main | {"columns": min(len(charts), 3) or 1, "cardHeight": 420},
+            main | {"columns": min(len(charts), 3) or 1, "cardHeight": 380},
             {"uuid": "rest", "name": "Model metrics", "display": False},
         ],
         "isAccordionReordered": True,  # or else the sections are sorted by name

@@ -39,11 +39,11 @@ def read_labels(study: Study, source: str | None, name: str | None, group: str |
     corpus = open_corpus(study.store, source, study.settings.read_options)
     if corpus.is_table:
         return _of_table(study, source, corpus, name, group)
-    study.tell(*() if corpus.synthetic else corpus.notes())
+    study.tell_of(corpus)
     name = name and corpus.task_named(name)
     if name is None:
         name = _default_label(corpus)
-        study.tell(f"Classifying {name}. --label chooses another: {_choices(corpus)}.")
+        study.tell(f"Classifying {name}. --label chooses another: {_choices(corpus)}.", detail=True)
     labels = (
         _of_task(study, corpus, name) if name in corpus.tasks else _of_column(study, corpus, name)
     )
@@ -131,7 +131,7 @@ def _of_table(
 
 
 def _of_task(study: Study, corpus: Corpus, task: str, name: str | None = None) -> Labels:
-    study.tell(*corpus.notes(task))
+    study.tell_of(corpus, task)
     return Labels(name or task, corpus, corpus.select_examples(task), are_examples=True)
 
 
@@ -155,7 +155,10 @@ def _of_column(study: Study, corpus: Corpus, name: str) -> Labels:
         task=pl.lit(name),
     ).drop_nulls("label")
     if rows.height < places.height:
-        study.tell(f"Using the {rows.height:,} of {counted(places.height, noun)} that have {name}.")
+        study.tell(
+            f"Using the {rows.height:,} of {counted(places.height, noun)} that have {name}.",
+            detail=True,
+        )
     tell_made_splits(study, corpus)
     return Labels(name, corpus, rows)
 

@@ -48,7 +48,10 @@ def _of_this_corpus(study: Study, found: pl.DataFrame, corpus: Corpus) -> pl.Dat
                 f"--query returns no row of the corpus {corpus.name}, only of {names}. "
                 "Choose that one with --corpus."
             )
-        study.tell(f"Using the query's {counted(ours.height, 'row')} of the corpus {corpus.name}.")
+        study.tell(
+            f"Using the query's {counted(ours.height, 'row')} of the corpus {corpus.name}.",
+            detail=True,
+        )
     return ours
 
 
@@ -110,7 +113,8 @@ def _placed(study: Study, found: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
     if (kept := found.join(perturbed, on="sentence_id", how="anti")).height < found.height:
         study.tell(
             f"Left out: {counted(found.height - kept.height, 'row')} of perturbed sentences, "
-            "which only their own task reads."
+            "which only their own task reads.",
+            detail=True,
         )
         found = kept
     if not (strays := found.join(places, on=keys, how="anti")).is_empty():

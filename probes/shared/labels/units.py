@@ -91,8 +91,11 @@ def _fitting_units(labels: Labels) -> tuple[Unit, ...]:
 def _phrases_as_words(study: Study, labels: Labels) -> pl.DataFrame:
     among = f"{counted(labels.spans, 'span')} among the targets"
     if not study.model.info.causal:
-        study.tell(f"{among}: the first word is read.")
+        study.tell(f"{among}: the first word is read.", detail=True)
         return labels.rows
-    study.tell(f"{among}: the last word is read, since {study.model.name} reads left to right.")
+    study.tell(
+        f"{among}: the last word is read, since {study.model.name} reads left to right.",
+        detail=True,
+    )
     last = pl.coalesce("end_word_id", "word_id")
     return labels.rows.with_columns(word_id=last, end_word_id=pl.lit(None, pl.Int32))

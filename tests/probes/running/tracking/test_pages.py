@@ -52,11 +52,11 @@ def test_from_the_address_to_the_scores_the_curves_and_a_page(addresses, workspa
         cells = shown(".ag-row [col-id*='best_accuracy']", 3)
         stored = workspace.sql("select value from results where metric = 'best_accuracy'")["value"]
         assert sorted(float(cell.text) for cell in cells) == pytest.approx(sorted(stored), abs=1e-3)
-        assert {cell.text for cell in shown(".ag-row [col-id$='-layer']", 3)} == {"0-3", "2"}
+        assert {cell.text for cell in shown(".ag-row [col-id='params.`layer`']", 3)} == {"0-3", "2"}
 
         click("[value='CHART']")
         first = shown("[data-testid='experiment-view-compare-runs-card']")[0]
-        assert "accuracy by layer" in first.text
+        assert first.text.split()[0] == "accuracy"
         WebDriverWait(driver, 120).until(
             lambda _: len(first.find_elements("css selector", ".scatterlayer .js-line")) >= 2
         )

@@ -79,13 +79,15 @@ def test_in_a_spreadsheet_formulas_are_disarmed_and_nothing_else_changes():
 
 
 def test_in_a_figure():
-    numbers = {"layer": 1, "value": 0.5, "low": 0.4, "high": 0.6}
-    rows = pl.DataFrame([{"label": text, **numbers} for text in TEXTS])
+    numbers = {"value": 0.5, "low": 0.4, "high": 0.6}
+    rows = pl.DataFrame([{"label": text, "layer": n, **numbers} for text in TEXTS for n in (1, 2)])
     with figure_style():
-        figure = layer_curves(rows, title=TEXTS[1], y_label=TEXTS[1], by="label")
-        figure.savefig(io.BytesIO())  # the broken formula would raise here
+        for some in (rows.filter(layer=1), rows):
+            figure = layer_curves(some, title=TEXTS[1], y_label=TEXTS[1], by="label")
+            figure.savefig(io.BytesIO())  # the broken formula would raise here
 
-    assert [text.get_text() for text in figure.legends[0].texts] == TEXTS
+    shown = [text.get_text() for text in figure.legends[0].texts]  # long ones are wrapped
+    assert ["".join(text.split()) for text in shown] == ["".join(text.split()) for text in TEXTS]
 
 
 def test_letters_that_a_figure_cannot_show_get_one_notice(caplog, recwarn):
