@@ -157,5 +157,5 @@ class Classify(ClassifyingProbe):
         if labels.are_examples and not labels.corpus.is_table and not self.label_type:
             return False  # the tasks of the other formats are all classes
         numeric, notices = are_numbers(rows["label"], self.label_type)
-        study.tell(*notices)
+        study.tell(*notices, detail=not numeric)
         return numeric

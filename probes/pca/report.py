@@ -85,8 +85,8 @@ def add_report(
 def _state_finding(result: Result, explorations: list[Exploration]) -> None:
     """Of the setting whose first component explains most."""
     found = max(explorations, key=lambda each: each.fit.shares[0])
-    first = result.metrics("explained_variance").filter(pc=1, site=found.site)
-    first = first.filter(pl.col("layer").eq_missing(found.layer)).sort("value").row(-1, named=True)
+    rows = result.metrics("explained_variance").filter(pc=1, site=found.site)
+    first = rows.filter(pl.col("layer").eq_missing(found.layer)).sort("value").row(-1, named=True)
     result.set_finding(
         f"In {found.in_words}, one component explains {in_words(first)} of the variance, and "
         f"{found.fit.needed_for(0.9):,} explain 90%, for {found.dim:,} neurons.",
