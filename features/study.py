@@ -7,7 +7,7 @@ from typing import Any, overload
 
 import polars as pl
 
-from features.building.provide import provide
+from features.building.provide import missing, provide
 from features.errors import UserError
 from features.extraction.feed import Feed
 from features.extraction.requests import Layer, Pooling, Site, Unit, Variant
@@ -207,6 +207,10 @@ class Study:
             )
             return replace(feed, spacing="words")
         return feed
+
+    def is_stored(self, *needs: Need) -> bool:
+        """Whether the needs can be met without running the model."""
+        return not missing(self.store, needs)
 
     @overload
     def vectors(self, needs: Need, /) -> Vectors: ...

@@ -46,7 +46,7 @@ def plant(workspace, probe, vectors_for, **options):
     ):
         placement.register()
         rows = placement.locate(need.rows).drop_nulls("item").unique("item").sort("item")
-        for layer in need.layers:
+        for layer in () if need.site == "lens" else need.layers:
             if (vectors := vectors_for(name, rows, layer)) is not None:
                 _store(placement, layer, rows["item"].to_numpy(), vectors)
 

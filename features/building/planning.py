@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from features.extraction.requests import PUBLISHED_LENGTH, Layer
-from features.extraction.sites import SITES
 from features.store.files import digest
 from features.store.layout import Store
 from features.store.shard_format import Integers
@@ -123,7 +122,7 @@ def plan(
     for set_id, placement in sets.items():
         by_layer = {layer: _union(parts) for layer, parts in wanted[set_id].items()}
         gaps = _gaps(placement, by_layer)
-        if gaps and every_layer and not SITES[placement.need.site].is_lens:
+        if gaps and every_layer and placement.need.site != "scores":  # a head for every token
             items = _union(list(by_layer.values()))
             layers = placement.need.model.layers(placement.need.site)
             if _size(placement, items) * len(layers) < EVERY_LAYER_BELOW:

@@ -20,6 +20,8 @@ class ReadOptions(Options):
     target_column: str | None = option(None, "In a table, the labelled word or its position.")
     pair_column: str | None = option(None, "In a table, a second text.")
     group_column: str | None = option(None, "In a table, what must stay within one split.")
+    good_column: str | None = option(None, "In a table of pairs, the good one. Default: good.")
+    bad_column: str | None = option(None, "In a table of pairs, the bad one. Default: bad.")
     header: bool | None = option(None, "Whether a table's first row names its columns.")
     quoting: bool | None = option(
         None, "Whether a table's quotation marks enclose cells. Default: as its rows show."

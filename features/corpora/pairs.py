@@ -33,6 +33,6 @@ def agreement_pairs(
             good=text,
             bad=pl.concat_str(text.str.slice(0, start), "wrong_form", text.str.slice(end)),
         )
-        .select(*PAIRS, "attractors", "intervening")
+        .select(*PAIRS, "attractors")
         .sort("pair_id")
     )

@@ -82,12 +82,14 @@ class _Planner:
         self.numbers: dict[Tokens, int] = {}
         self._inputs, self._aligner = inputs, aligner
         self._prepared: dict[tuple[int, bool], _Prepared | str] = {}
+        backend = aligner.tokenizer.backend  # GPT-2 names its end token as the unknown one
+        self._unknown = None if backend.unk_token == backend.eos_token else backend.unk_token_id
         self._scorer = Scorer(aligner.tokenizer, aligner.info.causal, self._number)
 
     def plan(self, request: Request) -> Plan:
         kind, heads = kind_of(request.site, request.unit), self._aligner.info.heads
         places, skipped = [], {}
-        remarks: Remarks = {"shared": {}, "truncated": {}, "unscored": {}}
+        remarks: Remarks = {"shared": {}, "truncated": {}, "unscored": {}, "unknown": {}}
         for index, reading in enumerate(request.readings):
             try:
                 prepared = self._prepare(reading.input, request.is_padded)
@@ -99,6 +101,8 @@ class _Planner:
                 remarks["truncated"][index] = ""
             if place.terms and place.text.texts[0].start == 0:
                 remarks["unscored"][index] = ""
+            if any(term.outcome == self._unknown for term in place.terms):
+                remarks["unknown"][index] = ""
             if kind.of_words and not all(map(place.text.shared.isdisjoint, place.positions)):
                 remarks["shared"][index] = ""
         labels = [

@@ -36,8 +36,8 @@ Precision = Literal["float32", "float16", "bfloat16"]
 Layer = int | None  # None at the sites that belong to no layer: pooler, input and logits
 Range = tuple[int, int]  # of characters: from 0, the end excluded
 # What is odd about some readings or items, each with the token at fault if there is one:
-# they are `truncated`, read a token that is `shared` between words, average a `huge` vector, or
-# begin with a token that is `unscored`.
+# they are `truncated`, read a token that is `shared` between words, average a `huge` vector,
+# begin with a token that is `unscored`, or score an `unknown` one.
 Remarks = dict[str, dict[int, str]]
 
 

@@ -17,8 +17,8 @@ class SiteKind:
     width: Callable[[ModelInfo], int | None] = lambda info: info.dim
     state: str | None = "hidden"  # of the forward pass that it is made from; None if it needs none
     scores_forms: bool = False  # whether a reading names the forms to score
-    # Whether each layer goes through the output head. That is costly, so only the layers asked
-    # for are built; and it gives no activations, so they stay out of that view.
+    # Whether each layer goes through the output head. That gives no activations, so such sets
+    # stay out of that view.
     is_lens: bool = False
 
     def layers(self, depth: int) -> tuple[Layer, ...]:

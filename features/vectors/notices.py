@@ -15,7 +15,8 @@ _MOST_LABELS = 20
 
 
 def notices_of(vectors: Vectors) -> list[str]:
-    where = f"{vectors.site}/{vectors.unit}"
+    site = "logits" if vectors.site == "lens" else vectors.site  # they leave out the same rows
+    where = f"{site}/{vectors.unit}"
     notices = [
         f"{counted(number, 'row')} left out at {where}: {reason}"
         + (_about_length(vectors) if reason == TOO_LONG else ".")
@@ -39,6 +40,11 @@ def notices_of(vectors: Vectors) -> list[str]:
             f"{vectors.model.name} is given no beginning token, so nothing predicts a text's first "
             "token: it is in no score, and its word has no surprisal. To score it, put something "
             "before the text, as with --template '\\n{text}'."
+        )
+    if remarks["unknown"]:
+        notices.append(
+            f"Some texts hold characters that {vectors.model.name} does not know. There it scores "
+            "its unknown token, which says nothing of the word."
         )
     if remarks["huge"]:
         notices.append(_about_huge_vectors(vectors, remarks["huge"]))

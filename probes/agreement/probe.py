@@ -18,6 +18,8 @@ from features.options import option
 from features.study import Study
 from features.vectors.needs import Need
 from features.vectors.reading import Vectors
+from features.vectors.scores import form_margins
+from probes.agreement.lens import add_lens_figure
 from probes.agreement.report import SMALL_BUCKET, add_report
 from probes.shared.classifiers.classifying import ClassifyingProbe, check_classes
 from probes.shared.folds import groups_of, make_folds, without_leaks
@@ -54,6 +56,9 @@ class Agreement(ClassifyingProbe):
     as_published: bool = option(
         False, "Read the position that the authors' released script reads, before the mask."
     )
+    lens: bool | None = option(
+        None, "Score the forms at each layer too. Default: yes, unless only that needs the model."
+    )
 
     real_corpus = "Linzen's sentences (probe data fetch gulordava) or a UD treebank"
 
@@ -76,7 +81,21 @@ class Agreement(ClassifyingProbe):
             study.tell(f"No lm_accuracy for {study.model.name}: {reason}", detail=True)
         elif examples["wrong_form"].is_not_null().any():
             needs["forms"] = study.need(examples, unit, "logits")
+            needs |= self._lens(study, needs["forms"])
         return needs
+
+    def _lens(self, study: Study, forms: Need) -> dict[str, Need]:
+        if self.lens is False:
+            return {}
+        if (reason := study.model.info.missing_sites.get("lens")) and not self.lens:
+            study.tell(f"No lens_accuracy for {study.model.name}: {reason}.")
+            return {}
+        lens = study.need(forms.rows, forms.unit, "lens")
+        # What an earlier release stored must go on serving without the model.
+        if not self.lens and not study.is_stored(lens) and study.is_stored(forms):
+            study.tell("These features were built without the lens; --lens adds it.", detail=True)
+            return {}
+        return {"lens": lens}
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         result, scores = Result(), {"balanced_accuracy": balanced_accuracy}
@@ -86,8 +105,11 @@ class Agreement(ClassifyingProbe):
             outcome.report_slice(result, members, scores, attractors=attractors)
         if (known := outcome.rows.drop_nulls("distance")).height:
             _add_means(result, "distance", known, known["distance"].to_numpy(), is_proportion=False)
-        if "forms" in features and features["forms"].rows.height:
-            _add_lm_accuracy(result, features["forms"])
+        if "forms" in features:
+            _add_head_accuracy(result, "lm_accuracy", features["forms"])
+        if "lens" in features:
+            _add_head_accuracy(result, "lens_accuracy", features["lens"])
+            add_lens_figure(result, features["lens"], self.feature.lower())
 
         _tell_of_buckets(study, outcome.rows)
         add_report(result, outcome.best_layer, self.feature.lower(), self.as_published)
@@ -130,22 +152,28 @@ def _buckets(rows: pl.DataFrame) -> dict[int, np.ndarray]:
     return {n: bucket.eq_missing(n).to_numpy() for n in bucket.drop_nulls().unique().sort()}
 
 
-def _add_lm_accuracy(result: Result, forms: Vectors) -> None:
+def _add_head_accuracy(result: Result, metric: str, forms: Vectors) -> None:
     """Whether the model's own output head prefers the right form. No probe is trained for this."""
-    first, second = forms.matrix().T  # the two forms are stored in alphabetical order
-    right_is_first = (forms.rows["right_form"] < forms.rows["wrong_form"]).to_numpy()
-    hits = np.where(right_is_first, first > second, second > first)
-    _add_means(result, "lm_accuracy", forms.rows, hits, is_proportion=True)
+    for layer in forms.layers if forms.rows.height else ():
+        hits = form_margins(forms, layer) > 0
+        _add_means(result, metric, forms.rows, hits, is_proportion=True, layer=layer)
 
 
 def _add_means(
-    result: Result, metric: str, rows: pl.DataFrame, values: np.ndarray, is_proportion: bool
+    result: Result,
+    metric: str,
+    rows: pl.DataFrame,
+    values: np.ndarray,
+    is_proportion: bool,
+    layer: int | None = None,
 ) -> None:
     groups = groups_of(rows)
-    result.add_metric(metric, mean_interval(values, groups, is_proportion=is_proportion))
+    result.add_metric(
+        metric, mean_interval(values, groups, is_proportion=is_proportion), layer=layer
+    )
     for attractors, members in _buckets(rows).items():
         mean = mean_interval(values[members], groups[members], is_proportion=is_proportion)
-        result.add_metric(metric, mean, attractors=attractors)
+        result.add_metric(metric, mean, layer=layer, attractors=attractors)
 
 
 def _tell_of_buckets(study: Study, tested: pl.DataFrame) -> None:

@@ -38,7 +38,10 @@ def paired_tests(comparison: Comparison) -> tuple[pl.DataFrame, list[str]]:
             )
         if pairs["test_corpus"].n_unique() > 1:
             pairs = pairs.with_columns(task=pl.format("{} on {}", "task", "test_corpus"))
-        for task in pairs.partition_by("task"):
+        tasks = pairs.partition_by("task")
+        if len(tasks) > 1 and not pairs["layer"].count():  # no task chose a layer: pool them too
+            tasks.insert(0, pairs.with_columns(task=pl.lit("all tasks")))
+        for task in tasks:
             tests.append({"run": name, "against": against, **_test(task)})
     frame = pl.DataFrame(tests)
     return frame.with_columns(p_holm=holm(frame["p"])) if tests else frame, notices

@@ -27,7 +27,9 @@ def example_scores(store: Store, record: RunRecord) -> pl.DataFrame | None:
 
 def _with_sentences(store: Store, record: RunRecord, view: str, rows: pl.DataFrame) -> pl.DataFrame:
     sentences = pl.concat(
-        read_frame(store.corpora / name / content / "sentences.parquet").select(
+        read_frame(store.corpora / name / content / "sentences.parquet")
+        .pipe(lambda frame: frame.vstack(frame.clear(1)))  # a minimal pair may have no sentence
+        .select(
             "sentence_id",
             "sort_key",
             test_corpus=pl.lit(key, pl.String),
@@ -84,6 +86,8 @@ def _parts_of_a_ratio(top: pl.Expr, bottom: pl.Expr) -> pl.Expr:
 
 def _at_best_layers(rows: pl.DataFrame, results: pl.DataFrame) -> pl.DataFrame:
     """The rows that a run's best score rests on, each under its task's `best_layer`."""
+    if not rows["layer"].count() and "best_layer" not in results["metric"]:
+        return rows  # the model's own, as on minimal pairs
     tasks = ["task"] if "task" in results else []
     best = results.filter(metric="best_layer").select(*tasks, best=pl.col("value").cast(pl.Int32))
     rows = rows.join(best.unique(), on=tasks or None, how="inner" if tasks else "cross")

@@ -19,7 +19,8 @@ select
     null::varchar as relation,
     null::varchar as direction,
     null::bigint as other_layer,
-    null::varchar as test_corpus
+    null::varchar as test_corpus,
+    null::varchar as phenomenon
 where false
 union all by name
 select * from stored.results

@@ -9,6 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from features import Workspace
+from features.errors import UserError
 from probes.running.computing import configure
 from probes.running.finding import built_in_probes
 from tests.planting import computed
@@ -76,6 +77,10 @@ def test_the_command_reports_alike_and_keeps_what_was_released(probe, workspace,
 @every_probe
 @pytest.mark.parametrize("model", ["gpt2", "t5"])
 def test_a_model_without_cls_or_mask_gives_sound_values(workspace, models, model, name):
+    if model == "t5" and name in ("pairs", "surprisal"):
+        with pytest.raises(UserError, match="cannot score text: it has no trained output head"):
+            computed(workspace, name, **quick(name, models[model]))
+        return
     assert_sound(computed(workspace, name, **quick(name, models[model])).metrics)
 
 

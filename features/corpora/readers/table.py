@@ -9,7 +9,7 @@ from functools import partial
 from features.corpora.decoding import PARQUET_MAGIC, CorpusFile, split_named
 from features.corpora.label_values import as_list
 from features.corpora.labelling import EMPTY_GROUP, EMPTY_LABEL, TASK
-from features.corpora.readers import cells, delimited, table_files, targets
+from features.corpora.readers import cells, delimited, pair_tables, table_files, targets
 from features.corpora.readers.cells import TableFile, column_key
 from features.corpora.readers.rows import BadRow, mostly, sentence_of, words_around
 from features.corpora.records import Layout, Note, Record, Sentence
@@ -52,6 +52,9 @@ def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
             names["sentence_id"] += "_2"
         own = [names.get(key, "") for key in table.names]
         header += [name for name in own if name not in header] if header else own
+        if pair_tables.holds_pairs(table):
+            yield from pair_tables.read(table, names)
+            continue
         columns = _columns(table, tables)
         for role, key in columns.items():
             if roles.setdefault(role, names[key]) != names[key]:
@@ -67,7 +70,7 @@ def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
 
 
 def _open_with_text(file: CorpusFile) -> TableFile:
-    table = _open_table(file, file.options.text_column or "text")
+    table = _open_table(file, file.options.text_column or file.options.good_column or "text")
     if file.options.text_column or table.has("text"):
         return table
     conversations = _open_table(file, MESSAGES)

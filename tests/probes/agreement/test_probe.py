@@ -179,3 +179,19 @@ def test_bert_knows_the_number_at_its_last_layer_and_not_at_its_first(workspace)
     accuracy = run.metrics.filter(pl.col("attractors").is_null(), metric="accuracy")["value"]
     assert accuracy[0] < 0.7 < 0.85 < accuracy[1]
     assert metric(run, "lm_accuracy")["value"] > 0.9
+
+
+def test_the_lens_ends_at_the_model_and_adds_no_activations(workspace, bert):
+    options = {"model": bert, "limit": 200}
+    assert (
+        "lens_accuracy"
+        not in computed(workspace, "agreement", lens=False, **options).metrics["metric"]
+    )
+    rows = workspace.sql("select count(*) from activations").item()
+    assert "--lens adds it" in planned(workspace, "agreement", **options)[1]
+
+    run = computed(workspace, "agreement", lens=True, **options)
+    assert run.metrics.filter(metric="lens_accuracy")["layer"].unique().to_list() == [0, 1, 2, 3]
+    assert metric(run, "lens_accuracy", layer=3)["value"] == metric(run, "lm_accuracy")["value"]
+    assert run.result.figures["probe_and_lens"][1]["n"].n_unique() == 1
+    assert workspace.sql("select count(*) from activations").item() == rows

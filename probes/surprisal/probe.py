@@ -1,0 +1,92 @@
+"""Surprisal: how unexpected is each word to the model?
+
+In nats, with the correction for word boundaries of Pimentel and Meister (2024) and Oh and
+Schuler (2024). For a masked model, a word's share of the negative pseudo-log-likelihood.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from features.errors import UserError
+from features.messages import counted
+from features.options import option
+from features.study import Study
+from features.vectors.needs import Need
+from features.vectors.reading import Vectors
+from features.vectors.scores import score_rows, spellings, word_surprisals
+from probes.shared.folds import groups_of
+from probes.shared.result import Result
+from probes.shared.scoring import ScoringProbe
+from probes.shared.statistics.intervals import mean_interval
+from probes.surprisal.report import add_corpus_report, add_finding, add_text_report
+
+_SHOWN = ["layer", "sentence_id", "word_id", "form", "surprisal", "plain_surprisal", "tokens"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Surprisal(ScoringProbe):
+    """Give each word its surprisal, and a causal model its perplexity.
+
+    Example: probe run surprisal --model openai-community/gpt2 --sentence "The old man the boats."
+    """
+
+    sentence: str | None = option(None, "Score and draw this one text, in place of a corpus.")
+
+    def needs(self, study: Study) -> dict[str, Need]:
+        if self.sentence is None:
+            corpus, limit = study.corpus, self.limit_of(study)
+        else:
+            corpus, limit = study.corpus_of(self.sentence), None
+        rows = corpus.select_sentences(limit)["sentence_id", "sort_key"]
+        return {"tokens": self.scores(study, rows, "subword", corpus)}
+
+    def run(self, study: Study, features: dict[str, Vectors]) -> Result:
+        result, scores = Result(), features["tokens"]
+        if not scores.rows["word_id"].count():
+            raise UserError(f"No word could be scored. {' '.join(study.warnings)}")
+        own, *by_layer = (
+            _add_layer(result, scores, layer) for layer in (None, *self.lens_layers(study))
+        )
+        if unscored := own["surprisal"].null_count():
+            study.tell(
+                f"The surprisal is null for {counted(unscored, 'word')}: a word has none if a part "
+                "of it is not scored, or if it has no token of its own."
+            )
+
+        add_finding(result, self.measure(study))
+        if self.sentence is None:
+            add_corpus_report(result, own)
+        else:
+            add_text_report(result, own, _with_top_tokens(by_layer, study) if by_layer else None)
+        return result
+
+
+def _add_layer(result: Result, scores: Vectors, layer: int | None) -> pl.DataFrame:
+    """The metrics and rows of a layer's lens, or of the model itself. Returns the words."""
+    tokens, prefix = score_rows(scores, layer), "" if layer is None else "lens_"
+    words = (
+        scores.corpus.words["sentence_id", "word_id", "form"]
+        .join(tokens["sentence_id", "sort_key"].unique(), on="sentence_id", maintain_order="left")
+        .join(word_surprisals(tokens), ["sentence_id", "word_id"], "left", maintain_order="left")
+        .with_columns(layer=pl.lit(layer, pl.Int32))
+    )
+    result.add_rows("surprisals", words[_SHOWN])
+    known = words.drop_nulls("surprisal")
+    mean = mean_interval(known["surprisal"].to_numpy(), groups_of(known), is_proportion=False)
+    result.add_metric(f"{prefix}surprisal", mean, layer=layer)
+    if scores.model.info.causal:
+        losses = -tokens["log_probability"].to_numpy()
+        loss = mean_interval(losses, groups_of(tokens), is_proportion=False)
+        with np.errstate(over="ignore"):
+            value, low, high = np.exp(np.array([loss.value, loss.low, loss.high], np.float64))
+        result.add_metric(f"{prefix}perplexity", value, layer=layer, low=low, high=high, n=loss.n)
+    return words
+
+
+def _with_top_tokens(by_layer: list[pl.DataFrame], study: Study) -> pl.DataFrame:
+    words = pl.concat(by_layer)
+    ids = words["top_token_id"].drop_nulls().unique().to_list()
+    spelt = pl.col("top_token_id").replace_strict(ids, spellings(study.model, ids), default=None)
+    return words.with_columns(top_token=spelt)

@@ -1,0 +1,96 @@
+"""The finding, tables and figures of `probe run surprisal`."""
+
+from functools import partial
+
+import polars as pl
+from matplotlib.figure import Figure
+
+from features.messages import printable
+from probes.shared.display.figures import heat_map, layer_curves
+from probes.shared.display.style import COLOURS, COLUMN_WIDTH
+from probes.shared.display.tables import in_words
+from probes.shared.result import Result
+
+NATS = "Surprisal (nats)"
+MOST_DRAWN = 40  # words of one text
+MOST_LISTED = 10
+_PLAIN = "The plain surprisal is the sum over a word's tokens, without the boundary correction."
+
+
+def add_finding(result: Result, measure: str) -> None:
+    mean = result.metrics("surprisal").row(0, named=True)
+    text = (
+        f"By {measure}, the mean surprisal of {mean['n']:,} words, in nats, is "
+        f"{in_words(mean, as_percent=False)}."
+    )
+    for perplexity in result.metrics("perplexity")["value"].drop_nulls():
+        text += f" Perplexity, by token: {perplexity:,.1f}."
+    result.set_finding(text, "surprisal")
+
+
+def add_corpus_report(result: Result, words: pl.DataFrame) -> None:
+    known = words.drop_nulls("surprisal")
+    cells = known.sort("surprisal", descending=True, maintain_order=True).head(MOST_LISTED)
+    shown = cells.select("sentence_id", "word_id", "form", "surprisal", plain="plain_surprisal")
+    result.add_table("most_surprising", "The most surprising words (nats)", shown, note=_PLAIN)
+    counts = known.group_by(nats=pl.col("surprisal").floor().clip(0)).len("words").sort("nats")
+    result.add_figure("surprisal", partial(_histogram, counts), counts)
+    if (lens := result.metrics("lens_surprisal")).height:
+        draw = partial(layer_curves, lens, title="Mean surprisal through the lens", y_label=NATS)
+        result.add_figure("lens_by_layer", draw, lens)
+
+
+def add_text_report(result: Result, words: pl.DataFrame, lens: pl.DataFrame | None) -> None:
+    shown = words.select("word_id", "form", "surprisal", plain="plain_surprisal")
+    cut = f" The figures have the first {MOST_DRAWN} words." if words.height > MOST_DRAWN else ""
+    result.add_table("words", "Each word's surprisal (nats)", shown, note=_PLAIN + cut)
+    result.add_figure("surprisal", partial(_bars, shown.head(MOST_DRAWN)), shown.head(MOST_DRAWN))
+    if lens is not None:
+        lens = lens["layer", "word_id", "form", "surprisal", "top_token", "top_probability"]
+        result.add_table("lens", "Each layer's top prediction for each word", lens, printed=False)
+        drawn = lens.filter(pl.col("word_id") <= MOST_DRAWN)
+        result.add_figure("lens", partial(_lens, drawn), drawn)
+
+
+def _histogram(counts: pl.DataFrame) -> Figure:
+    figure = Figure(figsize=(COLUMN_WIDTH, 2.3))
+    axes = figure.add_subplot(title="The words' surprisal", xlabel=NATS, ylabel="Words")
+    axes.bar(counts["nats"], counts["words"], width=0.92, align="edge", color=COLOURS[0])
+    return figure
+
+
+def _bars(words: pl.DataFrame) -> Figure:
+    figure = Figure(figsize=(max(COLUMN_WIDTH, 0.8 + 0.15 * words.height), 2.3))
+    axes = figure.add_subplot(title="Each word's surprisal", ylabel=NATS)
+    axes.bar(range(words.height), words["surprisal"].to_numpy(), color=COLOURS[0])
+    forms = map(printable, words["form"])
+    axes.set_xticks(range(words.height), forms, rotation=45, ha="right", rotation_mode="anchor")
+    return figure
+
+
+def _lens(lens: pl.DataFrame) -> Figure:
+    """Words by layers: a cell names the top token, and its colour is the word's surprisal."""
+    layers = lens["layer"].unique(maintain_order=True).to_list()
+    surprisals = lens["surprisal"].to_numpy().reshape(len(layers), -1).T
+    words = len(surprisals)
+    figure = heat_map(
+        surprisals,
+        title="What each layer predicts in the word's place",
+        rows=list(map(printable, lens["form"].head(words))),
+        columns=layers,
+        y_label="Word",
+        x_label="Layer",
+        value_label="The word's surprisal (nats)",
+        cell_format=None,
+        limits=(0, 20),  # a low layer's can be hundreds, and would leave the rest one colour
+        colours="Blues",
+    )
+    figure.set_figwidth(max(COLUMN_WIDTH, 1.6 + 0.5 * len(layers)))
+    for index, (token, surprisal) in enumerate(lens["top_token", "surprisal"].rows()):
+        if token is not None:
+            text = printable(token.strip() or repr(token))
+            text = text if len(text) <= 10 else f"{text[:9]}…"
+            column, row = divmod(index, words)
+            ink = "white" if surprisal > 12 else "black"
+            figure.axes[0].text(column, row, text, ha="center", va="center", color=ink, fontsize=6)
+    return figure

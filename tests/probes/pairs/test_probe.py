@@ -1,0 +1,152 @@
+import json
+import zipfile
+
+import numpy as np
+import polars as pl
+import pytest
+
+from features.errors import UserError
+from tests.features.extraction import by_hand
+from tests.planting import computed, metric, plant
+from tests.tiny_models import tiny_gpt2
+
+TABLE = """good,bad,task,phenomenon
+The dogs run.,The dogs runs.,verbs,agreement
+She sleeps.,She sleep.,verbs,agreement
+"Well,  he knows","Well,  him knows",case,pronouns
+"""
+BLIMP = [
+    ("That cat is old.", "That cat are old.", "verbs", "subject_verb_agreement"),
+    ("Al saw these cats.", "Al saw these cat.", "nouns", "determiner_noun_agreement"),
+    ("Al saw it.", "", "nouns", "determiner_noun_agreement"),
+]
+
+
+@pytest.fixture(scope="module")
+def gpt2(tmp_path_factory):
+    return str(tiny_gpt2(tmp_path_factory.mktemp("gpt2")))
+
+
+def saved(folder, text, name="own.csv"):
+    (folder / name).write_text(text)
+    return folder / name
+
+
+def blimp(rows):
+    keys = ("sentence_good", "sentence_bad", "UID", "linguistics_term")
+    return "".join(json.dumps(dict(zip(keys, row, strict=True))) + "\n" for row in rows)
+
+
+def log_probability(model, text):
+    return sum(by_hand.causal_scores(model, by_hand.causal_ids(model, text)))
+
+
+def test_a_table_is_scored_as_written_and_as_by_hand(workspace, gpt2, bert, tmp_path):
+    run = computed(workspace, "pairs", model=gpt2, corpus=saved(tmp_path, TABLE), lens=True)
+    own, last = (run.views["pair_scores"].filter(pl.col("layer").eq_missing(n)) for n in (None, 3))
+    good, bad = (
+        np.array([log_probability(gpt2, t) for t in own[side]]) for side in ("good", "bad")
+    )
+
+    assert own["good"].to_list() == ["The dogs run.", "She sleeps.", "Well,  he knows"]
+    np.testing.assert_allclose(own["good_score", "bad_score"], np.c_[good, bad], atol=1e-3)
+    assert own.drop("layer").equals(last.drop("layer"))
+    assert metric(run, "accuracy")["value"] == pytest.approx((good > bad).mean())
+    assert metric(run, "accuracy", task="verbs")["value"] == (good > bad)[:2].mean()
+    assert metric(run, "lens_accuracy", layer=0, phenomenon="pronouns")["n"] == 1
+
+    masked = computed(workspace, "pairs", model=bert, corpus="own", score="original")
+    expected = sum(by_hand.masked_scores(bert, "The dogs runs.", whole_word=False))
+    assert masked.views["pair_scores"]["bad_score"][0] == pytest.approx(expected, abs=1e-3)
+    assert workspace.sql("from activations").is_empty()
+
+
+@pytest.mark.parametrize("lead", [0, 8])
+def test_a_planted_preference_is_found_and_noise_is_at_chance(workspace, bert, lead):
+    def scores(name, rows, layer):
+        noise = np.random.default_rng(0).normal(size=rows.height)
+        return np.c_[noise + lead * (rows["side"] == "good").to_numpy(), np.ones(rows.height)]
+
+    plant(workspace, "pairs", scores, model=bert, limit=600)
+    run = computed(workspace, "pairs", model=bert, limit=600)
+    accuracy = metric(run, "accuracy", task="agreement")
+
+    assert accuracy["n"] == 600
+    assert accuracy["value"] == 1 if lead else accuracy["low"] < 0.5 < accuracy["high"]
+
+
+def test_an_agreement_example_is_a_pair_that_differs_in_its_verb(workspace):
+    corpus = workspace.corpus("sample")
+    pairs = corpus.select_pairs().join(corpus.examples, left_on="pair_id", right_on="example_id")
+
+    assert pairs.height == corpus.examples["wrong_form"].count()
+    for good, bad, right, wrong in pairs["good", "bad", "right_form", "wrong_form"].rows():
+        places = [at for at in range(len(good)) if good.startswith(right, at)]
+        assert bad in [good[:at] + wrong + good[at + len(right) :] for at in places]
+
+
+def test_all_of_blimp_is_read_and_its_agreement_corpus_stays(workspace, gpt2, tmp_path):
+    with zipfile.ZipFile(tmp_path / "BLiMP.zip", "w") as archive:
+        archive.writestr("data/verbs.jsonl", blimp(BLIMP[:1]))
+        archive.writestr("data/nouns.jsonl", blimp(BLIMP[1:]))
+    corpus = workspace.corpus(tmp_path / "BLiMP.zip")
+    run = computed(workspace, "pairs", model=gpt2, corpus=tmp_path / "BLiMP.zip")
+
+    assert corpus.hash == "1e33c4539046ee73"  # as version 0.1 read it
+    assert (corpus.sentences.height, corpus.tasks) == (1, {"agreement": 1})
+    assert sorted(run.views["pair_scores"]["good", "bad", "task", "phenomenon"].rows()) == sorted(
+        BLIMP[:2]
+    )
+    assert any("left out: a sentence is empty" in notice for notice in run.notices)
+    alone = workspace.corpus(saved(tmp_path, blimp(BLIMP[1:2]), "nouns.jsonl"))
+    assert alone.sentences["text"].to_list() == ["Al saw these cats."]
+
+
+def test_a_changed_bad_sentence_is_another_version(workspace, tmp_path):
+    row = {"sentence_good": "The owls fly.", "two_prefix_prefix_good": "The owls"}
+    first, second = (
+        workspace.corpus(saved(tmp_path, json.dumps(row | {"sentence_bad": bad}), "owls.jsonl"))
+        for bad in ("The owl fly.", "An owl fly.")
+    )
+    assert [c.select_pairs()["bad"][0] for c in (first, second)] == ["The owl fly.", "An owl fly."]
+
+
+def test_ties_are_counted_and_named(workspace, bert, tmp_path):
+    table = saved(tmp_path, "yes,no\nHe runs,He runs\nHe runs,he RUNS\nHe runs,\nI go,Me go\n")
+    run = computed(workspace, "pairs", model=bert, corpus=table, good_column="yes", bad_column="no")
+    told = " ".join(run.notices)
+
+    assert (metric(run, "ties")["value"], metric(run, "accuracy")["n"]) == (2, 3)
+    assert metric(run, "accuracy")["value"] < 0.4
+    assert "pair_id 1) the two sentences are identical" in told
+    assert "pair_id 2) the two sentences score the same" in told
+    assert "the bad sentence is empty" in told
+
+
+def test_what_cannot_be_done_is_refused(workspace, gpt2, tmp_path):
+    with pytest.raises(UserError, match="has no minimal pairs"):
+        computed(workspace, "pairs", model=gpt2, corpus=saved(tmp_path, "Dogs run\n", "a.txt"))
+    with pytest.raises(UserError, match="--score original is for the scores of a masked model"):
+        computed(workspace, "pairs", model=gpt2, score="original")
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_two_models_are_compared_on_the_same_pairs(probe, workspace, gpt2, bert, tmp_path):
+    corpus = saved(tmp_path, blimp(BLIMP[:2]), "two.jsonl")
+    runs = [probe("run", "pairs", "--corpus", corpus, "--model", m, "--json") for m in (gpt2, bert)]
+    first, second = (run.json()["metrics"][0]["value"] for run in runs)
+
+    assert "A masked model reads a text once for each of its tokens" in runs[1].err
+    assert probe("compare", "pairs").status == 0
+    tests = pl.read_csv(next(workspace.path.glob("store/comparisons/*/paired_tests.csv")))
+    assert tests["n"].to_list() == [2, 1, 1]
+    assert float(tests["difference"][0]) == pytest.approx(second - first)
+
+
+def test_a_lost_shard_is_rebuilt(probe, workspace, gpt2, tmp_path):
+    options = {"model": gpt2, "corpus": saved(tmp_path, TABLE), "template": "{task}: {text}"}
+    before = computed(workspace, "pairs", **options).views["pair_scores"]
+    next(workspace.path.glob("store/features/*/layer-03/*.parquet")).write_bytes(b"lost")
+
+    assert probe("features", "verify", "--repair").status == 0
+    assert computed(workspace, "pairs", **options).views["pair_scores"].equals(before)

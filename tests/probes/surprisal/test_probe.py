@@ -1,0 +1,102 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from features.errors import UserError
+from tests.features.extraction import by_hand
+from tests.planting import computed, metric
+from tests.tiny_models import tiny_gpt2
+
+LINES = ["The dogs sleep, Jo said.", "We know that old man"]
+
+
+@pytest.fixture(scope="module")
+def gpt2(tmp_path_factory):
+    return str(tiny_gpt2(tmp_path_factory.mktemp("gpt2")))
+
+
+@pytest.fixture
+def lines(tmp_path):
+    (tmp_path / "lines.txt").write_text("\n".join(LINES))
+    return tmp_path / "lines.txt"
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_words_and_perplexity_are_as_by_hand_and_in_sql(probe, workspace, gpt2, lines):
+    run = probe("run", "surprisal", "--model", gpt2, "--corpus", lines, "--json").json()
+    words = workspace.sql(
+        "select words.form, surprisal, plain_surprisal from surprisals "
+        "join words using (corpus, sentence_id, word_id) order by sentence_id, word_id"
+    )
+    tokens = [s for t in LINES for s in by_hand.causal_scores(gpt2, by_hand.causal_ids(gpt2, t))]
+    stored = workspace.sql(
+        "select log_probability from token_scores order by sentence_id, position"
+    )
+    values = {row["metric"]: row["value"] for row in run["metrics"]}
+
+    assert words["form"].to_list() == " ".join(LINES).split()
+    expected = [value for text in LINES for value in by_hand.word_surprisals(gpt2, text)]
+    np.testing.assert_allclose(words["surprisal"], expected, atol=1e-3)
+    np.testing.assert_allclose(stored.to_series(), tokens, atol=1e-3)
+    assert words["plain_surprisal"].sum() == pytest.approx(-sum(tokens), abs=1e-2)
+    assert values["perplexity"] == pytest.approx(np.exp(-np.mean(tokens)), rel=1e-4)
+
+
+def test_a_masked_model_shares_its_score_among_the_words(workspace, bert):
+    run = computed(workspace, "surprisal", model=bert, sentence="the zoo sleeps ☃")
+    scores = by_hand.masked_scores(bert, "the zoo sleeps ☃")
+    expected = [scores[0], sum(scores[1:4]), *scores[4:]]
+
+    np.testing.assert_allclose(-run.views["surprisals"]["surprisal"], expected, atol=1e-3)
+    assert "perplexity" not in run.metrics["metric"]
+    assert any("unknown token" in notice for notice in run.notices)
+
+
+@pytest.mark.parametrize("planted", [False, True])
+def test_a_planted_word_is_unsurprising_and_a_flat_model_is_at_chance(workspace, tmp_path, planted):
+    tokenizer, model = by_hand.loaded(str(tiny_gpt2(tmp_path / "a")))
+    model.transformer.ln_f.weight.data[:], model.transformer.ln_f.bias.data[:] = 0, planted
+    model.lm_head.weight.data[tokenizer.convert_tokens_to_ids("Ġdog")] = 1
+    model.save_pretrained(tmp_path / "a")
+    run = computed(workspace, "surprisal", model=tmp_path / "a", sentence="A cat dog")
+    _, cat, dog = run.views["surprisals"]["surprisal"]
+
+    if planted:
+        assert dog < 0.01 and cat > 20
+    else:
+        assert metric(run, "perplexity")["value"] == pytest.approx(len(tokenizer), rel=1e-4)
+        assert cat == pytest.approx(dog)
+
+
+def test_the_lens_names_each_layers_top_prediction(workspace, gpt2):
+    run = computed(workspace, "surprisal", model=gpt2, sentence="A big dog", lens=True)
+    tokenizer, ids = by_hand.loaded(gpt2)[0], by_hand.causal_ids(gpt2, "A big dog")
+    top = by_hand.predictions(gpt2, ids, 1).argmax(1)[:-1]
+
+    shown = run.tables["lens"].cells.filter(layer=1)["top_token"].to_list()
+    assert shown == [tokenizer.decode([token]) for token in top]
+    assert metric(run, "lens_surprisal", layer=3)["value"] == metric(run, "surprisal")["value"]
+    assert len(run.result.figures["lens"][0]().axes[0].texts) == 12
+
+
+def test_a_first_word_that_nothing_predicts_is_null(workspace, gpt2, lines):
+    run = computed(workspace, "surprisal", model=gpt2, corpus=lines, bos=False)
+
+    assert run.views["surprisals"].filter(pl.col("surprisal").is_null())["word_id"].to_list() == [
+        1,
+        1,
+    ]
+    assert any("nothing predicts a text's first token" in notice for notice in run.notices)
+    with pytest.raises(UserError, match="No word could be scored"):
+        computed(workspace, "surprisal", model=gpt2, sentence="A", bos=False)
+    with pytest.raises(UserError, match="The sentence is empty"):
+        computed(workspace, "surprisal", model=gpt2, sentence=" ")
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_classify_takes_it_as_a_label(probe, workspace, gpt2):
+    assert probe("run", "surprisal", "--model", gpt2, "--limit", 40).status == 0
+    query = "select sentence_id, word_id, surprisal as label from surprisals where layer is null"
+    run = computed(workspace, "classify", model=gpt2, layer=1, query=query)
+
+    assert run.views["predictions"]["label"].cast(float).is_between(0, 200).all()
