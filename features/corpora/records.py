@@ -68,7 +68,6 @@ class MinimalPair:
     bad: str
     task: str
     phenomenon: str | None = None
-    group: str | None = None
     has_sentence: bool = True  # whether the last `Sentence` came from the same row
 
 

@@ -79,7 +79,7 @@ PAIRS = pl.Schema(
         "good": pl.String,
         "bad": pl.String,
         "sentence_id": pl.Int64,  # of the same row, if that gave a sentence too
-        "group": pl.String,
+        "group": pl.String,  # filled in by the choice of a table's columns
         "sort_key": pl.Int64,  # of the good sentence
     }
 )

@@ -73,6 +73,7 @@ def tabulate(records: Iterable[Record], format: str) -> Tables:
             PAIRS,
             pair_id=range(1, len(pairs) + 1),
             sentence_id=[sentence_id for _, sentence_id in pairs],
+            group=[None] * len(pairs),
             sort_key=[sort_key(pair.good.split()) for pair, _ in pairs],
         ),
         layout=layout,

@@ -217,6 +217,9 @@ class Corpus:
         """Those that the files spell out, or else those of the examples with a wrong form."""
         if not (self._folder / "pairs.parquet").exists() or not (own := self._read("pairs")).height:
             return agreement_pairs(self.sentences, self.words, self.examples, spacing == "text")
+        if self.layout and (name := self.layout.roles.get("group")):
+            groups = self.columns[name].str.strip_chars().replace("", None)
+            own = own.with_columns(group=groups.gather(own["sentence_id"] - 1))
         spaced = pl.col("good", "bad").str.replace_all(r"\s+", " ").str.strip_chars()
         return own if spacing == "text" else own.with_columns(spaced)
 

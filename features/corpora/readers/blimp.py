@@ -53,7 +53,7 @@ def _records(
         row, (good, bad) = json_object(text), json_strings(text, "sentence_good", "sentence_bad")
         paradigm, term = str(row.get("UID") or file.stem), row.get("linguistics_term")
         phenomenon = None if term is None else str(term)
-        yield MinimalPair(good, bad, paradigm, phenomenon, None, isinstance(record, Sentence))
+        yield MinimalPair(good, bad, paradigm, phenomenon, isinstance(record, Sentence))
 
 
 def _good_sentence(file: CorpusFile, line: int, text: str) -> Sentence:

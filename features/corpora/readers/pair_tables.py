@@ -38,10 +38,8 @@ def read(table: TableFile, names: dict[str, str]) -> Iterator[Record]:
                 raise BadRow(f"the {role} sentence is empty")
         sentence = sentence_of(file, line, cell["good"].split())
         sentence.text, sentence.cells = cell["good"], {names[key]: row[key] for key in names}
-        task, phenomenon, group = (
-            cell.get(role, "").strip() or None for role in ("task", "phenomenon", "group")
-        )
-        pairs[sentence] = MinimalPair(cell["good"], cell["bad"], task or TASK, phenomenon, group)
+        task, phenomenon = (cell.get(role, "").strip() or None for role in ("task", "phenomenon"))
+        pairs[sentence] = MinimalPair(cell["good"], cell["bad"], task or TASK, phenomenon)
         return sentence
 
     for record in table.read(parse, None):

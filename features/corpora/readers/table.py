@@ -53,6 +53,8 @@ def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
         own = [names.get(key, "") for key in table.names]
         header += [name for name in own if name not in header] if header else own
         if pair_tables.holds_pairs(table):
+            if group := table.file.options.group_column:
+                roles["group"] = names[table.require(group, "Choose another --group-column")]
             yield from pair_tables.read(table, names)
             continue
         columns = _columns(table, tables)

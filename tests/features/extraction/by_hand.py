@@ -11,7 +11,9 @@ import transformers as hf
 def loaded(folder):
     masked = "bert" in hf.AutoConfig.from_pretrained(folder).model_type
     loader = hf.AutoModelForMaskedLM if masked else hf.AutoModelForCausalLM
-    return hf.AutoTokenizer.from_pretrained(folder), loader.from_pretrained(folder).eval()
+    return hf.AutoTokenizer.from_pretrained(folder), loader.from_pretrained(
+        folder, dtype=torch.float32
+    )
 
 
 @torch.no_grad()

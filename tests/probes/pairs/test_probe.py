@@ -111,6 +111,15 @@ def test_a_changed_bad_sentence_is_another_version(workspace, tmp_path):
     assert [c.select_pairs()["bad"][0] for c in (first, second)] == ["The owl fly.", "An owl fly."]
 
 
+@pytest.mark.parametrize("read_before", [False, True])
+def test_a_table_groups_its_pairs(workspace, tmp_path, read_before):
+    table = saved(tmp_path, TABLE)
+    if read_before:
+        assert workspace.corpus(table).select_pairs()["group"].count() == 0
+    grouped = workspace.corpus(table, group_column="task").select_pairs()
+    assert grouped["group"].to_list() == ["verbs", "verbs", "case"]
+
+
 def test_ties_are_counted_and_named(workspace, bert, tmp_path):
     table = saved(tmp_path, "yes,no\nHe runs,He runs\nHe runs,he RUNS\nHe runs,\nI go,Me go\n")
     run = computed(workspace, "pairs", model=bert, corpus=table, good_column="yes", bad_column="no")
