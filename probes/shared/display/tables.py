@@ -18,7 +18,9 @@ _LATEX = {
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"},
     **{'"': r"\texttt{\char34}", "`": r"\textasciigrave{}"},
     **{"*": "{*}", "±": r"$\pm$", "†": r"\dag{}", "–": "--", "−": "$-$"},
+    **{"≤": r"$\leq$", "≥": r"$\geq$", "▁": r"\_"},
 }
+_LAST_LATIN = "\u024f"
 _NUMERIC = re.compile(r"[-+−]?[\d.,]+.{0,24}|[–†\s]*")
 
 
@@ -120,9 +122,10 @@ def as_markdown(table: Table) -> str:
 
 
 def as_latex(table: Table) -> str:
-    """Needs the booktabs package."""
+    """Needs the booktabs package. With graphicx, a table that is too wide shrinks to fit."""
 
     def escape(text: str) -> str:
+        text = re.sub(r"(?<![^\s\[(])-(?=\d)", "−", text)
         parted = re.split(r"(?<=-)(?=-)|(?<=')(?=')|(?<=,)(?=,)", text)  # no ligatures
         return "{}".join("".join(_LATEX.get(each, each) for each in part) for part in parted)
 
@@ -130,10 +133,13 @@ def as_latex(table: Table) -> str:
     columns = "".join("r" if numeric else "l" for numeric in _alignment(table).values())
     caption = escape(printable(f"{table.title}. {table.note}".strip()))
     lines = [
-        *(r"\begin{table}", r"\centering", rf"\begin{{tabular}}{{{columns}}}", r"\toprule"),
-        *(header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"),
-        *(rf"\caption{{{caption}}}", r"\end{table}"),
+        *(r"\begin{table}", r"\centering", r"\providecommand{\resizebox}[3]{#3}"),
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        *(rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *body),
+        *(r"\bottomrule", r"\end{tabular}}", rf"\caption{{{caption}}}", r"\end{table}"),
     ]
+    if any(letter.isalnum() and letter > _LAST_LATIN for line in lines for letter in line):
+        lines.insert(0, "% Some letters here need XeLaTeX or LuaLaTeX, and a font that has them.")
     return "\n".join(lines) + "\n"
 
 

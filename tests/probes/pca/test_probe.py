@@ -280,7 +280,9 @@ def marked_up(probe, workspace, bert, tmp_path):
         return noise(0, rows) + far[:, None]
 
     plant(workspace, "pca", vectors_for, model=bert, corpus=corpus, site="ff", layer=1)
-    outcome = probe("run", "pca", "--model", bert, "--corpus", corpus, "--site", "ff", "--layer", 1)
+    outcome = probe(
+        "run", "pca", "--model", bert, "--corpus", corpus, "--site", "ff", "--layer", 1, "--verbose"
+    )
     assert outcome.status == 0, outcome.err
     return outcome.out, next(workspace.path.glob("store/runs/*/artifacts"))
 
@@ -305,7 +307,7 @@ def test_the_page_shows_text_as_typed_and_the_sentence_under_the_pointer(marked_
             return page.find_elements("css selector", selector)
 
         assert MARKUP in [each.text for each in find("#ff_root_1_pc1 .sentence")]
-        assert len(find(".component")) == 5
+        assert len(find(".component")) == 5 and len(find(".ticks text")) >= 6
         assert [image.get_property("naturalWidth") > 0 for image in find("img")] == [True, True]
 
         (tip,), dot = find(".tip"), find("circle")[10]

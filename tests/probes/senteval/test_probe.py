@@ -72,10 +72,12 @@ def test_the_mlp_finds_what_the_linear_classifier_cannot(workspace, bert, tmp_pa
 
 
 def test_all_ten_run_on_the_sample_and_follow_from_the_predictions(probe, workspace, bert, undrawn):
-    outcome = probe("run", "senteval", "--model", bert, "--limit", 60, "--layer", "0,2")
+    outcome = probe(
+        "run", "senteval", "--model", bert, "--limit", 60, "--layer", "0,2", "--verbose"
+    )
 
     assert outcome.status == 0, outcome.err
-    header = next(line for line in outcome.out.splitlines() if "SentLen" in line)
+    header = next(line for line in outcome.out.splitlines()[2:] if "SentLen" in line)
     assert header.split() == ["layer", *(heading.name for heading in TASKS.values())]
     assert len(header) <= 100
     assert "Surface: SentLen, WC. Syntactic: TreeDepth, TopConst, BShift." in outcome.out
@@ -194,4 +196,4 @@ def test_the_mean_has_a_layer_zero_and_other_units_work(workspace, bert, tmp_pat
     assert run.metrics.filter(metric="accuracy")["layer"].to_list() == [0, 1]
     assert {"selectivity", "compression"} <= set(run.tables)
     assert set(workspace.sql("select unit from feature_sets")["unit"]) == {"mean", "last", "end"}
-    assert at_end.tables["senteval"].title == "Accuracy (%) from the input's end"
+    assert at_end.tables["senteval"].title == "Accuracy (%) from end-of-input vectors"

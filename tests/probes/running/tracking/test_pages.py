@@ -29,21 +29,26 @@ def addresses(workspace, bert, tmp_path):
 
 
 def test_from_the_address_to_the_scores_the_curves_and_a_page(addresses, workspace):
+    from selenium.common import StaleElementReferenceException
     from selenium.webdriver.support.wait import WebDriverWait
+
+    def until(condition, what=""):
+        wait = WebDriverWait(driver, 120, ignored_exceptions=[StaleElementReferenceException])
+        return wait.until(condition, what)
 
     def shown(selector, least=1):
         def found(_):
             elements = driver.find_elements("css selector", selector)
             return elements if len(elements) >= least else None
 
-        return WebDriverWait(driver, 120).until(found, selector)
+        return until(found, selector)
 
     def click(selector, text=""):
         def found(_):
             elements = driver.find_elements("css selector", selector)
             return next((each for each in elements if text in each.text), None)
 
-        driver.execute_script("arguments[0].click()", WebDriverWait(driver, 120).until(found, text))
+        driver.execute_script("arguments[0].click()", until(found, text))
 
     assert list(addresses) == ["agreement", "pca"]
     with browse(addresses["agreement"], 1700, 1000) as driver:
@@ -57,16 +62,15 @@ def test_from_the_address_to_the_scores_the_curves_and_a_page(addresses, workspa
         click("[value='CHART']")
         first = shown("[data-testid='experiment-view-compare-runs-card']")[0]
         assert first.text.split()[0] == "accuracy"
-        WebDriverWait(driver, 120).until(
-            lambda _: len(first.find_elements("css selector", ".scatterlayer .js-line")) >= 2
-        )
+        until(lambda _: len(first.find_elements("css selector", ".scatterlayer .js-line")) >= 2)
 
-        click("a[href$='/experiments'], a[href*='/experiments?']")
-        click("label, button", "Model training")
+        click("a[href$='/experiments']")
         click("a[href*='/experiments/']", "pca")
+        shown("a[href*='/overview']")  # the empty page, of which `probe ui` has spoken
+        click("div[role='button']", "Model training")
         click(".ag-row a[href*='/runs/']", "tiny-bert on sample")
         click("[role='tab']", "Artifacts")
         driver.switch_to.frame(shown("iframe.mlflow-html-iframe")[0])
         shown("nav a[href='#reading']")[0].click()
-        WebDriverWait(driver, 20).until(lambda _: driver.execute_script("return scrollY") > 500)
+        until(lambda _: driver.execute_script("return scrollY") > 500)
         assert "How to read this page" in shown("#reading")[0].text
