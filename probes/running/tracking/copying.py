@@ -255,7 +255,7 @@ def _log_result(client: "MlflowClient", copy: str, store: Store, record: RunReco
     if text := note(record):
         client.set_tag(copy, "mlflow.note.content", text)
     client.log_artifacts(copy, str(folder / "artifacts"))
-    if main := record.main_artifact:  # MLflow lists artifacts by name, and opens the first
+    if main := record.main_artifact:  # MLflow lists artifacts by name
         with TemporaryDirectory() as scratch:
             first = shutil.copyfile(folder / "artifacts" / main, Path(scratch, f"0_{main}"))
             client.log_artifact(copy, str(first))

@@ -48,7 +48,7 @@ def test_from_the_address_to_the_scores_the_curves_and_a_page(addresses, workspa
             elements = driver.find_elements("css selector", selector)
             return next((each for each in elements if text in each.text), None)
 
-        driver.execute_script("arguments[0].click()", until(found, text))
+        until(found, text).click()
 
     assert list(addresses) == ["agreement", "pca"]
     with browse(addresses["agreement"], 1700, 1000) as driver:
@@ -59,17 +59,20 @@ def test_from_the_address_to_the_scores_the_curves_and_a_page(addresses, workspa
         assert sorted(float(cell.text) for cell in cells) == pytest.approx(sorted(stored), abs=1e-3)
         assert {cell.text for cell in shown(".ag-row [col-id='params.`layer`']", 3)} == {"0-3", "2"}
 
-        click("[value='CHART']")
+        click("label:has([value='CHART'])")
         first = shown("[data-testid='experiment-view-compare-runs-card']")[0]
         assert first.text.split()[0] == "accuracy"
         until(lambda _: len(first.find_elements("css selector", ".scatterlayer .js-line")) >= 2)
 
-        click("a[href$='/experiments']")
+        click("a[href$='/experiments']", "Experiments")
         click("a[href*='/experiments/']", "pca")
         shown("a[href*='/overview']")  # the empty page, of which `probe ui` has spoken
         click("div[role='button']", "Model training")
         click(".ag-row a[href*='/runs/']", "tiny-bert on sample")
         click("[role='tab']", "Artifacts")
+        first_file = shown("[aria-label$='.html'], [aria-label$='.csv']")[0]
+        assert first_file.text == "0_pca.html"
+        first_file.click()
         driver.switch_to.frame(shown("iframe.mlflow-html-iframe")[0])
         shown("nav a[href='#reading']")[0].click()
         until(lambda _: driver.execute_script("return scrollY") > 500)
