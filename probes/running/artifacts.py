@@ -55,7 +55,7 @@ def write_artifacts(result: Result, folder: Path, notices: list[str], source: So
             figure = draw()
             # Just outside the figure, where nothing else lies. Saving widens the frame to it.
             above = fill(str(source), round(LETTERS_AN_INCH * figure.get_figwidth()))
-            figure.text(0.01, 1, above, va="bottom", color=GREY, fontsize=7)
+            figure.text(0.005, 1, above, va="bottom", color=GREY, fontsize=7)
             figure.savefig(folder / f"{name}.png")
             figure.set_layout_engine("none")  # laying it out again would take as long as drawing
             figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
