@@ -11,14 +11,16 @@ import polars as pl
 from features.corpora import word_labels
 from features.corpora.decoding import split_named, split_of_file
 from features.corpora.label_values import read_values
+from features.corpora.options import option_for
 from features.corpora.readers import targets
 from features.corpora.readers.cells import listed
 from features.corpora.readers.rows import BadRow, words_around
 from features.corpora.records import Layout, Note
 from features.corpora.splits import SPLITS, completed_split, describe_completion, sort_key
-from features.corpora.tables import EXAMPLES, LEFT_OUT, WORD, Tables
+from features.corpora.tables import EXAMPLES, LEFT_OUT, PLACE, WORD, Tables
 from features.errors import UserError
 from features.messages import counted
+from features.options import flag
 
 TASK = "labels"
 EMPTY_LABEL, EMPTY_GROUP = "the label is empty", "the group is empty"
@@ -67,11 +69,12 @@ def label_rows(
     first_layout: Layout,
 ) -> Labelling:
     """By the roles in `layout`. A row's `example_id` is the same as in `first_layout`."""
+    _check_target_roles(layout)
     rows = _rows(sentences, columns, layout)
     has_no_cell = _cells(columns, first_layout, "label").is_null()
     rows = rows.with_columns(example_id=has_no_cell.rank("ordinal").cast(pl.Int64))
     _refuse_bad_targets(rows)
-    found, notes = _by_kind_of_label(_on_words(rows, words), columns, layout)
+    found, notes = _by_kind_of_label(_both_on_words(rows, words), columns, layout)
     found, on_values = _with_values(found)
     is_labelled = pl.col("label").is_not_null() & pl.col("problem").is_null()
     named = set(found.filter(is_labelled)["given"].unique()) or set(rows["given"].unique())
@@ -81,7 +84,7 @@ def label_rows(
     found = found.with_columns(split=splits.gather(found["sentence_id"] - 1), task=pl.lit(TASK))
 
     examples, left_out = found.filter(is_labelled), _left_out(found, layout)
-    notes += on_values + _on_conflicts(examples)
+    notes += on_values + _on_split_words(rows, layout) + _on_conflicts(examples)
     if "tokens" in examples:
         spans, broken = word_labels.spans_of(examples)
         facts = examples.unique("sentence_id")["sentence_id", "split", "group"]
@@ -120,29 +123,37 @@ def _rows(sentences: pl.DataFrame, columns: pl.DataFrame, layout: Layout) -> pl.
         pl.col("source").replace_strict(in_name, return_dtype=pl.String),
     )
     rows = sentences["sentence_id", "source", "line", "text", "pair_char_start"]
-    rows = rows.with_columns(label, group, _cells(columns, layout, "target"), given=given)
-    schema = pl.Schema(
-        {"key": int, "length": pl.Int32, "start": pl.Int32, "end": pl.Int32, "problem": str}
-    )
+    aims = [_cells(columns, layout, role) for role in targets.ROLES if role in layout.roles]
+    rows = rows.with_columns(label, group, given=given)
+    ends = dict.fromkeys(("start", "end", "second_start", "second_end"), pl.Int32)
+    schema = pl.Schema({"key": int, "length": pl.Int32, **ends, "problem": str})
+    parts = rows.select("text", "pair_char_start", *aims).iter_slices(_SLICE)
+    is_loose = targets.is_cut_loose(layout.roles)
     cut = pl.concat(
-        pl.DataFrame(list(_cut(part)), schema, orient="row") for part in rows.iter_slices(_SLICE)
+        pl.DataFrame(list(_cut(part, is_loose)), schema, orient="row") for part in parts
     )
-    problem = pl.when(pl.col("group") == "").then(pl.lit(EMPTY_GROUP)).otherwise("problem")
-    return rows.hstack(cut.rename({"key": "sort_key"})).with_columns(problem=problem)
+    return rows.hstack(cut.rename({"key": "sort_key"})).with_columns(
+        _cells(columns, layout, "target"),
+        target_problem="problem",
+        problem=pl.when(pl.col("group") == "").then(pl.lit(EMPTY_GROUP)).otherwise("problem"),
+        is_loose=is_loose,
+    )
 
 
-def _cut(rows: pl.DataFrame) -> Iterator[tuple[int, int, int | None, int | None, str | None]]:
+def _cut(rows: pl.DataFrame, is_loose: bool) -> Iterator[tuple[int | str | None, ...]]:
     """As the row would be, had it been read with this target: results must not depend on which
     columns a corpus was first read with."""
-    for text, second, target in rows["text", "pair_char_start", "target"].iter_rows():
-        start = end = problem = None
-        if target is not None:
+    roles, nowhere = rows.columns[2:], (None, None)
+    for text, pair_start, *cells in rows.iter_rows():
+        first = second = problem = None
+        if cells:
             try:
-                start, end = targets.locate(target, text[: second - 1] if second else text)
+                by_role = dict(zip(roles, cells, strict=True))
+                first, second = targets.locate_in_row(by_role, text, pair_start)
             except BadRow as bad:
                 problem = bad.reason
-        forms = _forms(text, start, end)
-        yield sort_key(forms), len(forms), start, end, problem
+        forms = _forms(text, *first if first and is_loose else nowhere)
+        yield sort_key(forms), len(forms), *(first or nowhere), *(second or nowhere), problem
 
 
 def _forms(text: str, start: int | None, end: int | None) -> list[str]:
@@ -155,24 +166,39 @@ def _splits(rows: pl.DataFrame, published: tuple[str, ...], by_group: bool) -> p
             key = group if by_group and group else " ".join(_forms(text, start, end))
             yield completed_split(key, given, published)
 
-    parts = rows["text", "start", "end", "group", "given"].iter_slices(_SLICE)
+    parts = rows.select(
+        "text", pl.when("is_loose").then("start"), "end", "group", "given"
+    ).iter_slices(_SLICE)
     return pl.concat(pl.Series(list(of(part)), dtype=pl.String) for part in parts)
 
 
+def _check_target_roles(layout: Layout) -> None:
+    first, second = (
+        [r for r in side[:2] if r in layout.roles] for side in (targets.FIRST, targets.SECOND)
+    )
+    for given in (first, second):
+        if len(given) > 1:
+            flags = " and ".join(flag(option_for(role)) for role in given)
+            raise UserError(f"{flags} both say where one target lies. Give one.")
+    if second and not first:
+        raise UserError("A second target needs a first. Add --target-column or --span-columns.")
+
+
 def _refuse_bad_targets(rows: pl.DataFrame) -> None:
-    aimed = rows.drop_nulls("target")
-    lost = aimed.filter(pl.col("start").is_null())
-    for source, line, text, target in lost["source", "line", "text", "target"].iter_rows():
+    lost = rows.drop_nulls("target_problem")
+    aimed = lost.height + rows["start"].count()
+    named = lost.drop_nulls("target")
+    for source, line, text, target in named["source", "line", "text", "target"].iter_rows():
         if targets.counts_from_zero(target, text):
             raise UserError(
                 f"{source}, line {line}: the target is {target}, but positions count from 1. "
                 "If the file counts from 0, every target would be the wrong word: add 1 to each."
             )
-    if 2 * lost.height > aimed.height:
-        source, line, problem = lost["source", "line", "problem"].row(0)
+    if 2 * lost.height > aimed:
+        source, line, problem = lost["source", "line", "target_problem"].row(0)
         raise UserError(
-            f"{lost.height:,} of {counted(aimed.height, 'target')} cannot be used. The first: "
-            f"{source}, line {line}: {problem}. Mend them, or choose another --target-column."
+            f"{lost.height:,} of {counted(aimed, 'target')} cannot be used. The first: "
+            f"{source}, line {line}: {problem}. Mend them, or choose other columns."
         )
 
 
@@ -199,6 +225,33 @@ def _on_words(rows: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
     return rows.join(places, on="sentence_id", how="left", maintain_order="left")
 
 
+def _both_on_words(rows: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
+    found = _on_words(rows, words)
+    if not rows["second_start"].count():
+        return found
+    second = _on_words(rows.with_columns(start="second_start", end="second_end"), words)
+    return found.with_columns(second[name].alias(f"second_{name}") for name in PLACE)
+
+
+def _on_split_words(rows: pl.DataFrame, layout: Layout) -> list[str]:
+    """Offsets that count in another way still land in the text, and this shows it."""
+    sides = [side for side in ("", "second_") if f"{side}start" in layout.roles]
+    split = [
+        f"{text[start:end]!r} at {source}:{line}"
+        for side in sides
+        for source, line, text, start, end in rows.drop_nulls("start")
+        .select("source", "line", "text", f"{side}start", f"{side}end")
+        .iter_rows()
+        if targets.splits_a_word(text, start, end)
+    ]
+    if not split:
+        return []
+    return [
+        f"{counted(len(split), 'target')} with an offset inside a word (the first: {split[0]}). "
+        "Offsets count characters from 0, and the end is the first character after the target."
+    ]
+
+
 def _by_kind_of_label(
     rows: pl.DataFrame, columns: pl.DataFrame, layout: Layout
 ) -> tuple[pl.DataFrame, list[str]]:
@@ -215,7 +268,7 @@ def _by_kind_of_label(
     if tokens is None:
         tokens = rows["text"].str.extract_all(WORD)
     if word_labels.are_word_labels(tags, tokens):
-        if "target" in layout.roles:
+        if any(role in layout.roles for role in targets.ROLES):
             raise UserError(f"The column {name!r} labels every word. Leave out --target-column.")
         rows = word_labels.by_word(rows.with_columns(tags=tags, tokens=tokens))
         numbered = rows.with_columns(example_id=pl.int_range(1, pl.len() + 1, dtype=pl.Int64))
@@ -285,7 +338,8 @@ def _left_out(rows: pl.DataFrame, layout: Layout) -> pl.DataFrame:
 
 
 def _on_conflicts(examples: pl.DataFrame) -> list[str]:
-    same = ["sort_key", "word_id", "end_word_id", "target_start"]
+    same = ["sort_key", "word_id", "end_word_id", "target_start", "second_word_id"]
+    same = [name for name in same if name in examples]
     repeated = examples.filter(pl.col("sort_key").is_duplicated())
     torn = repeated.filter(pl.col("label").n_unique().over(same) > 1)
     if torn.is_empty():

@@ -1,8 +1,17 @@
 """How to read a corpus, where detection is not enough."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from typing import Any
 
-from features.options import Options, option
+from features.errors import UserError
+from features.options import Options, flag, option
+
+# The options that name two columns, and the roles of those.
+SPAN_ROLES = {
+    "span_columns": ("start", "end"),
+    "second_span_columns": ("second_start", "second_end"),
+}
 
 
 @dataclass(frozen=True)
@@ -18,6 +27,11 @@ class ReadOptions(Options):
     label_column: str | None = option(None, "In a table, the label. Default: label.")
     split_column: str | None = option(None, "In a table, the split. Default: split, if there.")
     target_column: str | None = option(None, "In a table, the labelled word or its position.")
+    span_columns: str | None = option(
+        None, "In a table, START,END: the labelled characters, from 0, the end excluded."
+    )
+    second_target_column: str | None = option(None, "In a table, a second word or its position.")
+    second_span_columns: str | None = option(None, "In a table, START,END of a second target.")
     pair_column: str | None = option(None, "In a table, a second text.")
     group_column: str | None = option(None, "In a table, what must stay within one split.")
     good_column: str | None = option(None, "In a table of pairs, the good one. Default: good.")
@@ -29,8 +43,30 @@ class ReadOptions(Options):
 
     def named_columns(self) -> dict[str, str]:
         """The column that was named for each role, such as `{"label": "stars"}`."""
-        return {
-            field.removesuffix("_column"): name
-            for field, name in asdict(self).items()
-            if field.endswith("_column") and name is not None
-        }
+        return columns_by_role(asdict(self))
+
+
+def columns_by_role(options: Mapping[str, Any]) -> dict[str, str]:
+    columns = {}
+    for field, given in options.items():
+        if field.endswith("_column") and given is not None:
+            columns[field.removesuffix("_column")] = given
+        elif field in SPAN_ROLES and given is not None:
+            if len(names := given.split(",")) != 2:
+                raise UserError(f"{flag(field)} takes two columns, as in start,end; got {given!r}.")
+            columns |= zip(SPAN_ROLES[field], map(str.strip, names), strict=True)
+    return columns
+
+
+def option_for(role: str) -> str:
+    return next((field for field, roles in SPAN_ROLES.items() if role in roles), f"{role}_column")
+
+
+def options_naming(columns: Mapping[str, str]) -> dict[str, str]:
+    """The reverse of `columns_by_role`."""
+    return {
+        option_for(role): ",".join(
+            columns[each] for each in SPAN_ROLES.get(option_for(role), [role])
+        )
+        for role in columns
+    }

@@ -14,13 +14,14 @@ from features.corpora.decoding import CorpusFile
 from features.corpora.derive.tasks import with_derived_tasks
 from features.corpora.formats import FORMATS, TABLE, detect
 from features.corpora.labelling import with_labels
-from features.corpora.options import ReadOptions
+from features.corpora.options import ReadOptions, option_for
 from features.corpora.records import LeftOut, Note, Record, Sentence
 from features.corpora.tables import Tables
 from features.corpora.tabulate import tabulate
 from features.corpora.unpacking import is_data, members
 from features.errors import UserError
 from features.messages import counted
+from features.options import flag
 
 SHOWN_ROWS = 5
 
@@ -44,7 +45,7 @@ def read_corpus(paths: Sequence[Path], options: ReadOptions = ReadOptions()) -> 
     format = options.corpus_format or detect(files)
     if format != TABLE and (role := next(iter(options.named_columns()), None)):
         raise UserError(
-            f"--{role}-column is for tables of labels, but {where} is read as {format}. "
+            f"{flag(option_for(role))} is for tables of labels, but {where} is read as {format}. "
             "Leave it out, or give --corpus-format table."
         )
     on_encodings = (note for file in files for note in file.notes())

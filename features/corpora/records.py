@@ -38,6 +38,10 @@ class Example:
     wrong_form: str | None = None
     target_start: int | None = None  # the target's characters, unless they are its words'
     target_end: int | None = None
+    second_word_id: int | None = None  # the same four, of a second target
+    second_end_word_id: int | None = None
+    second_target_start: int | None = None
+    second_target_end: int | None = None
 
 
 @dataclass(slots=True, eq=False)

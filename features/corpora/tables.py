@@ -7,6 +7,7 @@ import polars as pl
 from features.corpora.records import Layout, Note
 
 WORD = r"[^\s\x1c-\x1f]+"  # what `str.split` gives, in Python's patterns and in Polars'
+PLACE = ("word_id", "end_word_id", "target_start", "target_end")  # of an example's target
 
 SENTENCES = pl.Schema(
     {
@@ -59,6 +60,7 @@ EXAMPLES = pl.Schema(
         "wrong_form": pl.String,
         "target_start": pl.Int32,  # the target is text[target_start:target_end];
         "target_end": pl.Int32,  # null where it is just its words
+        **{f"second_{name}": pl.Int32 for name in PLACE},  # of an example with two targets
     }
 )
 LEFT_OUT = pl.Schema(

@@ -40,7 +40,7 @@ class UnitKind:
         if self.places == "pairs":
             return ["pair_id", "side"]
         if self.places == "target words":
-            return ["example_id", "word_id"]
+            return ["example_id", "word_id", "target_start", "target_end"]
         if self.places in ("spans", "targets"):
             return ["example_id"]
         return ["sentence_id", "word_id"] if self.places == "words" else ["sentence_id"]

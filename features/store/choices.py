@@ -7,35 +7,39 @@ from typing import Any
 import polars as pl
 
 from features.corpora.labelling import Labelling, label_rows
+from features.corpora.options import columns_by_role, option_for
+from features.corpora.readers import targets
 from features.corpora.readers.cells import find_column, listed
 from features.corpora.records import Layout
 from features.corpora.splits import stable_hash
-from features.corpora.tables import WORDS
+from features.corpora.tables import PLACE, WORDS
 from features.errors import UserError
+from features.options import flag
 from features.store.corpus import Corpus, task_sizes
 from features.store.files import atomically, digest, write_manifest
 from features.store.frames import write_frame
 from features.store.layout import Store
 
-CHOSEN = {"label_column": "label", "group_column": "group", "target_column": "target"}
+CHOSEN = ("label", "group", *targets.ROLES)  # the roles that decide no sentence
 
 
 def without_choice(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options that decide the sentences."""
-    return {name: value for name, value in options.items() if name not in CHOSEN}
+    choosing = set(map(option_for, CHOSEN))
+    return {name: value for name, value in options.items() if name not in choosing}
 
 
 def layout_for(corpus: Corpus, first: Layout, options: Mapping[str, Any]) -> Layout:
-    roles = {role: name for role, name in first.roles.items() if role not in CHOSEN.values()}
+    roles = {role: name for role, name in first.roles.items() if role not in CHOSEN}
     if usual := find_column(first.header, "label"):
         roles["label"] = usual
-    for option, role in CHOSEN.items():
-        if option not in options:
+    for role, given in columns_by_role(options).items():
+        if role not in CHOSEN:
             continue
-        if not (name := find_column(first.header, options[option])):
+        if not (name := find_column(first.header, given)):
             raise UserError(
-                f"The corpus {corpus.name} has no column {options[option]!r}. Its columns: "
-                f"{listed(first.header)}. Name the right one with --{role}-column."
+                f"The corpus {corpus.name} has no column {given!r}. Its columns: "
+                f"{listed(first.header)}. Name the right one with {flag(option_for(role))}."
             )
         roles[role] = name
     return replace(first, roles=roles)
@@ -48,7 +52,8 @@ def choose(store: Store, corpus: Corpus, first: Layout, layout: Layout, version:
     chosen = replace(corpus, choice=digest(version, layout.roles))
     if chosen.labels_folder.exists():
         return chosen
-    words = corpus.words if "target" in layout.roles else WORDS.to_frame()  # the largest table
+    has_targets = any(role in layout.roles for role in targets.ROLES)
+    words = corpus.words if has_targets else WORDS.to_frame()  # the largest table
     found = label_rows(corpus.sentences, words, corpus.columns, layout, first)
     place = ["source", "line"]
     lost = corpus.left_out.join(corpus.sentences, on=place, how="anti", maintain_order="left")
@@ -62,12 +67,13 @@ def choose(store: Store, corpus: Corpus, first: Layout, layout: Layout, version:
 def _with_free_ids(found: Labelling, shown: Corpus, layout: Layout) -> Labelling:
     """In SQL an `example_id` must not lead to another sentence, or another word of it."""
     both = pl.concat([found.examples, found.unlabelled]).join(shown.targets, on="example_id")
-    place = ["word_id", "end_word_id", "target_start", "target_end"]
+    place = [*PLACE, *(f"second_{name}" for name in PLACE)]
     elsewhere = pl.any_horizontal(pl.col(c).ne_missing(pl.col(f"{c}_right")) for c in place)
     elsewhere &= pl.col("word_id").is_not_null() & pl.col("word_id_right").is_not_null()
     if both.filter(elsewhere | (pl.col("sentence_id") != pl.col("sentence_id_right"))).is_empty():
         return found
-    column = layout.roles.get("target") or layout.roles.get("label", "")
+    aims = [layout.roles[role] for role in targets.ROLES if role in layout.roles]
+    column = "\0".join(aims) or layout.roles.get("label", "")
     moved = pl.col("example_id") + 10**9 * (1 + stable_hash(column, "ids") % 10**6)
     examples, unlabelled = (each.with_columns(moved) for each in (found.examples, found.unlabelled))
     return replace(found, examples=examples, unlabelled=unlabelled)

@@ -112,6 +112,8 @@ class Placement:
     def pass_key(self) -> tuple[str, ...]:
         """Equal for the sets that one forward pass can fill. The model's part comes first."""
         need = self.need
+        # Words that are cut at a target make inputs, and so blocks, of their own.
+        is_cut = "target_start" in self.places and self.places["target_start"].count()
         inputs = (
             need.corpus.hash,
             self.feed,
@@ -119,6 +121,7 @@ class Placement:
             need.is_padded,
             self._of_pairs,
             need.own_targets,
+            need.kind.places if is_cut else None,
         )
         return digest(identity(need.model)), repr(inputs)
 
@@ -148,6 +151,7 @@ class Placement:
         return rows.drop(added, strict=False).join(
             self.places[[*keys, *added]].cast({key: rows.schema[key] for key in keys}),
             on=keys,
+            nulls_equal=self.need.unit == "target",  # a whole word has no offsets
             how="left",
             maintain_order="left",
         )

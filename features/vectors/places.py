@@ -5,6 +5,7 @@ All of this follows from the corpus and the feed, so every builder and reader ag
 
 import polars as pl
 
+from features.corpora.tables import PLACE
 from features.errors import UserError
 from features.extraction.requests import Site, Unit
 from features.extraction.sites import SITES, kind_of
@@ -81,10 +82,15 @@ def _targets(corpus: Corpus) -> pl.DataFrame:
 
 def _target_words(corpus: Corpus) -> pl.DataFrame:
     """Each target's first word and, of a phrase, its last."""
-    firsts = with_cut_ids(corpus.targets.drop_nulls("word_id"), corpus.sentences)
+    targets = corpus.targets.drop_nulls("word_id")
+    seconds = targets.drop_nulls("second_word_id").with_columns(
+        **{name: f"second_{name}" for name in PLACE}
+    )
+    firsts = with_cut_ids(pl.concat([targets, seconds]), corpus.sentences)
     lasts = firsts.filter(pl.col("end_word_id") > pl.col("word_id"))
     lasts = lasts.with_columns(word_id="end_word_id", first="last")
-    return pl.concat([firsts, lasts]).drop("end_word_id")
+    words = pl.concat([firsts, lasts]).drop("end_word_id")
+    return words.unique(["example_id", "word_id", "target_start", "target_end"])
 
 
 # How to find each kind of place, and what a corpus needs to have any.

@@ -27,11 +27,14 @@ from probes.shared.folds import make_folds, without_leaks
 from probes.shared.labels.finding import Labels, as_typed, read_labels, with_whole_groups
 from probes.shared.labels.numbers import are_numbers
 from probes.shared.labels.query import query_labels
-from probes.shared.labels.units import choose_unit, rows_at
+from probes.shared.labels.two_targets import with_heads
+from probes.shared.labels.units import choose_unit, needs_at, rows_at
 from probes.shared.result import Result
 from probes.shared.statistics.scores import macro_f1
 
-LabelledUnit = Literal["cls", "mean", "last", "end", "root", "word", "span", "mask", "before"]
+LabelledUnit = Literal[
+    "cls", "mean", "last", "end", "root", "word", "span", "mask", "before", "arc"
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +50,8 @@ class Classify(ClassifyingProbe):
         "Default: label in a table, upos in a treebank.",
     )
     query: str | None = option(
-        None, "SQL, or a .sql file, that returns sentence_id and label, and word_id for words."
+        None,
+        "SQL, or a .sql file, that returns sentence_id, label, and any word_id or second_word_id.",
     )
     label_type: Literal["class", "number"] | None = option(
         None, "Classify, or regress. Default: regress on fractions, or on over ten integers."
@@ -59,7 +63,9 @@ class Classify(ClassifyingProbe):
         (), "Test on this corpus, to measure transfer. May be repeated: there is one fit."
     )
     unit: LabelledUnit | None = option(
-        None, "Where to read. Default: the labelled word or span; for sentences cls, else last."
+        None,
+        "Where to read; arc is a word and its head. "
+        "Default: the labelled word or span; for sentences cls, else last.",
     )
     site: Literal["hidden", "ff", "pooler"] = option("hidden", "Which output of a layer to read.")
     pooling: Pooling | None = option(
@@ -84,7 +90,7 @@ class Classify(ClassifyingProbe):
             name = self.label or (None if labels.corpus.is_table else labels.name)
             read = partial(self._labels, study, name)
             parts = parts_for_transfer(study, labels, self.test_corpus, read, self.group)
-        unit = choose_unit(study, labels, self.site, self.unit)
+        unit = choose_unit(study, labels, self.site, "word" if self.unit == "arc" else self.unit)
         if self.pooling and not UNITS[unit].pooled:
             raise UserError(f"--pooling is for words, and the unit is {unit}. Leave it out.")
         rows = pl.concat(
@@ -110,33 +116,28 @@ class Classify(ClassifyingProbe):
             self.check_numbers(rows, labels.name)
         else:
             check_classes(rows, make_folds(rows, self.folds), labels.name)
-        needs = {
-            name: study.need(
-                rows.filter(part=name), unit, self.site, pooling=self.pooling, corpus=part.corpus
-            )
-            for name, part in parts.items()
-        }
+        corpora = {name: part.corpus for name, part in parts.items()}
+        needs = needs_at(study, rows, corpora, unit, self.site, self.pooling)
         return self.with_untrained(study, needs)
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         names = [name for name in features if "/untrained-" not in name]
-        data, tested = self.labelled(study, features, *names), features[names[-1]]
+        data = self.labelled(study, features, *names)
         if data.rows.is_empty():
             raise UserError("No example has a vector; see the notices. Choose another --unit.")
         what, result = data.rows["name"][0], Result()
         outcome = (self.regress if data.rows["numeric"].any() else self.classify)(study, data, what)
-        corpora = [features[name].corpus for name in names[1:]]
+        corpora = [features[name].corpus for name in names]
         outcome.report(result, {"macro_f1": macro_f1} if outcome.classes else {}, *corpora)
         result.add_file("probe.safetensors", outcome.layers[outcome.best_layer].fitted.to_bytes())
-        if len(corpora) > 1:
-            add_transfer_report(result, outcome, f"{what}, trained on {study.corpus.name}")
-            return result
-        where = f", tested on {tested.corpus.name}" if self.test_corpus else ""
-        add_report(
-            result,
-            outcome,
-            f"Reading {what} from {vectors_in_words(self.site, tested.unit)}{where}",
-        )
+        unit = self.unit if self.unit == "arc" else data.reads["unit"].replace("target", "word")
+        unit = "both targets'" if unit == "word" and data.reads["targets"] == 2 else unit
+        title = f"Reading {what} from {vectors_in_words(self.site, unit)}"
+        if len(outcome.parts) > 1:
+            add_transfer_report(result, outcome, f"{title}, trained on {corpora[0].name}")
+        else:
+            where = f", tested on {corpora[-1].name}" if self.test_corpus else ""
+            add_report(result, outcome, title + where)
         return result
 
     def recorded_options(self) -> dict[str, Any]:
@@ -149,9 +150,11 @@ class Classify(ClassifyingProbe):
         self, study: Study, name: str | None, source: str | None, group: str | None
     ) -> Labels:
         if self.query:
-            return query_labels(study, source, self.query, group)
-        labels = read_labels(study, source, name, group)
-        return as_typed(labels) if self.label_type == "class" else labels
+            labels = query_labels(study, source, self.query, group)
+        else:
+            labels = read_labels(study, source, name, group)
+            labels = as_typed(labels) if self.label_type == "class" else labels
+        return with_heads(study, labels) if self.unit == "arc" else labels
 
     def _are_numbers(self, study: Study, labels: Labels, rows: pl.DataFrame) -> bool:
         if labels.are_examples and not labels.corpus.is_table and not self.label_type:

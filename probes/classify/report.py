@@ -64,9 +64,12 @@ def _state_finding(result: Result, outcome: Outcome, title: str) -> None:
         f"{name} {percent(row['value'])}%" if in_percent else f"{name} {decimals(row['value'])}"
         for name, row in _baselines(result, outcome).items()
     )
+    area = ""
+    if "test_corpus" in best and not result.metrics("auroc").is_empty():
+        area = f" AUROC: {in_words(_row(result, 'auroc', outcome.best_layer), False)}."
     result.set_finding(
         f"{title}: {'accuracy' if in_percent else 'R²'} {in_words(best, in_percent)}"
-        f"{_at(outcome)}; baselines: {levels}.",
+        f"{_at(outcome)}; baselines: {levels}.{area}",
         best["metric"],
         test_corpus=best.get("test_corpus"),
     )

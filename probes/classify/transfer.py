@@ -10,6 +10,7 @@ from features.messages import counted
 from features.study import Study
 from probes.shared.folds import has_own_test_split
 from probes.shared.labels.finding import Labels
+from probes.shared.labels.two_targets import has_two
 
 Reader = Callable[[str, str | None], Labels]  # from a corpus's name or path, and a group's name
 
@@ -60,6 +61,10 @@ def _tested_rows(study: Study, fitted: Labels, other: Labels) -> pl.DataFrame:
     name = other.corpus.name
     if fitted.rows["word_id"].is_null().all() != other.rows["word_id"].is_null().all():
         raise UserError("One corpus labels words and the other sentences. They must be alike.")
+    if has_two(fitted.rows) != has_two(other.rows):
+        raise UserError(
+            "One corpus has two targets an example, and the other not. They must be alike."
+        )
     published = has_own_test_split(other.corpus)
     study.tell(
         f"Training and tuning on {fitted.corpus.name}; testing on "

@@ -38,9 +38,9 @@ def add_transfer_report(result: Result, outcome: Outcome, title: str) -> None:
     )
     result.add_table(
         "scores",
-        f"Transfer{at}: {title}",
+        title,
         pl.DataFrame([_line(name, rows, outcome) for name, rows in corpora.items()]),
-        note="One fit, at the layer that its own validation data chose; 95% intervals.",
+        note=f"One fit{at}, which validation data chose; 95% intervals.",
     )
     add_controls_table(result)
     for metric in (score, "auroc") if best is not None else ():
@@ -72,5 +72,6 @@ def _add_curves(result: Result, curves: pl.DataFrame, title: str) -> None:
         legend_title="Tested on",
         baselines={"chance": 0.5} if metric == "auroc" else {},
         percent=metric == "accuracy",
+        order=sorted(curves["test_corpus"].unique()),
     )
     result.add_figure(f"{metric}_by_layer", draw, curves)

@@ -112,7 +112,8 @@ def _group_key(rows: pl.DataFrame) -> pl.Expr:
 
 def _place(rows: pl.DataFrame) -> pl.Expr:
     """Equal for rows with the same vector. A `whole_sentence` column says that no word is read."""
-    words = () if "whole_sentence" in rows else ("word_id", "end_word_id", "target_start")
+    place = ("word_id", "end_word_id", "target_start", "second_word_id")
+    words = () if "whole_sentence" in rows else place
     return pl.struct("sort_key", *(name for name in words if name in rows))
 
 

@@ -16,7 +16,11 @@ select
     null::varchar as right_form,
     null::varchar as wrong_form,
     null::integer as target_start,
-    null::integer as target_end
+    null::integer as target_end,
+    null::integer as second_word_id,
+    null::integer as second_end_word_id,
+    null::integer as second_target_start,
+    null::integer as second_target_end
 where false
 union all by name
 select * from stored.examples

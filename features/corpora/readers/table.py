@@ -9,11 +9,13 @@ from functools import partial
 from features.corpora.decoding import PARQUET_MAGIC, CorpusFile, split_named
 from features.corpora.label_values import as_list
 from features.corpora.labelling import EMPTY_GROUP, EMPTY_LABEL, TASK
+from features.corpora.options import option_for
 from features.corpora.readers import cells, delimited, pair_tables, table_files, targets
 from features.corpora.readers.cells import TableFile, column_key
 from features.corpora.readers.rows import BadRow, mostly, sentence_of, words_around
 from features.corpora.records import Layout, Note, Record, Sentence
 from features.errors import UserError
+from features.options import flag
 
 MESSAGES = "messages"  # a conversation, in a table that has no text
 _USUAL_ROLES = ("text", "label", "split")  # a column of such a name needs no flag
@@ -102,7 +104,7 @@ def _columns(table: TableFile, tables: list[TableFile]) -> dict[str, str]:
         role = MESSAGES if table.has(MESSAGES) else "text"
         columns = {role: role} | columns
     for role, name in columns.items():
-        way_out = f"Name the right one with --{role}-column"
+        way_out = f"Name the right one with {flag(option_for(role))}"
         if role == "text":
             way_out += (
                 ". If that line is no header, give columns by number, as in "
@@ -125,7 +127,7 @@ def _sentence(
             raise BadRow(f"the {role} is empty")
     text = written["text"]
     forms, second = text.split(), cell.get("pair", "").split()
-    if "target" in cell:
+    if targets.is_cut_loose(cell):
         with suppress(BadRow):  # which `_check` reports
             forms = words_around(text, *targets.locate(cell["target"], text))[0]
     sentence = sentence_of(file, line, forms + second)

@@ -2,16 +2,72 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
+
+import regex
 
 from features.corpora.offsets import Range
-from features.corpora.readers.rows import BadRow
+from features.corpora.readers.rows import BadRow, whole_number
 
+# The roles of the columns that say where a table's targets lie.
+FIRST, SECOND = ("target", "start", "end"), ("second_target", "second_start", "second_end")
+ROLES = (*FIRST, *SECOND)
+
+OUTSIDE = "an offset lies outside the text; they count characters from 0, not bytes or words"
 _POSITION = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
 _NTH = re.compile(r"(\S.*)#([1-9][0-9]{0,8})", re.DOTALL)
 # Scripts that put no space between words, or between a word and its particle.
 _UNSPACED = re.compile(
     "(HALFWIDTH )?(CJK|IDEOGRAPHIC|HIRAGANA|KATAKANA|HANGUL|THAI|LAO|KHMER|MYANMAR|TIBETAN)"
 )
+
+
+def locate_in_row(
+    cells: Mapping[str, str], text: str, pair_start: int | None
+) -> tuple[Range | None, Range | None]:
+    """The first target and the second, by role. Of a pair of texts, each lies in its own."""
+    first = _in_cells([cells.get(role) for role in FIRST], text[: pair_start and pair_start - 1])
+    shift = pair_start or 0
+    try:
+        second = _in_cells([cells.get(role) for role in SECOND], text[shift:])
+    except BadRow as bad:
+        whose = "second target, in the second text" if shift else "second target"
+        raise BadRow(f"{whose}: {bad.reason}") from bad
+    return first, second and (second[0] + shift, second[1] + shift)
+
+
+def is_cut_loose(roles: Mapping[str, str]) -> bool:
+    """Whether a row's words are cut at its target, as a lone --target-column's have always been.
+
+    Otherwise a sentence has the same words, and so the same split, whatever its targets.
+    """
+    return "target" in roles and not any(role in roles for role in SECOND)
+
+
+def _in_cells(cells: list[str | None], text: str) -> Range | None:
+    target, start, end = cells
+    if target is not None:
+        return locate(target, text)
+    return None if start is None or end is None else _between(start, end, text)
+
+
+def _between(start_cell: str, end_cell: str, text: str) -> Range:
+    """Without the white space at its ends."""
+    if start_cell.startswith("-") or end_cell.startswith("-"):
+        raise BadRow(OUTSIDE)
+    start, end = (whole_number(cell, "an offset") for cell in (start_cell, end_cell))
+    if max(start, end) > len(text):
+        raise BadRow(OUTSIDE)
+    if not (span := text[start:end]).strip():
+        raise BadRow("the offsets enclose no word; the end is the first character after it")
+    characters = {0} | {each.end() for each in regex.finditer(r"\X", text)}
+    if not {start, end} <= characters:
+        raise BadRow("an offset splits a character, such as a letter and its accent")
+    return start + len(span) - len(span.lstrip()), start + len(span.rstrip())
+
+
+def splits_a_word(text: str, start: int, end: int) -> bool:
+    return not (_may_cut(text, start) and _may_cut(text, end))
 
 
 def locate(target: str, text: str) -> Range:

@@ -1,9 +1,9 @@
 """A classifier for each layer, with the controls. Every classifying probe goes through here."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -13,12 +13,12 @@ from features.messages import counted, ranges
 from features.options import option
 from features.study import Study
 from features.vectors.needs import Need
-from features.vectors.reading import Matrix, Vectors
+from features.vectors.reading import Vectors
 from probes.shared.classifiers.cross_fitting import CrossFitting, Kind, Learner
+from probes.shared.classifiers.labelled import Labelled, gathered
 from probes.shared.classifiers.linear import fit_linear, fit_ridge
 from probes.shared.classifiers.mass_mean import fit_mass_mean
 from probes.shared.classifiers.outcome import Classification, Outcome, Regression
-from probes.shared.classifiers.reads import reads_of
 from probes.shared.contract import Probe
 from probes.shared.folds import Fold, make_folds
 from probes.shared.layers import varying_layers
@@ -53,16 +53,13 @@ class ClassifyingProbe(Probe):
         }
         return needs | twins if self.untrained else needs
 
-    def labelled(self, study: Study, features: dict[str, Vectors], *names: str) -> "Labelled":
+    def labelled(self, study: Study, features: dict[str, Vectors], *names: str) -> Labelled:
         """The named vectors one below the other, with the twins that `with_untrained` added."""
         seeds = self.seed_values(study) if self.untrained else ()
         twins = [[features[f"{name}/untrained-{seed}"] for name in names] for seed in seeds]
-        parts = [features[name] for name in names]
-        rows = pl.concat([part.rows for part in parts], how="diagonal_relaxed")
-        untrained = [_stacked(twin) for twin in twins]
-        return Labelled(rows, parts[0].layers, _stacked(parts), untrained, reads_of(parts[0]))
+        return gathered([features[name] for name in names], twins)
 
-    def classify(self, study: Study, data: "Labelled", what: str) -> Classification:
+    def classify(self, study: Study, data: Labelled, what: str) -> Classification:
         """Fit and test every layer. `what` names the task in messages."""
         rows, folds = data.rows, make_folds(data.rows, self.folds)
         study.tell(*check_classes(rows, folds, what))
@@ -71,7 +68,7 @@ class ClassifyingProbe(Probe):
         fitting = CrossFitting(Classification, self._learner(study), rows, y, classes, folds)
         return self._fit_layers(study, fitting, data, what)
 
-    def regress(self, study: Study, data: "Labelled", what: str) -> Regression:
+    def regress(self, study: Study, data: Labelled, what: str) -> Regression:
         """Like `classify`, with ridge regression, for labels that are numbers."""
         rows, folds = data.rows, make_folds(data.rows, self.folds)
         self.check_numbers(rows, what)
@@ -107,7 +104,7 @@ class ClassifyingProbe(Probe):
         )
 
     def _fit_layers(
-        self, study: Study, fitting: CrossFitting[Kind], data: "Labelled", what: str
+        self, study: Study, fitting: CrossFitting[Kind], data: Labelled, what: str
     ) -> Kind:
         fits, seeds = {}, self.seed_values(study)
         # The linear fit has no random part, so its seeds would all agree.
@@ -135,21 +132,6 @@ class ClassifyingProbe(Probe):
         study.tell(*outcome.notices(what))
         study.tell(*_details(outcome, what), detail=True)
         return outcome
-
-
-@dataclass(frozen=True)
-class Labelled:
-    """Rows with `label`, `split`, `example_id` and `sort_key`, and their vectors by layer.
-
-    A `word_type` column makes the control task Hewitt and Liang's; a `group` column is kept
-    within one fold and resampled whole; a `bag_of_words` column of texts adds that baseline.
-    """
-
-    rows: pl.DataFrame
-    layers: Sequence[int | None]
-    matrix: Callable[[int | None], Matrix]
-    untrained: Sequence[Callable[[int | None], Matrix]] = field(default_factory=list)
-    reads: dict[str, Any] = field(default_factory=dict)  # for each layer's `Fitted`
 
 
 def check_classes(rows: pl.DataFrame, folds: Sequence[Fold], what: str) -> list[str]:
@@ -198,9 +180,3 @@ def _details(outcome: Outcome, what: str) -> Iterator[str]:
 
 def _sizes(fold: Fold) -> str:
     return f"{fold.train.sum()} would train, {fold.dev.sum()} tune and {fold.test.sum()} test"
-
-
-def _stacked(parts: Sequence[Vectors]) -> Callable[[int | None], Matrix]:
-    if len(parts) == 1:
-        return parts[0].matrix
-    return lambda layer: np.concatenate([part.matrix(layer) for part in parts])

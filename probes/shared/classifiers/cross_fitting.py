@@ -19,6 +19,7 @@ from probes.shared.classifiers.controls import (
 from probes.shared.classifiers.fitted import Data, Fitted, prediction_scores
 from probes.shared.classifiers.outcome import Codelength, LayerFit, Outcome, by_test_corpus
 from probes.shared.folds import Fold, Mask, groups_of
+from probes.shared.labels.two_targets import has_two
 from probes.shared.statistics.arrays import Array
 
 Fit = Callable[[Data, Data], Fitted]  # from training and validation data
@@ -127,11 +128,13 @@ class CrossFitting(Generic[Kind]):
         return control_labels(self.rows["word_type"].to_list(), self.y, self.folds[0].train, seed)
 
     def _bag_of_words(self) -> Array:
+        # Most pairs of forms are new in the test, so two targets need a model, not a list.
+        is_one_form = "word_type" in self.rows and not has_two(self.rows)
         texts, predicted = self.rows["bag_of_words"], np.zeros_like(self.y)
         for fold in self.folds:
             predicted[fold.test] = (
                 predict_from_form(texts, self.y, fold.train, fold.test)
-                if "word_type" in self.rows
+                if is_one_form
                 else predict_from_words(texts, self.y, fold.train, fold.dev, fold.test)
             )
         return self._scored(self.y, predicted[self._tested])

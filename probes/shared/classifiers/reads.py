@@ -25,6 +25,8 @@ def reads_of(vectors: "Vectors") -> dict[str, Any]:
         "unit": need.unit,
         "pooling": need.pooling if need.kind.pooled else None,
         "variant": need.variant,
+        "targets": int(need.kind.of_words and need.unit != "root"),
+        "columns": need.corpus.layout.roles if need.corpus.layout else {},
         "feed": feed.pop("spacing"),
         **feed,
     }

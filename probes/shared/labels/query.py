@@ -13,9 +13,17 @@ from probes.shared.folds import tell_made_splits
 from probes.shared.labels.finding import Labels, places_of, with_groups
 
 NAME = "query"
-_OPTIONAL = ("word_id", "split", "group", "corpus")
+_IDS_OF_PAIRS, _MOST_WORDS = 2 * 10**15, 10**5
+_OPTIONAL = ("word_id", "second_word_id", "split", "group", "corpus")
 _TYPES = pl.Schema(
-    {"sentence_id": int, "word_id": pl.Int32, "label": str, "split": str, "group": str}
+    {
+        "sentence_id": int,
+        "word_id": pl.Int32,
+        "second_word_id": pl.Int32,
+        "label": str,
+        "split": str,
+        "group": str,
+    }
 )
 
 
@@ -33,6 +41,11 @@ def query_labels(study: Study, source: str | None, query: str, group: str | None
         found = _of_this_corpus(study, found, corpus)
     else:
         _check_corpus(study, text, corpus, is_second=source is not None)
+    if unknown := sorted(set(found.columns) - {*_TYPES, "corpus", (group or "").lower()}):
+        study.tell(
+            f"These columns of --query play no part: {', '.join(unknown)}. Beside sentence_id and "
+            f"label, it reads {', '.join(_OPTIONAL)}."
+        )
     if group and group.lower() in found:
         found, group = found.with_columns(group=pl.col(group.lower())), None
     labels = Labels(NAME, corpus, _placed(study, _typed(study, found), corpus))
@@ -69,8 +82,11 @@ def _check_corpus(study: Study, query: str, corpus: Corpus, is_second: bool) -> 
 
 
 def _typed(study: Study, found: pl.DataFrame) -> pl.DataFrame:
-    if "word_id" in found and found["word_id"].null_count() == found.height:
-        found = found.drop("word_id")
+    found = found.drop(
+        c for c in ("word_id", "second_word_id") if c in found and not found[c].count()
+    )
+    if "second_word_id" in found and "word_id" not in found:
+        raise UserError("--query returns second_word_id, so it needs word_id too.")
     if found["label"].dtype == pl.String:
         missing = missing_among(found["label"].drop_nulls().unique().to_list())
         found = found.with_columns(pl.when(~pl.col("label").is_in(missing)).then("label"))
@@ -97,7 +113,7 @@ def _typed(study: Study, found: pl.DataFrame) -> pl.DataFrame:
 
 
 def _placed(study: Study, found: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
-    keys = [name for name in ("sentence_id", "word_id") if name in found]
+    keys = [name for name in ("sentence_id", "word_id", "second_word_id") if name in found]
     places = places_of(corpus, words="word_id" in found)
 
     def first_of(rows: pl.DataFrame) -> str:
@@ -117,10 +133,13 @@ def _placed(study: Study, found: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
             detail=True,
         )
         found = kept
+    if "second_word_id" in found:
+        places = _pairs_of(places, found)
     if not (strays := found.join(places, on=keys, how="anti")).is_empty():
         raise UserError(
             f"--query returns {counted(strays.height, 'row')} that the corpus {corpus.name} lacks "
-            f"(the first: {first_of(strays)}). If they are another's, return corpus too."
+            f"(the first: {first_of(strays)}). Words count from 1, so a root's head is none. "
+            "If the rows are another corpus's, return corpus too."
         )
     if "split" in found:
         names = {name: split_named(name) for name in found["split"].unique()}
@@ -129,6 +148,16 @@ def _placed(study: Study, found: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
         found = found.with_columns(pl.col("split").replace_strict(names))
     else:
         tell_made_splits(study, corpus)
-    facts = ["example_id", "sentence_id", "word_id", "text", "sort_key"]
+    facts = ["example_id", "sentence_id", "word_id", *keys[2:], "text", "sort_key"]
     places = places.select(facts if "split" in found else [*facts, "split"])
     return places.join(found, on=keys, maintain_order="left").with_columns(task=pl.lit(NAME))
+
+
+def _pairs_of(words: pl.DataFrame, found: pl.DataFrame) -> pl.DataFrame:
+    """The pairs of words that the query names and the corpus has, each with an id of its own."""
+    seconds = words.select("sentence_id", second_word_id="word_id")
+    named = found.select("sentence_id", "word_id", "second_word_id")
+    named = named.join(seconds, on=seconds.columns, how="semi").sort(named.columns)
+    pairs = words.join(named, on=["sentence_id", "word_id"], maintain_order="left_right")
+    own = pl.col("example_id") * _MOST_WORDS + pl.col("second_word_id")
+    return pairs.with_columns(example_id=_IDS_OF_PAIRS + own)

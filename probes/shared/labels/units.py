@@ -1,14 +1,25 @@
 """The unit at which labels are read, and the words that a baseline sees there."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 import polars as pl
 
 from features.corpora.tables import WORD
 from features.errors import UserError
-from features.extraction.requests import Site, Unit
+from features.extraction.requests import Pooling, Site, Unit, Variant
 from features.extraction.units import UNITS
 from features.messages import counted
+from features.store.corpus import Corpus
 from features.study import Study
+from features.vectors.needs import Need
 from probes.shared.labels.finding import Labels
+from probes.shared.labels.two_targets import (
+    at_second_target,
+    has_two,
+    one_row_a_target,
+    with_both_forms,
+)
 
 SENTENCE_UNITS = tuple(
     unit for unit, kind in UNITS.items() if kind.places in ("sentences", "roots")
@@ -43,6 +54,36 @@ def choose_unit(study: Study, labels: Labels, site: Site, given: Unit | None) ->
 
 def rows_at(study: Study, labels: Labels, unit: Unit) -> pl.DataFrame:
     """The rows to read, with the words that the baseline and the control task go by."""
+    if unit == "word" and has_two(labels.rows):
+        sides = (labels.rows, at_second_target(labels.rows))
+        return with_both_forms(
+            *(_rows_at(study, replace(labels, rows=rows), unit) for rows in sides)
+        )
+    return _rows_at(study, labels, unit)
+
+
+def needs_at(
+    study: Study,
+    rows: pl.DataFrame,
+    corpora: Mapping[str, Corpus],
+    unit: Unit,
+    site: Site,
+    pooling: Pooling | None,
+    variant: Variant = "standard",
+) -> dict[str, Need]:
+    """For rows from `rows_at`, whose column `part` is a key of `corpora`."""
+    two = unit == "word" and has_two(rows)
+    rows, needs = rows.with_row_index("example_row") if two else rows, {}
+    for name, corpus in corpora.items():
+        own = rows.filter(part=name)
+        for ending, part in (one_row_a_target(own) if two else {"": own}).items():
+            needs[name + ending] = study.need(
+                part, unit, site, pooling=pooling, variant=variant, corpus=corpus
+            )
+    return needs
+
+
+def _rows_at(study: Study, labels: Labels, unit: Unit) -> pl.DataFrame:
     rows, words = labels.rows, labels.corpus.words
     is_cut = "target_start" in rows and rows["target_start"].count()
     if unit in SENTENCE_UNITS:
@@ -81,6 +122,8 @@ def _fitting_units(labels: Labels) -> tuple[Unit, ...]:
         return SENTENCE_UNITS
     if not labels.are_examples:
         return ("word",)
+    if has_two(labels.rows):
+        return ("word", *SENTENCE_UNITS)
     if labels.spans == labels.rows.height:
         return ("span", "word", *SENTENCE_UNITS)
     if labels.spans:
