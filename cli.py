@@ -20,6 +20,7 @@ from features.messages import answer_first, counted, notice, printable, send_not
 from features.settings import BuildOptions, Settings, expand_models
 from features.workspace import Workspace
 from probes.reproduction.options import ReproduceOptions
+from probes.running.applying.options import ApplyOptions
 from probes.running.filing import Filing, Showing, for_each_model, take
 from probes.running.finding import built_in_probes, find_probe
 from probes.running.flags import App, with_default_values, with_flags
@@ -256,6 +257,31 @@ def sql(
         show_rows(answer, form, output)
     if file and not answer.rows_read:
         notice(queries.what_is_missing(store, text, parameters))
+
+
+@app.command()
+@with_flags({"Options": ApplyOptions, "Reading the corpus": ReadOptions, **AFTERWARDS})
+def apply(
+    run: Annotated[
+        str, Argument(help="A run's id (or its end), or a probe's name for its latest.")
+    ],
+    output: Annotated[
+        Path | None, Option(help="Write every prediction to a .csv, .json or .parquet file.")
+    ] = None,
+    json: AsJson = False,
+    **options: Any,
+) -> None:
+    """Score new text, labelled or not, with a run's probe. It is read just as in training.
+
+    Example: probe apply classify --corpus new.csv --output scores.csv
+    """
+    from probes.running.applying.apply import apply_command
+    from probes.running.terminal import show_run
+
+    showing, options = take(Showing, options, ApplyOptions)
+    for model in options.pop("model") or [None]:
+        each = {**options, "model": model}
+        show_run(partial(apply_command, Workspace(), run, each, output), json, showing.verbose)
 
 
 @app.command()

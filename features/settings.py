@@ -28,7 +28,7 @@ class Settings(ReadOptions):
     corpus: str = option("sample", "A stored corpus's name, or the path of a file or folder.")
     model: str = option(DEFAULT_MODEL, "A hub name, name@revision, or a folder.")
     layer: str | None = option(
-        None, "Such as 8, 3,6,11 or 1-12; 0 is the embeddings. Default: all."
+        None, "Such as 8, 3,6,11 or 1-12; 0 is the embeddings, -1 the last. Default: all."
     )
     limit: int | None = option(None, "Use this many examples a task, or sentences.", minimum=1)
     seed: int = option(0, "Changes fits and random weights, never order or splits.", minimum=0)
@@ -128,11 +128,14 @@ def expand_models(names: Iterable[str]) -> list[str]:
 
 
 def parse_layers(text: str, flag: str = "--layer") -> tuple[int, ...] | None:
-    """The layers that `8`, `3,6,11` or `1-12` names, in order; None for `all`."""
+    """The layers that `8`, `3,6,11` or `1-12` names, in order; None for `all`. `-1` stays so."""
     if text.strip() == "all":
         return None
     layers: set[int] = set()
     for part in text.split(","):
+        if re.fullmatch(r"\s*-[1-9]\d*\s*", part):
+            layers.add(int(part))
+            continue
         match = re.fullmatch(r"\s*(\d+)\s*(?:-\s*(\d+)\s*)?", part)
         if not match or not int(match[1]) <= int(match[2] or match[1]) < _DEEPER_THAN_ANY_MODEL:
             raise UserError(f"{flag} takes numbers from 0, as in 8, 3,6,11 or 1-12; got {text!r}.")

@@ -35,7 +35,7 @@ class Study:
         self.notices: list[str] = []
         self.warnings: list[str] = []  # the notices that could change how the result is read
         self.used: dict[str, Any] = {}  # what the options that were left open came to
-        self._read_before = {folder.name for folder in store.corpora.glob("*/*")}  # their hashes
+        self._read_before = {*store.corpora.glob("*/*"), *store.corpora.glob("*/*/choices/*")}
         self.provided: list[Vectors] = []  # all that was asked for, to be recorded with the run
         self.limit = settings.limit
         self.seed = settings.seed
@@ -49,10 +49,10 @@ class Study:
     def model(self) -> Model:
         return self.open_model(self.settings.model)
 
-    def open_corpus(self, name_or_path: str | None = None, **read_options: Any) -> Corpus:
+    def open_corpus(self, name_or_path: str | Corpus | None = None, **read_options: Any) -> Corpus:
         """Another corpus, or this one read with other options."""
         options = replace(self.settings.read_options, **read_options)
-        name = self.settings.corpus if name_or_path is None else name_or_path
+        name = self.settings.corpus if name_or_path is None else str(name_or_path)
         corpus = open_corpus(self.store, name, options)
         self.tell_of(corpus)
         return corpus
@@ -79,9 +79,14 @@ class Study:
         )
 
     @property
+    def _named_layers(self) -> tuple[int, ...] | None:
+        return None if self.settings.layer is None else parse_layers(self.settings.layer)
+
+    @property
     def chosen_layers(self) -> tuple[int, ...] | None:
         """The layers that --layer names; None if it leaves the choice open."""
-        return None if self.settings.layer is None else parse_layers(self.settings.layer)
+        layers = self._named_layers
+        return self.model.counted_up(layers) if layers and min(layers) < 0 else layers
 
     def tell(self, *messages: str, detail: bool = False) -> None:
         """Warn of what could change how the result is read, once, and keep that with the run.
@@ -100,7 +105,8 @@ class Study:
         """A corpus's notes are shown when it is read. Later, only a great loss is told again."""
         if corpus.synthetic and task is None:  # the run names the real corpus to use instead
             return
-        show = inform if corpus.synthetic or corpus.hash in self._read_before else notice
+        self.tell(*(n.text for n in corpus.stored_notes() if n.is_warning and n.task == task))
+        show = inform if corpus.synthetic or corpus.labels_folder in self._read_before else notice
         for message in self._keep(corpus.notes(task, on_splits=on_splits)):
             show(message)
         lost = corpus.left_out.filter("malformed").height
@@ -173,7 +179,7 @@ class Study:
         wanted: tuple[Layer, ...] = model.layers(site)
         if wanted != (None,):
             wanted = wanted[-1:] if site == "scores" else wanted  # the model's own
-            wanted = tuple(layers or self.chosen_layers or wanted)
+            wanted = model.counted_up(layers or self._named_layers or ()) or wanted
         if pooling is None and model.info.causal and kind_of(site, unit).pooled:
             self.tell(
                 f"{model.name} reads left to right: a word's vector is its last subword's.",

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from features.corpora.options import ReadOptions
+from features.messages import notice
 from features.options import checked
 from features.settings import Settings
 from features.store.layout import Store
@@ -28,14 +29,23 @@ class Workspace:
     def __repr__(self) -> str:
         return f"Workspace({str(self.path)!r})"
 
-    def add_corpus(self, name: str, *paths: str | Path, **read_options: Any) -> "Corpus":
-        """Read files or folders as the corpus `name`. The options are `probe data add`'s flags."""
+    def add_corpus(self, name: str, *paths: Any, **read_options: Any) -> "Corpus":
+        """Read files, folders, a Polars or pandas frame, or a list of texts as the corpus `name`.
+
+        The options are `probe data add`'s flags.
+        """
+        from features.store.from_memory import as_file
         from features.store.importing import add_corpus
 
-        files = [Path(path).expanduser() for path in paths]
-        return add_corpus(self.store, name, files, ReadOptions(**read_options))
+        files = [as_file(self.store, path) for path in paths]
+        corpus = add_corpus(self.store, name, files, ReadOptions(**read_options))
+        for note in corpus.notes():
+            notice(note)
+        return corpus
 
-    def corpus(self, name_or_path: str | Path = "sample", **read_options: Any) -> "Corpus":
+    def corpus(
+        self, name_or_path: "str | Path | Corpus" = "sample", **read_options: Any
+    ) -> "Corpus":
         """A stored corpus by name, or a file or folder, which is read if it is new or changed."""
         from features.store.importing import open_corpus
 

@@ -8,12 +8,14 @@ if TYPE_CHECKING:
     from features.options import option
     from features.study import Study
     from features.vectors.needs import Need
-    from probes.running.execute import Run, run
+    from probes.comparison.compared import compare
+    from probes.running.execute import run
+    from probes.running.stored import Run, runs
     from probes.shared.classifiers.fitted import Fitted
     from probes.shared.contract import Probe
     from probes.shared.result import Result
 
-__all__ = ["Fitted", "Need", "Probe", "Result", "Run", "Study", "option", "run"]
+__all__ = ["Fitted", "Need", "Probe", "Result", "Run", "Study", "compare", "option", "run", "runs"]
 
 if not TYPE_CHECKING:
     __getattr__ = lazy_attributes(
@@ -22,8 +24,10 @@ if not TYPE_CHECKING:
         Need="features.vectors.needs",
         Probe="probes.shared.contract",
         Result="probes.shared.result",
-        Run="probes.running.execute",
+        Run="probes.running.stored",
         Study="features.study",
+        compare="probes.comparison.compared",
         option="features.options",
         run="probes.running.execute",
+        runs="probes.running.stored",
     )

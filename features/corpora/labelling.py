@@ -27,6 +27,7 @@ EMPTY_LABEL, EMPTY_GROUP = "the label is empty", "the group is empty"
 MISSING = "the label is a missing value, such as NA, among numbers"
 HIDDEN = "the labels of its split are hidden"
 _HIDDEN_ROWS = 20  # fewer may all be -1 by chance, where -1 is a class of the other splits
+_MANY_SPLIT_WORDS = 0.02
 _SLICE = 50_000  # rows that are held as Python objects at one time
 
 
@@ -84,7 +85,7 @@ def label_rows(
     found = found.with_columns(split=splits.gather(found["sentence_id"] - 1), task=pl.lit(TASK))
 
     examples, left_out = found.filter(is_labelled), _left_out(found, layout)
-    notes += on_values + _on_split_words(rows, layout) + _on_conflicts(examples)
+    notes += on_values + _on_conflicts(examples)
     if "tokens" in examples:
         spans, broken = word_labels.spans_of(examples)
         facts = examples.unique("sentence_id")["sentence_id", "split", "group"]
@@ -100,7 +101,11 @@ def label_rows(
         _as_examples(examples),
         _as_examples(unlabelled.drop("label")),
         left_out,
-        [Note(text, TASK) for text in notes] + [Note(how or "", task, True) for task in tasks],
+        [
+            *(Note(text, TASK) for text in notes),
+            *_on_split_words(rows, layout),
+            *(Note(how or "", task, True) for task in tasks),
+        ],
         published,
         rows["sentence_id", "split", "sort_key", "length"],
     )
@@ -233,7 +238,7 @@ def _both_on_words(rows: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
     return found.with_columns(second[name].alias(f"second_{name}") for name in PLACE)
 
 
-def _on_split_words(rows: pl.DataFrame, layout: Layout) -> list[str]:
+def _on_split_words(rows: pl.DataFrame, layout: Layout) -> list[Note]:
     """Offsets that count in another way still land in the text, and this shows it."""
     sides = [side for side in ("", "second_") if f"{side}start" in layout.roles]
     split = [
@@ -246,10 +251,11 @@ def _on_split_words(rows: pl.DataFrame, layout: Layout) -> list[str]:
     ]
     if not split:
         return []
-    return [
+    text = (
         f"{counted(len(split), 'target')} with an offset inside a word (the first: {split[0]}). "
         "Offsets count characters from 0, and the end is the first character after the target."
-    ]
+    )
+    return [Note(text, TASK, is_warning=len(split) > _MANY_SPLIT_WORDS * rows.height)]
 
 
 def _by_kind_of_label(

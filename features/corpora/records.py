@@ -94,6 +94,7 @@ class Note:
     text: str
     task: str | None = None
     about_splits: bool = False  # of no concern to an experiment that makes its own, or uses none
+    is_warning: bool = False  # to be told with every run, not only when the corpus is read
 
 
 @dataclass(frozen=True, slots=True)

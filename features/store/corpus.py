@@ -32,6 +32,13 @@ class Corpus:
     _folder: Path
     choice: str | None = None  # of a table's columns, if not those that it was first read with
 
+    def __str__(self) -> str:
+        """Stands wherever a name does, and tells this version and choice of columns from others."""
+        return "@".join(filter(None, (self.name, self.hash, self.choice)))
+
+    def __repr__(self) -> str:
+        return f"<Corpus {self.name}: {counted(self.sentences.height, 'sentence')}>"
+
     @property
     def hash(self) -> str:
         """Identifies the parsed content."""

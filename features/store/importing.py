@@ -9,13 +9,13 @@ from os.path import commonpath
 from pathlib import Path
 from typing import Any
 
-from features.corpora.options import ReadOptions
+from features.corpora.options import ReadOptions, options_naming
 from features.corpora.reading import corpus_files, read_corpus, refuse_malformed
 from features.corpora.records import Sentence, Word
 from features.corpora.tabulate import tabulate
 from features.errors import UserError
 from features.messages import counted, notice
-from features.store.choices import choose, layout_for, without_choice
+from features.store.choices import CHOSEN, choose, layout_for, without_choice
 from features.store.corpus import SAMPLE, Corpus, write_tables
 from features.store.corpus_names import CorpusEntry, corpus_entries
 from features.store.corpus_versions import Content, stored_content
@@ -26,9 +26,12 @@ from features.store.layout import Store
 READING_VERSION = 3
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
+_CORPUS_OBJECT = re.compile(rf"({_NAME.pattern})@([0-9a-f]{{16}})(?:@([0-9a-f]{{16}}))?")
 
 
 def open_corpus(store: Store, name_or_path: str, options: ReadOptions) -> Corpus:
+    if given := _CORPUS_OBJECT.fullmatch(name_or_path):
+        return _of_object(store, given[1], given[2], given[3], options)
     if name_or_path == SAMPLE:
         return _sample(store)
     entries, path = corpus_entries(store), Path(name_or_path).expanduser()
@@ -47,6 +50,23 @@ def open_corpus(store: Store, name_or_path: str, options: ReadOptions) -> Corpus
         f"No corpus is called {name_or_path!r}, and no file or folder either. Stored corpora: "
         f"{', '.join(sorted({SAMPLE, *entries}))}. Give a path, or see `probe data fetch --help`."
     )
+
+
+def _of_object(
+    store: Store, name: str, content: str, choice: str | None, options: ReadOptions
+) -> Corpus:
+    """From what `str` makes of a `Corpus`."""
+    entry = corpus_entries(store).get(name)
+    if not entry or entry.hash != content:
+        raise UserError(
+            f"This Corpus is not the one that {store.home} calls {name}: it has changed since, or "
+            "is another workspace's. Get it again with workspace.corpus, or give that workspace."
+        )
+    layout = choice and Corpus(name, entry.folder(store), choice).layout
+    roles = layout.roles if layout else {}
+    chosen: dict[str, Any] = options_naming({role: roles[role] for role in CHOSEN if role in roles})
+    wanted = ReadOptions(**chosen | _given_options(options), strict=options.strict)
+    return open_corpus(store, name, wanted)
 
 
 def add_corpus(store: Store, name: str, paths: Sequence[Path], options: ReadOptions) -> Corpus:

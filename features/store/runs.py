@@ -38,6 +38,7 @@ class RunRecord:
     finding: str = ""
     score: dict[str, Any] = field(default_factory=dict)  # the metric row of the finding
     warnings: list[str] = field(default_factory=list)  # some of the notices
+    printed_tables: list[str] = field(default_factory=list)
     main_artifact: str | None = None
     name: str | None = None
     tags: dict[str, str] = field(default_factory=dict)

@@ -1,6 +1,7 @@
 """Models as the store knows them: pinned to exact weights, and described without loading."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -47,6 +48,15 @@ class Model:
     def untrained(self, seed: int) -> "Model":
         """The same architecture and tokenizer with seeded random weights."""
         return replace(self, spec=replace(self.spec, untrained_seed=seed))
+
+    def counted_up(self, layers: Sequence[int]) -> tuple[int, ...]:
+        """With -1 as the last layer, -2 as the one below it, and so on."""
+        if min(layers, default=0) >= 0:
+            return tuple(layers)
+        size = self.info.depth + 1
+        if min(layers) < -size:
+            raise UserError(f"{self.name} has no layer {min(layers)}: its first is 0, or {-size}.")
+        return tuple(sorted({layer + size if layer < 0 else layer for layer in layers}))
 
     def layers(self, site: Site = "hidden") -> tuple[Layer, ...]:
         units_of(site)  # refuses an unknown one

@@ -126,6 +126,8 @@ class Vectors:
         return dim * (self.need.kind.rows or 1)
 
     def _blocks(self, layer: Layer) -> list[_Block]:
+        if layer is not None:
+            (layer,) = self.model.counted_up([layer])
         if layer not in self.layers:
             raise UserError(f"These vectors have the layers {list(self.layers)}, not {layer}.")
         return _blocks_holding(self._placement, layer, self._items)

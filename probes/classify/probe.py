@@ -130,7 +130,7 @@ class Classify(ClassifyingProbe):
         corpora = [features[name].corpus for name in names]
         outcome.report(result, {"macro_f1": macro_f1} if outcome.classes else {}, *corpora)
         result.add_file("probe.safetensors", outcome.layers[outcome.best_layer].fitted.to_bytes())
-        unit = self.unit if self.unit == "arc" else data.reads["unit"].replace("target", "word")
+        unit = self.unit if self.unit == "arc" else data.reads["unit"]
         unit = "both targets'" if unit == "word" and data.reads["targets"] == 2 else unit
         title = f"Reading {what} from {vectors_in_words(self.site, unit)}"
         if len(outcome.parts) > 1:

@@ -20,8 +20,9 @@ from probes.reproduction.options import ReproduceOptions
 from probes.reproduction.planning import Step, plan_steps
 from probes.reproduction.report import plan_table, report
 from probes.running.artifacts import Source
-from probes.running.execute import Run, begin_record, execute, write_run
+from probes.running.execute import begin_record, execute, write_run
 from probes.running.filing import Filing
+from probes.running.stored import Run
 from probes.running.terminal import show_table
 from probes.running.tracking.copying import copy_as_child, tracked
 from probes.shared.result import Result

@@ -2,13 +2,11 @@
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-
-import polars as pl
 
 from features.errors import UserError
 from features.messages import counted, ranges
@@ -26,6 +24,7 @@ from probes.running.artifacts import Source, source_of, write_artifacts
 from probes.running.computing import compute, configure
 from probes.running.filing import Filing, take
 from probes.running.finding import find_probe, name_of
+from probes.running.stored import Run, workspace_or_default
 from probes.running.tracking.copying import tracked
 from probes.shared.classifiers.keeping import write_probes
 from probes.shared.contract import Probe
@@ -35,28 +34,11 @@ from probes.shared.result import Result
 _PACKAGES = ("layerprobe", "torch", "transformers", "scikit-learn", "numpy")
 
 
-@dataclass(frozen=True, eq=False)
-class Run:
-    """A finished run, as the store holds it."""
-
-    run_id: str
-    probe: str
-    model: str
-    corpus: str
-    metrics: pl.DataFrame  # metric, layer, the slices, value, low, high, n
-    artifacts: list[Path]
-    notices: list[str]
-    finding: str = ""
-    warnings: list[str] = field(default_factory=list)  # some of the notices
-
-
 def run(
     probe: str | Path | type[Probe], *, workspace: Workspace | None = None, **options: Any
 ) -> Run:
     """Run a probe, given by name, file or class. The options are its flags, with `_` for `-`."""
-    if not isinstance(workspace, Workspace | None):
-        raise UserError(f"workspace takes a Workspace, as in Workspace({str(workspace)!r}).")
-    return execute(probe, workspace or Workspace(), options)[0]
+    return execute(probe, workspace_or_default(workspace), options)[0]
 
 
 def execute(
@@ -88,15 +70,15 @@ def execute(
 def write_run(store: Store, record: RunRecord, result: Result, source: Source) -> Run:
     main = result.main_artifact
     record = replace(record, finding=result.finding, score=result.score, main_artifact=main)
+    record = replace(
+        record, printed_tables=[n for n, each in result.tables.items() if each.printed]
+    )
     with writing_run(store, record) as folder:
         for name, rows in {**result.views, "results": result.metrics()}.items():
             write_frame(rows, folder / "views" / f"{name}.parquet")
         write_probes(result.probes, folder)
         write_artifacts(result, folder / "artifacts", record.notices, source)
-    files = record.folder(store).glob("artifacts/*")
-    artifacts = sorted(files, key=lambda path: (path.name != main, path))
-    about = (record.run_id, record.probe, record.model, record.corpus)
-    return Run(*about, result.metrics(), artifacts, record.notices, record.finding, record.warnings)
+    return Run.of_record(store, record)
 
 
 def begin_record(probe: str, model: Model, corpus: Corpus, options: dict[str, Any]) -> RunRecord:

@@ -13,7 +13,7 @@ from probes.shared.display.tables import Table, as_csv, as_latex, as_markdown, a
 from probes.shared.result import METRIC_COLUMNS, Result
 
 if TYPE_CHECKING:
-    from probes.running.execute import Run
+    from probes.running.stored import Run
 
 _WRITERS = {"csv": lambda table: as_csv(table.numbers), "markdown": as_markdown, "latex": as_latex}
 

@@ -17,7 +17,8 @@ from probes.shared.classifiers.controls import (
     shuffled_labels,
 )
 from probes.shared.classifiers.fitted import Data, Fitted, prediction_scores
-from probes.shared.classifiers.outcome import Codelength, LayerFit, Outcome, by_test_corpus
+from probes.shared.classifiers.layer_fit import Codelength, LayerFit, by_test_corpus
+from probes.shared.classifiers.outcome import Outcome
 from probes.shared.folds import Fold, Mask, groups_of
 from probes.shared.labels.two_targets import has_two
 from probes.shared.statistics.arrays import Array

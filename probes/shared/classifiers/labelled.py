@@ -34,7 +34,7 @@ def gathered(parts: Sequence[Vectors], twins: Sequence[Sequence[Vectors]] = ()) 
     matrices, reads = [_stacked(each) for each in (parts, *twins)], reads_of(parts[0])
     if "is_second" in rows:
         rows, matrices = _side_by_side(rows, matrices)
-        reads |= {"unit": "word", "targets": 2}
+        reads |= {"targets": 2}
     return Labelled(rows, parts[0].layers, matrices[0], matrices[1:], reads)
 
 

@@ -22,7 +22,7 @@ def reads_of(vectors: "Vectors") -> dict[str, Any]:
         "depth": need.model.info.depth,
         "feature_set": vectors.feature_set,
         "site": need.site,
-        "unit": need.unit,
+        "unit": "word" if need.unit == "target" else need.unit,  # the same vectors, stored apart
         "pooling": need.pooling if need.kind.pooled else None,
         "variant": need.variant,
         "targets": int(need.kind.of_words and need.unit != "root"),

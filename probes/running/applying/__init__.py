@@ -1,0 +1,1 @@
+"""`probe apply`: a stored probe on new text."""

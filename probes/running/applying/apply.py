@@ -1,0 +1,204 @@
+"""`probe apply`: score new text with a run's probe, read just as its training data was."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from features.corpora.label_values import equal_numbers
+from features.corpora.options import ReadOptions
+from features.corpora.splits import take
+from features.errors import UserError
+from features.messages import counted
+from features.options import check_names
+from features.store.corpus import Corpus
+from features.store.frames import read_frame
+from features.store.from_memory import as_file
+from features.store.runs import RunRecord
+from features.study import Study
+from features.vectors.needs import Need
+from features.vectors.reading import Vectors
+from features.workspace import Workspace
+from probes.running.applying.examples import columns_as_in_training, examples_for
+from probes.running.applying.options import ApplyOptions
+from probes.running.applying.report import add_report
+from probes.running.execute import execute
+from probes.running.filing import Filing
+from probes.running.rows import format_for, write_rows
+from probes.running.stored import Run, find_run
+from probes.shared.classifiers.fitted import Fitted, prediction_scores
+from probes.shared.classifiers.keeping import stored_probe
+from probes.shared.classifiers.labelled import gathered
+from probes.shared.classifiers.layer_fit import LayerFit
+from probes.shared.classifiers.outcome import (
+    PREDICTION_FACTS,
+    Classification,
+    Outcome,
+    Regression,
+)
+from probes.shared.contract import Probe
+from probes.shared.labels.query import query_labels
+from probes.shared.labels.two_targets import has_two, with_heads
+from probes.shared.labels.units import choose_unit, needs_at, rows_at
+from probes.shared.result import Result
+from probes.shared.statistics.scores import macro_f1
+
+_WRITTEN = [
+    *("sentence_id", "word_id", "second_word_id", "text", "form", "second_form"),
+    *("label", "predicted", "score"),
+]
+# The shared options that decide a vector. --feed and --template are as training came to use them.
+_INHERITED = (
+    *("model", "tokenizer", "precision", "storage", "chat", "system", "bos", "long"),
+    "drop_outliers",
+)
+
+
+def apply_command(
+    workspace: Workspace, run: str, options: Mapping[str, Any], output: Path | None
+) -> tuple[Run, Result]:
+    form = format_for(None, output)  # first, so that a wrong ending costs no forward pass
+    applied, result = apply_run(workspace, run, options)
+    if output:
+        rows = applied.predictions[_WRITTEN]
+        filled = rows.select(column.name for column in rows if column.count())
+        write_rows(iter([filled]), form, output)
+    return applied, result
+
+
+def apply_run(workspace: Workspace, run: str, options: Mapping[str, Any]) -> tuple[Run, Result]:
+    store, kinds = workspace.store, (ApplyOptions, ReadOptions, Filing)
+    check_names(options, [each.name for kind in kinds for each in fields(kind)])
+    given = {name: value for name, value in options.items() if value is not None}
+    if "corpus" not in given:
+        raise UserError("Name the text to score with --corpus.")
+    if not isinstance(given["corpus"], str | PathLike | Corpus):
+        given["corpus"] = as_file(store, given["corpus"])
+    given["corpus"] = str(given["corpus"])
+    own = ApplyOptions(**{f.name: given[f.name] for f in fields(ApplyOptions) if f.name in given})
+    record = find_run(store, run)
+    reads = stored_probe(store, record, own.layer, own.task).reads
+    settings = {name: record.options[name] for name in _INHERITED}
+    template = reads["template"] and reads["template"].replace("\\", "\\\\")
+    settings |= {"feed": reads["feed"], "template": template}
+    settings |= columns_as_in_training(store, reads["columns"], given)
+    probe = {"run_id": record.run_id, "task": reads["task"], "layer": reads["layer"]}
+    return execute(Apply, workspace, settings | given | probe)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Apply(Probe):
+    run_id: str
+    task: str
+    label: str | None = None
+    query: str | None = None
+
+    def needs(self, study: Study) -> dict[str, Need]:
+        record, fitted = self._trained(study)
+        reads = fitted.reads
+        if study.model.revision != reads["revision"]:
+            raise UserError(
+                f"The probe was fitted on {reads['model']} (revision {reads['revision'][:8]}), and "
+                f"{study.model.name} has other weights ({study.model.revision[:8]}). Its direction "
+                "means nothing there: give --model the same weights, or fit a probe on these."
+            )
+        if self.query:
+            labels = query_labels(study, None, self.query, None)
+        else:
+            typed = record.options.get("label_type") == "class"
+            labels = examples_for(study, reads, self.label, typed)
+        if record.options.get("unit") == "arc" and not has_two(labels.rows):
+            labels = with_heads(study, labels)
+        if reads["targets"] and has_two(labels.rows) != (reads["targets"] == 2):
+            raise UserError(
+                f"The probe reads {counted(reads['targets'], 'target')} an example, and "
+                f"{labels.corpus.name} has not. Name them as in training."
+            )
+        unit = choose_unit(study, labels, reads["site"], reads["unit"])
+        rows = take(rows_at(study, labels, unit), study.limit).with_columns(part=pl.lit("new"))
+        how = unit, reads["site"], reads["pooling"], reads["variant"]
+        return needs_at(study, rows, {"new": labels.corpus}, *how)
+
+    def run(self, study: Study, features: dict[str, Vectors]) -> Result:
+        (record, fitted), data = self._trained(study), gathered(list(features.values()))
+        if data.rows.is_empty():
+            raise UserError("No example has a vector; see the notices.")
+        layer, result = fitted.reads["layer"], Result()
+        x, rows = data.matrix(layer), _spelt_as(data.rows, fitted.classes)
+        predicted, class_scores = fitted.predict(x), fitted.class_scores(x)
+        fit = LayerFit(
+            predicted[None],
+            prediction_scores(class_scores)[None],
+            class_scores[None],
+            np.zeros((1, 2)),
+            fitted,
+        )
+        rows = rows.with_columns(
+            predicted=pl.Series(fitted.classes).gather(predicted)
+            if fitted.classes
+            else pl.Series(predicted).cast(pl.String),
+            score=pl.Series(fit.scores[0], dtype=pl.Float64),
+            task=pl.lit(self.task),
+            layer=pl.lit(layer, pl.Int32),
+            at_best_layer=True,
+        )
+        kept = (*PREDICTION_FACTS, "label", "predicted", "score", "layer", "at_best_layer")
+        result.add_rows("predictions", rows.select(name for name in kept if name in rows))
+        if (known := rows["label"].is_not_null()).any():
+            outcome = _outcome(study, rows.filter(known), fit.of_rows(known.to_numpy()))
+            scores = {"macro_f1": macro_f1} if fitted.classes else {}
+            outcome.report_slice(result, np.ones(len(outcome.y), bool), scores)
+            study.tell(*outcome.notices(self.task))
+            _tell_of_known_texts(study, record, outcome.rows)
+        add_report(result, rows, next(iter(features.values())).corpus, fitted)
+        return result
+
+    def _trained(self, study: Study) -> tuple[RunRecord, Fitted]:
+        record, layer = find_run(study.store, self.run_id), study.settings.layer
+        return record, stored_probe(study.store, record, int(layer) if layer else None, self.task)
+
+
+def _spelt_as(rows: pl.DataFrame, classes: tuple[str, ...]) -> pl.DataFrame:
+    """With `1.0` as `1`, if that is the probe's class."""
+    usual, _ = equal_numbers(
+        pl.concat([pl.Series(classes, dtype=pl.String), rows["label"].drop_nulls()]).unique()
+    )
+    own = {usual.get(name, name): name for name in classes}
+    return rows.with_columns(pl.col("label").replace(usual).replace(own))
+
+
+def _outcome(study: Study, rows: pl.DataFrame, fit: LayerFit) -> Outcome:
+    fitted, labels = fit.fitted, rows["label"]
+    layer, folds = fitted.reads["layer"], np.zeros(rows.height, int)
+    if fitted.regression:
+        if (y := labels.cast(pl.Float64, strict=False)).null_count():
+            raise UserError(
+                f"The probe predicts numbers, and the label {labels.filter(y.is_null())[0]!r} is "
+                "none. Choose another column with --label."
+            )
+        return Regression(
+            rows, y.to_numpy(), (), [], {layer: replace(fit, class_scores=None)}, folds
+        )
+    if unknown := sorted(set(labels) - set(fitted.classes)):
+        study.tell(
+            f"The probe does not know {counted(len(unknown), 'label')} ({', '.join(unknown[:5])}); "
+            f"its own are {', '.join(fitted.classes[:10])}. Their examples count as errors, and "
+            "there is no AUROC."
+        )
+        fit = replace(fit, class_scores=None)
+    classes = (*fitted.classes, *unknown)
+    indices = labels.cast(pl.Enum(classes)).to_physical().to_numpy().astype(np.int64)
+    return Classification(rows, indices, classes, [], {layer: fit}, folds)
+
+
+def _tell_of_known_texts(study: Study, record: RunRecord, rows: pl.DataFrame) -> None:
+    path = study.store.corpora / record.corpus / record.corpus_hash / "sentences.parquet"
+    if known := rows["text"].is_in(read_frame(path)["text"].implode()).sum():
+        study.tell(
+            f"{known:,} of the {rows.height:,} labelled examples have a text of {record.corpus}, "
+            "on which the probe was fitted, so the scores may be too high."
+        )

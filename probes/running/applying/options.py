@@ -1,0 +1,20 @@
+"""The flags of `probe apply`, which the command line lists without importing the rest."""
+
+from dataclasses import dataclass
+
+from features.options import Options, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class ApplyOptions(Options):
+    corpus: str | None = option(None, "The text to score: a stored corpus's name, or a path.")
+    layer: int | None = option(None, "Whose probe to use. Default: the run's best layer.")
+    task: str | None = option(None, "Of a senteval run, the task.")
+    label: str | None = option(
+        None, "The right labels, to score the probe. Default: as in training."
+    )
+    query: str | None = option(None, "SQL that returns the examples and labels, as for classify.")
+    limit: int | None = option(None, "Score this many examples.", minimum=1)
+    model: str | None = option(None, "Where the same weights are now, if they have moved.")
+    device: str = option("auto", "auto, cpu, cuda, cuda:N or mps.")
+    trust_remote_code: bool = option(False, "Let the model's repository run its own code.")

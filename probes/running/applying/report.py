@@ -1,0 +1,63 @@
+"""The finding and the tables of `probe apply`."""
+
+import polars as pl
+
+from features.messages import counted
+from features.store.corpus import Corpus
+from probes.shared.classifiers.fitted import Fitted
+from probes.shared.display.tables import decimals, in_words, percent
+from probes.shared.result import Result
+
+ROWS_SHOWN = 10
+_LONGEST_TEXT = 70
+
+
+def add_report(result: Result, rows: pl.DataFrame, corpus: Corpus, fitted: Fitted) -> None:
+    """`result` holds the metrics already, if there are labels."""
+    _set_finding(result, rows, fitted)
+    shown = rows.head(ROWS_SHOWN)
+    cells = {"text": [_shortened(text) for text in shown["text"]]}
+    for heading, column in (("word", "word_id"), ("second word", "second_word_id")):
+        if column in shown and shown[column].count():
+            places = shown.select("sentence_id", word_id=column)
+            words = places.join(corpus.words, on=places.columns, how="left", maintain_order="left")
+            cells[heading] = words["form"].to_list()
+    labels = ["label"] if rows["label"].count() else []
+    answers = ["predicted", "score"] if fitted.classes else ["score"]
+    result.add_table(
+        "first_predictions",
+        f"The first {shown.height} of {counted(rows.height, 'prediction')}",
+        pl.DataFrame(cells).hstack(shown[[*labels, *answers]]),
+        note="--output FILE writes them all, and they are in the SQL view predictions.",
+    )
+
+
+def _set_finding(result: Result, rows: pl.DataFrame, fitted: Fitted) -> None:
+    layer = fitted.reads["layer"]
+    probe = "The probe" if layer is None else f"The probe of layer {layer}"
+    found = {row["metric"]: row for row in result.metrics().iter_rows(named=True)}
+    if "accuracy" in found:
+        text = (
+            f"{probe} is right on {in_words(found['accuracy'])} of "
+            f"{counted(found['accuracy']['n'], 'labelled example')}; the commonest label gives "
+            f"{percent(found['majority']['value'])}%."
+        )
+        text += f" AUROC: {in_words(found['auroc'], False)}." if "auroc" in found else ""
+        result.set_finding(text, "accuracy", layer=layer)
+    elif "r2" in found:
+        result.set_finding(
+            f"{probe} has an R² of {in_words(found['r2'], False)}.", "r2", layer=layer
+        )
+    elif fitted.classes:
+        counts = (
+            rows["predicted"].value_counts().sort("count", "predicted", descending=[True, False])
+        )
+        answers = ", ".join(f"{label!r} ({count:,})" for label, count in counts.head(5).rows())
+        result.set_finding(f"{probe} labels {counted(rows.height, 'example')}: {answers}.")
+    else:
+        mean = decimals(float(rows["score"].to_numpy().mean()))
+        result.set_finding(f"{probe} predicts {mean} on average.")
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…"

@@ -1,0 +1,130 @@
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from sklearn.metrics import roc_auc_score
+from transformers import AutoModel, AutoTokenizer
+
+import probes
+from features import UserError
+from tests.planting import metric
+from tests.tiny_models import tiny_bert, tiny_gpt2
+
+pytestmark = pytest.mark.usefixtures("undrawn")
+
+
+def claims(start, size=80):
+    number = np.arange(start, start + size)
+    nouns = np.array(["dog", "cat"])[number % 2]
+    texts = [f"the book {n} is on the {noun}." for n, noun in zip(number, nouns, strict=True)]
+    return pl.DataFrame({"statement": texts, "truth": number % 2, "noun": nouns, "thing": "book"})
+
+
+@pytest.fixture
+def train(workspace, bert):
+    def run(**options):
+        corpus = workspace.add_corpus("home", claims(0), text_column="statement")
+        usual = {"model": bert, "label": "truth", "layer": "1,2", "unit": "mean"}
+        return probes.run("classify", corpus=corpus, **usual | options)
+
+    return run
+
+
+def test_new_text_is_read_as_in_training(probe, train, tmp_path):
+    model = tiny_gpt2(tmp_path / "gpt2")
+    run = train(model=model, template=r"so\\n {statement}\n", bos=False, unit="end")
+    texts = ["the cat is here", "a dog is on the table"]
+    (tmp_path / "new.txt").write_text("\n".join(texts))
+    arguments = ["--corpus", tmp_path / "new.txt", "--layer", 1, "--output", tmp_path / "out.csv"]
+    outcome = probe("apply", run.run_id[-6:], *arguments)
+    assert outcome.status == 0, outcome.err
+
+    tokenizer, network = AutoTokenizer.from_pretrained(model), AutoModel.from_pretrained(model)
+    fitted, written = run.fitted(1), pl.read_csv(tmp_path / "out.csv")
+    assert written.columns == ["sentence_id", "text", "predicted", "score"]
+    assert written["text"].to_list() == texts and texts[0] in outcome.out
+    for text, score in written["text", "score"].rows():
+        with torch.no_grad():
+            tokens = tokenizer(f"so\\n {text}\n", return_tensors="pt")
+            vector = network(**tokens, output_hidden_states=True).hidden_states[1][0, -1].numpy()
+        assert score == pytest.approx(vector @ fitted.direction + fitted.bias, abs=2e-3)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"classifier": "mass-mean"},
+        {"unit": "word", "target_column": "noun", "pooling": "last", "site": "ff"},
+        {"unit": "word", "target_column": "thing", "second_target_column": "noun"},
+        {"unit": "mask", "target_column": "noun", "label_type": "number"},
+    ],
+)
+def test_the_tested_texts_get_their_scores_again_with_or_without_labels(train, options):
+    run = train(**options)
+    tested = run.predictions.filter("at_best_layer")
+    again = claims(0).filter(pl.col("statement").is_in(tested["text"].implode()))
+    labelled, bare = run.apply(again), run.apply(again.drop("truth"))
+
+    for applied in (labelled, bare):
+        assert applied.predictions["score"].to_list() == pytest.approx(tested["score"], abs=1e-3)
+    name, layer = "r2" if "label_type" in options else "accuracy", tested["layer"][0]
+    own, theirs = (metric(each, name, layer=layer)["value"] for each in (labelled, run))
+    assert own == pytest.approx(theirs, abs=1e-3)
+    assert bare.metrics.is_empty() and "may be too high" in " ".join(labelled.warnings)
+
+
+def test_every_row_is_scored_and_the_labelled_ones_are_measured(train):
+    truth = pl.when(pl.int_range(pl.len()) >= 10).then(pl.col("truth").cast(float))
+    applied = train().apply(claims(500, 40).with_columns(truth))
+
+    known = applied.predictions.drop_nulls("label")
+    assert (applied.predictions.height, known.height, applied.warnings) == (40, 30, [])
+    area = applied.metrics.filter(metric="auroc").row(0, named=True)
+    assert area["value"] == pytest.approx(roc_auc_score(known["label"], known["score"]))
+
+
+@pytest.mark.parametrize("unit", ["word", "arc"])
+def test_a_probe_of_a_treebank_reads_its_words_again(workspace, bert, unit):
+    run = probes.run("classify", model=bert, label="deprel", unit=unit, layer=1, limit=300)
+    both = run.predictions.join(run.apply("sample", limit=600).predictions, on="example_id")
+    assert both.height == run.predictions.height
+    assert both["predicted"].equals(both["predicted_right"])
+    if unit == "word":
+        assert run.apply(["the cat sleeps"]).predictions["form"].to_list() == [
+            "the",
+            "cat",
+            "sleeps",
+        ]
+
+
+def test_senteval_and_agreement_keep_probes_that_apply(workspace, bert):
+    options = {"model": bert, "layer": 1, "limit": 140}
+    run = probes.run("senteval", task="Tense,SubjNum", **options)
+    with pytest.raises(UserError, match=r"Choose a --task.*past_present, subj_number"):
+        run.apply(["the cat slept"])
+    applied = run.apply(["the cat slept"], task="past_present")
+    assert applied.predictions["predicted"][0] in run.fitted(task="past_present").classes
+
+    run = probes.run("agreement", **options)
+    assert run.apply("sample", limit=20).metrics.filter(metric="accuracy")["n"].item() == 20
+    with pytest.raises(UserError, match="names none"):
+        run.apply(["the cat sleeps"])
+
+
+def test_another_models_vectors_are_refused(workspace, train, bert, tmp_path):
+    run, other = train(), tiny_bert(tmp_path / "other", layers=2)
+    with pytest.raises(UserError, match="has other weights"):
+        run.apply(["the cat"], model=other)
+    assert run.apply(
+        ["the cat"], model=shutil.copytree(bert, tmp_path / "moved")
+    ).predictions.height
+
+    own, theirs = (workspace.vectors(model=m, corpus="home", unit="mean") for m in (bert, other))
+    fitted = run.fitted(2)
+    np.testing.assert_array_equal(fitted.predict(own), fitted.predict(own.matrix(2)))
+    with pytest.raises(UserError, match=r"fitted on .*tiny-bert.* these vectors are of .*other"):
+        fitted.predict(theirs)
+    with pytest.raises(UserError, match="layers 1-2, not of layer 3"):
+        run.fitted(-1)
