@@ -14,6 +14,7 @@ from features.store.files import digest, explaining_disk_faults
 from probes.comparison.comparing import Comparison
 from probes.comparison.pairing import paired_tests
 from probes.comparison.panels import Panel, draw_panels, panels_of
+from probes.comparison.plain_scores import add_plain_scores
 from probes.comparison.transfer import add_transfer
 from probes.running.artifacts import Source, write_artifacts
 from probes.running.differences import as_text, phrase
@@ -56,6 +57,7 @@ def report_comparison(
     for message in notices:
         warn(message)
     _add_parameters(result, comparison)
+    add_plain_scores(result, comparison, title)
     add_transfer(result, comparison, metrics)
     if panels:
         _add_curves(result, panels, names, title or _title(comparison, panels), depths)
@@ -164,8 +166,11 @@ def _add_tests(result: Result, tests: pl.DataFrame, sliced: bool) -> None:
         pl.DataFrame([line(test, scaled) for test in tests.to_dicts()])
         for scaled in (in_points, False)
     )
+    by_layer = tests["layer"].count() + tests["against_layer"].count()
     note = join_notes(
-        _WHERE_TESTED.get(
+        ""
+        if not by_layer
+        else _WHERE_TESTED.get(
             measure, "Each run, or each of its folds, at the layer that validation chose."
         ),
         "On all test examples, whatever --where chooses." if sliced else "",
@@ -174,8 +179,11 @@ def _add_tests(result: Result, tests: pl.DataFrame, sliced: bool) -> None:
     unit = " points" if in_points else ""
     title = f"Paired difference in {measure}{' (points)' if in_points else ''} from {against}"
     cells = cells.drop("task") if cells["task"].n_unique() == 1 else cells
+    cells = cells if by_layer else cells.drop("layers")
     result.tables["paired_tests"] = Table(title, cells, note, unscaled=unscaled)
 
+    if "all tasks" in tests["task"].cast(pl.String):
+        tests = tests.filter(task="all tasks")
     if tests.height <= _TESTS_IN_THE_FINDING and tests["task"].n_unique() == 1:
         gaps = (
             f"{test['run']} {signed(test['difference'])}{unit}"

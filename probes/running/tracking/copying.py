@@ -38,12 +38,13 @@ from probes.running.tracking.describing import (
     run_name,
     shown_parameters,
 )
+from probes.shared.display.style import COLOURS
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities import Run
 
-_RUN_ID = "layerprobe.run_id"
+_RUN_ID, _COLOUR = "layerprobe.run_id", "mlflow.runColor"
 
 
 @contextmanager
@@ -204,10 +205,18 @@ def _create_run(client: "MlflowClient", store: Store, record: RunRecord) -> str:
     experiment_id = _experiment_id(client, store, experiment_of(record))
     with store.lock("mlflow"):  # so that runs that begin together see each other's names
         name = run_name(record, partial(_namesake, client, experiment_id))
+        tags[_COLOUR] = _next_colour(client, experiment_id)
         copy = client.create_run(experiment_id, _started(record), tags, name)
         shown = [Param(key, value) for key, value in shown_parameters(record).items()]
         client.log_batch(copy.info.run_id, params=shown)
     return str(copy.info.run_id)
+
+
+def _next_colour(client: "MlflowClient", experiment_id: str) -> str:
+    """MLflow's own choice is random, and often gives two curves nearly the same."""
+    latest = client.search_runs([experiment_id], max_results=1)
+    last = latest[0].data.tags.get(_COLOUR) if latest else None
+    return COLOURS[(COLOURS.index(last) + 1) % len(COLOURS)] if last in COLOURS else COLOURS[0]
 
 
 def _namesake(client: "MlflowClient", experiment_id: str, name: str) -> dict[str, str] | None:

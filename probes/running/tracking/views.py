@@ -66,7 +66,7 @@ def _view(columns: list[str], curves: list[str]) -> dict[str, Any]:
     return {
         "selectedColumns": columns,
         "columnOrder": columns,
-        "columnWidths": {"attributes.`Run Name`": 300, "params.`model`": 240}
+        "columnWidths": {"params.`model`": 240}
         | {name: 8 * len(name) - 40 for name in columns if name.startswith("metrics")},
         "compareRunCharts": charts,
         "compareRunSections": [

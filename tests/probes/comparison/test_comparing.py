@@ -114,6 +114,8 @@ def test_runs_without_layers_still_get_their_paired_test(probe, bert, tmp_path):
     assert probe("compare", "--output", tmp_path / "out").status == 0
 
     first, second = (metric(run, "mae")["value"] for run in runs)
+    scores = pl.read_csv(tmp_path / "out" / "scores.csv").row(0)
+    assert scores == ("all", *(metric(run, "best_r2")["value"] for run in runs))
     (test,) = table(tmp_path / "out", "paired_tests").to_dicts()
     assert float(test["difference"]) == pytest.approx(second - first, abs=1e-3)
 

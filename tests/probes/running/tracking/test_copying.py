@@ -141,6 +141,7 @@ def test_runs_differ_within_the_letters_that_mlflow_shows(workspace, bert, tmp_p
         "layer 2, seed 1, a-mod",
         f"{run.run_id[-6:]} a-model-with-a-",
     ]
+    assert len({copy.data.tags["mlflow.runColor"] for copy in runs}) == 4
     assert runs[0].data.params["layer"] == "0-3" and "None" not in runs[0].data.params.values()
     (features,) = runs[1].inputs.dataset_inputs
     assert features.dataset.name == "a-model-with-a-long-name hidden/cls, layer 2, 3 rows"
