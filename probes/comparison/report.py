@@ -78,7 +78,8 @@ def _shared(comparison: Comparison, names: Sequence[str]) -> list[str]:
 
 
 def _source(comparison: Comparison) -> Source:
-    text = " on ".join(_shared(comparison, ("model", "corpus")))
+    corpus = [f"on {name}" for name in _shared(comparison, ["corpus"])]
+    text = " ".join([*_shared(comparison, ["model"]), *corpus])
     text += ", outliers dropped" if _shared(comparison, ["drop_outliers"]) else ""
     synthetic = any(record.corpus == SAMPLE for record in comparison.records)
     return Source(text.removeprefix(", "), synthetic)

@@ -75,8 +75,16 @@ def draw_curves(
     places = {name: known.index(name) for name in series}
     as_bars = rows["layer"].n_unique() == 1
     (_draw_bars if as_bars else _draw_lines)(axes, series, places)
-    for (label, levels), dashes in zip(baselines.items(), cycle(_BASELINE_DASHES)):
-        own = levels if isinstance(levels, Mapping) else {"": levels}
+    every = {n: each if isinstance(each, Mapping) else {"": each} for n, each in baselines.items()}
+    far = {} if as_bars else _far_below(every, rows)
+    if far:
+        named = (f"{n} {level:.1%}" if percent else f"{n} {level:.3g}" for n, level in far.items())
+        axes.margins(y=0.14)
+        place = {"xy": (1, 0.015), "xycoords": "axes fraction", "ha": "right", "va": "bottom"}
+        axes.annotate(f"↓ {', '.join(named)}", color=GREY, size=7, **place)  # type: ignore[arg-type]
+    for (label, own), dashes in zip(every.items(), cycle(_BASELINE_DASHES)):
+        if label in far:
+            continue
         look: dict[str, Any] = {"linestyle": dashes, "linewidth": 0.9}
         if len({round(level, 6) for level in own.values()}) == 1:
             axes.axhline(min(own.values()), color=GREY, label=label, gid="named", **look)
@@ -157,6 +165,18 @@ def heat_map(
         corner = (column - 0.5, row - 0.5)
         axes.add_patch(Rectangle(corner, 1, 1, fill=False, color=COLOURS[1], lw=1.4, clip_on=False))
     return figure
+
+
+def _far_below(
+    baselines: Mapping[str, Mapping[str, float]], rows: pl.DataFrame
+) -> dict[str, float]:
+    """The weaker baselines that would flatten the curves. They are named, and not drawn."""
+    levels = {name: max(own.values()) for name, own in baselines.items() if own}
+    if len(levels) < 2:
+        return {}
+    seen = [*rows["value"].drop_nulls(), max(levels.values())]
+    floor = min(seen) - 2 * (max(seen) - min(seen))
+    return {name: level for name, level in levels.items() if level < floor}
 
 
 def _draw_lines(axes: Axes, series: Mapping[str, pl.DataFrame], places: Mapping[str, int]) -> None:

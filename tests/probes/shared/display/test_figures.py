@@ -22,3 +22,10 @@ def test_one_layer_gives_bars_with_intervals_and_each_ones_baseline():
     assert [bar.get_height() for bar in axes.patches] == [0.6, 0.6]
     assert [list(ends[:, 1]) for ends in axes.collections[0].get_segments()] == [[0.5, 0.8]] * 2
     assert [list(line.get_ydata()) for line in axes.lines[1:]] == [[0.1, 0.1], [0.2, 0.2]]
+
+
+def test_a_weak_baseline_that_would_flatten_the_curves_is_named_instead():
+    axes = draw("a", (1, 2), baselines={"majority": 0.1, "words": 0.55}, percent=True)
+
+    assert [text.get_text() for text in axes.texts] == ["↓ majority 10.0%"]
+    assert [line.get_label() for line in axes.lines] == ["a", "words"]
