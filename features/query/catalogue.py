@@ -103,15 +103,20 @@ class _Catalogue:
         public = {
             path.stem: partial(path.read_text, "utf-8") for path in sorted(SQL.glob("views/*.sql"))
         }
-        of_runs = {path.stem for path in self.store.runs.glob("[!.]*/views/*.parquet")}
-        of_runs |= {name for name, read in public.items() if f"stored.{name}" in read()}
-        stored: dict[str, Callable[[], str]] = {
-            **{name: partial(self._run_rows, name) for name in sorted(of_runs)},
+        of_store: dict[str, Callable[[], str]] = {
             **{name: partial(self._corpus_rows, name) for name in _CORPUS_TABLES},
             **{"feature_sets": self._feature_sets, "activations": self._activations},
             "token_scores": self._token_scores,
             "cells": self._cells,
             "runs": self._runs,
+        }
+        of_runs = {name for name, read in public.items() if f"stored.{name}" in read()}
+        of_runs -= set(of_store)
+        # A view of ours gives way to a user's of that name, which may be the older of the two.
+        written = {path.stem for path in self.store.runs.glob("[!.]*/views/*.parquet")}
+        public = {name: read for name, read in public.items() if name not in written - of_runs}
+        stored = of_store | {
+            name: partial(self._run_rows, name) for name in sorted(of_runs | written)
         }
         # The view that a user's own probe adds is public as it is stored.
         own = {name: partial("select * from stored.{}".format, name) for name in stored}

@@ -28,9 +28,10 @@ METRIC_COLUMNS = pl.Schema(
     }
 )
 _FILE_NAME = re.compile(r"\w[\w.-]*")
+# Only those of the first release: a later view gives way to a probe's own of the same name.
 _VIEWS_OF_THE_STORE = (
     *("sentences", "words", "examples", "left_out", "feature_sets", "activations"),
-    *("runs", "results", "errors", "labelled_activations", "token_scores"),
+    *("runs", "results", "errors"),
 )
 _KEYS_OF_A_RUN = ("run_id", "probe", "model", "corpus", "artifacts", "notices", "metrics")
 

@@ -40,3 +40,28 @@ def test_a_corpus_keeps_its_hash_and_a_feature_set_its_id(workspace, tmp_path):
     assert new.corpus(old.path / "lines.txt").hash == "a7a6470d7ec61aa9"
     assert new.corpus("sample").hash == "be266743c34f0a4c"
     assert words.feature_set == "f06850aca8259bd9"
+
+
+def test_a_probe_keeps_an_option_and_a_view_whose_names_were_taken_later(
+    probe, workspace, bert, tmp_path
+):
+    (tmp_path / "mine.py").write_text("""
+from dataclasses import dataclass
+import polars as pl
+from probes import Probe, Result, option
+
+@dataclass(frozen=True, kw_only=True)
+class Mine(Probe):
+    "Mine."
+    template: str = option("", "Not a prompt.")
+
+    def needs(self, study):
+        return {"some": study.need(study.corpus.select_sentences(2), "cls")}
+
+    def run(self, study, features):
+        result = Result()
+        result.add_rows("cells", pl.DataFrame({"shape": [self.template]}))
+        return result
+""")
+    assert probe("run", tmp_path / "mine.py", "--model", bert, "--template", "round").status == 0
+    assert workspace.sql("select shape from cells").item() == "round"
