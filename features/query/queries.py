@@ -37,7 +37,7 @@ class Answer:
             except OSError as error:  # how Arrow passes on an error in mid-stream
                 raise UserError(str(error)) from error
             if not self.rows_read:
-                yield pl.DataFrame(reader.schema.empty_table())
+                yield pl.DataFrame(self.relation.limit(0).materialize())
 
     def count(self) -> int:
         """By a query of its own, which reads no vector. Close `batches` first."""

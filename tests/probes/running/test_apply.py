@@ -61,6 +61,7 @@ def test_new_text_is_read_as_in_training(probe, train, tmp_path):
         {"unit": "mask", "target_column": "noun", "label_type": "number"},
     ],
 )
+@pytest.mark.slow
 def test_the_tested_texts_get_their_scores_again_with_or_without_labels(train, options):
     run = train(**options)
     tested = run.predictions.filter("at_best_layer")
@@ -86,6 +87,7 @@ def test_every_row_is_scored_and_the_labelled_ones_are_measured(train):
 
 
 @pytest.mark.parametrize("unit", ["word", "arc"])
+@pytest.mark.slow
 def test_a_probe_of_a_treebank_reads_its_words_again(workspace, bert, unit):
     run = probes.run("classify", model=bert, label="deprel", unit=unit, layer=1, limit=300)
     both = run.predictions.join(run.apply("sample", limit=600).predictions, on="example_id")
@@ -99,6 +101,7 @@ def test_a_probe_of_a_treebank_reads_its_words_again(workspace, bert, unit):
         ]
 
 
+@pytest.mark.slow
 def test_senteval_and_agreement_keep_probes_that_apply(workspace, bert):
     options = {"model": bert, "layer": 1, "limit": 140}
     run = probes.run("senteval", task="Tense,SubjNum", **options)

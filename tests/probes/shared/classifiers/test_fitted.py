@@ -87,3 +87,16 @@ def test_scores_keep_the_order_of_examples_whose_probability_rounds_to_one():
     scores = probe.class_scores(np.float32([[1, 0, 0], [50, 0, 0], [60, 0, 0]]))
     np.testing.assert_allclose(scores[:, 0], np.array([1, 50, 60]) - np.log(2), rtol=1e-5)
     assert scores[0, 1] == pytest.approx(-np.log(np.e + 1))
+
+
+def test_a_file_of_the_first_release_loads(tmp_path):
+    arrays = {"mean": [1, 0], "factor": [2, 1], "weight.0": [[-1, 0], [1, 0]], "bias.0": [0, 0]}
+    facts = '{"settings": {"C": 1.0}, "classes": ["a", "b"], "regression": false}'
+    safetensors.numpy.save_file(
+        {name: np.float32(values) for name, values in arrays.items()},
+        path := tmp_path / "probe.safetensors",
+        metadata={"layerprobe-fitted-1": facts},
+    )
+    probe = Fitted.load(path)
+    assert probe.predict(np.float32([[0, 5], [2, 5]])).tolist() == [0, 1]
+    assert (probe.direction.tolist(), probe.bias, probe.reads) == ([4, 0], -4, {})
