@@ -5,7 +5,7 @@ keeps close to its stated rate where the percentile bootstrap is much too short.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -50,7 +50,10 @@ def difference_interval(
     """
 
     def interval(value: float, variance: float, draws: float, n: int) -> Estimate:
-        return _student(value, variance + (2 / n**2 if of_hits else 0), draws, n)
+        found = _student(value, variance + (2 / n**2 if of_hits else 0), draws, n)
+        if not of_hits or found.low is None or found.high is None:
+            return found
+        return replace(found, low=max(found.low, -1.0), high=min(found.high, 1.0))
 
     return _of_a_mean(np.asarray(differences, np.float64), groups, interval)
 

@@ -146,3 +146,8 @@ def test_the_p_value_flips_whole_groups():
     assert paired_p_value(np.ones(300), np.arange(300) % 3) == 0.25
     assert 0 < paired_p_value(np.ones(300)) < 0.001
     assert paired_p_value(np.zeros(300)) == 1
+
+
+def test_a_difference_of_two_accuracies_stays_within_what_is_possible():
+    few = difference_interval([1, -1])
+    assert (few.low, few.high) == (-1, 1)
