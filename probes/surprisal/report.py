@@ -44,12 +44,12 @@ def add_text_report(result: Result, words: pl.DataFrame, lens: pl.DataFrame | No
     shown = words.select("word_id", "form", "surprisal", plain="plain_surprisal")
     cut = f" The figures have the first {MOST_DRAWN} words." if words.height > MOST_DRAWN else ""
     result.add_table("words", "Each word's surprisal (nats)", shown, note=_PLAIN + cut)
-    result.add_figure("surprisal", partial(_bars, shown.head(MOST_DRAWN)), shown.head(MOST_DRAWN))
     if lens is not None:
         lens = lens["layer", "word_id", "form", "surprisal", "top_token", "top_probability"]
         result.add_table("lens", "Each layer's top prediction for each word", lens, printed=False)
         drawn = lens.filter(pl.col("word_id") <= MOST_DRAWN)
         result.add_figure("lens", partial(_lens, drawn), drawn)
+    result.add_figure("surprisal", partial(_bars, shown.head(MOST_DRAWN)), shown.head(MOST_DRAWN))
 
 
 def _histogram(counts: pl.DataFrame) -> Figure:
