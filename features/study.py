@@ -17,6 +17,7 @@ from features.settings import Settings, parse_layers
 from features.store.corpus import Corpus
 from features.store.importing import corpus_of_text, open_corpus
 from features.store.layout import Store
+from features.vectors.edits import Edit
 from features.vectors.models import Model, open_model
 from features.vectors.needs import Need
 from features.vectors.notices import notices_of
@@ -167,6 +168,7 @@ class Study:
         variant: Variant = "standard",
         model: Model | None = None,
         corpus: Corpus | None = None,
+        edit: Edit | None = None,
     ) -> Need:
         """Ask for a vector for each of `rows`, by default at the layers that the user chose.
 
@@ -179,7 +181,11 @@ class Study:
         wanted: tuple[Layer, ...] = model.layers(site)
         if wanted != (None,):
             wanted = wanted[-1:] if site == "scores" else wanted  # the model's own
-            wanted = model.counted_up(layers or self._named_layers or ()) or wanted
+            if edit:  # --layer then says where to edit
+                reached = tuple(at for at in wanted if edit.reaches(site, at))
+                wanted = model.counted_up(layers or ()) or reached
+            else:
+                wanted = model.counted_up(layers or self._named_layers or ()) or wanted
         if pooling is None and model.info.causal and kind_of(site, unit).pooled:
             self.tell(
                 f"{model.name} reads left to right: a word's vector is its last subword's.",
@@ -197,6 +203,7 @@ class Study:
             storage="float32" if SITES[site].is_lens else self.settings.storage,
             feed=self._feed(corpus, model, rows),
             drop_outliers=self.settings.drop_outliers and unit == "mean",
+            edit=edit,
         )
 
     def _feed(self, corpus: Corpus, model: Model, rows: pl.DataFrame) -> Feed:

@@ -7,6 +7,7 @@ from features.lazy import lazy_attributes
 if TYPE_CHECKING:
     from features.options import option
     from features.study import Study
+    from features.vectors.edits import Edit
     from features.vectors.needs import Need
     from probes.comparison.compared import compare
     from probes.running.execute import run
@@ -15,11 +16,24 @@ if TYPE_CHECKING:
     from probes.shared.contract import Probe
     from probes.shared.result import Result
 
-__all__ = ["Fitted", "Need", "Probe", "Result", "Run", "Study", "compare", "option", "run", "runs"]
+__all__ = [
+    "Edit",
+    "Fitted",
+    "Need",
+    "Probe",
+    "Result",
+    "Run",
+    "Study",
+    "compare",
+    "option",
+    "run",
+    "runs",
+]
 
 if not TYPE_CHECKING:
     __getattr__ = lazy_attributes(
         __name__,
+        Edit="features.vectors.edits",
         Fitted="probes.shared.classifiers.fitted",
         Need="features.vectors.needs",
         Probe="probes.shared.contract",

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+import polars as pl
 from filelock import Timeout
 
 from features.building.planning import BlockPass, Gap
@@ -43,7 +44,8 @@ def fill(tasks: Sequence[BlockPass], device: str, advance: Advance = lambda word
 
 def prepare(task: BlockPass, extractor: "Extractor") -> "Job":
     feed = task.placement.feed
-    inputs, indices = task.placement.inputs(task.items(), feed)
+    fed = [gap.placement.with_sources(gap.placement.items[gap.items]) for gap in task.gaps]
+    inputs, indices = task.placement.inputs(pl.concat(fed, how="diagonal"), feed)
     requests = [
         gap.placement.request(gap.placement.items[gap.items], indices, list(gap.missing))
         for gap in task.gaps
@@ -82,9 +84,8 @@ def _fill_free(
 def _claim(task: BlockPass, extractor: "Extractor", held: ExitStack) -> _Claim | None:
     locks = held.enter_context(ExitStack())
     try:
-        for gap in sorted(task.gaps, key=lambda gap: gap.placement.feature_set.id):
-            lock = gap.placement.store.lock(f"{gap.placement.feature_set.id}/{task.block}")
-            locks.enter_context(lock.acquire(blocking=False))
+        for name in sorted({gap.placement.lock_name(task.block) for gap in task.gaps}):
+            locks.enter_context(task.placement.store.lock(name).acquire(blocking=False))
     except Timeout:
         locks.close()
         return None

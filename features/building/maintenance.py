@@ -62,8 +62,8 @@ def verify(
         return f"Checked {counted(count, 'shard')}: all intact.", True
     if not repair:
         return "\n".join([*paths, "Rebuild them with `probe features verify --repair`."]), False
-    for feature_set, shards in damaged.items():
-        _repair(store, feature_set, shards, device, trust_remote_code)
+    for feature_set in sorted(damaged, key=lambda each: bool(each.manifest.edit)):  # those last
+        _repair(store, feature_set, damaged[feature_set], device, trust_remote_code)
     return "\n".join([*paths, f"Rebuilt {counted(len(paths), 'shard')}."]), True
 
 
@@ -93,6 +93,12 @@ def _repair(
     trust_remote_code: bool,
 ) -> None:
     """Build the blocks of damaged shards again. None is deleted until the model is at hand."""
+    if feature_set.manifest.edit:
+        raise UserError(
+            f"The damaged shards of {feature_set.id} cannot be rebuilt: its vectors are edited, "
+            "and only the probe that asked for them knows how. Delete the set (probe features rm "
+            f"{feature_set.id}), and run that probe again."
+        )
     model = reopen_model(store, feature_set.manifest, device, trust_remote_code)
     placement, layers = _placement_of(store, feature_set, model), feature_set.layers()
     extractor_of(model, device)

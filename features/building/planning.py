@@ -8,10 +8,12 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from features.extraction.changes import Change
 from features.extraction.requests import PUBLISHED_LENGTH, Layer
 from features.store.files import digest
 from features.store.layout import Store
 from features.store.shard_format import Integers
+from features.vectors.edited_placement import EditedPlacement
 from features.vectors.models import identity
 from features.vectors.needs import Need
 from features.vectors.placement import Placement
@@ -64,7 +66,7 @@ class BlockPass:
         return self.gaps[0].placement
 
     def items(self) -> pl.DataFrame:
-        return pl.concat(gap.placement.items[gap.items] for gap in self.gaps)
+        return pl.concat((gap.placement.items[gap.items] for gap in self.gaps), how="diagonal")
 
     @property
     def words(self) -> int:
@@ -73,6 +75,16 @@ class BlockPass:
     @property
     def masks_each_token(self) -> bool:
         return any(gap.placement.need.masks_each_token for gap in self.gaps)
+
+    @property
+    def edits(self) -> set[Change]:
+        return {edit.change for gap in self.gaps if (edit := gap.placement.need.edit)}
+
+    @property
+    def passes(self) -> float:
+        """The work, in whole passes: one, and for each edit the layers above it."""
+        depth = self.placement.need.model.info.depth
+        return 1 + sum(1 - change.start / depth for change in self.edits)
 
     @property
     def tokens(self) -> float:
@@ -88,22 +100,19 @@ class BlockPass:
 def place(store: Store, needs: Iterable[Need]) -> list[Placement]:
     """A placement for each need; needs that differ only in rows and layers share one."""
     shared: dict[tuple[object, ...], Placement] = {}
-    return [
-        shared.setdefault(
-            (
-                *(
-                    need.corpus.name,
-                    need.corpus.hash,
-                    need.model.label,
-                    digest(identity(need.model)),
-                ),
-                *(need.feed, need.drop_outliers, need.own_targets),
-                *(need.site, need.unit, need.pooling, need.variant, need.storage),
-            ),
-            Placement(store, need),
+    placements = []
+    for need in needs:
+        key = (
+            *(need.corpus.name, need.corpus.hash, need.model.label, digest(identity(need.model))),
+            *(need.feed, need.drop_outliers, need.own_targets),
+            *(need.site, need.unit, need.pooling, need.variant, need.storage),
         )
-        for need in needs
-    ]
+        placement = shared.setdefault(key, Placement(store, replace(need, edit=None)))
+        if need.edit:
+            edited = EditedPlacement(store, need, need.edit, placement)
+            placement = shared.setdefault((*key, need.edit.change), edited)
+        placements.append(placement)
+    return placements
 
 
 def plan(
@@ -122,7 +131,9 @@ def plan(
     for set_id, placement in sets.items():
         by_layer = {layer: _union(parts) for layer, parts in wanted[set_id].items()}
         gaps = _gaps(placement, by_layer)
-        if gaps and every_layer and placement.need.site != "scores":  # a head for every token
+        # Scores take the head for every token, and an edit is made for what it was asked for.
+        is_cheap = placement.need.site != "scores" and not placement.need.edit
+        if gaps and every_layer and is_cheap:
             items = _union(list(by_layer.values()))
             layers = placement.need.model.layers(placement.need.site)
             if _size(placement, items) * len(layers) < EVERY_LAYER_BELOW:

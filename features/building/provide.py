@@ -32,7 +32,7 @@ def cost_of(tasks: Sequence[BlockPass]) -> Cost:
     return Cost(
         sets=len({gap.placement.feature_set.id for gap in gaps}),
         words=sum(task.words for task in tasks),
-        tokens=sum(task.tokens for task in tasks),
+        tokens=sum(task.tokens * task.passes for task in tasks),
         size=sum(gap.size for gap in gaps),
     )
 
@@ -44,7 +44,7 @@ def missing(store: Store, needs: Sequence[Need], every_layer: bool = False) -> l
 
 def count_tokens(tasks: Sequence[BlockPass], device: str) -> int:
     return sum(
-        prepare(task, extractor_of(model, device)).tokens
+        round(prepare(task, extractor_of(model, device)).tokens * task.passes)
         for model, passes in _by_model(tasks)
         for task in passes
     )
@@ -87,6 +87,12 @@ def build(
                 f"{round(cost.tokens, -2) or cost.tokens:,.0f} tokens to run, "
                 f"{cost.tokens / cost.words:.0f} for each word. --limit makes it fewer."
             )
+        if edits := {change for task in passes for change in task.edits}:
+            notice(
+                f"With {counted(len(edits), 'edit')}, each of which runs the layers above it "
+                f"again, that is the work of about {round(cost.tokens, -2) or cost.tokens:,.0f} "
+                "tokens. --limit and --layer make it less."
+            )
         with progress("Running the model", cost.words, "words") as advance:
             if ray is None:
                 fill(passes, device, advance)
@@ -109,6 +115,7 @@ def show_input(needs: Sequence[Need], placements: Sequence[Placement], device: s
     """The first need's first input as the model will see it, and what the needs read there."""
     from features.extraction.preview import preview
 
+    placements = [placement.unedited for placement in placements]
     first = placements[0]
     row = first.locate(needs[0].rows).drop_nulls("item").head(1)
     items = first.items[row["item"]]

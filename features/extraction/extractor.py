@@ -1,6 +1,7 @@
 """Text in, arrays out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import accumulate
 
 import numpy as np
@@ -10,8 +11,10 @@ from torch import Tensor
 from features.errors import UserError
 from features.extraction.aligned import Tokens
 from features.extraction.alignment import Aligner
+from features.extraction.changes import Change
 from features.extraction.describing import describe, ignores_padding
 from features.extraction.devices import check_precision, is_out_of_memory, resolve_device
+from features.extraction.editing import Batch, Editor
 from features.extraction.fast import fast_pass
 from features.extraction.feed import Feed
 from features.extraction.forward import ForwardPass, Pass
@@ -31,6 +34,8 @@ __all__ = ["Extractor", "Job"]
 PADDED_CPU_TOKENS = 512
 PACKED_CPU_TOKENS = 3072
 GPU_TOKENS = 16384
+
+_Read = tuple[Gatherer, dict[Layer, Part]]
 
 
 class Extractor:
@@ -83,13 +88,13 @@ class Extractor:
             while waiting:
                 batch = self._next_batch(waiting)
                 try:
-                    parts = self._run_batch(batch, gatherers)
+                    parts = list(self._run_batch(job, batch, gatherers))
                 except (RuntimeError, MemoryError) as error:
                     if not is_out_of_memory(error):
                         raise
                     self._halve(list(batch.values()))
                     continue
-                for gatherer, part in parts.items():
+                for gatherer, part in parts:
                     gatherer.add(part)
                 del waiting[: len(batch)]
                 advance(sum(map(len, batch.values())))
@@ -122,15 +127,33 @@ class Extractor:
         batch = waiting[: max(1, self.batch_tokens // longest)]
         return {n: tokens for n, tokens in batch if self._mixes_lengths or len(tokens) == longest}
 
-    def _run_batch(
-        self, batch: dict[int, Tokens], gatherers: list[Gatherer]
-    ) -> dict[Gatherer, dict[Layer, Part]]:
+    def _batches(self, sequences: Batch) -> Iterator[Batch]:
+        waiting = sorted(sequences.items(), key=lambda entry: -len(entry[1]))
+        while waiting:
+            yield (batch := self._next_batch(waiting))
+            del waiting[: len(batch)]
+
+    def _run_batch(self, job: Job, batch: Batch, gatherers: list[Gatherer]) -> Iterator[_Read]:
+        changes = [plan.request.change for plan in job.plans]
+
+        def after(change: Change | None) -> list[Gatherer]:
+            return [each for each, its in zip(gatherers, changes, strict=True) if its == change]
+
+        yield from self._read(batch, partial(Pass, list(batch.values())), after(None))
+        for change, part, pass_of in Editor(self.forward, self._batches).passes(job, batch):
+            yield from self._read(part, pass_of, after(change))
+
+    def _read(
+        self, batch: Batch, pass_of: Callable[..., Pass], gatherers: list[Gatherer]
+    ) -> list[_Read]:
         starts = dict(zip(batch, accumulate(map(len, batch.values()), initial=0), strict=False))
         wanted = {each: at for each in gatherers if (at := each.positions(starts)) is not None}
+        if not wanted:
+            return []
         kept = np.unique(np.concatenate(list(wanted.values())))
         taps = {tap for gatherer in wanted for tap in gatherer.taps.values()}
-        states = self.forward(Pass(list(batch.values()), taps, torch.from_numpy(kept)))
-        return {gatherer: gatherer.read(states, starts, kept) for gatherer in wanted}
+        states = self.forward(pass_of(taps, torch.from_numpy(kept)))
+        return [(gatherer, gatherer.read(states, starts, kept)) for gatherer in wanted]
 
     def _halve(self, batch: list[Tokens]) -> None:
         if len(batch) == 1:

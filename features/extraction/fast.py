@@ -66,7 +66,8 @@ class FastPass:
             maps = states.attention.setdefault(layer, []) if mapped else None
             context = self._attend(block.qkv(hidden), shapes, maps)
             # From here on no token looks at another, so only those that are read go on.
-            if layer == wanted.deepest and wanted.kept is not None and not wanted.edits:
+            is_edited = any(at == layer for _, at in wanted.edits)
+            if layer == wanted.deepest and wanted.kept is not None and not is_edited:
                 if not len(kept := wanted.kept.to(hidden.device)):
                     break
                 hidden, context, wanted = hidden[kept], context[kept], replace(wanted, kept=None)

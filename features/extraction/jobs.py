@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from features.errors import UserError
 from features.extraction.aligned import Aligned, Tokens
 from features.extraction.alignment import Aligner
+from features.extraction.changes import Change, Edited, edited_tokens, paired
 from features.extraction.requests import PUBLISHED_LENGTH, Input, Reading, Remarks, Request, Skip
 from features.extraction.scoring import Scorer, Term
 from features.extraction.sites import SITES, check_request, kind_of
@@ -46,10 +47,13 @@ class Job:
     # By number: distinct, and the longest first, so that memory runs out early.
     sequences: dict[int, Tokens]
     plans: list[Plan]
+    # For a sequence, its edited versions. They have numbers of their own, which places refer to.
+    edited: dict[int, dict[int, Edited]] = field(default_factory=dict)
+    sources: dict[int, Tokens] = field(default_factory=dict)  # that edits take vectors from
 
     @property
     def tokens(self) -> int:
-        """How many go through the model."""
+        """How many go through the model, before any edit."""
         return sum(map(len, self.sequences.values()))
 
 
@@ -66,8 +70,18 @@ def plan_job(inputs: Sequence[Input], requests: Sequence[Request], aligner: Alig
         for row in place.rows
         for number, _ in row
     }
+    edited: dict[int, dict[int, Edited]] = {}
+    for each, number in planner.edited.items():
+        if number in used:
+            edited.setdefault(each.sequence, {})[number] = each
+    sources = {each.source for versions in edited.values() for each in versions.values()}
     longest_first = sorted(planner.numbers.items(), key=lambda entry: -len(entry[0]))
-    return Job({number: tokens for tokens, number in longest_first if number in used}, plans)
+    return Job(
+        {number: tokens for tokens, number in longest_first if number in used or number in edited},
+        plans,
+        edited,
+        {number: tokens for tokens, number in longest_first if number in sources},
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +94,8 @@ class _Prepared:
 class _Planner:
     def __init__(self, inputs: Sequence[Input], aligner: Aligner) -> None:
         self.numbers: dict[Tokens, int] = {}
+        self._sequences: dict[int, Tokens] = {}
+        self.edited: dict[Edited, int] = {}  # numbered from -1 down
         self._inputs, self._aligner = inputs, aligner
         self._prepared: dict[tuple[int, bool], _Prepared | str] = {}
         backend = aligner.tokenizer.backend  # GPT-2 names its end token as the unknown one
@@ -93,7 +109,10 @@ class _Planner:
         for index, reading in enumerate(request.readings):
             try:
                 prepared = self._prepare(reading.input, request.is_padded)
-                places.append(place := self._place(request, index, reading, prepared))
+                place = self._place(request, index, reading, prepared)
+                if request.change:
+                    place = self._edited(place, request.change, reading, request.is_padded)
+                places.append(place)
             except Skip as reason:
                 skipped[index] = str(reason)
                 continue
@@ -134,6 +153,27 @@ class _Planner:
             form_ids = self._aligner.form_ids(given, prepared.whole, reading.candidates)
         return Place(index, text, positions, rows, form_ids)
 
+    def _edited(self, place: Place, change: Change, reading: Reading, padded: bool) -> Place:
+        """The same place in the edited sequences. An input is one window, as its text."""
+        own, source = edited_tokens(place.text, change.at, reading.edited), None
+        positions, taken = tuple(sorted({at for word in own for at in word})), {}
+        if reading.source is not None:
+            other = self._prepare(reading.source, padded)
+            taken = paired(own, edited_tokens(other.windowed.text, change.at, reading.edited))
+            source, positions = other.numbers[0], tuple(taken)
+
+        def number(sequence: int) -> int:
+            changed = positions
+            if place.terms and change.at != "all":  # a mask for scoring is no token of the word
+                ids, fed = place.text.tokens.ids, self._sequences[sequence].ids
+                changed = tuple(at for at in positions if fed[at] == ids[at])
+            edited = Edited(sequence, change, changed, source, tuple(taken.values()))
+            return self.edited.setdefault(edited, -1 - len(self.edited))
+
+        rows = [[(number(sequence), at) for sequence, at in row] for row in place.rows]
+        terms = [term._replace(sequence=number(term.sequence)) for term in place.terms]
+        return replace(place, rows=rows, terms=terms)
+
     def _prepare(self, index: int, padded: bool) -> _Prepared:
         """Each input is tokenised once, also one that turns out to be unusable."""
         if (index, padded) not in self._prepared:
@@ -153,7 +193,9 @@ class _Planner:
         return _Prepared(text, windowed, list(map(self._number, windowed.windows)))
 
     def _number(self, tokens: Tokens) -> int:
-        return self.numbers.setdefault(tokens, len(self.numbers))
+        number = self.numbers.setdefault(tokens, len(self.numbers))
+        self._sequences[number] = tokens
+        return number
 
     def _padded(self, text: Aligned) -> Aligned:
         """Padding that counts as text, so that the words attend to it."""

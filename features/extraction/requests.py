@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+    from features.extraction.changes import Change
+
 # Raise this when a change alters any vector: it is part of every feature set's identity.
 EXTRACTION_VERSION = 2
 PUBLISHED_LENGTH = 512  # to which the script of Nikolaev and Padó pads
@@ -103,6 +105,8 @@ class Reading:
     word: int | None = None  # the word, root or target; a span's first word
     end_word: int | None = None  # a span's last word
     candidates: tuple[str, ...] = ()  # site logits: the forms to score
+    edited: tuple[int, ...] = ()  # the words to change, where the request's change names none
+    source: int | None = None  # the input whose vectors the change puts in
 
 
 @dataclass(frozen=True)
@@ -125,6 +129,7 @@ class Request:
     pooling: Pooling = "first"  # of a word's subwords
     variant: Variant = "standard"
     drop_outliers: bool = False  # from the unit mean
+    change: Change | None = None  # made in each reading's input before it is read
 
     @property
     def is_padded(self) -> bool:

@@ -40,6 +40,7 @@ class ModelLabels:
     def _of_set(self, manifest: SetManifest, rivals: set[str]) -> str:
         label = self.of_weights(manifest.model_name, manifest.revision)
         label += manifest.model.removeprefix(manifest.model_name)
+        label += f" (edited: {manifest.edit})" if manifest.edit else ""
         feed, others = self._feed(manifest), rivals - {SUPERSEDED}
         if manifest.is_word_by_word:
             return f"{label} ({SUPERSEDED})" if feed == SUPERSEDED or "" in others else label
@@ -70,4 +71,4 @@ class ModelLabels:
 def _kind(manifest: SetManifest) -> tuple[Any, ...]:
     """What a query can filter on in `activations`, beside the corpus."""
     names = ("model", "revision", "site", "unit", "pooling", "variant", "precision", "storage")
-    return tuple(getattr(manifest, name) for name in names)
+    return (*(getattr(manifest, name) for name in names), manifest.edit)

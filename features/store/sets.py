@@ -45,6 +45,7 @@ class SetManifest:
     system: str | None = None
     bos: bool = True
     drop_outliers: bool = False
+    edit: str | None = None  # its site, layer and digest, if the model's vectors were changed
 
     @property
     def id(self) -> str:

@@ -12,6 +12,7 @@ from features.extraction.sites import check_request, kind_of
 from features.extraction.units import UnitKind
 from features.store.corpus import Corpus
 from features.store.sets import Storage
+from features.vectors.edits import Edit
 from features.vectors.models import Model
 
 
@@ -30,10 +31,13 @@ class Need:
     storage: Storage = "float32"
     feed: Feed = Feed()  # noqa: RUF009 (it is frozen)
     drop_outliers: bool = False
+    edit: Edit | None = None
 
     def __post_init__(self) -> None:
         try:
             check_request(self.request(self.layers), self.model.info, self.feed)
+            if self.edit:
+                self._check_edit(self.edit)
         except UserError as error:
             raise UserError(f"{self.model.name}: {error}") from error
         if absent := [key for key in self.kind.keys if key not in self.rows]:
@@ -42,6 +46,21 @@ class Need:
             raise UserError(
                 f"The unit {self.unit} hides a word, and --template would show it in its second "
                 "{text}. Name the text once."
+            )
+
+    def _check_edit(self, edit: Edit) -> None:
+        edit.check(self.model.info, self.kind)
+        if not self.layers or not all(edit.reaches(self.site, layer) for layer in self.layers):
+            raise UserError(
+                f"An edit at {edit.site} {edit.layer} changes nothing below it. Read a higher "
+                f"layer, or another site than {self.site}."
+            )
+        if self.feed.long == "window":
+            raise UserError("An edit needs its whole input in one window. Use --long truncate.")
+        if edit.source is not None and self.masks_each_token:
+            raise UserError(
+                "A masked model's scores cannot take vectors from a source, whose words are not "
+                "masked alike. Read the site logits."
             )
 
     @property

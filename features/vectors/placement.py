@@ -31,6 +31,10 @@ class Placement:
     store: Store
     need: Need
 
+    @property
+    def unedited(self) -> "Placement":
+        return self
+
     @cached_property
     def feed(self) -> Feed:
         """The need's, without what changes no token: such feeds share one set."""
@@ -124,6 +128,13 @@ class Placement:
             need.kind.places if is_cut else None,
         )
         return digest(identity(need.model)), repr(inputs)
+
+    def lock_name(self, block: int) -> str:
+        return f"{self.feature_set.id}/{block}"
+
+    def with_sources(self, items: pl.DataFrame) -> pl.DataFrame:
+        """Some rows of `items`, and those whose inputs an edit takes vectors from."""
+        return items
 
     def inputs(self, items: pl.DataFrame, feed: Feed) -> tuple[list[Input], dict[int, int]]:
         """The distinct inputs of some rows of `items`, and each one's index by its number."""

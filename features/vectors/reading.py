@@ -171,6 +171,8 @@ def open_vectors(need: Need, placement: Placement) -> Vectors:
     left_out: Counter[str] = Counter()
     if unplaced := located.height - rows.height:
         reason = _NO_PLACE.get(need.site) or _NO_PLACE.get(need.unit)
+        if need.edit and placement.places.height < placement.unedited.places.height:
+            reason = f"the edit names no word or source there{f', or {reason}' if reason else ''}"
         left_out[reason or f"the corpus has no {need.unit} there"] = unplaced
 
     blocks = _blocks_holding(placement, need.layers[0], rows["item"].to_numpy())

@@ -36,7 +36,7 @@ def compute(experiment: Probe, study: Study, needs: dict[str, Need]) -> Result:
             "The sample corpus is synthetic: it shows how the probe works, and its figures are "
             f"not for a paper. For real ones use {experiment.real_corpus}."
         )
-    if study.chosen_layers and all(need.layers == (None,) for need in needs.values()):
+    if study.chosen_layers and all(n.layers == (None,) and not n.edit for n in needs.values()):
         study.tell("--layer plays no part: the vectors of this run belong to no layer.")
     with warnings_to(study.tell):
         return experiment.run(study, study.vectors(needs))

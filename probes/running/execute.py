@@ -143,6 +143,8 @@ def _features_in_words(provided: list[Vectors]) -> dict[str, str]:
     for set_id in dict.fromkeys(vectors.feature_set for vectors in provided):
         read = [vectors for vectors in provided if vectors.feature_set == set_id]
         model = Path(read[0].model.label).name
+        if edit := read[0].need.edit:
+            model += f" (edited: {edit.site} {edit.layer})"
         layers = _layers(read)
         at = f"layer{'s' if len(layers) > 1 else ''} {ranges(layers)}, " if layers else ""
         # The same rows may have been asked for twice, as at other layers.
