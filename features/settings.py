@@ -84,7 +84,8 @@ class BuildOptions:
     )
     unit: tuple[str, ...] = option(
         (),
-        "cls (default), mean, last, end, word, target, subword, root, span, mask, before or pair.",
+        "cls (default), mean, last, end, word, target, subword, root, span, mask, before, context "
+        "or pair.",
     )
     pooling: Literal["first", "last", "mean"] | None = option(
         None, "Which subword stands for a word. Default: first; last for causal models."

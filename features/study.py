@@ -278,7 +278,7 @@ def whole_corpus_need(
         rows = both_sides(corpus.select_pairs(study.limit, study.settings.feed))
     elif task is not None:
         rows = corpus.select_examples(task, study.limit)
-    elif places in ("spans", "targets", "target words"):
+    elif places in ("spans", "targets", "target words", "contexts"):
         spans = pl.col("end_word_id").is_not_null() & (places != "target words")
         fitting = corpus.examples.drop_nulls("word_id").filter(
             spans if places == "spans" else ~spans
@@ -291,6 +291,9 @@ def whole_corpus_need(
             rows = corpus.words.join(
                 rows["sentence_id", "split"], on="sentence_id", maintain_order="left"
             )
+    if places == "contexts":
+        words = corpus.words["sentence_id", "word_id", "form"]
+        rows = rows.drop("word_id").join(words, on="sentence_id", maintain_order="left_right")
     if task is not None and unit == "word" and rows["word_id"].null_count():
         raise UserError(f"The task {task} labels whole sentences. Use the unit cls, mean or last.")
     model = study.model.untrained(study.seed) if untrained else study.model

@@ -14,6 +14,8 @@ from features.extraction.units import NO_SUBWORD, NOTHING_BEFORE
 
 NOT_ONE_TOKEN = "a form is not a single token of the model's vocabulary"
 SAME_TOKEN = "two forms are the same token to the model"
+SAME_BEGINNING = "the two answers begin with the same token"
+NO_FIRST_TOKEN = "an answer begins with an unknown token, or with one that it shares with the text"
 
 
 class Aligner:
@@ -39,6 +41,22 @@ class Aligner:
         ids = [self._form_id(given, hidden, form) for form in forms]
         if len(set(ids)) < len(ids):
             raise Skip(SAME_TOKEN)
+        return ids
+
+    def first_ids(self, given: Input, hidden: Aligned, forms: Sequence[str]) -> list[int]:
+        """The token with which each form goes on from an input that ends before the target."""
+        if given.target is None or hidden.target is None:
+            raise ValueError("forms are scored only at a target")
+        slot, ids = hidden.target + 1, []
+        for form in forms:
+            filled = self.align(_with_form(given, given.target, form))
+            own = filled.tokens.ids
+            follows = filled.words[given.target] and own[:slot] == hidden.tokens.ids[:slot]
+            if not follows or own[slot] == self.tokenizer.backend.unk_token_id:
+                raise Skip(NO_FIRST_TOKEN)
+            ids.append(own[slot])
+        if len(set(ids)) < len(ids):
+            raise Skip(SAME_BEGINNING)
         return ids
 
     def _form_id(self, given: Input, hidden: Aligned, form: str) -> int:

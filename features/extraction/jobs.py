@@ -150,7 +150,9 @@ class _Planner:
         form_ids = []
         if SITES[request.site].scores_forms:
             given = self._inputs[reading.input]
-            form_ids = self._aligner.form_ids(given, prepared.whole, reading.candidates)
+            whole_forms = request.variant != "first-token"
+            find = self._aligner.form_ids if whole_forms else self._aligner.first_ids
+            form_ids = find(given, prepared.whole, reading.candidates)
         return Place(index, text, positions, rows, form_ids)
 
     def _edited(self, place: Place, change: Change, reading: Reading, padded: bool) -> Place:

@@ -31,9 +31,10 @@ Unit = Literal[
     "before",
     "pair",
     "target",
+    "context",
 ]
 Pooling = Literal["first", "last", "mean"]
-Variant = Literal["standard", "as-published", "original-pll"]
+Variant = Literal["standard", "as-published", "original-pll", "first-token"]
 Precision = Literal["float32", "float16", "bfloat16"]
 Layer = int | None  # None at the sites that belong to no layer: pooler, input and logits
 Range = tuple[int, int]  # of characters: from 0, the end excluded

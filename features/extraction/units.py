@@ -6,18 +6,27 @@ from itertools import product
 from typing import Literal
 
 from features.extraction.aligned import Aligned
-from features.extraction.requests import ModelInfo, Reading, Request, Unit
+from features.extraction.requests import ModelInfo, Reading, Request, Skip, Unit
 
 OUTLIER_NORM = 5  # times the median norm: beyond it, a vector counts as huge
 
 NO_SUBWORD = "the tokenizer drops a word that is to be read"
 NOTHING_BEFORE = "no word comes before the target"
+NOT_SEEN = "the input ends before the word"
 NOTHING_TO_SCORE = "the text has no token that can be scored"
 
 Positions = list[Sequence[int]]  # for each row, the tokens to average
 # "originals" are the sentences without their perturbed copies.
 Places = Literal[
-    "sentences", "originals", "words", "roots", "spans", "targets", "target words", "pairs"
+    "sentences",
+    "originals",
+    "words",
+    "roots",
+    "spans",
+    "targets",
+    "target words",
+    "pairs",
+    "contexts",
 ]
 
 
@@ -41,13 +50,15 @@ class UnitKind:
             return ["pair_id", "side"]
         if self.places == "target words":
             return ["example_id", "word_id", "target_start", "target_end"]
+        if self.places == "contexts":
+            return ["example_id", "word_id"]
         if self.places in ("spans", "targets"):
             return ["example_id"]
         return ["sentence_id", "word_id"] if self.places == "words" else ["sentence_id"]
 
     @property
     def hides_target(self) -> bool:
-        return self.places == "targets"
+        return self.places in ("targets", "contexts")
 
     @property
     def of_words(self) -> bool:
@@ -78,6 +89,12 @@ def _last_subword(text: Aligned, reading: Reading, request: Request) -> Position
 def _word(text: Aligned, reading: Reading, request: Request) -> Positions:
     subwords = text.word(reading.word)
     return [{"first": subwords[:1], "last": subwords[-1:], "mean": subwords}[request.pooling]]
+
+
+def _word_beside_target(text: Aligned, reading: Reading, request: Request) -> Positions:
+    if (reading.word or 0) >= len(text.words):
+        raise Skip(NOT_SEEN)
+    return _word(text, reading, request)
 
 
 def _every_word(text: Aligned, reading: Reading, request: Request) -> Positions:
@@ -161,6 +178,7 @@ UNITS: dict[Unit, UnitKind] = {
     "span": UnitKind("spans", _span_ends, 2, ("part",), lambda text, heads: [(0,), (1,)]),
     "mask": UnitKind("targets", _target, refusal=_needs_mask),
     "before": UnitKind("targets", _target, refusal=_needs_no_mask),
+    "context": UnitKind("contexts", _word_beside_target, pooled=True),
 }
 SCORED_UNITS: dict[Unit, UnitKind] = {
     "subword": replace(

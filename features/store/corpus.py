@@ -31,6 +31,7 @@ class Corpus:
     name: str
     _folder: Path
     choice: str | None = None  # of a table's columns, if not those that it was first read with
+    origin: "Corpus | None" = None  # that a probe made this one from, and files its run under
 
     def __str__(self) -> str:
         """Stands wherever a name does, and tells this version and choice of columns from others."""
@@ -142,7 +143,7 @@ class Corpus:
 
     @property
     def synthetic(self) -> bool:
-        return self.format == SAMPLE
+        return (self.origin or self).format == SAMPLE
 
     @property
     def is_table(self) -> bool:

@@ -89,6 +89,18 @@ def corpus_of_text(store: Store, text: str) -> Corpus:
         return _save(store, CorpusEntry(f"sentence-{content.hash[:8]}", content.hash), content)
 
 
+def derived_corpus(
+    store: Store, origin: Corpus, kind: str, sentences: Sequence[Sentence]
+) -> Corpus:
+    """The inputs that a probe makes of a corpus, as a corpus of their own."""
+    content = Content(tabulate(sentences, "text"))
+    entry = CorpusEntry(f"{kind}-{content.hash[:8]}", content.hash)
+    if entry.name not in corpus_entries(store) or not entry.folder(store).exists():
+        with store.lock("corpora"):
+            _save(store, entry, content)
+    return Corpus(entry.name, entry.folder(store), origin=origin)
+
+
 def _sample(store: Store) -> Corpus:
     from features.corpora.sample.corpus import sample_records
 

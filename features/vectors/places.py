@@ -80,6 +80,12 @@ def _targets(corpus: Corpus) -> pl.DataFrame:
     return targets.with_columns(target="word_id")
 
 
+def _contexts(corpus: Corpus) -> pl.DataFrame:
+    """Every word of each input that hides a whole word."""
+    targets = _targets(corpus).filter(pl.col("target_start").is_null()).drop("word_id")
+    return targets.join(corpus.words["sentence_id", "word_id"], on="sentence_id")
+
+
 def _target_words(corpus: Corpus) -> pl.DataFrame:
     """Each target's first word and, of a phrase, its last."""
     targets = corpus.targets.drop_nulls("word_id")
@@ -101,6 +107,7 @@ _PLACES = {
     "roots": (_roots, "dependency trees"),
     "spans": (_spans, "labelled spans"),
     "targets": (_targets, "examples with a target word"),
+    "contexts": (_contexts, "examples with a target word"),
     "target words": (_target_words, "examples with a target word"),
 }
 

@@ -112,7 +112,7 @@ def _record_of(experiment: Probe, study: Study, needs: dict[str, Need]) -> RunRe
         raise UserError("The probe's needs() asked for no vectors. Return at least one need.")
     corpus = next(iter(needs.values())).corpus
     options = asdict(study.settings) | experiment.recorded_options()
-    record = begin_record(name_of(type(experiment)), study.model, corpus, options)
+    record = begin_record(name_of(type(experiment)), study.model, corpus.origin or corpus, options)
     return replace(record, used=_used(options, list(needs.values())) | study.used)
 
 

@@ -81,6 +81,10 @@ def test_a_model_without_cls_or_mask_gives_sound_values(workspace, models, model
         with pytest.raises(UserError, match="cannot score text: it has no trained output head"):
             computed(workspace, name, **quick(name, models[model]))
         return
+    if model == "t5" and name in ("erase", "patch"):
+        with pytest.raises(UserError, match="no trained output head"):
+            computed(workspace, name, **quick(name, models[model]))
+        return
     assert_sound(computed(workspace, name, **quick(name, models[model])).metrics)
 
 

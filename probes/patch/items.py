@@ -1,0 +1,158 @@
+"""A table's texts and contrasts, aligned word by word, as a corpus that a model can be given."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from features.corpora.readers.cells import find_column, listed
+from features.corpora.records import Example, Sentence, Word
+from features.corpora.sample.contrasts import sample_contrasts
+from features.corpora.splits import completed_split, sort_key
+from features.corpora.tables import WORD
+from features.errors import UserError
+from features.messages import counted
+from features.store.corpus import Corpus
+from features.store.importing import derived_corpus
+from features.study import Study
+
+BLANK = "___"
+SIDES = {"text": "answer", "contrast": "contrast_answer"}
+_BLANKS = re.compile("_{3,}")
+_COLUMNS = ("contrast", *SIDES.values())
+
+
+class _Unusable(Exception):
+    """The message says why a row is no item."""
+
+
+@dataclass(frozen=True)
+class Items:
+    """`rows` has the table's columns, and the `example_id` of each text in `corpus`; its
+    contrast's is `source_id`. `words` and `contrast_words` are those that the model sees, and
+    the answer is read at the word `last`."""
+
+    corpus: Corpus
+    rows: pl.DataFrame
+
+    def side(self, rows: pl.DataFrame, name: str) -> pl.DataFrame:
+        """The examples of some items' texts, or of their contrasts."""
+        ids = rows.select(
+            text_id="example_id", example_id="example_id" if name == "text" else "source_id"
+        )
+        forms = self.corpus.examples["example_id", "right_form", "wrong_form"]
+        return ids.join(forms, on="example_id", maintain_order="left")
+
+    def positions(self, rows: pl.DataFrame) -> dict[int | str, pl.DataFrame]:
+        """Word numbers if `rows` are all laid out alike, or else roles; each with its words.
+
+        They are given for the whole table, so that a larger limit adds to the same sets.
+        """
+        words = (
+            self.rows.select("example_id", "last", "words", "contrast_words")
+            .explode("words", "contrast_words")
+            .with_columns(word_id=pl.int_range(1, pl.len() + 1).over("example_id"))
+        )
+        word = pl.col("word_id")
+        changed, last = pl.col("words") != pl.col("contrast_words"), word == pl.col("last")
+        ends = word.filter(changed | last)
+        inside = word.is_between(ends.min().over("example_id"), ends.max().over("example_id"))
+        chosen: dict[int | str, pl.Expr]
+        if rows.select(pl.col("words").list.len(), "last").n_unique() == 1:
+            chosen = {number: word == number for number in range(1, len(rows["words"][0]) + 1)}
+        else:
+            chosen = {"changed": changed, "between": inside & ~changed & ~last, "last": last}
+        return {
+            name: words.filter(where)["example_id", "word_id"] for name, where in chosen.items()
+        }
+
+
+def read_items(study: Study, sees_all: bool) -> Items:
+    """Unless the model `sees_all`, its input ends before the answer."""
+    source, sentences, rows = study.corpus, [], []
+    left_out: dict[str, list[int]] = defaultdict(list)
+    for row in _table(source):
+        try:
+            pair = [_filled(row, side) for side in SIDES]
+            aligned = _aligned(pair, sees_all)
+        except _Unusable as reason:
+            left_out[str(reason)].append(row["line"])
+            continue
+        ids = {"example_id": len(sentences) + 1, "source_id": len(sentences) + 2}
+        # An item and its mirror image are one draw.
+        group = "\t".join(sorted(row[side] for side in SIDES))
+        rows.append({**row, **aligned, **ids, "group": group, "cells": None})
+        sentences += pair
+    notices = [
+        f"{counted(len(lines), 'row')} left out: {reason} (the first: line {lines[0]})."
+        for reason, lines in left_out.items()
+    ]
+    if not rows:
+        raise UserError(" ".join([f"No row of {source.name} can be patched.", *notices]))
+    study.tell(*notices)
+    frame = pl.DataFrame(rows, infer_schema_length=None).drop("cells")
+    return Items(derived_corpus(study.store, source, "contrasts", sentences), frame)
+
+
+def _table(corpus: Corpus) -> list[dict[str, Any]]:
+    if corpus.synthetic:
+        return [
+            row
+            | {"split": completed_split(row["text"], None, ()), "line": line, "cells": None}
+            | {"sort_key": sort_key(row["text"].split())}
+            for line, row in enumerate(sample_contrasts(), 1)
+        ]
+    header = corpus.column_names()
+    found = {name: find_column(header, name) for name in (*_COLUMNS, "label")}
+    if absent := [name for name in _COLUMNS if not found[name]]:
+        raise UserError(
+            "patch needs a table with the columns text, contrast, answer and contrast_answer. "
+            f"{corpus.name} lacks {', '.join(absent)}; its columns: {listed(header)}."
+        )
+    if corpus.layout:
+        found["label"] = corpus.layout.roles.get("label")
+    own = corpus.sentences["text", "split", "sort_key", "line"].rows(named=True)
+    return [
+        row
+        | {name: (cells[column] or "") if column else "" for name, column in found.items()}
+        | {"cells": {name: cells[name] for name in header}}  # for a template
+        for row, cells in zip(own, corpus.columns.rows(named=True), strict=True)
+    ]
+
+
+def _filled(row: dict[str, Any], side: str) -> Sentence:
+    """A text with its answer in place, as the target that the model will not see."""
+    answers = [row[name].strip() for name in SIDES.values()]
+    answer, other = answers if side == "text" else answers[::-1]
+    before, *blanks = _BLANKS.split(row[side])
+    if not (row[side].strip() and answer and other):
+        raise _Unusable("the contrast or an answer is empty")
+    if len(blanks) > 1:
+        raise _Unusable(f"a text has more than one {BLANK}")
+    if answer == other:
+        raise _Unusable("the two answers are the same")
+    if not blanks and not before[-1].isspace():
+        before += " "
+    text, start, end = before + answer + "".join(blanks), len(before), len(before) + len(answer)
+    first = [word.span() for word in re.finditer(WORD, before)]
+    rest = [word.span() for word in re.compile(WORD).finditer(text, end)]
+    words = [Word(text[a:b], char_start=a, char_end=b) for a, b in (*first, (start, end), *rest)]
+    example = Example("answer", answer, len(first) + 1, right_form=answer, wrong_form=other)
+    return Sentence(
+        words, text, side, row["line"], row["split"], cells=row["cells"], examples=[example]
+    )
+
+
+def _aligned(pair: list[Sentence], sees_all: bool) -> dict[str, Any]:
+    seen, blanks = [], []
+    for sentence in pair:
+        forms, blank = [word.form for word in sentence.words], sentence.examples[0].word_id or 0
+        seen.append([*forms[: blank - 1], *([BLANK, *forms[blank:]] if sees_all else [])])
+        blanks.append(blank)
+    if len(seen[0]) != len(seen[1]) or blanks[0] != blanks[1]:
+        raise _Unusable("text and contrast cannot be aligned, as their numbers of words differ")
+    if seen[0] == seen[1]:
+        raise _Unusable("text and contrast do not differ in a word that the model sees")
+    return {"words": seen[0], "contrast_words": seen[1], "last": blanks[0] - (not sees_all)}

@@ -1,0 +1,194 @@
+"""Patching: put in a contrasting text's vector, and see how far the answer follows.
+
+With d = log p(contrast_answer) - log p(answer), recovery is the share of the way from the text's
+mean d to the contrast's that a patch at one layer and word goes (Arora et al. 2024).
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from features.corpora.splits import take
+from features.errors import UserError
+from features.messages import counted, progress, ranges
+from features.options import option
+from features.study import Study
+from features.vectors.edits import Edit, EditedSite
+from features.vectors.needs import Need
+from features.vectors.reading import Vectors
+from features.vectors.scores import form_margins
+from probes.patch.directions import Direction, fit_direction, held_out, training_words
+from probes.patch.items import SIDES, Items, read_items
+from probes.patch.report import add_report
+from probes.shared.contract import Probe
+from probes.shared.display.tables import in_words
+from probes.shared.folds import groups_of
+from probes.shared.result import Result
+from probes.shared.statistics.arrays import Array
+from probes.shared.statistics.intervals import mean_interval, ratio_interval
+
+Cell = tuple[int, int | str]  # a layer and a position
+
+
+@dataclass(frozen=True)
+class _Design:
+    items: Items
+    selected: pl.DataFrame
+    scored: pl.DataFrame
+    layers: list[int]
+    positions: dict[int | str, pl.DataFrame]
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [(layer, position) for layer in self.layers for position in self.positions]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Patch(Probe):
+    """Swap in a contrasting text's vector at each layer and word, and score the answer.
+
+    Example: probe run patch --corpus number.csv --model openai-community/gpt2 --direction mean
+    """
+
+    site: EditedSite = option("hidden", "Which output of a layer to patch.")
+    direction: Direction | None = option(
+        None, "Swap only the coordinate in this direction, which is fitted on training items."
+    )
+
+    real_corpus = "a table with the columns text, contrast, answer and contrast_answer"
+
+    def needs(self, study: Study) -> dict[str, Need]:
+        design = self._design(study)
+        study.used["layer"] = ranges(design.layers)
+        if study.settings.as_feed().is_prompt and not study.model.info.has_mask:
+            study.tell("The input ends before the answer: what the prompt has after it is cut.")
+        needs = {side: _answers(study, design.items, design.scored, side) for side in SIDES}
+        if self.direction is None:
+            return needs | self._patches(study, design, dict.fromkeys(design.cells))
+        for position, words in design.positions.items() if self.direction != "random" else ():
+            needs[f"words {position}"] = study.need(
+                training_words(design.items, design.selected, words),
+                "context",
+                self.site,
+                layers=design.layers,
+                pooling="last",
+                corpus=design.items.corpus,
+            )
+        return needs
+
+    def run(self, study: Study, features: dict[str, Vectors]) -> Result:
+        result, design = Result(), self._design(study)
+        untouched = _untouched(result, study, design.scored, features)
+        if self.direction:
+            directions = self._directions(study, design, features)
+            features = study.vectors(self._patches(study, design, directions))
+        for layer, position in design.cells:
+            if (patched := features.get(f"{layer} {position}")) is None:
+                result.add_metric("recovery", None, layer=layer, position=position)
+                continue
+            rows = untouched.join(_margins(patched, "patched"), on="text_id", maintain_order="left")
+            rows = rows.with_columns(recovered=pl.col("own") - pl.col("patched"))
+            recovery = ratio_interval(
+                rows["recovered"], rows["gap"], groups_of(rows), is_proportion=False
+            )
+            result.add_metric("recovery", recovery, layer=layer, position=position)
+            place = {"layer": pl.lit(layer, pl.Int32), "position": pl.lit(str(position))}
+            result.add_rows("patches", rows.select(*SIDES, "recovered", "gap", **place))
+        add_report(result, untouched.row(0, named=True), self.site, self.direction)
+        return result
+
+    def _design(self, study: Study) -> _Design:
+        items = read_items(study, sees_all=study.model.info.has_mask)
+        selected = scored = take(items.rows, study.limit)
+        if self.direction:
+            scored = held_out(selected)
+            if scored.is_empty():
+                raise UserError("--direction leaves no held-out item. Use more rows.")
+            if known := selected.filter(pl.col("split") != "train").height - scored.height:
+                study.tell(f"{counted(known, 'held-out item')} not scored: training has its text.")
+        positions = {
+            name: words
+            for name, words in items.positions(selected).items()
+            if words["example_id"].is_in(scored["example_id"].implode()).any()
+        }
+        layers = study.chosen_layers or study.model.layers(self.site)
+        return _Design(items, selected, scored, [at for at in layers if at is not None], positions)
+
+    def _patches(
+        self, study: Study, design: _Design, directions: dict[Cell, Array | None]
+    ) -> dict[str, Need]:
+        needs, sources = {}, design.items.rows["example_id", "source_id"]
+        for (layer, position), along in directions.items():
+            words = design.positions[position]
+            edit = Edit(layer, words, site=self.site, source=sources, along=along)
+            rows = design.scored.join(words, on="example_id", how="semi", maintain_order="left")
+            needs[f"{layer} {position}"] = _answers(study, design.items, rows, "text", edit)
+        return needs
+
+    def _directions(
+        self, study: Study, design: _Design, features: dict[str, Vectors]
+    ) -> dict[Cell, Array | None]:
+        """For the cells that have one."""
+        assert self.direction
+        if self.direction == "random":
+            size = study.model.info.dim
+            return {
+                (layer, position): np.random.default_rng([study.seed, layer]).normal(size=size)
+                for layer, position in design.cells
+            }
+        found: dict[Cell, Array | None] = {}
+        with progress("Fitting directions", len(design.cells), "fits") as advance:
+            for layer, position in design.cells:
+                words = features[f"words {position}"]
+                along = fit_direction(self.direction, words.matrix(layer), words.rows, study.device)
+                if along is not None:
+                    found[layer, position] = along
+                advance(1)
+        return found
+
+
+def _answers(
+    study: Study, items: Items, rows: pl.DataFrame, side: str, edit: Edit | None = None
+) -> Need:
+    need = study.need(
+        items.side(rows, side),
+        study.target_unit(),
+        "logits",
+        variant="standard" if study.model.info.has_mask else "first-token",
+        corpus=items.corpus,
+        edit=edit,
+    )
+    return replace(need, storage="float32")  # half precision would round a small effect away
+
+
+def _margins(answers: Vectors, name: str) -> pl.DataFrame:
+    """By how many nats the model prefers each input's own answer."""
+    return answers.rows[["text_id"]].with_columns(
+        pl.Series(name, form_margins(answers), pl.Float64)
+    )
+
+
+def _untouched(
+    result: Result, study: Study, scored: pl.DataFrame, features: dict[str, Vectors]
+) -> pl.DataFrame:
+    """Report whether the model can do the task. Returns the items, with the `gap` to recover."""
+    rows = (
+        scored.rename({"example_id": "text_id"})
+        .join(_margins(features["text"], "own"), on="text_id", maintain_order="left")
+        .join(_margins(features["contrast"], "other"), on="text_id", maintain_order="left")
+        .with_columns(gap=pl.col("own") + pl.col("other"))
+    )
+    if rows.is_empty():
+        raise UserError(" ".join(["No item can be scored.", *study.warnings]))
+    groups, hits = groups_of(rows), pl.concat([rows["own"], rows["other"]]) > 0
+    accuracy = mean_interval(hits, np.tile(groups, 2), is_proportion=True)
+    gap = mean_interval(rows["gap"], groups, is_proportion=False)
+    result.add_metric("lm_accuracy", accuracy)
+    result.add_metric("gap", gap)
+    if (accuracy.low or 0) <= 0.5 or (gap.low or 0) <= 0:
+        study.tell(
+            f"These items do not show that {study.model.name} can do the task: it prefers the "
+            f"right answer in {in_words(vars(accuracy))} of the texts. Recovery then says little."
+        )
+    return rows

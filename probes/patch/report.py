@@ -1,0 +1,90 @@
+"""The finding, table and heat map of `probe run patch`."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from features.messages import counted
+from probes.shared.display.figures import heat_map
+from probes.shared.display.style import DIVERGING
+from probes.shared.display.tables import in_words, join_notes
+from probes.shared.result import Result
+
+HALF = 0.5
+_MOST_PRINTED = 12  # positions
+_ROLES = {"changed": "changed words", "between": "words between", "last": "last word"}
+_DIRECTIONS = {"mean": "the difference of the means", "probe": "a probe's direction"}
+
+
+def add_report(result: Result, example: dict[str, Any], site: str, direction: str | None) -> None:
+    """`result` holds the metrics already. The `example` is an item whose words name the columns."""
+    recovery = result.metrics("recovery")
+    layers, positions = (
+        recovery[name].unique(maintain_order=True) for name in ("layer", "position")
+    )
+    names = {position: _name(position, example) for position in positions}
+    values = recovery["value"].to_numpy().reshape(len(layers), len(positions))
+    title = f"Recovery when {'the feed-forward output' if site == 'ff' else 'a vector'} is patched"
+    if direction:
+        title += f" along {_DIRECTIONS.get(direction, 'a random direction')}"
+
+    columns = {
+        name if isinstance(position, str) else f"{position} {name}": column.round(3) + 0.0
+        for (position, name), column in zip(names.items(), values.T, strict=True)
+    }
+    note = join_notes(
+        "0: the text's own answer stays. 1: the contrast's, as strongly as in the contrast.",
+        "" if "last" in names else "The words are those of one item.",
+        "– No direction tells the classes apart." if direction and np.isnan(values).any() else "",
+    )
+    cells = pl.DataFrame({"layer": layers, **columns}, nan_to_null=True)
+    result.add_table("recovery", title, cells, note=note, printed=len(names) <= _MOST_PRINTED)
+    draw = partial(
+        heat_map,
+        values[::-1].round(2) + 0.0,  # without a negative zero
+        title=title,
+        rows=layers.reverse().to_list(),
+        columns=list(names.values()),
+        y_label="Layer",
+        x_label="",
+        value_label="Recovery",
+        limits=(-1, 1),
+        colours=DIVERGING,
+    )
+    result.add_figure("recovery", draw, recovery)
+    _add_finding(result, recovery.drop_nulls("value"), names, example["last"])
+
+
+def _name(position: int | str, example: dict[str, Any]) -> str:
+    if isinstance(position, str):
+        return _ROLES[position]
+    words = (example[side][position - 1] for side in ("words", "contrast_words"))
+    return "/".join(dict.fromkeys(words))
+
+
+def _add_finding(result: Result, recovery: pl.DataFrame, names: dict[Any, str], last: int) -> None:
+    accuracy = result.metrics("lm_accuracy").row(0, named=True)
+    untouched = (
+        f"Untouched, the model prefers the right answer in {in_words(accuracy)} of "
+        f"{counted(accuracy['n'], 'text')}."
+    )
+    if recovery.is_empty():
+        result.set_finding(untouched, "lm_accuracy")
+        return
+    arrived = recovery.filter(pl.col("value") >= HALF, position="last" if "last" in names else last)
+    if arrived.height:
+        row = arrived.row(0, named=True)
+        what = (
+            f"Layer {row['layer']} is the first where a patch at the answer's place recovers half"
+        )
+    else:
+        row = recovery.sort("value", descending=True, maintain_order=True).row(0, named=True)
+        what = f"A patch recovers most at layer {row['layer']}, at “{names[row['position']]}”"
+    result.set_finding(
+        f"{untouched} {what}: {in_words(row, as_percent=False)}.",
+        "recovery",
+        layer=row["layer"],
+        position=row["position"],
+    )

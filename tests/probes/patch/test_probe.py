@@ -1,0 +1,145 @@
+from itertools import product
+
+import polars as pl
+import pytest
+import torch
+import transformers as hf
+
+from features import UserError
+from tests.planting import computed, metric
+from tests.tiny_models import tiny_gpt2
+from tests.wired_model import wired_gpt2
+
+COLUMNS = ["text", "contrast", "answer", "contrast_answer"]
+PLACES = [
+    f"{link} {noun}" for link in ("near", "under", "by", "with") for noun in ("us", "me", "it")
+]
+NUMBER = [
+    (f"so {noun}{own} {place}", f"so {noun}{other} {place}", *answers)
+    for noun, place in product(("cat", "dog", "boy", "girl"), PLACES)
+    for own, other, answers in [
+        [("", "s", ("is", "are")), ("s", "", ("are", "is"))][len(place) % 2]
+    ]
+]
+
+
+@pytest.fixture(scope="module")
+def gpt2(tmp_path_factory):
+    return str(tiny_gpt2(tmp_path_factory.mktemp("models") / "gpt2"))
+
+
+@pytest.fixture(scope="module")
+def wired(tmp_path_factory):
+    return wired_gpt2(tmp_path_factory.mktemp("models") / "wired")
+
+
+@pytest.fixture
+def patch(workspace, tmp_path):
+    def run(rows, model, columns=COLUMNS, **options):
+        pl.DataFrame(rows, columns, orient="row").write_csv(tmp_path / "items.csv")
+        return computed(workspace, "patch", corpus=tmp_path / "items.csv", model=model, **options)
+
+    return run
+
+
+def recovery(run, layer, position):
+    return metric(run, "recovery", layer=layer, position=position)["value"]
+
+
+def by_hand(folder, rows, site, layer, positions):
+    """With plain hooks, for texts whose words are one token each."""
+    causal, tokenizer = "gpt2" in folder, hf.AutoTokenizer.from_pretrained(folder)
+    model = (hf.GPT2LMHeadModel if causal else hf.BertForMaskedLM).from_pretrained(folder)
+    block = (model.transformer.h if causal else model.bert.encoder.layer)[layer - 1]
+    module = block if site == "hidden" else block.mlp if causal else block.output.dense
+    totals = torch.zeros(3)
+    for (text, contrast, *answers), at in zip(rows, positions, strict=True):
+        first, second = (tokenizer.encode(f" {a}", add_special_tokens=False)[0] for a in answers)
+        kept = []
+
+        def d(text, hook, first=first, second=second):
+            ids = tokenizer.encode("<|endoftext|>" * causal + text.replace("___", "[MASK]"))
+            with torch.no_grad(), module.register_forward_hook(lambda _, __, out: hook(out)):
+                logits = model(torch.tensor([ids])).logits[0]
+            logits = logits[-1 if causal else ids.index(tokenizer.mask_token_id)]
+            return logits[second] - logits[first]
+
+        def put(out, at=at, kept=kept):
+            out[0, at] = kept[0][0, at]
+
+        totals += torch.stack([d(contrast, kept.append), d(text, kept.append), d(text, put)])
+    return ((totals[2] - totals[1]) / (totals[0] - totals[1])).item()
+
+
+def test_a_causal_model_meets_the_exact_checks_and_equals_hooks(patch, gpt2):
+    rows = [(f"a {text[3:]}", f"a {contrast[3:]}", *rest) for text, contrast, *rest in NUMBER[::5]]
+    rows += [("a cat by me", "a dog by me", "sleepy", "runner")]  # scored by their first tokens
+    run = patch(rows, gpt2)
+
+    assert [recovery(run, layer, 1) for layer in range(4)] == pytest.approx([0] * 4, abs=1e-3)
+    assert [recovery(run, 0, at) for at in (2, 3, 4)] == pytest.approx([1, 0, 0], abs=1e-3)
+    assert [recovery(run, 3, at) for at in (2, 3, 4)] == pytest.approx([0, 0, 1], abs=1e-3)
+    for layer, at in [(1, 2), (2, 4)]:
+        expected = by_hand(gpt2, rows, "hidden", layer, [at] * len(rows))
+        assert recovery(run, layer, at) == pytest.approx(expected, abs=1e-3)
+    assert recovery(patch(rows, gpt2, site="ff", layer=1), 1, 2) == pytest.approx(
+        by_hand(gpt2, rows, "ff", 1, [2] * len(rows)), abs=1e-3
+    )
+    kept = run.views["patches"].filter(layer=1, position="2")
+    assert kept["recovered"].sum() / kept["gap"].sum() == pytest.approx(recovery(run, 1, 2))
+
+
+def test_items_of_different_lengths_get_roles_in_a_masked_model(patch, bert):
+    rows = [
+        ("the cat near us ___ here.", "the cats near us ___ here.", "is", "are"),
+        ("the big dogs by the house ___.", "the big dog by the house ___.", "are", "is"),
+        ("boys ___ there", "boy ___ there", "were", "was"),
+    ]
+    run = patch(rows, bert, layer=1)
+    roles = {"changed": [2, 3, 1], "between": [[3, 4], [4, 5, 6]], "last": [5, 7, 2]}
+    for role, positions in roles.items():
+        found = metric(run, "recovery", layer=1, position=role)
+        expected = by_hand(bert, rows[: len(positions)], "hidden", 1, positions)
+        assert (found["value"], found["n"]) == (pytest.approx(expected, abs=2e-3), len(positions))
+
+
+def test_words_are_aligned_whatever_their_subwords(patch, gpt2):
+    run = patch([("a dogfish by me", "a cat by me", "is", "are")], gpt2, layer="0,3")
+    assert recovery(run, 3, 4) == pytest.approx(1, abs=1e-3)
+    assert abs(recovery(run, 0, 2)) > 0.01
+
+
+def test_only_the_direction_that_the_model_uses_recovers(patch, wired):
+    runs = {kind: patch(NUMBER, wired, direction=kind) for kind in ("mean", "probe", "random")}
+    assert metric(runs["mean"], "lm_accuracy")["value"] == 1
+    assert not any("can do the task" in notice for notice in runs["mean"].notices)
+    assert recovery(runs["mean"], 1, 4) > 0.9 and recovery(runs["probe"], 1, 4) > 0.8
+    assert recovery(runs["random"], 1, 4) < 0.3
+    assert recovery(runs["mean"], 1, 1) is None
+    assert runs["mean"].views["patches"]["text"].n_unique() < len(NUMBER) / 2
+
+
+def test_a_model_that_cannot_do_the_task_is_warned_of(patch, gpt2):
+    assert any("can do the task" in notice for notice in patch(NUMBER, gpt2, layer=3).notices)
+
+
+def test_unusable_rows_are_left_out_and_counted(patch, gpt2):
+    bad = {
+        "cannot be aligned": ("a cat", "the big cats", "is", "are"),
+        "do not differ": ("a cat ___ here", "a cat ___ there", "is", "are"),
+        "more than one ___": ("a ___ ___", "the ___ ___", "is", "are"),
+        "is empty": ("a cat", "", "is", "are"),
+        "answers are the same": ("a cat", "a dog", "is", "is"),
+        "begin with the same token": ("so cat by me", "so cats by me", "seems", "seem"),
+    }
+    run = patch([*NUMBER[:3], *bad.values()], gpt2, layer=3)
+    for reason in bad:
+        assert [n for n in run.notices if n.startswith("1 row left out") and reason in n], reason
+    assert metric(run, "recovery", layer=3, position=4)["n"] == 3
+
+
+def test_bad_tables_are_refused(patch, gpt2):
+    with pytest.raises(UserError, match="lacks contrast_answer"):
+        patch([row[:3] for row in NUMBER], gpt2, COLUMNS[:3])
+    with pytest.raises(UserError, match="Add a column label"):
+        patch([*NUMBER, ("a cat by me", "a cats by me", "was", "were")], gpt2, direction="mean")
