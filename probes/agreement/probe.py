@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from features.corpora.splits import fraction, take
+from features.corpora.splits import fraction
 from features.errors import UserError
 from features.extraction.requests import Variant
 from features.messages import counted
@@ -22,13 +22,13 @@ from features.vectors.scores import form_margins
 from probes.agreement.lens import add_lens_figure
 from probes.agreement.report import SMALL_BUCKET, add_report
 from probes.shared.classifiers.classifying import ClassifyingProbe, check_classes
-from probes.shared.folds import groups_of, make_folds, without_leaks
+from probes.shared.folds import groups_of, make_folds
+from probes.shared.labels.verbs import USUAL_TRAIN_ATTRACTORS, agreeing_verbs
 from probes.shared.result import Result
 from probes.shared.statistics.intervals import mean_interval
 from probes.shared.statistics.scores import balanced_accuracy
 
 TASKS = {"Number": "agreement", "Person": "agreement_person", "Gender": "agreement_gender"}
-USUAL_TRAIN_ATTRACTORS = 1
 
 # As in the paper, a sentence is in a bucket only if all its intervening nouns are attractors.
 # Where a corpus gives only the attractors, its authors have already chosen such sentences.
@@ -117,22 +117,11 @@ class Agreement(ClassifyingProbe):
 
     def _examples(self, study: Study) -> pl.DataFrame:
         task = TASKS[self.feature]
-        examples = study.corpus.select_examples(task)
-        if self.paper_splits:
-            study.tell_of(study.corpus, task, on_splits=False)
-            return _with_paper_splits(take(examples, study.limit), study)
-        study.tell_of(study.corpus, task)
-        # A sentence with one hard verb is tested with all its verbs, so none of it is trained on.
-        hard = pl.col("attractors").fill_null(0).max().over("sort_key") > self.max_train_attractors
-        examples = examples.with_columns(test_only=hard)
-        if not self.folds:
-            # Before the limit, so that what is tested does not depend on what else is selected.
-            easy, notices = without_leaks(examples.filter(test_only=False))
-            study.tell(*notices)
-            is_kept = pl.col("example_id").is_in(easy["example_id"].implode())
-            examples = examples.filter(pl.col("test_only") | is_kept)
-        split = pl.when("test_only").then(pl.lit("test")).otherwise("split")
-        return take(examples, study.limit).with_columns(split=split)
+        if not self.paper_splits:
+            return agreeing_verbs(study, task, self.max_train_attractors, bool(self.folds))
+        examples = study.corpus.select_examples(task, study.limit)
+        study.tell_of(study.corpus, task, on_splits=False)
+        return _with_paper_splits(examples, study)
 
 
 def _with_paper_splits(examples: pl.DataFrame, study: Study) -> pl.DataFrame:

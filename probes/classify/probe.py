@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 import polars as pl
 
-from features.corpora.label_values import equal_numbers
 from features.corpora.splits import take
 from features.errors import UserError
 from features.extraction.requests import Pooling
@@ -24,9 +23,8 @@ from probes.classify.transfer_report import add_transfer_report
 from probes.shared.classifiers.classifying import ClassifyingProbe, check_classes
 from probes.shared.display.wording import vectors_in_words
 from probes.shared.folds import make_folds, without_leaks
-from probes.shared.labels.finding import Labels, as_typed, read_labels, with_whole_groups
-from probes.shared.labels.numbers import are_numbers
-from probes.shared.labels.query import query_labels
+from probes.shared.labels.finding import Labels, with_whole_groups
+from probes.shared.labels.named import LabelType, check_one_source, named_labels, with_type
 from probes.shared.labels.two_targets import with_heads
 from probes.shared.labels.units import choose_unit, needs_at, rows_at
 from probes.shared.result import Result
@@ -53,7 +51,7 @@ class Classify(ClassifyingProbe):
         None,
         "SQL, or a .sql file, that returns sentence_id, label, and any word_id or second_word_id.",
     )
-    label_type: Literal["class", "number"] | None = option(
+    label_type: LabelType | None = option(
         None, "Classify, or regress. Default: regress on fractions, or on over ten integers."
     )
     group: str | None = option(
@@ -76,8 +74,7 @@ class Classify(ClassifyingProbe):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.label and self.query:
-            raise UserError("--label and --query both name the labels. Give one.")
+        check_one_source(self.label, self.query)
         if self.test_corpus and self.folds:
             raise UserError("--test-corpus and --folds both decide what is tested. Give one.")
 
@@ -100,13 +97,7 @@ class Classify(ClassifyingProbe):
             ),
             how="diagonal_relaxed",
         )
-        if self.query or labels.corpus.is_table:  # a query, or two tables, may spell 1 as 1.0
-            spellings, notices = equal_numbers(rows["label"].unique())
-            rows = rows.with_columns(pl.col("label").replace(spellings)) if spellings else rows
-            study.tell(*notices)
-        # Decided before the limit, so that the limit changes only the size. The rows carry the
-        # decision to `run`.
-        rows = rows.with_columns(numeric=self._are_numbers(study, labels, rows))
+        rows = with_type(study, labels, rows, bool(self.query), self.label_type)
         if not self.folds:
             rows, notices = without_leaks(rows, by_word=True)
             study.tell(*notices)
@@ -149,16 +140,5 @@ class Classify(ClassifyingProbe):
     def _labels(
         self, study: Study, name: str | None, source: str | None, group: str | None
     ) -> Labels:
-        if self.query:
-            labels = query_labels(study, source, self.query, group)
-        else:
-            labels = read_labels(study, source, name, group)
-            labels = as_typed(labels) if self.label_type == "class" else labels
+        labels = named_labels(study, source, name, self.query, group, self.label_type)
         return with_heads(study, labels) if self.unit == "arc" else labels
-
-    def _are_numbers(self, study: Study, labels: Labels, rows: pl.DataFrame) -> bool:
-        if labels.are_examples and not labels.corpus.is_table and not self.label_type:
-            return False  # the tasks of the other formats are all classes
-        numeric, notices = are_numbers(rows["label"], self.label_type)
-        study.tell(*notices, detail=not numeric)
-        return numeric
