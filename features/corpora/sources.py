@@ -19,9 +19,13 @@ class Source:
     files: tuple[SourceFile, ...]
 
 
-def _on_github(folder: str, kind: str, checksums: dict[str, str]) -> tuple[SourceFile, ...]:
+def _on_github(*folders: str, kind: str, checksums: dict[str, str]) -> tuple[SourceFile, ...]:
     return tuple(
-        SourceFile(name, (f"https://raw.githubusercontent.com/{folder}/{name}",), f"{kind}:{value}")
+        SourceFile(
+            name,
+            tuple(f"https://raw.githubusercontent.com/{folder}/{name}" for folder in folders),
+            f"{kind}:{value}",
+        )
         for name, value in checksums.items()
     )
 
@@ -48,8 +52,9 @@ SOURCES = {
             SourceFile(
                 "agr_50_mostcommon_10K.tsv.gz",
                 (
-                    "http://tallinzen.net/media/rnn_agreement/agr_50_mostcommon_10K.tsv.gz",
                     "https://www.dropbox.com/s/5axdu3q9jkxzjy8/agr_50_mostcommon_10K.tsv.gz?dl=1",
+                    # The author's own site, whose copy is reported dead.
+                    "http://tallinzen.net/media/rnn_agreement/agr_50_mostcommon_10K.tsv.gz",
                 ),
             ),
         ),
@@ -61,8 +66,8 @@ SOURCES = {
         _on_github(
             "facebookresearch/colorlessgreenRNNs/dbffbf0f2ef86c50bac204d7a2292862e1c6036f"
             "/data/linzen_testset",
-            "sha256",
-            {
+            kind="sha256",
+            checksums={
                 "subj_agr_filtered.text": (
                     "618f7583d6cc3942b2127e5ffb61603e0fd8b031628d574b10b9bc2930452be4"
                 ),
@@ -78,8 +83,10 @@ SOURCES = {
         "Warstadt et al. (2020)",
         _on_github(
             "alexwarstadt/blimp/3e56b06fcabca9b30822fc66435fca6b1aa40bb1",
-            "sha256",
-            {"BLiMP.zip": "172a1a714d72e72a89e8384dd531483f3d0f8a9aee3d33dccaf7992d8cecbb73"},
+            kind="sha256",
+            checksums={
+                "BLiMP.zip": "172a1a714d72e72a89e8384dd531483f3d0f8a9aee3d33dccaf7992d8cecbb73"
+            },
         ),
     ),
     "snli": Source(
@@ -94,8 +101,8 @@ SOURCES = {
         "Zeldes and the GUM annotators",
         _on_github(
             "UniversalDependencies/UD_English-GUM/r2.8",
-            "sha256",
-            {
+            kind="sha256",
+            checksums={
                 "en_gum-ud-dev.conllu": (
                     "d2a0b2b48bcfe9784e525901696ca71bc442551cc1f3304ae7532d2d7da7e5ee"
                 ),
@@ -114,8 +121,10 @@ SOURCES = {
         "Conneau et al. (2018)",
         _on_github(
             "facebookresearch/SentEval/5d6dc117d1ac30357ddaeb7347fb5684e9b87015/data/probing",
-            "git",
-            {
+            "UKPLab/conll2020-multilingual-sentence-probing"
+            "/64b915938205f2f9b7a023b8f4d580974d1e4d31/data/probing/en",
+            kind="git",
+            checksums={
                 "bigram_shift.txt": "1226c0467bd342c92132dd2fd26e54b7bd066bd7",
                 "coordination_inversion.txt": "281888217fd1ed7faef2c63c5350d2ff1b8e64ce",
                 "obj_number.txt": "c5a6f758f2293d0ed0774de327ff8199322d12ee",
