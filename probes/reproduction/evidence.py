@@ -1,4 +1,4 @@
-"""What the claims are decided on, and the three verdicts."""
+"""What the claims are decided on, and the verdicts."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,18 +9,24 @@ import polars as pl
 from features.store.corpus import Corpus
 from features.store.layout import Store
 from features.vectors.models import Model
+from probes.pca.selection import PAPER_DEPTH, layer_like
 from probes.reproduction.planning import Step
 from probes.shared.statistics.intervals import Estimate
 
-Verdict = Literal["holds", "does not hold", "too little data to say"]
+Verdict = Literal["holds", "does not hold", "too little data to say", "does not apply"]
 HOLDS: Verdict = "holds"
 FAILS: Verdict = "does not hold"
 UNDECIDED: Verdict = "too little data to say"
+INAPPLICABLE: Verdict = "does not apply"
 Decision = tuple[Verdict, str]  # and the numbers behind it, in words
 
 
 class NotRun(Exception):
     """An experiment that a claim or table rests on has no result."""
+
+
+class DoesNotApply(Exception):
+    """The model lacks the part that a claim is about."""
 
 
 @dataclass(frozen=True)
@@ -34,10 +40,25 @@ class Evidence:
     def has(self, name: str) -> bool:
         return name in self.steps and self.steps[name].record is not None
 
+    def lack_of(self, site: str) -> str | None:
+        """Why the model cannot be read at a site, if so."""
+        reason = self.model.info.missing_sites.get(site)
+        return reason and f"This model gives no {site} vectors: {reason}."
+
+    def require(self, site: str) -> None:
+        if lack := self.lack_of(site):
+            raise DoesNotApply(lack)
+
+    def layer_name(self, papers_layer: int) -> str:
+        """`layer 11`; in a model of another depth, `layer 6 (for the paper's 11)`."""
+        ours = f"layer {layer_like(self.model, papers_layer)}"
+        same_depth = self.model.info.depth == PAPER_DEPTH
+        return ours if same_depth else f"{ours} (for the paper's {papers_layer})"
+
     def view(self, name: str, view: str) -> pl.DataFrame:
         record = self.steps[name].record if name in self.steps else None
         if record is None:
-            raise NotRun(f"The experiment {name} did not run.")
+            raise NotRun("The experiment did not run.")
         return record.view(self.store, view)
 
     def metric(self, name: str, metric: str, **place: Any) -> pl.DataFrame:
@@ -51,7 +72,7 @@ class Evidence:
     def estimate(self, name: str, metric: str, **place: Any) -> Estimate:
         rows = self.metric(name, metric, **place).drop_nulls("value")
         if rows.is_empty():
-            raise NotRun(f"The experiment {name} has no {metric} for {place}.")
+            raise NotRun("The experiment ran, but could not measure this.")
         return Estimate(*rows["value", "low", "high", "n"].row(0))
 
     def corpus(self, name: str) -> Corpus:
@@ -67,7 +88,9 @@ class Evidence:
 class Claim:
     text: str
     rule: str  # when it holds
+    paper: str  # what the paper found
     experiment: str  # the one whose data it rests on
+    section: str  # the key of the report's section that has its table
     decide: Callable[[Evidence], Decision]
 
     def decision(self, evidence: Evidence) -> Decision:
@@ -75,12 +98,19 @@ class Claim:
             return self.decide(evidence)
         except NotRun as reason:
             return UNDECIDED, str(reason)
+        except DoesNotApply as reason:
+            return INAPPLICABLE, str(reason)
 
 
 def above(estimate: Estimate, level: float = 0) -> Verdict:
     if estimate.low is not None and estimate.low > level:
         return HOLDS
     return FAILS if estimate.high is not None and estimate.high < level else UNDECIDED
+
+
+def strength(estimate: Estimate, level: float = 0) -> tuple[int, float]:
+    """A key that sorts estimates from surely below `level` to surely above it."""
+    return (FAILS, UNDECIDED, HOLDS).index(above(estimate, level)), estimate.value
 
 
 def in_resamples(share: float) -> Verdict:
@@ -91,6 +121,14 @@ def all_of(verdicts: list[Verdict]) -> Verdict:
     if FAILS in verdicts:
         return FAILS
     return HOLDS if set(verdicts) == {HOLDS} else UNDECIDED
+
+
+def absolute(estimate: Estimate) -> Estimate:
+    """A component's sign is arbitrary, so correlations are compared without it."""
+    if estimate.value >= 0:
+        return estimate
+    low, high = (None if end is None else -end for end in (estimate.high, estimate.low))
+    return Estimate(-estimate.value, low, high, estimate.n)
 
 
 def shown(estimate: Estimate, form: str = "{:+.3f}", scale: float = 1) -> str:

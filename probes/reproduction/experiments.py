@@ -24,6 +24,7 @@ PAPERS: dict[str, dict[str, Any]] = tomllib.loads(
     Path(__file__).with_name("papers.toml").read_text("utf-8")
 )
 EXAMPLE, EXAMPLE_ROOT = "The keys to the cabinet are on the table", "are"
+CAPTION_READINGS = {"captioned": (2, 11), "swapped": (11, 2)}  # Figure 2's layer and head
 Options = dict[str, Any]
 
 
@@ -102,7 +103,7 @@ def jawahar(finder: CorpusFinder, model: Model) -> list[Experiment]:
                 "weights": weights,
             },
         )
-        for reading, layer, head in (("captioned", 2, 11), ("swapped", 11, 2))
+        for reading, (layer, head) in CAPTION_READINGS.items()
         for weights in ("raw", "log")
     ]
     return [spans, tasks, *_remaining_tasks(tasks, finder), agreement, as_published, tpdn, *trees]

@@ -2,11 +2,12 @@
 
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy import sparse, special
 
+from features.messages import counted
 from probes.agreement.probe import BUCKET
 from probes.pca.selection import layer_like
 from probes.reproduction.evidence import (
@@ -15,17 +16,24 @@ from probes.reproduction.evidence import (
     UNDECIDED,
     Claim,
     Decision,
+    DoesNotApply,
     Evidence,
     NotRun,
     above,
     in_resamples,
     shown,
+    strength,
 )
-from probes.reproduction.experiments import EXAMPLE
+from probes.reproduction.experiments import CAPTION_READINGS, EXAMPLE
+from probes.reproduction.resampling import (
+    from_resamples,
+    hits_by_layer,
+    resampled_accuracy,
+    resampled_nmi,
+)
 from probes.senteval.probe import TASKS
 from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.intervals import Estimate, difference_interval
-from probes.shared.statistics.resampling import bootstrap_sums
 
 # Word positions from 1, in the example: each determiner to its noun, and "keys" to "are".
 EXAMPLE_ARCS = {1: 2, 4: 5, 8: 9, 2: 6}
@@ -35,7 +43,7 @@ NEAR_THE_BEST = 0.02
 def lower_layers_hold_phrases(evidence: Evidence) -> Decision:
     clusters, at = evidence.view("spans", "clusters"), partial(layer_like, evidence.model)
     nmi = {
-        layer: _resampled_nmi(rows)
+        layer: resampled_nmi(rows)
         for (layer,), rows in clusters.group_by("layer", maintain_order=True)
     }
     spans = clusters["example_id"].n_unique()
@@ -43,12 +51,12 @@ def lower_layers_hold_phrases(evidence: Evidence) -> Decision:
     def mean_of(first: int, last: int) -> Array:
         return np.asarray(np.mean([nmi[layer] for layer in range(at(first), at(last) + 1)], axis=0))
 
-    lead = _from_resamples(mean_of(1, 4) - mean_of(9, 12), spans)
-    beating = [
-        layer for layer in nmi if above(_from_resamples(nmi[layer] - nmi[0], spans)) == HOLDS
-    ]
+    lower, upper = mean_of(1, 4), mean_of(9, 12)
+    lead = from_resamples(lower - upper, spans)
+    beating = [layer for layer in nmi if above(from_resamples(nmi[layer] - nmi[0], spans)) == HOLDS]
     return above(lead), (
-        f"The lower layers lead by {shown(lead)}. "
+        f"Mean NMI is {lower[0]:.2f} in layers {at(1)}–{at(4)} and {upper[0]:.2f} in layers "
+        f"{at(9)}–{at(12)}: a lead of {shown(lead)}. "
         f"Layers above layer 0, which knows only the words: {_listed(beating)}."
     )
 
@@ -58,11 +66,11 @@ def surface_then_syntax_then_semantics(evidence: Evidence) -> Decision:
     for task, name in evidence.sentence_tasks().items():
         if task in TASKS:
             predictions = evidence.view(name, "predictions").filter(task=task)
-            layers, accuracy = _resampled_accuracy(predictions)
+            layers, accuracy = resampled_accuracy(predictions)
             tied = accuracy == accuracy.max(axis=1, keepdims=True)
             best[TASKS[task].level].append(tied @ layers / tied.sum(axis=1))
-    if not all(best.values()):
-        raise NotRun("Not every group has a task that ran.")
+    if lacking := [group for group, tasks in best.items() if not tasks]:
+        raise NotRun(f"The {' and '.join(lacking)} tasks did not run.")
     means = {group: np.mean(tasks, axis=0) for group, tasks in best.items()}
     share = float(np.all([a < b for a, b in pairwise(means.values())], axis=0)[1:].mean())
     listed = ", ".join(f"{group} {mean[0]:.1f}" for group, mean in means.items())
@@ -71,21 +79,28 @@ def surface_then_syntax_then_semantics(evidence: Evidence) -> Decision:
 
 
 def untrained_wins_on_length(evidence: Evidence) -> Decision:
-    name = evidence.sentence_tasks().get("sentence_length", "senteval")
+    if not (name := evidence.sentence_tasks().get("sentence_length")):
+        raise NotRun("The task on sentence length did not run.")
     top = evidence.model.info.depth
     gain = evidence.estimate(name, "gain", task="sentence_length", layer=top)
     verdict = {HOLDS: FAILS, FAILS: HOLDS}.get(above(gain), UNDECIDED)
-    return verdict, f"Trained minus untrained at layer {top}: {shown(gain, '{:+.1f}', 100)} points."
+    return verdict, (
+        f"Trained minus untrained at {evidence.layer_name(12)}: "
+        f"{shown(gain, '{:+.1f}', 100)} points."
+    )
 
 
 def middle_layers_are_best(name: str, evidence: Evidence) -> Decision:
     at, top = partial(layer_like, evidence.model), evidence.model.info.depth
     middle = evidence.metric(name, "dev_accuracy").filter(pl.col("layer").is_between(at(5), at(9)))
     layer = max(middle.iter_rows(named=True), key=lambda row: row["value"])["layer"]
-    sentences, layers, hits = _hits(evidence.view(name, "predictions"))
+    sentences, layers, hits = hits_by_layer(evidence.view(name, "predictions"))
     differences = hits[:, layers.index(layer)] - hits[:, layers.index(top)]
     lead = difference_interval(differences, sentences)
-    return above(lead), f"Layer {layer} minus layer {top}: {shown(lead, '{:+.1f}', 100)} points."
+    return above(lead), (
+        f"Layer {layer}, the best of {at(5)}–{at(9)}, minus layer {top}: "
+        f"{shown(lead, '{:+.1f}', 100)} points on all test sentences."
+    )
 
 
 def attractors_need_depth(name: str, evidence: Evidence) -> Decision:
@@ -97,7 +112,7 @@ def attractors_need_depth(name: str, evidence: Evidence) -> Decision:
         rows = tested.filter(pl.col("attractors").is_in(bucket))
         if rows["sentence_id"].n_unique() < 30:
             return UNDECIDED, "Under 30 test sentences have no attractor, or three to four."
-        layers, accuracy = _resampled_accuracy(rows)
+        layers, accuracy = resampled_accuracy(rows)
         near = accuracy >= accuracy.max(axis=1, keepdims=True) - NEAR_THE_BEST
         firsts.append(layers[near.argmax(axis=1)])
     none, many = firsts
@@ -109,29 +124,49 @@ def attractors_need_depth(name: str, evidence: Evidence) -> Decision:
 
 
 def a_tree_fits_best(evidence: Evidence) -> Decision:
-    won, lost = [], []
     errors = evidence.view("tpdn", "tpdn_errors").pivot(
         "scheme", index=["layer", "sentence_id"], values="squared_error"
     )
     if "tree" not in errors:
         raise NotRun("The corpus has no trees.")
+    closest = []
     for (layer,), rows in errors.group_by("layer", maintain_order=True):
-        others = rows.drop("layer", "sentence_id", "tree")
-        leads = (difference_interval(other - rows["tree"], of_hits=False) for other in others)
-        verdicts = set(map(above, leads))
-        if verdicts == {HOLDS}:
-            won.append(layer)
-        elif FAILS in verdicts:
-            lost.append(layer)
-    count = errors["layer"].n_unique()
-    verdict = HOLDS if len(won) > count / 2 else FAILS if len(lost) >= count / 2 else UNDECIDED
-    return verdict, (
-        f"The tree is above all others at {len(won)} of {count} layers ({_listed(won)}), "
-        f"and below another at {len(lost)} ({_listed(lost)})."
+        leads = (
+            _Lead(layer, other.name, difference_interval(other - rows["tree"], of_hits=False))
+            for other in rows.drop("layer", "sentence_id", "tree")
+        )
+        closest.append(min(leads, key=_Lead.strength))
+    won, lost = (
+        [lead.layer for lead in closest if above(lead.size) == verdict]
+        for verdict in (HOLDS, FAILS)
+    )
+    # The tree wins at more than half of the layers exactly if it wins at the median one.
+    median = sorted(closest, key=_Lead.strength, reverse=True)[len(closest) // 2]
+    return above(median.size), (
+        f"The tree is best at {len(won)} of {len(closest)} layers ({_listed(won)}), and another "
+        f"scheme is better at {len(lost)} ({_listed(lost)}). Layer {median.layer} decides the "
+        f"majority: there the error of {median.rival} minus the tree's is "
+        f"{shown(median.size, '{:+.3g}', 1000)} thousandths."
     )
 
 
+class _Lead(NamedTuple):
+    """By how much the tree's error is lower than another scheme's."""
+
+    layer: int
+    rival: str
+    size: Estimate
+
+    def strength(self) -> tuple[int, float]:
+        return strength(self.size)
+
+
 def one_head_shows_the_tree(reading: str, weights: str, evidence: Evidence) -> Decision:
+    (layer, head), info = CAPTION_READINGS[reading], evidence.model.info
+    if layer > info.depth or head > info.heads:
+        size = f"{counted(info.depth, 'layer')} of {counted(info.heads, 'head')}"
+        raise DoesNotApply(f"This model has {size}, and so no head {head} in layer {layer}.")
+
     def found(kind: str) -> tuple[int, str]:
         parents = evidence.view(f"attention-{reading}-{kind}", "arcs")["parent"].to_list()
         arcs = sum(parents[word - 1] == parent for word, parent in EXAMPLE_ARCS.items())
@@ -148,48 +183,6 @@ def _listed(layers: list[int]) -> str:
     return ", ".join(map(str, layers)) or "none"
 
 
-def _hits(predictions: pl.DataFrame) -> tuple[Array, list[int], Array]:
-    """Each example's sentence, the layers, and (examples, layers) how often it was right."""
-    right = predictions.with_columns(right=(pl.col("label") == pl.col("predicted")).cast(float))
-    wide = right.pivot(
-        "layer", index=["example_id", "sentence_id"], values="right", aggregate_function="mean"
-    )
-    return wide["sentence_id"].to_numpy(), list(map(int, wide.columns[2:])), wide[:, 2:].to_numpy()
-
-
-def _resampled_accuracy(predictions: pl.DataFrame) -> tuple[Array, Array]:
-    """The layers, and (1 + resamples, layers) their accuracy; the first row is the data's own."""
-    sentences, layers, hits = _hits(predictions)
-    sums = bootstrap_sums(np.column_stack([hits, np.ones(len(hits))]), sentences)
-    return np.array(layers), sums[:, :-1] / sums[:, -1:]
-
-
-def _resampled_nmi(clusters: pl.DataFrame) -> Array:
-    """(1 + resamples,) one layer's mean NMI. Sentences are resampled, and the k-means seeds too."""
-    scores = []
-    for rows in clusters.partition_by("seed"):
-        labels, found = (
-            rows[name].rank("dense").to_numpy().astype(int) - 1 for name in ("label", "cluster")
-        )
-        shape = (labels.max() + 1, found.max() + 1)
-        cells = (np.arange(rows.height), np.ravel_multi_index((labels, found), shape))
-        members = sparse.csr_array((np.ones(rows.height), cells), (rows.height, np.prod(shape)))
-        joint = bootstrap_sums(members, rows["sentence_id"].to_numpy()).reshape(-1, *shape)
-        joint /= joint.sum(axis=(1, 2), keepdims=True)
-        marginals = sum(special.entr(joint.sum(axis=axis)).sum(axis=1) for axis in (1, 2))
-        scores.append(2 * (1 - special.entr(joint).sum(axis=(1, 2)) / marginals))
-    by_seed = np.array(scores)
-    seeds = np.random.default_rng(clusters["layer"][0]).integers(len(scores), size=by_seed.shape)
-    seeds[:, 0] = range(len(scores))
-    return np.asarray(np.take_along_axis(by_seed, seeds, axis=0).mean(axis=0))
-
-
-def _from_resamples(values: Array, n: int) -> Estimate:
-    """Resampling inflates NMI, so the resamples give the interval's width, not its place."""
-    margin = 1.96 * float(values[1:].std())
-    return Estimate(float(values[0]), values[0] - margin, values[0] + margin, n)
-
-
 _MIDDLE = "The best of layers 5–9, chosen on validation data, is above layer 12."
 _DEEPER = (
     "The first layer within 2 points of the best is deeper at 3–4 attractors than at none, "
@@ -202,26 +195,34 @@ CLAIMS = [
     Claim(
         "Lower layers hold phrases better",
         "Mean NMI of layers 1–4 is above that of 9–12.",
+        "Mean NMI is 0.35 in layers 1–4 and 0.18 in layers 9–12.",
         "spans",
+        "phrases",
         lower_layers_hold_phrases,
     ),
     Claim(
         "Surface, then syntax, then semantics",
         "The groups' mean best layers come in that order, in 95% of resamples.",
+        "Mean best layers: surface 3.5, syntactic 7.3, semantic 8.6.",
         "senteval",
+        "tasks",
         surface_then_syntax_then_semantics,
     ),
     Claim(
         "Untrained beats trained on sentence length, high up",
         "At layer 12, the untrained model is above the trained one.",
+        "Trained minus untrained at layer 12: -21.4 points.",
         "senteval",
+        "tasks",
         untrained_wins_on_length,
     ),
     *(
         Claim(
             f"Middle layers are best for agreement ({where})",
             _MIDDLE,
+            "Layer 8 or 9 is best for each count of attractors, 1.6 to 12.9 points above layer 12.",
             name,
+            "agreement",
             partial(middle_layers_are_best, name),
         )
         for name, where in _POSITIONS
@@ -230,27 +231,35 @@ CLAIMS = [
         Claim(
             f"More attractors need deeper layers ({where})",
             _DEEPER,
+            "Layer 4 with no attractor, layer 8 with three, and layer 9 with four.",
             name,
+            "agreement",
             partial(attractors_need_depth, name),
         )
         for name, where in _POSITIONS
     ),
     Claim(
         "A tree scheme fits best",
-        "It is above every other scheme at more than half of the layers.",
+        "It fits better than every other scheme at more than half of the layers.",
+        "The tree is best at 8 of 12 layers (5 to 12).",
         "tpdn",
+        "roles",
         a_tree_fits_best,
     ),
     Claim(
         "One head shows the example's tree (layer 2, head 11, as captioned)",
         f"{_ARCS} Decided on raw attention, as in the script.",
+        "All 4 arcs, in a figure whose caption names this head.",
         "attention-captioned-raw",
+        "tree",
         partial(one_head_shows_the_tree, "captioned", "raw"),
     ),
     Claim(
         "One head shows the example's tree (layer 11, head 2)",
         f"{_ARCS} Decided on log attention, which is our choice.",
+        "All 4 arcs, in a figure whose caption has the two numbers the other way round.",
         "attention-swapped-log",
+        "tree",
         partial(one_head_shows_the_tree, "swapped", "log"),
     ),
 ]

@@ -1,7 +1,7 @@
 """A reproduction's plan and result as tables, and the report as one page."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +9,9 @@ import polars as pl
 
 from features.messages import counted, readable_size, readable_time
 from features.store.runs import RunRecord
+from probes.pca.selection import PAPER_DEPTH
 from probes.reproduction import jawahar_claims, nikolaev_claims
-from probes.reproduction.evidence import FAILS, HOLDS, UNDECIDED, Evidence
+from probes.reproduction.evidence import FAILS, HOLDS, Claim, Evidence
 from probes.reproduction.experiments import PAPERS
 from probes.reproduction.planning import Step
 from probes.reproduction.sections import SECTIONS, Grid, Section
@@ -49,17 +50,7 @@ def plan_table(paper: str, steps: Sequence[Step]) -> Table:
 
 
 def report(paper: str, evidence: Evidence, record: RunRecord) -> Result:
-    result, claims = Result(), []
-    for claim in CLAIMS[paper]:
-        verdict, numbers = claim.decision(evidence)
-        step = evidence.steps[claim.experiment]
-        claims.append(
-            {"claim": claim.text, "verdict": verdict, "evidence": numbers, "rule": claim.rule}
-            | {
-                "comparable": not _differences(paper, evidence, step),
-                "basis": _basis(paper, evidence, step),
-            }
-        )
+    result, claims = Result(), [_decided(paper, evidence, claim) for claim in CLAIMS[paper]]
     verdicts = Counter(claim["verdict"] for claim in claims)
     listed = ", ".join(f"{verdict}: {number}" for verdict, number in verdicts.most_common())
     result.set_finding(f"Verdicts on the paper's {len(claims)} claims. {listed.capitalize()}.")
@@ -68,25 +59,43 @@ def report(paper: str, evidence: Evidence, record: RunRecord) -> Result:
     shown = pl.DataFrame(claims)["claim", "verdict", "basis"]
     note = "" if all(claim["comparable"] for claim in claims) else _NOT_COMPARABLE
     result.add_table("claims", "The paper's claims", shown, note=note)
+    beside = pl.DataFrame(claims).select("claim", "paper", ours="evidence", verdict="verdict")
+    result.add_table("findings", "The paper's findings and ours", beside, note=note, printed=False)
     for name in filter(evidence.has, evidence.steps):
         for row in (
             evidence.view(name, "results").filter(pl.col("metric").is_in(_HEADLINES)).to_dicts()
         ):
             result.add_metric(row.pop("metric"), row.pop("value"), experiment=name, **row)
 
-    sections = [_section(paper, evidence, section) for section in SECTIONS[paper]]
-    result.add_table("values", "Ours beside the paper's", _values(sections), printed=False)
+    sections = {section.key: _section(paper, evidence, section) for section in SECTIONS[paper]}
+    result.add_table("values", "Ours beside the paper's", _values(sections.values()), printed=False)
     page = render_page(
         Path(__file__).with_name(f"{paper}.html"),
         title=f"Reproducing “{PAPERS[paper]['title']}”",
         citation=PAPERS[paper]["citation"],
         record=record,
-        claims=claims,
-        styles={HOLDS: "holds", FAILS: "fails", UNDECIDED: "undecided"},
+        claims=[(row, claim.section) for row, claim in zip(claims, CLAIMS[paper], strict=True)],
+        styles={HOLDS: "holds", FAILS: "fails"},
+        depth=evidence.model.info.depth,
+        paper_depth=PAPER_DEPTH,
         sections=sections,
     )
     result.add_file("report.html", page)
     return result
+
+
+def _decided(paper: str, evidence: Evidence, claim: Claim) -> dict[str, Any]:
+    verdict, numbers = claim.decision(evidence)
+    step = evidence.steps[claim.experiment]
+    return {
+        "claim": claim.text,
+        "verdict": verdict,
+        "paper": claim.paper,
+        "evidence": numbers,
+        "rule": claim.rule,
+        "comparable": not _differences(paper, evidence, step),
+        "basis": _basis(paper, evidence, step),
+    }
 
 
 def _time(step: Step) -> str:
@@ -132,6 +141,7 @@ def _section(paper: str, evidence: Evidence, section: Section) -> dict[str, Any]
     ]
     return {
         "title": section.title,
+        "inapplicable": evidence.lack_of(section.site) if section.site else None,
         "experiments": [
             (step, _differences(paper, evidence, step), step.record and _sample(evidence, step))
             for step in steps
@@ -155,7 +165,7 @@ def _sample(evidence: Evidence, step: Step) -> str:
     return counted(rows.height, "span" if step.experiment.probe == "spans" else "sentence")
 
 
-def _values(sections: list[dict[str, Any]]) -> pl.DataFrame:
+def _values(sections: Iterable[dict[str, Any]]) -> pl.DataFrame:
     def lines(title: str, grid: Grid) -> list[dict[str, Any]]:
         return [
             {"section": title, "table": grid.title, "row": row, "column": column}
@@ -164,6 +174,7 @@ def _values(sections: list[dict[str, Any]]) -> pl.DataFrame:
                 for name in ("value", "low", "high")
             }
             | {"n": cell.ours and cell.ours.n, "paper": _scaled(cell.paper, grid)}
+            | {"paper_layer": cell.paper_layer}
             for row, cells in grid.rows.items()
             for column, cell in cells.items()
         ]

@@ -7,8 +7,8 @@ from typing import Any
 
 from features.messages import counted
 from probes.pca.selection import PAPER_DEPTH, PAPER_LAYERS, layer_like
-from probes.reproduction.evidence import Evidence, NotRun
-from probes.reproduction.experiments import PAPERS
+from probes.reproduction.evidence import Evidence, NotRun, absolute
+from probes.reproduction.experiments import CAPTION_READINGS, PAPERS
 from probes.senteval.probe import TASKS
 from probes.shared.statistics.intervals import Estimate
 
@@ -19,6 +19,7 @@ JAWAHAR, NIKOLAEV = PAPERS["jawahar"], PAPERS["nikolaev"]
 class Cell:
     ours: Estimate | None
     paper: float | None
+    paper_layer: int | None = None  # where the paper's value is from, if our model's depth differs
 
 
 @dataclass(frozen=True)
@@ -32,14 +33,20 @@ class Grid:
     decimals: int = 2
     paper_decimals: int | None = None  # where the paper prints fewer
 
+    @property
+    def has_gaps(self) -> bool:
+        return any(cell.ours is None for cells in self.rows.values() for cell in cells.values())
+
 
 @dataclass(frozen=True)
 class Section:
+    key: str
     title: str
     experiments: tuple[str, ...]
     figures: tuple[str, ...]  # patterns of the experiments' artifacts
     grids: Callable[[Evidence], list[Grid]] = lambda evidence: []
     examples: Callable[[Evidence], dict[int, list[list[str]]]] = lambda evidence: {}
+    site: str | None = None  # which a model must have for the section to apply
 
 
 def _ours(evidence: Evidence, name: str, metric: str, **place: Any) -> Estimate | None:
@@ -56,13 +63,21 @@ def _by_layer(
     lowest: int = 1,
     **place: Any,
 ) -> dict[str, Cell]:
-    """The paper's layers stand only beside those of a model of the same depth."""
-    depth = evidence.model.info.depth
-    paper = dict(enumerate(printed, 1)) if depth == PAPER_DEPTH else {}
-    return {
-        str(layer): Cell(_ours(evidence, name, metric, layer=layer, **place), paper.get(layer))
-        for layer in range(lowest, depth + 1)
-    }
+    """Beside each of our layers stands the paper's at the same relative depth, if it has one."""
+    depth, cells = evidence.model.info.depth, {}
+    for layer in range(lowest, depth + 1):
+        ours = _ours(evidence, name, metric, layer=layer, **place)
+        papers, rest = divmod(layer * PAPER_DEPTH, depth)
+        cells[str(layer)] = (
+            Cell(ours, printed[papers - 1], _unless_same_depth(evidence, papers))
+            if papers and not rest
+            else Cell(ours, None)
+        )
+    return cells
+
+
+def _unless_same_depth(evidence: Evidence, papers_layer: int) -> int | None:
+    return None if evidence.model.info.depth == PAPER_DEPTH else papers_layer
 
 
 def _transposed(rows: dict[str, dict[str, Cell]]) -> dict[str, dict[str, Cell]]:
@@ -119,53 +134,51 @@ def _role_schemes(evidence: Evidence) -> list[Grid]:
     return [Grid(title, "Layer", _transposed(columns), scale=1000, paper_decimals=1)]
 
 
-def _settings(evidence: Evidence) -> dict[str, tuple[str, dict[str, Any]]]:
-    """By our name for it: a setting's key in the paper's values, and its place in our results."""
-    layers = {layer: layer_like(evidence.model, layer) for layer in PAPER_LAYERS}
-    roots = {
-        f"root, ff {ours}": (str(paper), {"site": "ff", "layer": ours})
-        for paper, ours in layers.items()
+def _correlation(evidence: Evidence, name: str, metric: str, **place: Any) -> Estimate | None:
+    estimate = _ours(evidence, name, metric, **place)
+    return estimate and absolute(estimate)
+
+
+def _components(evidence: Evidence, name: str, papers_layer: int | None) -> dict[str, Cell]:
+    """The row of the root vectors at one of the paper's layers; with no layer, the pooler's."""
+    if papers_layer:
+        key, label = str(papers_layer), _unless_same_depth(evidence, papers_layer)
+        place = {"site": "ff", "layer": layer_like(evidence.model, papers_layer)}
+        printed = {1: NIKOLAEV["first_component_and_length"].get(key)}
+    else:
+        key, label, place = "pooler", None, {"site": "pooler"}
+        printed = dict(enumerate(NIKOLAEV["spearman_length"], 1))
+    shares = [_ours(evidence, name, "explained_variance", pc=pc, **place) for pc in (1, 2, 3)]
+    known = [share for share in shares if share]
+    together = None
+    if known == shares:
+        together = Estimate(sum(share.value for share in known), None, None, known[0].n)
+    cells = {
+        "Variance, PC 1": Cell(shares[0], NIKOLAEV["first_component"].get(key), label),
+        "Variance, PCs 1–3": Cell(together, NIKOLAEV["first_three_components"][key], label),
     }
-    return {"pooler": ("pooler", {"site": "pooler"}), **roots}
-
-
-def _absolute(estimate: Estimate | None, printed: float | None) -> Cell:
-    """A component's sign is arbitrary, so correlations are compared without it."""
-    if estimate and estimate.value < 0:
-        low, high = (None if end is None else -end for end in (estimate.high, estimate.low))
-        estimate = Estimate(-estimate.value, low, high, estimate.n)
-    return Cell(estimate, printed and abs(printed))
+    for pc in range(1, 6):
+        ours, paper = (
+            _correlation(evidence, name, "spearman_length", pc=pc, **place),
+            printed.get(pc),
+        )
+        cells[f"PC {pc} with length"] = Cell(ours, paper and abs(paper), label)
+    return cells
 
 
 def _variance(evidence: Evidence, name: str, title: str) -> Grid:
-    rows = {}
-    for setting, (key, place) in _settings(evidence).items():
-        shares = [_ours(evidence, name, "explained_variance", pc=pc, **place) for pc in (1, 2, 3)]
-        known = [share for share in shares if share]
-        together = (
-            Estimate(sum(s.value for s in known), None, None, known[0].n)
-            if len(known) == 3
-            else None
-        )
-        length = _ours(evidence, name, "spearman_length", pc=1, **place)
-        printed = (
-            NIKOLAEV["spearman_length"][0]
-            if key == "pooler"
-            else NIKOLAEV["first_component_and_length"].get(key)
-        )
-        if name == "pca" or key != "pooler":
-            rows[setting] = {
-                "Variance, PC 1": Cell(shares[0], NIKOLAEV["first_component"].get(key)),
-                "Variance, PCs 1–3": Cell(together, NIKOLAEV["first_three_components"][key]),
-                "PC 1 with length": _absolute(length, printed),
-            }
+    rows = {"pooler": _components(evidence, name, None)} if name == "pca" else {}
+    for layer in PAPER_LAYERS:
+        rows[f"root, ff {layer_like(evidence.model, layer)}"] = _components(evidence, name, layer)
     return Grid(title, "Vectors", rows, decimals=3, paper_decimals=2)
 
 
 def _correlations(evidence: Evidence) -> list[Grid]:
     rows = {
         label: {
-            f"PC {pc}": _absolute(_ours(evidence, "pca", metric, site="pooler", pc=pc), printed)
+            f"PC {pc}": Cell(
+                _correlation(evidence, "pca", metric, site="pooler", pc=pc), abs(printed)
+            )
             for pc, printed in enumerate(NIKOLAEV[metric], 1)
         }
         for label, metric in (
@@ -193,25 +206,34 @@ def _extreme_sentences(evidence: Evidence) -> dict[int, list[list[str]]]:
 
 SECTIONS = {
     "jawahar": [
-        Section("Table 1 and Figure 1: phrases", ("spans",), ("nmi_by_layer", "tsne"), _phrases),
         Section(
+            "phrases",
+            "Table 1 and Figure 1: phrases",
+            ("spans",),
+            ("nmi_by_layer", "tsne"),
+            _phrases,
+        ),
+        Section(
+            "tasks",
             "Table 2: ten sentence tasks",
             ("senteval", "senteval-derived"),
             ("accuracy_by_layer",),
             _sentence_tasks,
         ),
         Section(
+            "agreement",
             "Table 3: subject-verb agreement",
             ("agreement", "agreement-as-published"),
             ("accuracy_by_layer",),
             _agreement,
         ),
-        Section("Table 4: role schemes", ("tpdn",), ("r2_by_layer*",), _role_schemes),
+        Section("roles", "Table 4: role schemes", ("tpdn",), ("r2_by_layer*",), _role_schemes),
         Section(
+            "tree",
             "Figure 2: a tree from attention",
             tuple(
                 f"attention-{reading}-{weights}"
-                for reading in ("captioned", "swapped")
+                for reading in CAPTION_READINGS
                 for weights in ("raw", "log")
             ),
             ("arc_diagram",),
@@ -219,15 +241,23 @@ SECTIONS = {
     ],
     "nikolaev": [
         Section(
-            "Figure 1 and section 4.1: redundancy",
+            "components",
+            "Figure 1 and section 4: redundancy and length",
             ("pca",),
             ("neurons_pooler", "neurons_ff_root_?", "neurons_ff_root_??", "scree"),
             lambda evidence: [_variance(evidence, "pca", "With an attention mask")],
         ),
         Section(
-            "Table 1: the pooler's components", ("pca",), (), _correlations, _extreme_sentences
+            "pooler",
+            "Table 1: the pooler's components",
+            ("pca",),
+            (),
+            _correlations,
+            _extreme_sentences,
+            site="pooler",
         ),
         Section(
+            "padding",
             "The root vectors both ways",
             ("pca-as-published", "pca-masked"),
             (),
@@ -239,6 +269,7 @@ SECTIONS = {
                 ),
                 _variance(evidence, "pca-masked", "With an attention mask, on the same sentences"),
             ],
+            site="ff",
         ),
     ],
 }

@@ -9,7 +9,8 @@ select
     null::varchar as evidence,
     null::varchar as rule,
     null::boolean as comparable,
-    null::varchar as basis
+    null::varchar as basis,
+    null::varchar as paper
 where false
 union all by name
 select * from stored.claims

@@ -9,12 +9,13 @@ from sklearn.metrics import normalized_mutual_info_score
 
 from probes.reproduction import jawahar_claims as jawahar
 from probes.reproduction import nikolaev_claims as nikolaev
-from probes.reproduction.evidence import FAILS, HOLDS, UNDECIDED, Evidence
+from probes.reproduction.evidence import FAILS, HOLDS, INAPPLICABLE, UNDECIDED, Evidence
+from probes.reproduction.resampling import resampled_nmi
 
 LAYERS = range(1, 13)
 
 
-def given(corpus=None, **views):
+def given(corpus=None, depth=12, missing_sites=(), **views):
     """Evidence in which every experiment has these views."""
 
     class Given(Evidence):
@@ -27,7 +28,8 @@ def given(corpus=None, **views):
         def corpus(self, name):
             return corpus
 
-    return Given(None, SimpleNamespace(info=SimpleNamespace(depth=12)), {})
+    info = SimpleNamespace(depth=depth, heads=12, missing_sites=dict(missing_sites))
+    return Given(None, SimpleNamespace(info=info), {})
 
 
 def predictions(accuracy, n, first=0, **facts):
@@ -61,7 +63,7 @@ def clusters(noise, n):
 def test_nmi_from_resampled_counts_equals_scikit_learns():
     rows = clusters(lambda layer: 0.4, 200).filter(layer=1)
     expected = normalized_mutual_info_score(rows["label"], rows["cluster"])
-    assert jawahar._resampled_nmi(rows)[0] == pytest.approx(expected)
+    assert resampled_nmi(rows)[0] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("slope", "verdict"), [(0.03, HOLDS), (-0.03, FAILS), (0, UNDECIDED)])
@@ -96,8 +98,8 @@ def test_the_hierarchy(peaks, n, verdict):
 
 @pytest.mark.parametrize(("gain", "verdict"), [(-0.2, HOLDS), (0.2, FAILS), (-0.01, UNDECIDED)])
 def test_untrained_on_length(gain, verdict):
-    row = {"metric": "gain", "task": "sentence_length", "layer": 12, "n": 9}
-    results = pl.DataFrame([row | {"value": gain, "low": gain - 0.05, "high": gain + 0.05}])
+    place = {"metric": ["accuracy", "gain"], "task": "sentence_length", "layer": 12, "n": 9}
+    results = pl.DataFrame(place | {"value": gain, "low": gain - 0.05, "high": gain + 0.05})
     assert jawahar.untrained_wins_on_length(given(results=results))[0] == verdict
 
 
@@ -145,7 +147,8 @@ def test_the_tree_scheme(won, lost, verdict):
                     }
                 )
             )
-    assert jawahar.a_tree_fits_best(given(tpdn_errors=pl.concat(frames)))[0] == verdict
+    decision, words = jawahar.a_tree_fits_best(given(tpdn_errors=pl.concat(frames)))
+    assert decision == verdict and f"best at {won} of 12" in words and "of left-to-right" in words
 
 
 @pytest.mark.parametrize(
@@ -174,17 +177,45 @@ def test_redundancy_by_depth(shares, verdict):
     )
 
 
-@pytest.mark.parametrize(("value", "verdict"), [(0.6, HOLDS), (0.3, FAILS), (0.51, UNDECIDED)])
-def test_thresholds(value, verdict):
-    def row(metric, site, layer, value):
-        place = {"metric": metric, "site": site, "layer": layer, "pc": 1, "n": 9}
-        return place | {"value": value, "low": value - 0.05, "high": value + 0.05}
+def measured(*rows):
+    """Results from (metric, site, layer, pc, value), with intervals of ±0.05."""
+    frame = pl.DataFrame(rows, ["metric", "site", "layer", "pc", "value"], orient="row")
+    return frame.with_columns(low=pl.col("value") - 0.05, high=pl.col("value") + 0.05, n=9)
 
-    rows = [
-        ("explained_variance", "pooler", None, value),
-        ("spearman_length", "pooler", None, 0.9),
-        ("spearman_length", "ff", 3, -value),
-    ]
-    evidence = given(results=pl.DataFrame([row(*each) for each in rows]))
+
+@pytest.mark.parametrize(("value", "verdict"), [(0.6, HOLDS), (0.3, FAILS), (0.51, UNDECIDED)])
+def test_the_poolers_share(value, verdict):
+    evidence = given(results=measured(("explained_variance", "pooler", None, 1, value)))
     assert nikolaev.the_pooler_is_redundant(evidence)[0] == verdict
-    assert nikolaev.components_follow_length("pca", evidence)[0] == verdict
+
+
+def test_each_setting_follows_length_by_itself_and_layer_3_plays_no_part():
+    correlations = {
+        ("pooler", None): [0.1, 0.2, 0.6],
+        ("ff", 3): [0.0],
+        ("ff", 6): [0.1, -0.47],
+        ("ff", 11): [0.3, 0.1, 0.1, 0.1, 0.1, 0.9],  # the sixth does not count
+    }
+    rows = [
+        ("spearman_length", *place, pc, value)
+        for place, values in correlations.items()
+        for pc, value in enumerate(values, 1)
+    ]
+    evidence = given(results=measured(*rows))
+    claims = [claim for claim in nikolaev.CLAIMS[2:] if claim.experiment == "pca"]
+    assert [claim.decision(evidence) for claim in claims] == [
+        (HOLDS, "PC 3 has a correlation of 0.60 [0.55, 0.65]."),
+        (UNDECIDED, "PC 2 at layer 6 has a correlation of 0.47 [0.42, 0.52]."),
+        (FAILS, "PC 1 at layer 11 has a correlation of 0.30 [0.25, 0.35]."),
+    ]
+
+
+def test_a_shallower_model_without_a_pooler():
+    results = measured(("spearman_length", "ff", 6, 1, 0.7), ("spearman_length", "ff", 3, 1, 0.1))
+    evidence = given(depth=6, missing_sites={"pooler": "it has none"}, results=results)
+    pooler, _, its_length, *_, highest = nikolaev.CLAIMS
+
+    lacking = (INAPPLICABLE, "This model gives no pooler vectors: it has none.")
+    assert pooler.decision(evidence) == its_length.decision(evidence) == lacking
+    verdict, words = highest.decision(evidence)
+    assert verdict == HOLDS and "layer 6 (for the paper's 11)" in words

@@ -1,5 +1,7 @@
+import re
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from features.corpora import fetch
@@ -45,11 +47,19 @@ def test_jawahars_tables_are_decided_and_marked_as_not_comparable(probe, workspa
     assert outcome.err.index("The plan") < outcome.err.index("Building")
     assert all("synthetic data" in claim["basis"] for claim in of_tables)
     assert not any(claim["comparable"] or "did not run" in claim["evidence"] for claim in of_tables)
-    assert [claim["basis"] for claim in of_the_figure] == ["not run"] * 2  # the model is too small
+    assert [claim["verdict"] for claim in of_the_figure] == ["does not apply"] * 2  # too small
     children = children_of(workspace, run)
     assert len(children) == 5 and {child.info.status for child in children} == {"FINISHED"}
-    assert workspace.sql("select count(*) from claims").item() == 10
-    assert "not comparable" in report_of(run).read_text()
+    assert workspace.sql("select count(paper) from claims").item() == 10
+    page = report_of(run).read_text()
+    assert "not comparable" in page and "(the paper's 12)" in page
+    assert set(re.findall(r'href="#(\w+)"', page)) == set(re.findall(r'<h2 id="(\w+)"', page))
+    values = pl.read_csv(report_of(run).with_name("values.csv")).filter(column="NMI")
+    assert values["row", "paper_layer", "paper"].rows() == [
+        (0, None, None),
+        (1, 6, 0.2),
+        (2, 12, 0.19),
+    ]
 
 
 def test_jawahars_figure_needs_no_corpus_and_the_papers_values_are_shown(probe, tmp_path):
@@ -59,7 +69,7 @@ def test_jawahars_figure_needs_no_corpus_and_the_papers_values_are_shown(probe, 
 
     assert [claim["basis"] for claim in run["claims"]] == ["not run"] * 8 + ["another model"] * 2
     assert all("of the 4 arcs" in claim["evidence"] for claim in run["claims"][8:])
-    assert ">93.9<" in report_of(run).read_text()
+    assert re.search(r">n/a</span>\S*\s*<span class=.paper.>93.9<", report_of(run).read_text())
 
 
 @pytest.mark.browser

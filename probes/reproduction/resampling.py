@@ -1,0 +1,51 @@
+"""Accuracy and NMI under resampling, computed from the experiments' stored rows."""
+
+import numpy as np
+import polars as pl
+from scipy import sparse, special
+
+from probes.shared.statistics.arrays import Array
+from probes.shared.statistics.intervals import Estimate
+from probes.shared.statistics.resampling import bootstrap_sums
+
+
+def hits_by_layer(predictions: pl.DataFrame) -> tuple[Array, list[int], Array]:
+    """Each example's sentence, the layers, and (examples, layers) how often it was right."""
+    right = predictions.with_columns(right=(pl.col("label") == pl.col("predicted")).cast(float))
+    wide = right.pivot(
+        "layer", index=["example_id", "sentence_id"], values="right", aggregate_function="mean"
+    )
+    return wide["sentence_id"].to_numpy(), list(map(int, wide.columns[2:])), wide[:, 2:].to_numpy()
+
+
+def resampled_accuracy(predictions: pl.DataFrame) -> tuple[Array, Array]:
+    """The layers, and (1 + resamples, layers) their accuracy; the first row is the data's own."""
+    sentences, layers, hits = hits_by_layer(predictions)
+    sums = bootstrap_sums(np.column_stack([hits, np.ones(len(hits))]), sentences)
+    return np.array(layers), sums[:, :-1] / sums[:, -1:]
+
+
+def resampled_nmi(clusters: pl.DataFrame) -> Array:
+    """(1 + resamples,) one layer's mean NMI. Sentences are resampled, and the k-means seeds too."""
+    scores = []
+    for rows in clusters.partition_by("seed"):
+        labels, found = (
+            rows[name].rank("dense").to_numpy().astype(int) - 1 for name in ("label", "cluster")
+        )
+        shape = (labels.max() + 1, found.max() + 1)
+        cells = (np.arange(rows.height), np.ravel_multi_index((labels, found), shape))
+        members = sparse.csr_array((np.ones(rows.height), cells), (rows.height, np.prod(shape)))
+        joint = bootstrap_sums(members, rows["sentence_id"].to_numpy()).reshape(-1, *shape)
+        joint /= joint.sum(axis=(1, 2), keepdims=True)
+        marginals = sum(special.entr(joint.sum(axis=axis)).sum(axis=1) for axis in (1, 2))
+        scores.append(2 * (1 - special.entr(joint).sum(axis=(1, 2)) / marginals))
+    by_seed = np.array(scores)
+    seeds = np.random.default_rng(clusters["layer"][0]).integers(len(scores), size=by_seed.shape)
+    seeds[:, 0] = range(len(scores))
+    return np.asarray(np.take_along_axis(by_seed, seeds, axis=0).mean(axis=0))
+
+
+def from_resamples(values: Array, n: int) -> Estimate:
+    """Resampling inflates NMI, so the resamples give the interval's width, not its place."""
+    margin = 1.96 * float(values[1:].std())
+    return Estimate(float(values[0]), values[0] - margin, values[0] + margin, n)
