@@ -84,13 +84,7 @@ class ClassifyingProbe(Probe):
                 f"{given} needs classes, and {what} is read as numbers. Leave it out, or give "
                 "--label-type class."
             )
-        for fold in make_folds(rows, self.folds):
-            values = rows["label"].cast(pl.Float64).filter(fold.train).n_unique()
-            if values < 2 or not fold.dev.any() or not fold.test.any():
-                raise UserError(
-                    f"{what} has too few examples to split: {_sizes(fold)}, and training needs two "
-                    "different values. Use more data, a larger --limit, or --folds."
-                )
+        check_values(rows, make_folds(rows, self.folds), what)
 
     def _learner(self, study: Study) -> Learner:
         if self.classifier == "linear":
@@ -164,6 +158,17 @@ def check_classes(rows: pl.DataFrame, folds: Sequence[Fold], what: str) -> list[
         f"({', '.join(labels[:5])}{more}; first in sentence "
         f"{unseen['sentence_id'][0]}). Their {counted(unseen.height, 'example')} count as errors."
     ]
+
+
+def check_values(rows: pl.DataFrame, folds: Sequence[Fold], what: str) -> None:
+    """Likewise for labels that are numbers."""
+    for fold in folds:
+        values = rows["label"].cast(pl.Float64).filter(fold.train).n_unique()
+        if values < 2 or not fold.dev.any() or not fold.test.any():
+            raise UserError(
+                f"{what} has too few examples to split: {_sizes(fold)}, and training needs two "
+                "different values. Use more data, a larger --limit, or --folds."
+            )
 
 
 def _details(outcome: Outcome, what: str) -> Iterator[str]:

@@ -1,0 +1,156 @@
+"""Where a concept is erased and what is then scored: a hidden verb's form, or a text's words."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import polars as pl
+
+from features.corpora.splits import take
+from features.errors import UserError
+from features.extraction.changes import Where
+from features.messages import counted
+from features.store.corpus import Corpus
+from features.study import Study
+from features.vectors.edits import Edit
+from features.vectors.needs import Need
+from features.vectors.reading import Vectors
+from features.vectors.scores import form_margins, score_rows, word_surprisals
+from probes.shared.labels.two_targets import at_second_target, has_two
+
+TESTED = 300
+TESTED_BY_MASKING = 30  # a masked model reads a text once for each of its tokens
+
+
+@dataclass(frozen=True)
+class Forms:
+    """Erase at the hidden verb or at its subject. Does the model still choose the right form?"""
+
+    key: ClassVar[str] = "example_id"
+
+    name: str
+    concept: Need  # the labelled vectors, at the kind of place where they are erased
+    at: Where | pl.DataFrame
+    tested: pl.DataFrame
+
+    def behaviour(self, study: Study, edit: Edit | None = None) -> Need:
+        need = study.need(self.tested, study.target_unit(), "logits", edit=edit)
+        return replace(need, storage="float32")
+
+    def lens(self, study: Study) -> Need:
+        return study.need(self.tested, study.target_unit(), "lens")
+
+    def nats(self, forms: Vectors, layer: int | None = None) -> pl.DataFrame:
+        """By how much the model prefers each right form."""
+        margins = pl.Series("nats", form_margins(forms, layer), pl.Float64)
+        ids = ("sentence_id", "word_id", "example_id", "label", "sort_key", "group")
+        return forms.rows[ids].with_columns(margins)
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Erase at the labelled words. How much worse does the model predict the words of the text?"""
+
+    key: ClassVar[str] = "sentence_id"
+
+    name: str
+    concept: Need
+    at: pl.DataFrame
+    tested: pl.DataFrame
+
+    def behaviour(self, study: Study, edit: Edit | None = None) -> Need:
+        return self._scores(study, [study.model.info.depth], edit)
+
+    def lens(self, study: Study) -> Need:
+        return self._scores(study, list(self.concept.layers))  # type: ignore[arg-type]
+
+    def nats(self, scores: Vectors, layer: int | None = None) -> pl.DataFrame:
+        """Each word's loss."""
+        words = word_surprisals(score_rows(scores, layer))
+        losses = words.select("sentence_id", "word_id", nats="plain_surprisal")
+        return losses.join(self.tested, on="sentence_id", maintain_order="left")
+
+    def _scores(self, study: Study, layers: list[int], edit: Edit | None = None) -> Need:
+        corpus = self.concept.corpus
+        return study.need(self.tested, "subword", "scores", layers=layers, corpus=corpus, edit=edit)
+
+
+Design = Forms | Loss
+
+
+def of_verbs(
+    study: Study, name: str, verbs: pl.DataFrame, at_subject: bool, most: int | None
+) -> Forms:
+    verbs = verbs.with_columns(numeric=False)
+    at: Where | pl.DataFrame = "target"
+    if at_subject:
+        verbs = _with_subjects(study, verbs)
+        rows = verbs.with_columns(word_id="subject_id")
+        # An affine map erases the mean of a word's subwords by erasing each of them.
+        concept, at = study.need(rows, "context", pooling="mean"), rows["example_id", "word_id"]
+    else:
+        concept = study.need(verbs, study.target_unit())
+    tested = verbs.filter(split="test").drop_nulls("wrong_form")
+    return Forms(name, concept, at, _first(study, tested, most or TESTED, "test verbs"))
+
+
+def of_words(
+    study: Study, name: str, corpus: Corpus, labelled: pl.DataFrame, most: int | None
+) -> Loss:
+    """`labelled` is all of the corpus, so that a limit leaves no text half erased."""
+    words = _each_word(corpus, take(labelled, study.limit))
+    concept = study.need(words, "word", pooling="mean", corpus=corpus)
+    texts = words.filter(split="test").unique("sentence_id", keep="first", maintain_order=True)
+    usual = TESTED if study.model.info.causal else TESTED_BY_MASKING
+    tested = _first(study, texts, most or usual, "test texts")["sentence_id", "sort_key", "group"]
+    at = _each_word(corpus, labelled.filter(pl.col("split") == "test"))["sentence_id", "word_id"]
+    return Loss(name, concept, at, tested)
+
+
+def _first(study: Study, tested: pl.DataFrame, most: int, what: str) -> pl.DataFrame:
+    if tested.height > most:
+        study.tell(f"Scoring {most:,} of the {tested.height:,} {what}; --test-limit takes more.")
+    return take(tested, most)
+
+
+def _each_word(corpus: Corpus, rows: pl.DataFrame) -> pl.DataFrame:
+    """The label of a text, a span or two targets goes to each of their words."""
+    if has_two(rows):
+        rows = pl.concat([rows, at_second_target(rows)], how="vertical_relaxed")
+    absent = [pl.lit(None).alias(name) for name in ("end_word_id", "group") if name not in rows]
+    rows = rows.with_columns(absent).drop("length", strict=False)
+    last = pl.coalesce("end_word_id", "word_id", "length")
+    ids = pl.int_ranges(pl.col("word_id").fill_null(1), last + 1, dtype=pl.Int32)
+    return (
+        rows.join(corpus.sentences["sentence_id", "length"], "sentence_id", maintain_order="left")
+        .select("sentence_id", "label", "numeric", "split", "sort_key", "group", word_id=ids)
+        .cast({"group": pl.String})
+        .explode("word_id")
+    )
+
+
+def _with_subjects(study: Study, verbs: pl.DataFrame) -> pl.DataFrame:
+    """A corpus keeps the distance to the subject. A tree tells on which side it lies."""
+    if not verbs["distance"].count():
+        raise UserError(
+            f"The corpus {study.corpus.name} does not say where the subjects are. Leave out "
+            "--at subject, or use a UD treebank or Linzen's table."
+        )
+    words = study.corpus.words
+    if words["head"].count():
+        subjects = words.filter(pl.col("deprel").str.starts_with("nsubj")).select(
+            "sentence_id", subject_id="word_id", predicate="head"
+        )
+        word, own_head = pl.col("word_id"), pl.col("head")
+        found = (
+            verbs.join(words["sentence_id", "word_id", "head"], on=["sentence_id", "word_id"])
+            .join(subjects, on="sentence_id")
+            .filter((pl.col("subject_id") - word).abs() == pl.col("distance"))
+            .filter((pl.col("predicate") == word) | (pl.col("predicate") == own_head))
+            .filter(pl.col("example_id").is_unique())
+        )
+    else:
+        found = verbs.with_columns(subject_id=pl.col("word_id") - pl.col("distance"))
+    found = found.filter(pl.col("subject_id") > 0)["example_id", "subject_id"]
+    if lost := verbs.height - found.height:
+        study.tell(f"{counted(lost, 'verb')} left out: the subject's place is not known.")
+    return verbs.join(found, on="example_id", maintain_order="left")

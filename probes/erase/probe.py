@@ -1,0 +1,150 @@
+"""Erasing: take a concept out of one layer, let the model go on, and see what it loses.
+
+The eraser is LEACE (Belrose et al. 2023), fitted on the training split. Its control is an eraser
+of the same labels, shuffled.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from features.corpora.derive.agreement import TASKS
+from features.errors import UserError
+from features.messages import notice
+from features.options import option
+from features.study import Study
+from features.vectors.edits import Edit
+from features.vectors.needs import Need
+from features.vectors.reading import Vectors
+from probes.erase.designs import Design, of_verbs, of_words
+from probes.erase.effects import add_effect, add_score
+from probes.erase.leace import fit_eraser
+from probes.erase.reading import Reader
+from probes.erase.report import add_report, tell_of_doubts
+from probes.shared.classifiers.classifying import check_classes, check_values
+from probes.shared.contract import Probe
+from probes.shared.folds import make_folds, without_leaks
+from probes.shared.labels.finding import with_whole_groups
+from probes.shared.labels.named import LabelType, check_one_source, named_labels, with_type
+from probes.shared.labels.verbs import agreeing_verbs
+from probes.shared.layers import varying_layers
+from probes.shared.result import Result
+
+FEATURES = {task: feature.lower() for feature, task in TASKS.items()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Erase(Probe):
+    """Erase a concept at each layer in turn, and measure what that costs the model.
+
+    Example: probe run erase --corpus en_ewt.conllu --label upos --model openai-community/gpt2
+    """
+
+    label: str | None = option(
+        None, "What to erase: any label that classify takes. Default: the verb's number."
+    )
+    query: str | None = option(None, "SQL, or a .sql file, that returns labels as for classify.")
+    label_type: LabelType | None = option(None, "Erase the labels as classes, or as numbers.")
+    group: str | None = option(None, "Keep each value of this column within one split.")
+    at: Literal["verb", "subject"] = option("verb", "In an agreement task, where to erase.")
+    test_limit: int | None = option(
+        None,
+        "Score this many test verbs or texts. Default: 300; 30 texts for a masked model.",
+        minimum=1,
+    )
+
+    real_corpus = "Linzen's sentences (probe data fetch gulordava) or a UD treebank"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_one_source(self.label, self.query)
+
+    def needs(self, study: Study) -> dict[str, Need]:
+        design = self._design(study)
+        _check_labels(design.concept.rows, design.name)
+        needs = {"concept": design.concept, "untouched": design.behaviour(study)}
+        if reason := study.model.info.missing_sites.get("lens"):
+            study.tell(f"No lens for {study.model.name}: {reason}.")
+        else:
+            needs["lens"] = design.lens(study)
+        if not study.is_stored(*needs.values()):
+            depth = study.model.info.depth
+            passes = sum(2 * (1 - (layer or 0) / depth) for layer in design.concept.layers)
+            notice(
+                f"After the features are built, erasing scores {design.tested.height:,} test "
+                f"texts again, with the work of about {passes:.0f} passes over them."
+            )
+        return needs
+
+    def run(self, study: Study, features: dict[str, Vectors]) -> Result:
+        result, design = Result(), self._design(study)
+        concept, untouched = features["concept"], design.nats(features["untouched"])
+        study.tell(*_check_labels(concept.rows, design.name))
+        untouched = untouched.join(concept.rows, design.key, how="semi", maintain_order="left")
+        if untouched.is_empty():
+            raise UserError(" ".join(["No test example can be scored.", *study.warnings]))
+        is_scored = pl.col(design.key).is_in(untouched[design.key].implode())
+        scored = concept.rows.select(is_scored & (pl.col("split") == "test")).to_series()
+        reader = Reader(concept.rows, scored.to_numpy(), study.device)
+        read = "r2" if reader.numeric else "accuracy"
+
+        labels = reader.y[reader.train]
+        shuffled = np.random.default_rng(study.seed).permutation(labels)
+        edited: dict[str, Need] = {}
+        for layer, x in varying_layers(study, "Fitting erasers", concept.layers, concept.matrix):
+            erasers = {
+                "erased": fit_eraser(x[reader.train], labels),
+                "control": fit_eraser(x[reader.train], shuffled),
+            }
+            for name, eraser in erasers.items():
+                edit = Edit(layer, design.at, matrix=eraser.matrix, add=eraser.add)
+                edited[f"{name} {layer}"] = design.behaviour(study, edit)
+            result.add_metric(read, reader.before(x), layer=layer)
+            result.add_metric(f"erased_{read}", reader.after(erasers["erased"](x)), layer=layer)
+        if not reader.numeric:
+            result.add_metric("majority", reader.majority())
+
+        after = study.vectors(edited)
+        add_score(result, design, "untouched", untouched)
+        for layer in result.metrics(read)["layer"]:
+            erased, control = (design.nats(after[f"{name} {layer}"]) for name in erasers)
+            add_effect(result, design, layer, untouched, erased, control)
+            if "lens" in features:
+                lens = design.nats(features["lens"], layer).filter(is_scored)
+                add_score(result, design, "lens", lens, layer)
+        tell_of_doubts(study, result, design, int(reader.train.sum()))
+        add_report(result, design)
+        return result
+
+    def _design(self, study: Study) -> Design:
+        task = self._agreement_task(study)
+        if task is None:
+            if self.at == "subject":
+                raise UserError("--at subject is for an agreement task. Leave it out.")
+            labels = named_labels(study, None, self.label, self.query, self.group, self.label_type)
+            labels = with_whole_groups(study, labels)
+            study.used["label"] = None if self.query else labels.name
+            rows = with_type(study, labels, labels.rows, bool(self.query), self.label_type)
+            rows, notices = without_leaks(rows, by_word=True)
+            study.tell(*notices)
+            return of_words(study, labels.name, labels.corpus, rows, self.test_limit)
+        if self.group or self.label_type:
+            raise UserError("--group and --label-type are not for an agreement task. Give --label.")
+        study.used["label"] = task
+        verbs = agreeing_verbs(study, task)
+        return of_verbs(study, FEATURES[task], verbs, self.at == "subject", self.test_limit)
+
+    def _agreement_task(self, study: Study) -> str | None:
+        if self.label or self.query:
+            return self.label if self.label in FEATURES and not study.corpus.is_table else None
+        return "agreement" if "agreement" in study.corpus.tasks else None
+
+
+def _check_labels(rows: pl.DataFrame, name: str) -> list[str]:
+    folds = make_folds(rows, None)
+    if not rows["numeric"].any():
+        return check_classes(rows, folds, name)
+    check_values(rows, folds, name)
+    return []
