@@ -61,7 +61,7 @@ def answer_first(verbose: bool) -> Iterator[None]:
     finally:
         log.removeFilter(hold)
         sys.stdout.flush()
-        for record in held:
+        for record in {each.getMessage(): each for each in held}.values():  # each wording once
             log.handle(record)
 
 
