@@ -133,7 +133,8 @@ def absolute(estimate: Estimate) -> Estimate:
 
 def shown(estimate: Estimate, form: str = "{:+.3f}", scale: float = 1) -> str:
     """`+0.021 [+0.010, +0.032]`."""
-    value = form.format(scale * estimate.value)
-    if estimate.low is None or estimate.high is None:
-        return value
-    return f"{value} [{form.format(scale * estimate.low)}, {form.format(scale * estimate.high)}]"
+    value, low, high = (
+        None if number is None else form.format(scale * number).replace("-", "−")
+        for number in (estimate.value, estimate.low, estimate.high)
+    )
+    return f"{value} [{low}, {high}]" if low and high else f"{value}"

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from features.errors import UserError
+from features.messages import counted
 from features.store.corpus import Corpus
 from features.vectors.models import Model
 from probes.pca.selection import layer_like
@@ -102,6 +103,7 @@ def jawahar(finder: CorpusFinder, model: Model) -> list[Experiment]:
                 "head": head,
                 "weights": weights,
             },
+            problem=lack_of_head(model, layer, head),
         )
         for reading, (layer, head) in CAPTION_READINGS.items()
         for weights in ("raw", "log")
@@ -139,6 +141,14 @@ EXPERIMENTS: dict[str, Callable[[CorpusFinder, Model], list[Experiment]]] = {
     "jawahar": jawahar,
     "nikolaev": nikolaev,
 }
+
+
+def lack_of_head(model: Model, layer: int, head: int) -> str | None:
+    """A head has no counterpart at the same relative place in a smaller model."""
+    if layer <= model.info.depth and head <= model.info.heads:
+        return None
+    size = f"{counted(model.info.depth, 'layer')} of {counted(model.info.heads, 'head')}"
+    return f"This model has {size}, and so no head {head} in layer {layer}."
 
 
 def _with_corpus(experiment: Experiment, finder: CorpusFinder) -> Experiment:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from features.messages import counted
 from probes.agreement.probe import BUCKET
 from probes.pca.selection import layer_like
 from probes.reproduction.evidence import (
@@ -24,7 +23,7 @@ from probes.reproduction.evidence import (
     shown,
     strength,
 )
-from probes.reproduction.experiments import CAPTION_READINGS, EXAMPLE
+from probes.reproduction.experiments import CAPTION_READINGS, EXAMPLE, lack_of_head
 from probes.reproduction.resampling import (
     from_resamples,
     hits_by_layer,
@@ -111,7 +110,7 @@ def attractors_need_depth(name: str, evidence: Evidence) -> Decision:
     for bucket in ([0], [3, 4]):
         rows = tested.filter(pl.col("attractors").is_in(bucket))
         if rows["sentence_id"].n_unique() < 30:
-            return UNDECIDED, "Under 30 test sentences have no attractor, or three to four."
+            return UNDECIDED, "This needs 30 test sentences without attractors, and 30 with 3–4."
         layers, accuracy = resampled_accuracy(rows)
         near = accuracy >= accuracy.max(axis=1, keepdims=True) - NEAR_THE_BEST
         firsts.append(layers[near.argmax(axis=1)])
@@ -143,10 +142,10 @@ def a_tree_fits_best(evidence: Evidence) -> Decision:
     # The tree wins at more than half of the layers exactly if it wins at the median one.
     median = sorted(closest, key=_Lead.strength, reverse=True)[len(closest) // 2]
     return above(median.size), (
-        f"The tree is best at {len(won)} of {len(closest)} layers ({_listed(won)}), and another "
-        f"scheme is better at {len(lost)} ({_listed(lost)}). Layer {median.layer} decides the "
-        f"majority: there the error of {median.rival} minus the tree's is "
-        f"{shown(median.size, '{:+.3g}', 1000)} thousandths."
+        f"The tree is best at {len(won)} of {len(closest)} layers ({_listed(won)}). Layers at "
+        f"which another scheme is better: {_listed(lost)}. Layer {median.layer} decides the "
+        f"majority: the tree leads {median.rival} by {shown(median.size, '{:+.3g}', 1000)} "
+        "in error × 1000."
     )
 
 
@@ -162,10 +161,8 @@ class _Lead(NamedTuple):
 
 
 def one_head_shows_the_tree(reading: str, weights: str, evidence: Evidence) -> Decision:
-    (layer, head), info = CAPTION_READINGS[reading], evidence.model.info
-    if layer > info.depth or head > info.heads:
-        size = f"{counted(info.depth, 'layer')} of {counted(info.heads, 'head')}"
-        raise DoesNotApply(f"This model has {size}, and so no head {head} in layer {layer}.")
+    if lack := lack_of_head(evidence.model, *CAPTION_READINGS[reading]):
+        raise DoesNotApply(lack)
 
     def found(kind: str) -> tuple[int, str]:
         parents = evidence.view(f"attention-{reading}-{kind}", "arcs")["parent"].to_list()
@@ -211,7 +208,7 @@ CLAIMS = [
     Claim(
         "Untrained beats trained on sentence length, high up",
         "At layer 12, the untrained model is above the trained one.",
-        "Trained minus untrained at layer 12: -21.4 points.",
+        "Trained minus untrained at layer 12: −21.4 points.",
         "senteval",
         "tasks",
         untrained_wins_on_length,

@@ -77,10 +77,7 @@ def components_follow_length(name: str, layer: int | None, evidence: Evidence) -
     return above(correlations[pc], STRONG), words
 
 
-_LENGTH = (
-    "One of the first five components has an absolute correlation of 0.5 or more with length. "
-    "This rule was corrected after a first run."
-)
+_LENGTH = "One of the first five has an absolute correlation of 0.5 or more with length."
 
 CLAIMS = [
     Claim(

@@ -70,7 +70,7 @@ def _by_layer(
         papers, rest = divmod(layer * PAPER_DEPTH, depth)
         cells[str(layer)] = (
             Cell(ours, printed[papers - 1], _unless_same_depth(evidence, papers))
-            if papers and not rest
+            if printed and papers and not rest
             else Cell(ours, None)
         )
     return cells
@@ -115,6 +115,7 @@ def _agreement(evidence: Evidence) -> list[Grid]:
             )
             for count, printed in JAWAHAR["agreement"].items()
         }
+        columns["all"] = _by_layer(evidence, name, "accuracy", (), attractors=None)
         return Grid(
             f"Accuracy (%), read {where}", "Layer", _transposed(columns), scale=100, decimals=1
         )
@@ -170,6 +171,7 @@ def _variance(evidence: Evidence, name: str, title: str) -> Grid:
     rows = {"pooler": _components(evidence, name, None)} if name == "pca" else {}
     for layer in PAPER_LAYERS:
         rows[f"root, ff {layer_like(evidence.model, layer)}"] = _components(evidence, name, layer)
+    title += ": shares of the variance, and absolute Spearman correlations"
     return Grid(title, "Vectors", rows, decimals=3, paper_decimals=2)
 
 

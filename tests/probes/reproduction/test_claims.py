@@ -148,7 +148,9 @@ def test_the_tree_scheme(won, lost, verdict):
                 )
             )
     decision, words = jawahar.a_tree_fits_best(given(tpdn_errors=pl.concat(frames)))
-    assert decision == verdict and f"best at {won} of 12" in words and "of left-to-right" in words
+    assert (
+        decision == verdict and f"best at {won} of 12" in words and "leads left-to-right" in words
+    )
 
 
 @pytest.mark.parametrize(

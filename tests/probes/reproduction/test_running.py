@@ -53,7 +53,7 @@ def test_jawahars_tables_are_decided_and_marked_as_not_comparable(probe, workspa
     assert workspace.sql("select count(paper) from claims").item() == 10
     page = report_of(run).read_text()
     assert "not comparable" in page and "(the paper's 12)" in page
-    assert set(re.findall(r'href="#(\w+)"', page)) == set(re.findall(r'<h2 id="(\w+)"', page))
+    assert set(re.findall(r'href="#(\w+)"', page)) == set(re.findall(r'<h\d id="(\w+)"', page))
     values = pl.read_csv(report_of(run).with_name("values.csv")).filter(column="NMI")
     assert values["row", "paper_layer", "paper"].rows() == [
         (0, None, None),
