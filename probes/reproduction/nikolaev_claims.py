@@ -29,7 +29,7 @@ STRONG = 0.5
 def the_pooler_is_redundant(evidence: Evidence) -> Decision:
     evidence.require("pooler")
     share = evidence.estimate("pca", "explained_variance", site="pooler", pc=1)
-    return above(share, 0.5), f"PC 1 explains {shown(share, '{:.1f}', 100)}% of the variance."
+    return above(share, 0.5), f"PC 1 explains {shown(share, '{:.1%}')} of the variance."
 
 
 def redundancy_grows_with_depth(evidence: Evidence) -> Decision:
