@@ -3,6 +3,8 @@
 Each command imports what it needs, so that `--help` and `sql` start quickly.
 """
 
+import atexit
+import gc
 import inspect
 import signal
 import sys
@@ -24,6 +26,7 @@ from probes.running.applying.options import ApplyOptions
 from probes.running.filing import Filing, Showing, for_each_model, take
 from probes.running.finding import built_in_probes, find_probe
 from probes.running.flags import App, with_default_values, with_flags
+from probes.running.tracking import clerk
 
 AsJson = Annotated[bool, Option("--json", help="Print the result as one line of JSON.")]
 SetIds = Annotated[list[str] | None, Argument(help="Ids of feature sets, or their beginnings.")]
@@ -377,6 +380,12 @@ def main(arguments: list[str] | None = None) -> None:
     # As an exit, a termination unwinds: locks are released and the MLflow run is marked.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     given = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:  # the process is ours
+        # At its usual pace the collector takes a fifth of the imports' time, and more at the exit.
+        gc.set_threshold(100_000, 50, 100)
+        atexit.register(gc.freeze)
+        if given[:1] == ["run"] and "--help" not in given:
+            clerk.hire()
     try:
         app(with_default_values(given, ray="default"), prog_name="probe")
     except UserError as error:

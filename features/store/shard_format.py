@@ -104,7 +104,8 @@ def stored_rows(content: bytes) -> Rows:
     table = file.read(names, use_threads=False)
     left_out = json.loads(file.schema_arrow.metadata[b"left_out"])
     return Rows(
-        {name: table[name].to_numpy() for name in names},
+        # Arrow's own `to_numpy` imports pandas.
+        {name: np.from_dlpack(table[name].combine_chunks()) for name in names},
         {int(item): reason for item, reason in left_out.items()},
     )
 

@@ -57,9 +57,11 @@ def test_an_interrupted_run_ends_as_killed(workspace, bert, undrawn, tmp_path, e
 
     def status():
         client = open_client(workspace.store)
-        (copy,) = client.search_runs([client.get_experiment_by_name("waiting").experiment_id])
-        return copy.info.status
+        experiment = client.get_experiment_by_name("waiting")
+        copies = client.search_runs([experiment.experiment_id]) if experiment else []
+        return " and ".join(copy.info.status for copy in copies)
 
+    wait_for(status, process)
     if ending == signal.SIGKILL:
         probes.run("agreement", model=bert, limit=200, layer=1)
         assert status() == "RUNNING"  # a live run is not taken for an orphan

@@ -4,14 +4,14 @@ import json
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from filelock import Timeout
@@ -21,7 +21,9 @@ from features.messages import counted, notice
 from features.store.files import digest, explaining_disk_faults
 from features.store.layout import Store
 from features.store.runs import RunRecord, read_run, stored_runs
+from probes.running.differences import defaults
 from probes.running.headline import scores
+from probes.running.tracking import clerk
 from probes.running.tracking.database import (
     artifact_root,
     open_client,
@@ -54,19 +56,38 @@ def tracked(store: Store, begun: RunRecord) -> Iterator[None]:
     A marker file stands for each run that MLflow lacks the end of. Whoever finds one unlocked
     settles it: so a killed run is marked, and a result that missed the server is sent later.
     """
-    with store.lock(f"tracking/{begun.run_id}"):
-        marker, client, ending = _mark(store, begun), None, "KILLED"
+    begin = clerk.hand_over if clerk.hired else begin_copy
+    with holding_mark(store, begun):
+        end, ending = begin(store, begun, defaults(begun.probe)), "KILLED"
         try:
-            with _surviving_outage():
-                client = _begin(store, begun)
             yield
         except Exception as error:
             ending = "REFUSED" if isinstance(error, UserError) else "FAILED"
             raise
         finally:
-            if client:
-                with _surviving_outage():
-                    _settle(client, store, marker, ending)
+            end(ending)
+
+
+@contextmanager
+def holding_mark(store: Store, begun: RunRecord) -> Iterator[None]:
+    with store.lock(f"tracking/{begun.run_id}"):
+        _mark(store, begun)
+        yield
+
+
+def begin_copy(store: Store, begun: RunRecord, usual: dict[str, Any]) -> Callable[[str], None]:
+    """Returns the function that ends the copy. `usual` holds the defaults of the run's options."""
+
+    def end(ending: str) -> None:
+        with _surviving_outage():
+            _settle(client, store, _markers(store) / begun.run_id, ending)
+
+    with _surviving_outage():
+        client = open_client(store)
+        _create_run(client, store, begun, usual)  # first: a server that is down is tried only once
+        settle_earlier_runs(client, store)
+        return end
+    return lambda ending: None
 
 
 def copy_as_child(store: Store, record: RunRecord, parent: RunRecord, name: str) -> None:
@@ -74,7 +95,7 @@ def copy_as_child(store: Store, record: RunRecord, parent: RunRecord, name: str)
     child = replace(record, parent=parent.run_id, experiment=parent.experiment, name=name)
     with _surviving_outage():
         client = open_client(store)
-        copy = _create_run(client, store, child)
+        copy = _create_run(client, store, child, defaults(child.probe))
         _log_result(client, copy, store, record)
 
 
@@ -128,12 +149,11 @@ def _copies(client: "MlflowClient") -> "list[Run]":
     return list(client.search_runs(ids, "", ViewType.ALL, 50_000, ["start_time DESC"]))
 
 
-def _mark(store: Store, record: RunRecord) -> Path:
+def _mark(store: Store, record: RunRecord) -> None:
     marker = _markers(store) / record.run_id
     with explaining_disk_faults(marker):
         marker.parent.mkdir(parents=True, exist_ok=True)
         marker.write_text(experiment_of(record), encoding="utf-8")
-    return marker
 
 
 def _markers(store: Store) -> Path:
@@ -154,19 +174,12 @@ def _surviving_outage(doing: str = "log") -> Iterator[None]:
         )
 
 
-def _begin(store: Store, begun: RunRecord) -> "MlflowClient":
-    client = open_client(store)
-    _create_run(client, store, begun)  # first: a server that is down is then tried only once
-    settle_earlier_runs(client, store)
-    return client
-
-
 def _settle(client: "MlflowClient", store: Store, marker: Path, ending: str) -> bool:
     """Finish a run's copy if the store has its result, else give it `ending`."""
     copy = _find(client, marker.read_text(encoding="utf-8"), marker.name)
     if finished := (store.runs / marker.name).exists():
         record = read_run(store, marker.name)
-        copy = copy or _create_run(client, store, record)
+        copy = copy or _create_run(client, store, record, defaults(record.probe))
         _log_result(client, copy, store, record)
     elif copy and ending == "REFUSED":  # the user's mistake is no experiment
         client.set_terminated(copy, "FAILED")
@@ -196,7 +209,9 @@ def _experiment_id(client: "MlflowClient", store: Store, name: str) -> str:
         return str(client.create_experiment(name, location, kind))
 
 
-def _create_run(client: "MlflowClient", store: Store, record: RunRecord) -> str:
+def _create_run(
+    client: "MlflowClient", store: Store, record: RunRecord, usual: dict[str, Any]
+) -> str:
     from mlflow.entities import Param
 
     tags = record.tags | {_RUN_ID: record.run_id, "layerprobe.probe": record.probe}
@@ -204,7 +219,7 @@ def _create_run(client: "MlflowClient", store: Store, record: RunRecord) -> str:
         tags["mlflow.parentRunId"] = parent
     experiment_id = _experiment_id(client, store, experiment_of(record))
     with store.lock("mlflow"):  # so that runs that begin together see each other's names
-        name = run_name(record, partial(_namesake, client, experiment_id))
+        name = run_name(record, usual, partial(_namesake, client, experiment_id))
         tags[_COLOUR] = _next_colour(client, experiment_id)
         copy = client.create_run(experiment_id, _started(record), tags, name)
         shown = [Param(key, value) for key, value in shown_parameters(record).items()]

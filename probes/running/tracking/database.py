@@ -5,6 +5,7 @@ import os
 import re
 import sqlite3
 from contextlib import closing
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -36,13 +37,18 @@ def mlruns(store: Store) -> Path:
     return store.home / "mlruns"
 
 
-def open_client(store: Store) -> "MlflowClient":
+def import_mlflow() -> None:
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
-    from mlflow import MlflowClient
-
+    import_module("mlflow")
     for name in ("mlflow", "alembic"):
         logging.getLogger(name).setLevel(logging.ERROR)
+
+
+def open_client(store: Store) -> "MlflowClient":
+    import_mlflow()
+    from mlflow import MlflowClient
+
     if server := team_server():
         return MlflowClient(server)
     database = mlruns(store) / "mlflow.db"

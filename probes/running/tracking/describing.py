@@ -11,7 +11,7 @@ from features.store.files import digest
 from features.store.layout import Store
 from features.store.runs import RunRecord
 from features.store.sets import read_set
-from probes.running.differences import TASK_OPTIONS, as_text, defaults, parameters, phrase
+from probes.running.differences import TASK_OPTIONS, as_text, parameters, phrase
 from probes.shared.result import METRIC_COLUMNS, slice_text
 
 LETTERS_SHOWN = 22  # of a run's name, in MLflow's lists and legends
@@ -23,7 +23,11 @@ def experiment_of(record: RunRecord) -> str:
     return record.experiment or ("reproduce" if record.parent else record.probe)
 
 
-def run_name(record: RunRecord, namesake: Callable[[str], Mapping[str, str] | None]) -> str:
+def run_name(
+    record: RunRecord,
+    defaults: Mapping[str, Any],
+    namesake: Callable[[str], Mapping[str, str] | None],
+) -> str:
     """The user's name; or model and corpus, behind what sets the run apart from an earlier one.
 
     `namesake` gives the parameters of a run whose name begins like the one that it is given.
@@ -31,7 +35,7 @@ def run_name(record: RunRecord, namesake: Callable[[str], Mapping[str, str] | No
     if record.name:
         return record.name
     own, ours = parameters(record), shown_parameters(record)
-    usual = {name: as_text(value) for name, value in defaults(record.probe).items() if name in ours}
+    usual = {name: as_text(value) for name, value in defaults.items() if name in ours}
     task = [n for n in TASK_OPTIONS if n != "query" and ours.get(n) not in (None, usual.get(n))]
     ahead = ["paper"] if "paper" in task else []
     while True:
