@@ -6,7 +6,7 @@ build the public views on those.
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from functools import cached_property, partial
 from pathlib import Path
@@ -16,11 +16,12 @@ import duckdb
 
 from features.extraction.sites import SITES, kind_of
 from features.query.labels import ModelLabels
+from features.query.run_views import RunViews
+from features.query.writing import constants, parquet, union
 from features.store.checking import newly_damaged
 from features.store.corpus import Corpus
 from features.store.corpus_names import corpus_entries, version_label
 from features.store.layout import Store
-from features.store.runs import RunRecord, stored_runs
 from features.store.sets import WORD_BY_WORD, FeatureSet, SetManifest, stored_sets
 from features.store.shards import Shard, damage
 
@@ -29,7 +30,6 @@ _PACKAGE = Path(__file__).parent.parent
 SQL = _PACKAGE / "_sql" if (_PACKAGE / "_sql").is_dir() else _PACKAGE.parent / "sql"
 
 _CORPUS_TABLES = ("sentences", "words", "examples", "left_out")
-_NOTHING = "select null as corpus where false"
 
 
 def connect(store: Store, query: str | None = None) -> duckdb.DuckDBPyConnection:
@@ -68,36 +68,12 @@ def view_statements(store: Store, query: str | None = None) -> list[str]:
     return ["create schema if not exists stored;", *macros, *statements.values()]
 
 
-def literal(value: Any) -> str:
-    if value is None or isinstance(value, int | float):
-        return "null" if value is None else repr(value)
-    return "'" + str(value).replace("'", "''") + "'"
-
-
-def parquet(paths: Iterable[Path]) -> str:
-    """Exactly these files, whatever `[`, `*` or `layer=9` their path holds."""
-    escaped = (re.sub(r"([\[*?])", r"[\1]", str(path)) for path in paths)
-    return f"read_parquet([{', '.join(map(literal, escaped))}], hive_partitioning = false)"
-
-
-def _constants(**columns: Any) -> str:
-    return ", ".join(f'{literal(value)} as "{name}"' for name, value in columns.items())
-
-
-def _union(selects: Iterable[str]) -> str:
-    """In a balanced tree, since a long chain exceeds DuckDB's depth limit."""
-    parts = list(selects) or [_NOTHING]
-    while len(parts) > 1:
-        pairs = (parts[start : start + 2] for start in range(0, len(parts), 2))
-        parts = ["\nunion all by name\n".join(f"({part})" for part in pair) for pair in pairs]
-    return parts[0]
-
-
 class _Catalogue:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.corpus_label = partial(version_label, corpus_entries(store))
         self.model_labels = ModelLabels(store)
+        self.runs = RunViews(store, self.model_labels, self.corpus_label)
 
     def definitions(self) -> dict[str, Callable[[], str]]:
         public = {
@@ -108,7 +84,7 @@ class _Catalogue:
             **{"feature_sets": self._feature_sets, "activations": self._activations},
             "token_scores": self._token_scores,
             "cells": self._cells,
-            "runs": self._runs,
+            "runs": self.runs.records,
         }
         of_runs = {name for name, read in public.items() if f"stored.{name}" in read()}
         of_runs -= set(of_store)
@@ -116,27 +92,23 @@ class _Catalogue:
         written = {path.stem for path in self.store.runs.glob("[!.]*/views/*.parquet")}
         public = {name: read for name, read in public.items() if name not in written - of_runs}
         stored = of_store | {
-            name: partial(self._run_rows, name) for name in sorted(of_runs | written)
+            name: partial(self.runs.rows, name) for name in sorted(of_runs | written)
         }
         # The view that a user's own probe adds is public as it is stored.
         own = {name: partial("select * from stored.{}".format, name) for name in stored}
         return {f"stored.{name}": body for name, body in stored.items()} | own | public
-
-    @cached_property
-    def _records(self) -> list[RunRecord]:
-        return stored_runs(self.store)
 
     def _corpus_rows(self, table: str) -> str:
         selects = []
         for label, corpus in self._corpora:
             shown = corpus.in_sql() if table in ("examples", "left_out") else corpus
             rows = parquet([shown.labels_folder / f"{table}.parquet"])
-            selects.append(f"select {_constants(corpus=label)}, * from {rows}")
-        return _union(selects)
+            selects.append(f"select {constants(corpus=label)}, * from {rows}")
+        return union(selects)
 
     def _cells(self) -> str:
-        return _union(
-            f"select {_constants(corpus=label)}, sentence_id, {_constants(name=name)}, "
+        return union(
+            f"select {constants(corpus=label)}, sentence_id, {constants(name=name)}, "
             f"#{number} as value from {parquet([corpus.labels_folder / 'columns.parquet'])} "
             f"where #{number} is not null"
             for label, corpus in self._corpora
@@ -148,41 +120,6 @@ class _Catalogue:
         versions = (path.parent for path in sorted(self.store.corpora.glob("*/*/manifest.json")))
         corpora = (Corpus(folder.parent.name, folder) for folder in versions)
         return [(self.corpus_label(corpus.name, corpus.hash), corpus) for corpus in corpora]
-
-    def _run_columns(self, record: RunRecord) -> dict[str, Any]:
-        return {
-            "run_id": record.run_id,
-            "probe": record.probe,
-            "model": self.model_labels.of_weights(record.model, record.revision),
-            "corpus": self.corpus_label(record.corpus, record.corpus_hash),
-        }
-
-    def _runs(self) -> str:
-        return _union(
-            "select "
-            + _constants(
-                **self._run_columns(record),
-                **{
-                    name: getattr(record, name)
-                    for name in ("revision", "corpus_hash", "time", "seconds", "parent")
-                },
-                **{
-                    name: json.dumps(getattr(record, name))
-                    for name in ("options", "notices", "feature_sets")
-                },
-            )
-            for record in self._records
-        )
-
-    def _run_rows(self, view: str) -> str:
-        selects = []
-        for record in self._records:
-            path = record.folder(self.store) / "views" / f"{view}.parquet"
-            for name, corpus in record.corpora_of(view).items() if path.exists() else ():
-                columns = self._run_columns(record) | {"corpus": self.corpus_label(*corpus)}
-                where = f" where test_corpus = {literal(name)}" if name else ""
-                selects.append(f"select {_constants(**columns)}, * from {parquet([path])}{where}")
-        return _union(selects)
 
     @cached_property
     def _shards(self) -> list[tuple[FeatureSet, dict[int | None, list[Shard]], list[Shard]]]:
@@ -250,17 +187,17 @@ class _Catalogue:
                 rows = (
                     f"(select count(*) from {stored} join {index} using (item))" if fullest else 0
                 )
-                selects.append(f'select {_constants(**columns, **facts)}, {rows} as "rows"')
-        return _union(selects)
+                selects.append(f'select {constants(**columns, **facts)}, {rows} as "rows"')
+        return union(selects)
 
     def _activations(self) -> str:
-        return _union(self._stored_rows(lambda manifest: not SITES[manifest.site].is_lens))
+        return union(self._stored_rows(lambda manifest: not SITES[manifest.site].is_lens))
 
     def _token_scores(self) -> str:
         keys = (
             "feature_set, model, variant, corpus, layer, sentence_id, word_id, position, token_id"
         )
-        return _union(
+        return union(
             f"select {keys}, vector[1] as log_probability, vector[2] as boundary, "
             f"vector[3]::integer as top_token_id, vector[4] as top_log_probability from ({rows})"
             for rows in self._stored_rows(lambda m: (m.site, m.unit) == ("scores", "subword"))
@@ -273,13 +210,13 @@ class _Catalogue:
         selects = []
         for feature_set, layers, _ in sets:
             # The layer is a constant of each branch, so a filter on it drops whole branches.
-            stored = _union(
-                f"select {_constants(layer=layer)}, * from {parquet(s.path for s in shards)}"
+            stored = union(
+                f"select {constants(layer=layer)}, * from {parquet(s.path for s in shards)}"
                 for layer, shards in layers.items()
             )
             for columns, index in self._links(feature_set) if layers else ():
                 selects.append(
-                    f"select {_constants(**columns)}, layer, sentence_id, example_id, "
+                    f"select {constants(**columns)}, layer, sentence_id, example_id, "
                     f"{_row_columns(feature_set)}, vector::float[] as vector "
                     f"from ({stored}) as shard join {index} as place using (item)"
                 )

@@ -4,11 +4,14 @@ import json
 
 import duckdb
 import numpy as np
+import polars as pl
 import pytest
 
 import probes
 from features import UserError, Workspace
 from features.query import catalogue
+from features.store.frames import write_frame
+from features.store.runs import RunRecord, writing_run
 from tests.planting import metric
 from tests.stores import finish, shards, start, write_text
 
@@ -211,3 +214,21 @@ def test_a_file_never_gets_another_format_than_its_ending_says(probe, tmp_path):
     outcome = probe("sql", "select 1", "--output", tmp_path / "rows.xlsx")
     assert outcome.status == 2 and ".csv" in outcome.err
     assert not (tmp_path / "rows.xlsx").exists()
+
+
+def test_runs_whose_columns_differ_in_name_and_type_share_a_view(workspace):
+    tables = [
+        pl.DataFrame({"size": [1], "kind": [None], "filename": ["a"]}),
+        pl.DataFrame({"kind": ["x"], "size": [0.5], "step": [7]}),
+        pl.DataFrame({"step": ["last"], "size": [None]}),
+    ]
+    for number, rows in enumerate(tables):
+        record = RunRecord(f"run-{number}", f"it's {number}", "m", "r", "c", "h", {}, "2020", {})
+        with writing_run(workspace.store, record) as folder:
+            write_frame(rows, folder / "views" / "mine.parquet")
+
+    assert workspace.sql("select * exclude (model, corpus) from mine").rows() == [
+        ("run-0", "it's 0", 1.0, None, "a", None),
+        ("run-1", "it's 1", 0.5, "x", None, "7"),
+        ("run-2", "it's 2", None, None, None, "last"),
+    ]
