@@ -7,6 +7,7 @@ from typing import Any, overload
 
 import polars as pl
 
+from features.building.planning import to_run
 from features.building.provide import missing, provide
 from features.errors import UserError
 from features.extraction.feed import Feed
@@ -223,7 +224,7 @@ class Study:
 
     def is_stored(self, *needs: Need) -> bool:
         """Whether the needs can be met without running the model."""
-        return not missing(self.store, needs)
+        return not to_run(missing(self.store, needs))
 
     @overload
     def vectors(self, needs: Need, /) -> Vectors: ...

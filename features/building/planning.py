@@ -1,13 +1,14 @@
 """What a build still has to do, and how much room that takes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from features.building.gaps import SUBWORDS_A_WORD, Gap, size_of
+from features.building.reuse import Donors
 from features.extraction.changes import Change
 from features.extraction.requests import PUBLISHED_LENGTH, Layer
 from features.store.files import digest
@@ -19,40 +20,11 @@ from features.vectors.needs import Need
 from features.vectors.placement import Placement
 
 EVERY_LAYER_BELOW = 2e9  # bytes
-_SUBWORDS_A_WORD = 1.25  # a guess, for sizing before any text is tokenised
-
-
-@dataclass(frozen=True, eq=False)
-class Gap:
-    """The items of one set and block that are not stored yet, by layer."""
-
-    placement: Placement
-    block: int
-    missing: dict[Layer, Integers]
-
-    @cached_property
-    def items(self) -> Integers:
-        return np.unique(np.concatenate(list(self.missing.values())))
-
-    @property
-    def size(self) -> float:
-        """In bytes."""
-        return sum(_size(self.placement, items) for items in self.missing.values())
-
-    def refreshed(self) -> "Gap | None":
-        """Look again: another builder may have been here."""
-        missing = {}
-        for layer, items in self.missing.items():
-            shards = self.placement.feature_set.shards(layer, self.block)
-            stored = self.placement.stored_items(self.block, shards)
-            if (rest := np.setdiff1d(items, stored)).size:
-                missing[layer] = rest
-        return replace(self, missing=missing) if missing else None
 
 
 @dataclass(frozen=True, eq=False)
 class BlockPass:
-    """One forward pass over one block."""
+    """One forward pass over one block, and the copies that spare it a part."""
 
     gaps: list[Gap]
 
@@ -92,9 +64,9 @@ class BlockPass:
         if need.is_padded:
             return inputs * min(PUBLISHED_LENGTH, need.model.info.window)
         if self.masks_each_token:
-            lengths = self.items().unique("input")["length"].to_numpy() * _SUBWORDS_A_WORD
+            lengths = self.items().unique("input")["length"].to_numpy() * SUBWORDS_A_WORD
             return float(lengths @ np.minimum(lengths + 2, need.model.info.window))
-        return self.words * _SUBWORDS_A_WORD + 2 * inputs
+        return self.words * SUBWORDS_A_WORD + 2 * inputs
 
 
 def place(store: Store, needs: Iterable[Need]) -> list[Placement]:
@@ -128,6 +100,7 @@ def plan(
             wanted[placement.feature_set.id][layer].append(items)
 
     passes: dict[tuple[object, ...], list[Gap]] = defaultdict(list)
+    donors = {each.store: Donors(each.store) for each in placements}
     for set_id, placement in sets.items():
         by_layer = {layer: _union(parts) for layer, parts in wanted[set_id].items()}
         gaps = _gaps(placement, by_layer)
@@ -136,12 +109,26 @@ def plan(
         if gaps and every_layer and is_cheap:
             items = _union(list(by_layer.values()))
             layers = placement.need.model.layers(placement.need.site)
-            if _size(placement, items) * len(layers) < EVERY_LAYER_BELOW:
+            if size_of(placement, items) * len(layers) < EVERY_LAYER_BELOW:
                 gaps = _gaps(placement, dict.fromkeys(layers, items))
-        for gap in gaps:
-            passes[placement.pass_key, gap.block].append(gap)
+        for gap in donors[placement.store].serve(gaps):
+            if (gap := _only_where_asked(gap, by_layer)).missing or gap.copies:
+                passes[placement.pass_key, gap.block].append(gap)
     # Model by model, so that each is loaded once.
     return [BlockPass(gaps) for _, gaps in sorted(passes.items(), key=lambda entry: entry[0])]
+
+
+def to_run(tasks: Iterable[BlockPass]) -> list[BlockPass]:
+    """Without the gaps that copies fill."""
+    return [BlockPass(gaps) for task in tasks if (gaps := [g for g in task.gaps if g.missing])]
+
+
+def _only_where_asked(gap: Gap, asked: Collection[Layer]) -> Gap:
+    """No item runs only for the sake of layers that nobody asked for."""
+    if all(layer in asked for layer in gap.missing):
+        return gap
+    needed = gap.lacking({at: items for at, items in gap.missing.items() if at in asked}).items
+    return gap.lacking({at: np.intersect1d(items, needed) for at, items in gap.missing.items()})
 
 
 def _union(parts: list[Integers]) -> Integers:
@@ -161,16 +148,3 @@ def _gaps(placement: Placement, wanted: dict[Layer, Integers]) -> list[Gap]:
             if inside.size:
                 missing[block][layer] = inside
     return [Gap(placement, block, layers) for block, layers in missing.items()]
-
-
-def _size(placement: Placement, items: Integers) -> float:
-    """Bytes for these items at one layer."""
-    manifest, rows = placement.manifest, placement.need.kind.rows
-    lengths = placement.items["length"].to_numpy()[items].astype(np.float64)
-    if manifest.dim is None:
-        numbers = manifest.heads * (lengths * (lengths + 4)).sum()  # a row's ids take four
-    elif rows is None:
-        numbers = manifest.dim * (lengths * _SUBWORDS_A_WORD + 2).sum()
-    else:
-        numbers = manifest.dim * items.size * rows
-    return float(numbers * np.dtype(manifest.storage).itemsize)

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from features.building.filling import fill, prepare
-from features.building.planning import BlockPass, place, plan
+from features.building.copying import copy_into
+from features.building.filling import fill, groups, prepare
+from features.building.planning import BlockPass, place, plan, to_run
 from features.errors import UserError
 from features.messages import counted, notice, progress, readable_size
 from features.store.layout import Store
@@ -25,15 +26,17 @@ class Cost:
     words: int
     tokens: float  # a guess, made without the tokenizer
     size: float  # bytes
+    copied: int  # items that other sets hold
 
 
 def cost_of(tasks: Sequence[BlockPass]) -> Cost:
-    gaps = [gap for task in tasks for gap in task.gaps]
+    gaps, passes = [gap for task in tasks for gap in task.gaps], to_run(tasks)
     return Cost(
         sets=len({gap.placement.feature_set.id for gap in gaps}),
-        words=sum(task.words for task in tasks),
-        tokens=sum(task.tokens * task.passes for task in tasks),
+        words=sum(task.words for task in passes),
+        tokens=sum(task.tokens * task.passes for task in passes),
         size=sum(gap.size for gap in gaps),
+        copied=sum(gap.copied.size for gap in gaps),
     )
 
 
@@ -43,11 +46,14 @@ def missing(store: Store, needs: Sequence[Need], every_layer: bool = False) -> l
 
 
 def count_tokens(tasks: Sequence[BlockPass], device: str) -> int:
-    return sum(
-        round(prepare(task, extractor_of(model, device)).tokens * task.passes)
-        for model, passes in _by_model(tasks)
-        for task in passes
-    )
+    """Those that the model would really run, with edits as a share of a whole pass."""
+    count = 0.0
+    for model, passes in _by_model(to_run(tasks)):
+        extractor = extractor_of(model, device)
+        for group in groups(passes, extractor):
+            job = prepare([gap for task in group for gap in task.gaps], extractor).job
+            count += job.tokens * max(task.passes for task in group)
+    return round(count)
 
 
 def provide(
@@ -71,7 +77,7 @@ def build(
         _check_disk(store, cost_of(tasks).size)
     for placement in placements:
         placement.register()
-    for model, passes in _by_model(tasks):
+    for model, passes in _by_model(to_run(_after_copying(tasks))):
         cost = cost_of(passes)
         manifests = (gap.placement.feature_set.manifest for task in passes for gap in task.gaps)
         kinds = ", ".join(dict.fromkeys(f"{each.site}/{each.unit}" for each in manifests))
@@ -101,6 +107,18 @@ def build(
 
                 fill_on_ray(passes, device, ray, advance)
     unload()
+
+
+def _after_copying(tasks: Sequence[BlockPass]) -> Sequence[BlockPass]:
+    if not (copied := sum(gap.copied.size for task in tasks for gap in task.gaps)):
+        return tasks
+    notice(f"Copying {counted(copied, 'item')} from feature sets that have the same inputs.")
+    remaining = []
+    with progress("Copying", len(tasks), "blocks") as advance:
+        for task in tasks:
+            remaining.append(BlockPass(list(map(copy_into, task.gaps))))
+            advance(1)
+    return remaining
 
 
 def _devices_of(model: Model, device: str) -> str:

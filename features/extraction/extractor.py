@@ -34,6 +34,8 @@ __all__ = ["Extractor", "Job"]
 PADDED_CPU_TOKENS = 512
 PACKED_CPU_TOKENS = 3072
 GPU_TOKENS = 16384
+# Blocks of the store in one job. Each that a CPU takes on is work that a kill can lose.
+CPU_BLOCKS, GPU_BLOCKS = 1, 16
 
 _Read = tuple[Gatherer, dict[Layer, Part]]
 
@@ -61,6 +63,7 @@ class Extractor:
         self.forward: ForwardPass = packed or self.general
         on_cpu = PACKED_CPU_TOKENS if self.fast else PADDED_CPU_TOKENS
         self.batch_tokens = batch_tokens or (on_cpu if self.device.type == "cpu" else GPU_TOKENS)
+        self.blocks_a_job = CPU_BLOCKS if self.device.type == "cpu" else GPU_BLOCKS
 
     @property
     def devices(self) -> list[str]:

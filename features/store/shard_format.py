@@ -99,7 +99,20 @@ def stored_values(content: bytes | memoryview, count: int, storage: Storage) -> 
 
 
 def stored_rows(content: bytes) -> Rows:
-    file = pq.ParquetFile(pa.BufferReader(content))
+    return _rows(pq.ParquetFile(pa.BufferReader(content)))
+
+
+def listed_items(shard: Shard) -> list[int]:
+    """Without reading the vectors, and so unchecked. A shard that cannot be opened has none."""
+    try:
+        with shard.path.open("rb") as file:
+            rows = _rows(pq.ParquetFile(file))
+        return [*rows.columns["item"].tolist(), *rows.left_out]
+    except (OSError, ValueError, KeyError, TypeError, pa.ArrowException):
+        return []
+
+
+def _rows(file: pq.ParquetFile) -> Rows:
     names = [name for name in file.schema_arrow.names if name != "vector"]
     table = file.read(names, use_threads=False)
     left_out = json.loads(file.schema_arrow.metadata[b"left_out"])

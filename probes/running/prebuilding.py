@@ -38,7 +38,8 @@ def prebuild(store: Store, probes: list[str], options: Mapping[str, Any]) -> str
     if wanted.dry_run:
         tokens = counted(count_tokens(tasks, study.device), "token")
         model = study.model.name
-        return f"{shown}Would run {tokens} through {model}, for {sets}: about {size} on disk."
+        copy = f" and copy {counted(cost.copied, 'stored item')}" if cost.copied else ""
+        return f"{shown}Would run {tokens} through {model}{copy}, for {sets}: about {size} on disk."
     return f"Built {sets} of {study.model.name} on {study.corpus.name}: about {size}."
 
 
