@@ -124,7 +124,9 @@ def add_corpus(
 
 @data.command("fetch")
 def fetch_corpus(
-    name: Annotated[str, Argument(help="conll2000, gulordava, gum, linzen, senteval or snli.")],
+    name: Annotated[
+        str, Argument(help="blimp, conll2000, gulordava, gum, linzen, senteval or snli.")
+    ],
 ) -> None:
     """Download one of the papers' corpora from its publisher, and add it.
 

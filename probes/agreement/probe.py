@@ -109,10 +109,11 @@ class Agreement(ClassifyingProbe):
             _add_head_accuracy(result, "lm_accuracy", features["forms"])
         if "lens" in features:
             _add_head_accuracy(result, "lens_accuracy", features["lens"])
-            add_lens_figure(result, features["lens"], self.feature.lower())
 
         _tell_of_buckets(study, outcome.rows)
         add_report(result, outcome.best_layer, self.feature.lower(), self.as_published)
+        if "lens" in features:
+            add_lens_figure(result, features["lens"], self.feature.lower())
         return result
 
     def _examples(self, study: Study) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """What a linear probe reads of the concept, before erasing and after."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -9,8 +10,9 @@ import polars as pl
 from features.errors import UserError
 from features.vectors.reading import Matrix
 from probes.shared.classifiers.cross_fitting import CrossFitting
+from probes.shared.classifiers.fitted import Data, Fitted
 from probes.shared.classifiers.linear import fit_linear, fit_ridge
-from probes.shared.classifiers.outcome import Classification, Regression
+from probes.shared.classifiers.outcome import Classification, Outcome, Regression
 from probes.shared.folds import Fold, Mask, groups_of, make_folds
 from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.intervals import Estimate, mean_interval
@@ -59,10 +61,13 @@ class Reader:
         rows, y = self.rows.filter(used), self.y[used]
         folds = [replace(fold, test=fold.test & self.scored[used]) for fold in folds]
         classes = () if self.numeric else tuple(self.rows["label"].unique().sort())
-        fit = partial(fit_linear, classes=len(classes), device=self.device)
-        kind, fit = (Regression, fit_ridge) if self.numeric else (Classification, fit)
-        fitting = CrossFitting(kind, lambda classes, seed: fit, rows, y, classes, folds)
+        kind: type[Outcome] = Regression if self.numeric else Classification
+        fitting = CrossFitting(kind, self._learner, rows, y, classes, folds)
         return self._mean(fitting.on_other_vectors([x[used]], [0]))
+
+    def _learner(self, classes: int, seed: int) -> Callable[[Data, Data], Fitted]:
+        linear = partial(fit_linear, classes=classes, device=self.device)
+        return fit_ridge if self.numeric else linear
 
     def _mean(self, scores: Array) -> Estimate:
         groups = groups_of(self.rows.filter(self.scored))

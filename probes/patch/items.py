@@ -65,7 +65,8 @@ class Items:
         else:
             chosen = {"changed": changed, "between": inside & ~changed & ~last, "last": last}
         return {
-            name: words.filter(where)["example_id", "word_id"] for name, where in chosen.items()
+            name: words.filter(where).select("example_id", "word_id")
+            for name, where in chosen.items()
         }
 
 

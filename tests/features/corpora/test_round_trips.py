@@ -79,7 +79,8 @@ def test_conllu(sentences):
 
 
 @seeded
-@given(sentences_of(plain_word))
+# A first column of numerals would be taken for the words' running numbers.
+@given(sentences_of(plain_word.filter(lambda word: not word.isdecimal())))
 def test_treebank_formats(sentences):
     columns = "\n".join("".join(f"{w} NN B-NP\n" for w in words) for words in sentences)
     trees = "".join("(S" + "".join(f"\n (NN {w})" for w in words) + ")\n" for words in sentences)

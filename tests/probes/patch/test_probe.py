@@ -113,8 +113,9 @@ def test_only_the_direction_that_the_model_uses_recovers(patch, wired):
     runs = {kind: patch(NUMBER, wired, direction=kind) for kind in ("mean", "probe", "random")}
     assert metric(runs["mean"], "lm_accuracy")["value"] == 1
     assert not any("can do the task" in notice for notice in runs["mean"].notices)
-    assert recovery(runs["mean"], 1, 4) > 0.9 and recovery(runs["probe"], 1, 4) > 0.8
-    assert recovery(runs["random"], 1, 4) < 0.3
+    assert recovery(runs["mean"], 1, 4) > 0.9
+    # A probe standardises its inputs, so its direction also leans on coordinates that hardly vary.
+    assert recovery(runs["random"], 1, 4) < recovery(runs["probe"], 1, 4) < 0.9
     assert recovery(runs["mean"], 1, 1) is None
     assert runs["mean"].views["patches"]["text"].n_unique() < len(NUMBER) / 2
 

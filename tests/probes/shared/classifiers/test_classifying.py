@@ -1,6 +1,7 @@
 """The mechanism on arrays made here, with no store and no model."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ from sklearn.metrics import mean_absolute_error, r2_score
 
 from features import UserError
 from features.settings import Settings
+from features.store.layout import Store
 from features.study import Study
 from probes.shared.classifiers.classifying import ClassifyingProbe, Labelled
 from probes.shared.classifiers.report import add_controls_table
@@ -31,7 +33,8 @@ def labelled(labels, layers, **columns):
 
 
 def measured(data, method="classify", **options):
-    outcome = getattr(Bare(**options), method)(Study(None, Settings(device="cpu")), data, "it")
+    study = Study(Store(Path("unused")), Settings(device="cpu"))
+    outcome = getattr(Bare(**options), method)(study, data, "it")
     outcome.report(result := Result(), {})
     add_controls_table(result)
     rows = result.metrics().iter_rows(named=True)
