@@ -104,7 +104,8 @@ class Erase(Probe):
             result.add_metric(read, reader.before(x), layer=layer)
             result.add_metric(f"erased_{read}", reader.after(erasers["erased"](x)), layer=layer)
         if not reader.numeric:
-            result.add_metric("majority", reader.majority())
+            result.add_metric("majority", reader.majority(reader.scored))
+            result.add_metric("held_out_majority", reader.majority(reader.held_out))
 
         after = study.vectors(edited)
         add_score(result, design, "untouched", untouched)

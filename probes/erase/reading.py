@@ -22,10 +22,8 @@ _FEWEST_HELD_OUT = 4  # texts or groups: each of two halves trains and tunes for
 
 @dataclass(frozen=True)
 class Reader:
-    """Both probes are tested on the `scored` rows, on which the model's behaviour is too."""
-
     rows: pl.DataFrame
-    scored: Mask
+    scored: Mask  # the test rows on which the model's behaviour is scored
     device: str
 
     @cached_property
@@ -42,33 +40,39 @@ class Reader:
     def train(self) -> Mask:
         return np.asarray(self.rows["split"] == "train")
 
+    @cached_property
+    def held_out(self) -> Mask:
+        """Drawn like the training rows. Among the hard verbs alone, an attractor tells number."""
+        is_hard = self.rows.get_column("test_only", default=None)
+        return ~self.train if is_hard is None else ~self.train & ~is_hard.to_numpy()
+
     def before(self, x: Matrix) -> Estimate:
-        return self._score(x, np.ones_like(self.train), make_folds(self.rows, None))
+        (fold,) = make_folds(self.rows, None)
+        scores = self._scores(self.rows, x, self.y, [replace(fold, test=self.scored)])
+        return self._mean(scores, self.scored)
 
     def after(self, erased: Matrix) -> Estimate:
-        """Cross-validated on held-out rows. On its own rows an eraser cannot fail."""
-        held_out = self.rows.filter(~self.train)
-        if len(set(groups_of(held_out))) < _FEWEST_HELD_OUT:
+        """Cross-validated on the held-out rows, since on its own rows an eraser cannot fail."""
+        held_out, rows = self.held_out, self.rows.filter(self.held_out)
+        if len(set(groups_of(rows))) < _FEWEST_HELD_OUT:
             raise UserError("Too few held-out texts to check the erasure. Use a larger --limit.")
-        return self._score(erased, ~self.train, make_folds(held_out.drop("^test_only$"), 2))
+        scores = self._scores(rows, erased[held_out], self.y[held_out], make_folds(rows, 2))
+        return self._mean(scores, held_out)
 
-    def majority(self) -> Estimate:
+    def majority(self, among: Mask) -> Estimate:
         """The best that one answer can do."""
-        y = self.y[self.scored]
-        return self._mean(y == np.bincount(y).argmax())
+        y = self.y[among]
+        return self._mean(y == np.bincount(y).argmax(), among)
 
-    def _score(self, x: Matrix, used: Mask, folds: list[Fold]) -> Estimate:
-        rows, y = self.rows.filter(used), self.y[used]
-        folds = [replace(fold, test=fold.test & self.scored[used]) for fold in folds]
+    def _scores(self, rows: pl.DataFrame, x: Matrix, y: Array, folds: list[Fold]) -> Array:
         classes = () if self.numeric else tuple(self.rows["label"].unique().sort())
         kind: type[Outcome] = Regression if self.numeric else Classification
-        fitting = CrossFitting(kind, self._learner, rows, y, classes, folds)
-        return self._mean(fitting.on_other_vectors([x[used]], [0]))
+        return CrossFitting(kind, self._learner, rows, y, classes, folds).on_other_vectors([x], [0])
 
     def _learner(self, classes: int, seed: int) -> Callable[[Data, Data], Fitted]:
         linear = partial(fit_linear, classes=classes, device=self.device)
         return fit_ridge if self.numeric else linear
 
-    def _mean(self, scores: Array) -> Estimate:
-        groups = groups_of(self.rows.filter(self.scored))
+    def _mean(self, scores: Array, among: Mask) -> Estimate:
+        groups = groups_of(self.rows.filter(among))
         return mean_interval(scores, groups, is_proportion=not self.numeric)

@@ -1,6 +1,5 @@
 """The finding, table and figure of `probe run erase`, and what could mislead in them."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,19 +12,15 @@ from probes.erase.designs import Design, Forms
 from probes.erase.effects import metric_names
 from probes.shared.display.figures import add_legend, draw_curves
 from probes.shared.display.style import PAGE_WIDTH
-from probes.shared.display.tables import decimals, in_words, join_notes, percent, with_interval
+from probes.shared.display.tables import decimals, in_words, percent, with_interval
 from probes.shared.result import Result
 
-# The curves of each panel. Their order decides their colours.
 _PANELS = {
-    "What a probe can read": ("probe", "probe, after erasing"),
+    "What a probe can read": ("probe",),
     "What the lens says": ("lens",),
     "What erasing costs": ("model, under the control", "model, after erasing"),
 }
-_ORDER = (
-    *("probe", "model, after erasing", "lens"),
-    *("model, under the control", "", "probe, after erasing"),
-)
+_COLOUR_ORDER = ("probe", "model, after erasing", "lens", "model, under the control")
 
 
 def tell_of_doubts(study: Study, result: Result, design: Design, trained: int) -> None:
@@ -34,8 +29,9 @@ def tell_of_doubts(study: Study, result: Result, design: Design, trained: int) -
             f"The erasers are fitted on {counted(trained, 'example')}, too few for vectors of "
             f"{width:,} numbers. They erase less from new text, and harm more of what is unrelated."
         )
-    read, floor = _reading(result)
-    if (left := result.metrics(f"erased_{read}").filter(pl.col("low") > floor)).height:
+    floor = result.metrics("held_out_majority")["high"].sum()  # for R², zero
+    left = result.metrics("erased_accuracy", "erased_r2").filter(pl.col("low") > floor)
+    if left.height:
         study.tell(
             f"The erasure is not complete at layer {ranges(left['layer'].to_list())}: a fresh "
             f"probe still reads some {design.name} from held-out text. There, a small cost does "
@@ -50,10 +46,10 @@ def tell_of_doubts(study: Study, result: Result, design: Design, trained: int) -
 
 def add_report(result: Result, design: Design) -> None:
     """`result` holds the metrics already."""
-    names, (read, floor) = metric_names(design), _reading(result)
+    names, majority = metric_names(design), result.metrics("majority")["value"]
+    read = "accuracy" if majority.len() else "r2"
     metrics = {
         "probe": read,
-        "probe, after erasing": f"erased_{read}",
         "lens": names["lens"],
         "model, after erasing": names["erased"],
         "model, under the control": names["control"],
@@ -66,17 +62,11 @@ def add_report(result: Result, design: Design) -> None:
     costs = costs.filter(pl.col("label").is_null()) if "label" in costs else costs
     where = " at the subject" if design.concept.unit == "context" else ""
     title, are_forms = f"Erasing {design.name}{where}", isinstance(design, Forms)
-    levels = {"majority": floor} if read == "accuracy" else {}
+    levels = {"majority": majority[0]} if majority.len() else {}
     levels["model, untouched"] = untouched["value"]
     _add_table(result, title, curves, costs, levels, are_forms)
     result.add_figure("erasure", partial(_panels, title, curves, levels, are_forms), curves)
     _add_finding(result, title, untouched, costs, are_forms)
-
-
-def _reading(result: Result) -> tuple[str, float]:
-    """The probe's metric, and what a constant answer gets."""
-    majority = result.metrics("majority")
-    return ("accuracy", majority["value"][0]) if majority.height else ("r2", 0.0)
 
 
 def _one(result: Result, metric: str) -> dict[str, Any]:
@@ -111,29 +101,32 @@ def _add_table(
     levels: dict[str, float],
     are_forms: bool,
 ) -> None:
-    of_model: Callable[[float | None], str] = percent if are_forms else decimals
-    of_probe: Callable[[float | None], str] = percent if "majority" in levels else decimals
-    headings = {
-        "probe": ("probe", of_probe),
-        "probe, after erasing": ("left", of_probe),
-        "lens": ("lens", of_model),
-        "model, after erasing": ("erased", of_model),
-        "model, under the control": ("control", of_model),
-    }
+    of_classes = "majority" in levels
+    of_model, of_probe = (percent if each else decimals for each in (are_forms, of_classes))
+
+    def column(curve: str) -> list[float]:
+        return curves.filter(curve=curve)["value"].to_list()
+
+    left = result.metrics("erased_accuracy", "erased_r2")["value"]
     columns = {
-        heading: list(map(show, values))
-        for curve, (heading, show) in headings.items()
-        if (values := curves.filter(curve=curve)["value"].to_list())
+        "layer": costs["layer"].to_list(),
+        "probe": list(map(of_probe, column("probe"))),
+        "lens": list(map(of_model, column("lens"))),
+        "erased": list(map(of_model, column("model, after erasing"))),
+        "control": list(map(of_model, column("model, under the control"))),
+        costs["metric"][0]: [with_interval(row, of_model) for row in costs.iter_rows(named=True)],
+        "check": list(map(of_probe, left)),
     }
-    cost = [with_interval(row, of_model) for row in costs.iter_rows(named=True)]
-    cells = pl.DataFrame({"layer": costs["layer"], **columns, costs["metric"][0]: cost})
-    read = "accuracy (%)" if "majority" in levels else "R²"
-    said = "accuracy (%)" if are_forms else "loss (nats a word)"
-    note = join_notes(
-        f"Probe and left: a linear probe's {read}, before erasing and after.",
-        f"The majority gets {percent(levels['majority'])}." if "majority" in levels else "",
-        f"The others: the model's {said}, which is {of_model(levels['model, untouched'])}",
-        "untouched. The control erases shuffled labels.",
+    cells = pl.DataFrame({heading: cells for heading, cells in columns.items() if cells})
+    majorities = [
+        f" (majority {percent(_one(result, name)['value'])})" if of_classes else ""
+        for name in ("majority", "held_out_majority")
+    ]
+    note = (
+        f"Probe: a linear probe's {'accuracy' if of_classes else 'R²'}{majorities[0]}. "
+        f"Lens, erased, control: the model's {'accuracy' if are_forms else 'loss in nats a word'} "
+        f"({of_model(levels['model, untouched'])} untouched); the control erases shuffled labels. "
+        f"Check: a fresh probe on held-out erased vectors{majorities[1]}."
     )
     result.add_table("erasure", title, cells, note=note)
 
@@ -149,7 +142,7 @@ def _panels(title: str, curves: pl.DataFrame, levels: dict[str, float], are_form
         in_percent = level in levels if of_probe else are_forms
         rows = pl.concat(curves.filter(curve=curve) for curve in own)
         baselines = {level: levels[level]} if level in levels else {}
-        draw_curves(axes, rows, "curve", baselines, in_percent, _ORDER)
+        draw_curves(axes, rows, "curve", baselines, in_percent, _COLOUR_ORDER)
         axes.set_title(name)
         if of_probe:
             axes.set_ylabel("Accuracy" if in_percent else "R²")

@@ -72,7 +72,8 @@ class Items:
 
 def read_items(study: Study, sees_all: bool) -> Items:
     """Unless the model `sees_all`, its input ends before the answer."""
-    source, sentences, rows = study.corpus, [], []
+    source, rows = study.corpus, []
+    sentences: list[Sentence] = []
     left_out: dict[str, list[int]] = defaultdict(list)
     for row in _table(source):
         try:

@@ -254,7 +254,7 @@ def test_the_real_bert_equals_a_plain_pass_and_knows_agreement():
 
 @pytest.mark.slow
 @pytest.mark.real_model
-@pytest.mark.parametrize("name", ["FacebookAI/roberta-base", "EleutherAI/pythia-14m"])
+@pytest.mark.parametrize("name", ["FacebookAI/roberta-base", "distilbert/distilgpt2"])
 def test_real_byte_level_models_equal_a_plain_pass(name):
     extractor = Extractor(ModelSpec(name), "cpu")
     inputs, requests = every_request(extractor.info)

@@ -71,7 +71,7 @@ def test_erasing_number_costs_the_wired_model_its_agreement(workspace, wired, ve
     assert value(run, "accuracy", layer=1) == 1
     assert value(run, "control_lm_accuracy", layer=1) > 0.9
     assert metric(run, "drop", layer=1)["low"] > 0.15
-    assert metric(run, "erased_accuracy", layer=1)["low"] < value(run, "majority")
+    assert metric(run, "erased_accuracy", layer=1)["low"] < value(run, "held_out_majority")
     assert not any("can do the task" in notice for notice in run.notices)
 
 
