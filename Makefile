@@ -25,7 +25,7 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports --no-cache
 
 benchmark: $(INSTALLED)
-	$(BIN)/pip install --quiet --no-deps neurox h5py
+	$(BIN)/pip install --quiet --no-deps neurox h5py minicons wonderwords
 	$(BIN)/python -m benchmarks $(ARGS)
 
 docs: $(INSTALLED)

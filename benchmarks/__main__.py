@@ -6,16 +6,19 @@ from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import classifiers, extraction, numerics, store
+import transformers
+
+from benchmarks import building, classifiers, decoding, edits, extraction, numerics, store, timing
 from benchmarks.timing import hardware, race
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument(
-    "names", nargs="*", help="extraction, mlp, linear, numerics, read, start, shards, scale"
-)
+parser.add_argument("names", nargs="*", help="as docs/performance.md lists them; default: all")
 parser.add_argument(
     "--corpus", default="sample", help="the sentences to build, such as GUM's folder"
 )
+parser.add_argument("--blimp", nargs="+", default=[], help="three paradigms' files, for the pairs")
+parser.add_argument("--times", type=float, default=1, help="more or less work for Building's races")
+parser.add_argument("--cpu-time", action="store_true", help="compare CPU time, on a busy machine")
 parser.add_argument("--rounds", type=int, default=3)
 parser.add_argument("--quick", action="store_true", help="small sizes, to see that all runs")
 parser.add_argument(
@@ -23,6 +26,12 @@ parser.add_argument(
 )
 given = parser.parse_args()
 rounds, quick = given.rounds, given.quick
+if given.cpu_time:
+    timing.clock = timing.cpu_time
+
+
+def size(count: int) -> int:
+    return 4 if quick else round(count * given.times)
 
 
 def fits(title: str, contestants: Callable[[bool], classifiers.Contestants]) -> None:
@@ -32,6 +41,17 @@ def fits(title: str, contestants: Callable[[bool], classifiers.Contestants]) -> 
 
 
 benchmarks: dict[str, Callable[[Path], None]] = {
+    "again": lambda folder: building.again(folder, given.corpus, size(200), rounds),
+    "pairs-gpt2": lambda folder: decoding.pairs(
+        folder, decoding.GPT2, given.blimp, size(200), rounds
+    ),
+    "template": lambda folder: decoding.template(folder, given.corpus, size(150), rounds),
+    "pairs-roberta": lambda folder: decoding.pairs(
+        folder, decoding.ROBERTA, given.blimp, size(12), rounds
+    ),
+    "patch": lambda folder: edits.patch(folder, size(40), rounds),
+    "erase": lambda folder: edits.erase(folder, given.corpus, size(24), rounds),
+    "command": lambda folder: building.whole_command(folder, given.corpus, size(600), rounds),
     "extraction": lambda folder: extraction.run(
         folder, given.corpus, 20 if quick else 1000, rounds, not given.no_slow_peers
     ),
@@ -47,6 +67,8 @@ if unknown := set(given.names) - set(benchmarks):
     parser.error(f"no benchmark is called {min(unknown)}")
 
 logging.getLogger("layerprobe").setLevel(logging.ERROR)
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
 print(hardware())
 for name in given.names or benchmarks:
     with TemporaryDirectory() as scratch:

@@ -6,15 +6,15 @@ import io
 import shutil
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-import transformers
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoTokenizer
 
+from benchmarks.by_hand import save_words
 from benchmarks.timing import quickest, race
 from features import Workspace
 from features.extraction.devices import resolve_device
@@ -22,12 +22,11 @@ from features.extraction.products import default_linear, onednn_linear
 from features.settings import DEFAULT_MODEL
 
 Sentences = list[list[str]]
+with_transformers = partial(save_words, DEFAULT_MODEL)
 BATCH_SIZES = (256, 512, 1024, 2048, 8192)  # tokens
 
 
 def run(folder: Path, corpus: str, count: int, rounds: int, slow_peers: bool) -> None:
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     workspace = Workspace(folder)
     stored = workspace.corpus(corpus)
     words = stored.words.join(stored.select_sentences(count)[["sentence_id"]], on="sentence_id")
@@ -67,29 +66,6 @@ def run(folder: Path, corpus: str, count: int, rounds: int, slow_peers: bool) ->
     )
 
 
-@torch.inference_mode()
-def with_transformers(sentences: Sentences, batch_tokens: int, folder: Path) -> None:
-    """What a careful researcher writes: sort by length, cap each batch's tokens, save arrays."""
-    device = resolve_device("auto")
-    tokenizer = AutoTokenizer.from_pretrained(DEFAULT_MODEL)
-    model = AutoModel.from_pretrained(DEFAULT_MODEL).to(device)
-    lengths = [len(ids) for ids in tokenizer(sentences, is_split_into_words=True).input_ids]
-    vectors = []
-    for batch in _batches(sentences, lengths, batch_tokens):
-        encoded = tokenizer(batch, is_split_into_words=True, padding=True, return_tensors="pt")
-        firsts = [
-            (row, span.start)
-            for row, sentence in enumerate(batch)
-            for word in range(len(sentence))
-            if (span := encoded.word_to_tokens(row, word))
-        ]
-        rows, positions = torch.tensor(firsts, device=device).T
-        states = model(**encoded.to(device), output_hidden_states=True).hidden_states
-        vectors.append([state[rows, positions].cpu().numpy() for state in states])
-    for layer, parts in enumerate(zip(*vectors, strict=True)):
-        np.save(folder / f"layer-{layer}.npy", np.concatenate(parts))
-
-
 def with_neurox(sentences: Sentences, folder: Path) -> None:
     from neurox.data.extraction.transformers_extractor import extract_representations
 
@@ -125,14 +101,6 @@ def fastest_product() -> float:
             calls += 1
         rates.append(2 * rows.numel() * len(weight) * calls / seconds)
     return max(rates)
-
-
-def _batches(sentences: Sentences, lengths: list[int], tokens: int) -> Iterator[Sentences]:
-    order = sorted(range(len(sentences)), key=lambda index: -lengths[index])
-    while order:
-        size = max(1, tokens // lengths[order[0]])
-        yield [sentences[index] for index in order[:size]]
-        order = order[size:]
 
 
 def _best_batch_size(sentences: Sentences, folder: Path) -> int:

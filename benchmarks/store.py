@@ -13,7 +13,7 @@ from features import Workspace
 from features.settings import Settings
 from features.store.shard_format import Rows, write_shard
 from features.study import Study, whole_corpus_need
-from features.vectors.needs import Placement
+from features.vectors.placement import Placement
 
 PROBE = str(Path(sys.executable).with_name("probe"))
 

@@ -5,14 +5,22 @@ import platform
 import re
 import statistics
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from timeit import timeit
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import numpy as np
 
 T = TypeVar("T")
 Times = dict[str, list[float]]
+clock = time.perf_counter  # or `cpu_time`
+
+
+def cpu_time() -> float:
+    """Of this process and its children. Other work on the machine alters it less."""
+    return sum(os.times()[:4])
 
 
 def race(title: str, contestants: Mapping[str, Callable[[], object]], rounds: int) -> Times:
@@ -21,9 +29,9 @@ def race(title: str, contestants: Mapping[str, Callable[[], object]], rounds: in
     answers = {}
     for number in range(rounds):
         for name in reversed(times) if number % 2 else times:
-            start = time.perf_counter()
+            start = clock()
             answers[name] = contestants[name]()
-            times[name].append(time.perf_counter() - start)
+            times[name].append(clock() - start)
     print(f"\n{title}")
     for name, seconds in times.items():
         ratios = [
@@ -36,6 +44,21 @@ def race(title: str, contestants: Mapping[str, Callable[[], object]], rounds: in
             flush=True,
         )
     return times
+
+
+def race_to_equal(title: str, contestants: Mapping[str, Callable[[], Any]], rounds: int) -> None:
+    """A race whose contestants must all return the same array."""
+    answers: list[Any] = []
+    race(title, {n: lambda f=f: answers.append(f()) for n, f in contestants.items()}, rounds)
+    check_equal(answers)
+
+
+def check_equal(answers: Sequence[Any]) -> None:
+    first, *others = answers
+    difference = max(np.abs(each - first).max() for each in others) / np.abs(first).max()
+    print(f"  the results differ by at most {difference:.0e} of the largest")
+    if not difference < 1e-4:
+        raise SystemExit("The contestants' results are not equal.")
 
 
 def quickest(settings: Iterable[T], work: Callable[[T], object]) -> T:
