@@ -106,11 +106,12 @@ def _gathered(
 ) -> NDArray[Any]:
     """The numbers of the chosen rows, end to end."""
     if manifest.dim:
-        return values.reshape(-1, manifest.dim)[chosen].ravel()
+        return values.reshape(-1, manifest.dim).take(chosen, axis=0).ravel()
     widths = _widths(items, manifest)
-    return values[_runs((widths.cumsum() - widths)[chosen], widths[chosen])]
+    return values.take(_runs((widths.cumsum() - widths)[chosen], widths[chosen]))
 
 
 def _runs(starts: NDArray[Any], counts: NDArray[Any]) -> NDArray[Any]:
     """`range(start, start + count)` for each, end to end."""
-    return np.arange(counts.sum()) + (starts - (counts.cumsum() - counts)).repeat(counts)
+    shifts = starts - (counts.cumsum() - counts)
+    return np.asarray(np.arange(counts.sum()) + shifts.repeat(counts))

@@ -12,7 +12,7 @@ from features.building.planning import BlockPass, place, plan, to_run
 from features.errors import UserError
 from features.messages import counted, notice, progress, readable_size
 from features.store.layout import Store
-from features.vectors.models import Model, extractor_of, unload
+from features.vectors.models import Model, extractor_of, keeping_loaded
 from features.vectors.needs import Need
 from features.vectors.placement import Placement
 from features.vectors.reading import Vectors, open_vectors
@@ -52,7 +52,7 @@ def count_tokens(tasks: Sequence[BlockPass], device: str) -> int:
         extractor = extractor_of(model, device)
         for group in groups(passes, extractor):
             job = prepare([gap for task in group for gap in task.gaps], extractor).job
-            count += job.tokens * max(task.passes for task in group)
+            count += extractor.work(job) * max(task.passes for task in group)
     return round(count)
 
 
@@ -65,6 +65,7 @@ def provide(
     return [open_vectors(*pair) for pair in zip(needs, placements, strict=True)]
 
 
+@keeping_loaded()
 def build(
     store: Store,
     placements: Sequence[Placement],
@@ -106,7 +107,6 @@ def build(
                 from features.building.cluster import fill_on_ray
 
                 fill_on_ray(passes, device, ray, advance)
-    unload()
 
 
 def _after_copying(tasks: Sequence[BlockPass]) -> Sequence[BlockPass]:

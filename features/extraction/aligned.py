@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile, zip_longest
+from operator import eq
 
 from features.extraction.requests import Skip
 
@@ -14,13 +16,23 @@ class Tokens:
 
     ids: tuple[int, ...]
     types: tuple[int, ...]
+    marks: tuple[int, ...] = ()  # in an edited pass: equal where tokens are edited alike, 0 if not
 
     def __len__(self) -> int:
         return len(self.ids)
 
+    def steps(self) -> list[tuple[int, int]]:
+        """As far as these are equal, so are a causal model's states."""
+        return list(zip_longest(self.ids, self.marks, fillvalue=0))
+
     def at(self, positions: Sequence[int]) -> "Tokens":
         ids, types = ([each[at] for at in positions] for each in (self.ids, self.types))
         return Tokens(tuple(ids), tuple(types))
+
+
+def shared_length(one: Tokens, other: Tokens) -> int:
+    """Of the prefix that they have in common."""
+    return sum(takewhile(bool, map(eq, one.steps(), other.steps())))
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from features.errors import UserError
-from features.extraction.forward import Pass, agree
+from features.extraction.forward import MISFITS, Pass, agree
 from features.extraction.general import GeneralPass
 from features.extraction.head import NO_FINAL_NORM, Head
 from features.extraction.loading import Checkpoint
@@ -14,8 +14,6 @@ from features.extraction.requests import ModelInfo
 from features.extraction.tokenizing import Tokenizer
 
 UNSTATED_WINDOW = 512
-# What a trial raises in an architecture that works otherwise than it assumes.
-_MISFITS = (AttributeError, TypeError, ValueError, RuntimeError, IndexError, KeyError)
 
 
 def describe(
@@ -40,7 +38,7 @@ def describe(
     else:
         try:
             head = Head(checkpoint.language_model, general, depth)
-        except _MISFITS:
+        except MISFITS:
             missing["logits"] = "its output head cannot be run apart from its layers"
     if head and head.final_norm is None:
         missing["lens"] = NO_FINAL_NORM
@@ -105,7 +103,7 @@ def _choose_shortcuts(name: str, general: GeneralPass, hidden: list[Tensor]) -> 
         try:
             found = general(Pass(batch, [("hidden", layer) for layer in expected])).vectors
             return all(agree(found["hidden", at], s.flatten(0, 1)) for at, s in expected.items())
-        except _MISFITS:
+        except MISFITS:
             return False
 
     if not reads(dict(enumerate(hidden))):

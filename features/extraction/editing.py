@@ -2,19 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, zip_longest
 
 import torch
 from torch import Tensor
 
 from features.extraction.aligned import Tokens
+from features.extraction.batching import Batch
 from features.extraction.changes import Change, Edited
 from features.extraction.forward import ForwardPass, Pass, Start, Tap
 from features.extraction.jobs import Job
 
-Batch = dict[int, Tokens]  # by the sequences' numbers
 Untouched = dict[tuple[int, Tap], Tensor]  # each sequence's whole state
 
 
@@ -23,25 +23,25 @@ class Editor:
     forward: ForwardPass
     batches: Callable[[Batch], Iterator[Batch]]  # as large as the device takes
 
-    def passes(self, job: Job, batch: Batch) -> Iterator[tuple[Change, Batch, Callable[..., Pass]]]:
-        """Each change with a batch of its sequences, and their `Pass`, given what to read."""
-        by_change: dict[Change, dict[int, Edited]] = defaultdict(dict)
+    def passes(self, job: Job, batch: Batch) -> Iterator[tuple[Batch, Callable[..., Pass]]]:
+        """Batches of the edited sequences, each with its `Pass`, given what to read."""
+        by_tap: dict[Tap, dict[int, Edited]] = defaultdict(dict)
         for sequence in batch:
             for number, edited in job.edited.get(sequence, {}).items():
-                by_change[edited.change][number] = edited
-        every = [edited for each in by_change.values() for edited in each.values()]
+                by_tap[edited.change.tap][number] = edited
+        every = [edited for each in by_tap.values() for edited in each.values()]
         starts = self._untouched(
             {each.sequence: batch[each.sequence] for each in every},
-            {("hidden", change.start) for change in by_change},
+            {("hidden", each.change.start) for each in every},
         )
         sources = self._untouched(
             {each.source: job.sources[each.source] for each in every if each.source is not None},
             {each.change.tap for each in every if each.source is not None},
         )
-        for change, own in by_change.items():
-            for part in self.batches({n: batch[each.sequence] for n, each in own.items()}):
+        for own in by_tap.values():
+            for part in self.batches(_marked(own, batch)):
                 chosen = [own[number] for number in part]
-                yield change, part, _pass(change, chosen, list(part.values()), starts, sources)
+                yield part, _pass(chosen, list(part.values()), starts, sources)
 
     def _untouched(self, sequences: Batch, taps: Collection[Tap]) -> Untouched:
         states: Untouched = {}
@@ -54,25 +54,44 @@ class Editor:
         return states
 
 
+def _marked(versions: dict[int, Edited], batch: Batch) -> Batch:
+    """Each version's tokens, with a mark on those that it changes."""
+    numbers: dict[object, int] = {}
+    marked = {}
+    for number, each in versions.items():
+        marks = [0] * len(batch[each.sequence])
+        for at, theirs in zip_longest(each.positions, each.source_positions):
+            marks[at] = numbers.setdefault((each.change, each.source, theirs), len(numbers) + 1)
+        marked[number] = replace(batch[each.sequence], marks=tuple(marks))
+    return marked
+
+
 def _pass(
-    change: Change, chosen: list[Edited], batch: list[Tokens], starts: Untouched, sources: Untouched
+    chosen: list[Edited], batch: list[Tokens], starts: Untouched, sources: Untouched
 ) -> Callable[..., Pass]:
-    offsets = zip(chosen, accumulate(map(len, batch), initial=0), strict=False)
-    positions = [offset + at for each, offset in offsets for at in each.positions]
-    given = [
-        sources[each.source, change.tap][list(each.source_positions)]
-        for each in chosen
-        if each.source is not None
-    ]
-    edit = partial(_changed, change, positions, torch.cat(given) if given else None)
-    hidden = torch.cat([starts[each.sequence, ("hidden", change.start)] for each in chosen])
-    return partial(Pass, batch, edits={change.tap: edit}, start=Start(change.start, hidden))
+    """For versions that are all changed at one tap."""
+    tap, start = chosen[0].change.tap, chosen[0].change.start
+    positions: dict[Change, list[int]] = defaultdict(list)
+    given: dict[Change, list[Tensor]] = defaultdict(list)
+    for each, offset in zip(chosen, accumulate(map(len, batch), initial=0), strict=False):
+        positions[each.change] += [offset + at for at in each.positions]
+        if each.source is not None:
+            given[each.change].append(sources[each.source, tap][list(each.source_positions)])
+
+    def edit(state: Tensor) -> Tensor:
+        state = state.clone()
+        for change, own in positions.items():
+            at = torch.tensor(own, dtype=torch.long, device=state.device)
+            source = torch.cat(given[change]) if change in given else None
+            state[at] = _changed(change, state[at].float(), source).to(state.dtype)
+        return state
+
+    hidden = torch.cat([starts[each.sequence, ("hidden", start)] for each in chosen])
+    return partial(Pass, batch, edits={tap: edit}, start=Start(start, hidden))
 
 
-def _changed(change: Change, positions: list[int], source: Tensor | None, state: Tensor) -> Tensor:
+def _changed(change: Change, vectors: Tensor, source: Tensor | None) -> Tensor:
     """In float32, whatever the model computes in."""
-    at = torch.tensor(positions, dtype=torch.long, device=state.device)
-    vectors = state[at].float()
     if source is not None and change.along is not None:
         along = vectors.new_tensor(change.along)
         vectors = vectors + ((source.to(vectors) - vectors) @ along)[:, None] * along
@@ -82,4 +101,4 @@ def _changed(change: Change, positions: list[int], source: Tensor | None, state:
         vectors = vectors @ vectors.new_tensor(change.matrix).T
     if change.add is not None:
         vectors = vectors + vectors.new_tensor(change.add)
-    return state.index_copy(0, at, vectors.to(state.dtype))
+    return vectors

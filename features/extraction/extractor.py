@@ -1,20 +1,20 @@
 """Text in, arrays out."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate
+from math import inf
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from features.errors import UserError
-from features.extraction.aligned import Tokens
 from features.extraction.alignment import Aligner
-from features.extraction.changes import Change
+from features.extraction.batching import Batch, ByLength, ByPrefix
 from features.extraction.describing import describe, ignores_padding
 from features.extraction.devices import check_precision, is_out_of_memory, resolve_device
-from features.extraction.editing import Batch, Editor
+from features.extraction.editing import Editor
 from features.extraction.fast import fast_pass
 from features.extraction.feed import Feed
 from features.extraction.forward import ForwardPass, Pass
@@ -23,6 +23,7 @@ from features.extraction.general import GeneralPass
 from features.extraction.head import HEAD_ROWS
 from features.extraction.jobs import Job, Plan, plan_job
 from features.extraction.loading import load, quietly
+from features.extraction.prefixes import prefix_pass
 from features.extraction.requests import Extracted, Input, Layer, ModelSpec, Request
 from features.extraction.score_gathering import ScoreGatherer
 from features.extraction.tokenizing import Tokenizer
@@ -34,14 +35,15 @@ __all__ = ["Extractor", "Job"]
 PADDED_CPU_TOKENS = 512
 PACKED_CPU_TOKENS = 3072
 GPU_TOKENS = 16384
+# Nodes in a tree of prefixes. Its attention costs their square.
+CPU_NODES, GPU_NODES = 384, 2048
+EDITED_TOKENS = 8  # for each node
 # Blocks of the store in one job. Each that a CPU takes on is work that a kill can lose.
 CPU_BLOCKS, GPU_BLOCKS = 1, 16
 
-_Read = tuple[Gatherer, dict[Layer, Part]]
-
 
 class Extractor:
-    """A loaded model. With `fast=False`, every architecture runs through transformers."""
+    """A loaded model. With `fast=False`, every input runs whole through transformers."""
 
     def __init__(
         self,
@@ -58,12 +60,15 @@ class Extractor:
             self.general = GeneralPass(self._model.encoder, self._model.tokenizer)
             self.info, self.head = describe(spec.name, self._model, self.general, self.tokenizer)
             packed = fast_pass(self.general) if fast and len(self.devices) == 1 else None
-            self._mixes_lengths = bool(packed) or ignores_padding(self.general, self.info)
+            self.shared = prefix_pass(self.general, self.info) if fast else None
+            mixes_lengths = bool(packed) or ignores_padding(self.general, self.info)
         self.fast = packed is not None
         self.forward: ForwardPass = packed or self.general
-        on_cpu = PACKED_CPU_TOKENS if self.fast else PADDED_CPU_TOKENS
-        self.batch_tokens = batch_tokens or (on_cpu if self.device.type == "cpu" else GPU_TOKENS)
-        self.blocks_a_job = CPU_BLOCKS if self.device.type == "cpu" else GPU_BLOCKS
+        on_cpu = self.device.type == "cpu"
+        tokens = (PACKED_CPU_TOKENS if self.fast else PADDED_CPU_TOKENS) if on_cpu else GPU_TOKENS
+        self._by_length = ByLength(batch_tokens or tokens, mixes_lengths)
+        self._by_prefix = ByPrefix(batch_tokens or (CPU_NODES if on_cpu else GPU_NODES))
+        self.blocks_a_job = CPU_BLOCKS if on_cpu else GPU_BLOCKS
 
     @property
     def devices(self) -> list[str]:
@@ -74,34 +79,52 @@ class Extractor:
         self, inputs: Sequence[Input], requests: Sequence[Request], feed: Feed | None = None
     ) -> Job:
         """Tokenise, align and decide what is skipped. Safe in a thread beside `run`."""
-        return plan_job(inputs, requests, Aligner(self.tokenizer, self.info, feed or Feed()))
+        job = plan_job(inputs, requests, Aligner(self.tokenizer, self.info, feed or Feed()))
+        longest = max(map(len, (*job.sequences.values(), *job.sources.values())), default=0)
+        has_maps = any(request.site == "attention" for request in requests)
+        fits = self.shared and longest <= self.shared.longest and not has_maps
+        return job.for_causal_tree() if fits else job
+
+    def work(self, job: Job) -> int:
+        """How many tokens go through the model, before any edit."""
+        batcher = self._way(job)[1]
+        return sum(map(batcher.work, batcher.batches(job.sequences)))
 
     def run(
         self, job: Job, advance: Callable[[float], None] = lambda tokens: None
     ) -> list[Extracted]:
         """One result for each request. `advance` gets the number of tokens after each batch."""
         gatherers = [self._gatherer(plan) for plan in job.plans]
-        waiting = list(job.sequences.items())
+        waiting, (forward, batcher) = dict(job.sequences), self._way(job)
+        batches = batcher.batches(waiting)
         with quietly(), torch.inference_mode():
             for gatherer in gatherers:
                 if not gatherer.taps:
                     gatherer.add(
                         gatherer.look_up(self._model.encoder.get_input_embeddings().weight)
                     )
-            while waiting:
-                batch = self._next_batch(waiting)
+            while batch := next(batches, None):
                 try:
-                    parts = list(self._run_batch(job, batch, gatherers))
+                    parts = _read(forward, batch, partial(Pass, list(batch.values())), gatherers)
+                    for part, pass_of in Editor(forward, batcher.batches).passes(job, batch):
+                        parts += _read(forward, part, pass_of, gatherers)
                 except (RuntimeError, MemoryError) as error:
                     if not is_out_of_memory(error):
                         raise
-                    self._halve(list(batch.values()))
+                    self._halve(batcher, batch)
+                    batches = batcher.batches(waiting)
                     continue
-                for gatherer, part in parts:
-                    gatherer.add(part)
-                del waiting[: len(batch)]
-                advance(sum(map(len, batch.values())))
+                for gatherer, read in parts:
+                    gatherer.add(read)
+                advance(sum(len(waiting.pop(number)) for number in batch))
         return [gatherer.finish(self.tokenizer.spelling) for gatherer in gatherers]
+
+    def _way(self, job: Job) -> tuple[ForwardPass, ByLength | ByPrefix]:
+        if not (job.shares_prefixes and self.shared):
+            return self.forward, self._by_length
+        # An edit has a state for every token of its batch, shared or not.
+        self._by_prefix.most_tokens = EDITED_TOKENS * self._by_prefix.size if job.edited else inf
+        return self.shared, self._by_prefix
 
     def _gatherer(self, plan: Plan) -> Gatherer:
         if plan.request.site == "attention":
@@ -119,50 +142,28 @@ class Extractor:
 
     def _form_scores(self, hidden: Tensor, forms: Tensor, layer: Layer) -> Tensor:
         assert self.head is not None  # likewise
-        scores = []
-        for rows, ids in zip(hidden.split(HEAD_ROWS), forms.split(HEAD_ROWS), strict=True):
-            logits = self.head.logits(rows, layer)
-            scores.append(logits.gather(1, ids.to(logits.device)))
-        return torch.cat(scores)
+        parts = zip(hidden.split(HEAD_ROWS), forms.split(HEAD_ROWS), strict=True)
+        return torch.cat([self.head.form_logits(rows, ids, layer) for rows, ids in parts])
 
-    def _next_batch(self, waiting: list[tuple[int, Tokens]]) -> dict[int, Tokens]:
-        longest = len(waiting[0][1])
-        batch = waiting[: max(1, self.batch_tokens // longest)]
-        return {n: tokens for n, tokens in batch if self._mixes_lengths or len(tokens) == longest}
-
-    def _batches(self, sequences: Batch) -> Iterator[Batch]:
-        waiting = sorted(sequences.items(), key=lambda entry: -len(entry[1]))
-        while waiting:
-            yield (batch := self._next_batch(waiting))
-            del waiting[: len(batch)]
-
-    def _run_batch(self, job: Job, batch: Batch, gatherers: list[Gatherer]) -> Iterator[_Read]:
-        changes = [plan.request.change for plan in job.plans]
-
-        def after(change: Change | None) -> list[Gatherer]:
-            return [each for each, its in zip(gatherers, changes, strict=True) if its == change]
-
-        yield from self._read(batch, partial(Pass, list(batch.values())), after(None))
-        for change, part, pass_of in Editor(self.forward, self._batches).passes(job, batch):
-            yield from self._read(part, pass_of, after(change))
-
-    def _read(
-        self, batch: Batch, pass_of: Callable[..., Pass], gatherers: list[Gatherer]
-    ) -> list[_Read]:
-        starts = dict(zip(batch, accumulate(map(len, batch.values()), initial=0), strict=False))
-        wanted = {each: at for each in gatherers if (at := each.positions(starts)) is not None}
-        if not wanted:
-            return []
-        kept = np.unique(np.concatenate(list(wanted.values())))
-        taps = {tap for gatherer in wanted for tap in gatherer.taps.values()}
-        states = self.forward(pass_of(taps, torch.from_numpy(kept)))
-        return [(gatherer, gatherer.read(states, starts, kept)) for gatherer in wanted]
-
-    def _halve(self, batch: list[Tokens]) -> None:
+    def _halve(self, batcher: ByLength | ByPrefix, batch: Batch) -> None:
         if len(batch) == 1:
             raise UserError(
-                f"The device {self.device} runs out of memory on one input of {len(batch[0]):,} "
-                "tokens. Ask for fewer layers, or use half precision or another --device."
+                f"The device {self.device} runs out of memory on one input of "
+                f"{batcher.work(batch):,} tokens. Ask for fewer layers, or use half precision or "
+                "another --device."
             )
-        self.batch_tokens = len(batch) // 2 * len(batch[0])
-        notice(f"Out of memory: going on with batches of {self.batch_tokens:,} tokens.")
+        batcher.halve(batch)
+        notice(f"Out of memory: going on with batches of {batcher.size:,} tokens.")
+
+
+def _read(
+    forward: ForwardPass, batch: Batch, pass_of: Callable[..., Pass], gatherers: list[Gatherer]
+) -> list[tuple[Gatherer, dict[Layer, Part]]]:
+    starts = dict(zip(batch, accumulate(map(len, batch.values()), initial=0), strict=False))
+    wanted = {each: at for each in gatherers if (at := each.positions(starts)) is not None}
+    if not wanted:
+        return []
+    kept = np.unique(np.concatenate(list(wanted.values())))
+    taps = {tap for gatherer in wanted for tap in gatherer.taps.values()}
+    states = forward(pass_of(taps, torch.from_numpy(kept)))
+    return [(gatherer, gatherer.read(states, starts, kept)) for gatherer in wanted]

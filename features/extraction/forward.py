@@ -7,13 +7,17 @@ A batch's tokens are laid end to end, without padding: a state is (tokens, dim).
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from features.extraction.aligned import Tokens
 
 Tap = tuple[str, int]  # hidden, ff or attention, and a layer
 Edit = Callable[[Tensor], Tensor]  # from a state to the one that the model goes on with
+# What a trial raises in an architecture that works otherwise than it assumes.
+MISFITS = (AttributeError, TypeError, ValueError, RuntimeError, IndexError, KeyError)
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,8 @@ class States:
     vectors: dict[Tap, Tensor] = field(default_factory=dict)  # (kept tokens, dim)
     # By layer, then sequence: (heads, length, length).
     attention: dict[int, list[Tensor]] = field(default_factory=dict)
+    # Where prefixes are shared: for each kept token, the first that has the same vectors.
+    first_equal: NDArray[np.intp] | None = None
 
     def through(self, wanted: Pass, tap: Tap, state: Tensor) -> Tensor:
         """Edit a state and read it, as far as the pass wants that; return it to go on with."""

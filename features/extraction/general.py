@@ -1,7 +1,7 @@
 """The forward pass of any architecture: transformers' own, on a padded batch, with hooks."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from typing import Any
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from features.errors import UserError
 from features.extraction.aligned import Tokens
-from features.extraction.forward import Pass, Start, States, Tap, agree
+from features.extraction.forward import MISFITS, Pass, Start, States, Tap, agree
 from features.extraction.hooks import answering, changing_input, changing_output
 
 # The feed-forward output projection, by its name inside a block.
@@ -45,11 +45,12 @@ class GeneralPass:
         self.projections = _projections(self.blocks)
         self.attention = "eager"  # the implementation to use when no maps are wanted
 
-    def __call__(self, wanted: Pass) -> States:
+    def __call__(self, wanted: Pass, arguments: Mapping[str, Tensor] = {}) -> States:
+        """`arguments` go to the model, in place of its usual positions and mask."""
         if not self.blocks and (wanted.edits or wanted.start):
             raise UserError("This model's layers cannot be told apart, so none can be edited.")
         skipped = wanted.start.layer if wanted.start and self._can_skip_blocks else 0
-        return self._run(wanted, skipped)
+        return self._run(wanted, skipped, arguments)
 
     def inputs(self, batch: Sequence[Tokens]) -> dict[str, Tensor]:
         """The model's arguments, padded on the right."""
@@ -78,9 +79,10 @@ class GeneralPass:
         if self.encoder.config._attn_implementation != implementation:
             self.encoder.set_attn_implementation(implementation)
 
-    def _run(self, wanted: Pass, skipped: int) -> States:
+    def _run(self, wanted: Pass, skipped: int, arguments: Mapping[str, Tensor] = {}) -> States:
         inputs, states = self.inputs(wanted.batch), States()
         real = inputs["attention_mask"].flatten().nonzero()[:, 0]
+        inputs.update(arguments)
         mapped = [layer for state, layer in wanted.taps if state == "attention"]
         start = wanted.start
 
@@ -129,7 +131,7 @@ class GeneralPass:
         whole = self._run(Pass(batch, [middle, last]), 0).vectors
         try:
             rest = self._run(Pass(batch, [last], start=Start(depth - 1, whole[middle])), depth - 1)
-        except (TypeError, ValueError, RuntimeError, IndexError, KeyError, AttributeError):
+        except MISFITS:
             return False
         return agree(rest.vectors[last], whole[last])
 

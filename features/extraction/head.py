@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from features.errors import UserError
-from features.extraction.forward import agree
+from features.extraction.forward import MISFITS, agree
 from features.extraction.general import GeneralPass
 from features.extraction.hooks import answering, changing_output
 
@@ -30,6 +30,14 @@ class Head:
         self._last_state = answers[0].last_hidden_state[0]
         if not agree(self.logits(self._last_state), expected):
             raise ValueError("the head alone gives other scores than the whole model")
+        self._vocabulary = language_model.get_output_embeddings()
+        self._scores_forms_alone = type(self._vocabulary) is nn.Linear
+        forms = torch.arange(24).view(3, 8)
+        try:
+            found = self.form_logits(self._last_state, forms)
+            self._scores_forms_alone &= agree(found, expected.gather(1, forms.to(expected.device)))
+        except MISFITS:  # as where a bias is added afterwards
+            self._scores_forms_alone = False
 
     def logits(self, hidden: Tensor, layer: int | None = None) -> Tensor:
         """From (rows, dim) to (rows, vocabulary). A lower layer gets the final norm first."""
@@ -42,6 +50,21 @@ class Head:
         with answering(self._general.encoder, lambda *_, **__: answer):
             scores: Tensor = self._model(input_ids=ids).logits[:, 0]
         return scores
+
+    def form_logits(self, hidden: Tensor, forms: Tensor, layer: int | None = None) -> Tensor:
+        """Only for the tokens `forms`, (rows, forms), which spares the rest of the vocabulary."""
+        if not self._scores_forms_alone:
+            logits = self.logits(hidden, layer)
+            return logits.gather(1, forms.to(logits.device))
+        weight, bias = self._vocabulary.weight, self._vocabulary.bias
+        forms = forms.to(weight.device)
+
+        def scores(states: Tensor) -> Tensor:
+            products: Tensor = states.to(weight) @ weight[forms].mT
+            return products if bias is None else products + bias[forms][:, None]
+
+        with answering(self._vocabulary, scores):
+            return self.logits(hidden, layer)
 
     @cached_property
     def final_norm(self) -> nn.Module | None:

@@ -1,5 +1,6 @@
 """Plan a forward pass: the distinct token sequences to run, and the tokens that make each row."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from features.errors import UserError
-from features.extraction.aligned import Aligned, Tokens
+from features.extraction.aligned import Aligned, Tokens, shared_length
 from features.extraction.alignment import Aligner
 from features.extraction.changes import Change, Edited, edited_tokens, paired
 from features.extraction.requests import PUBLISHED_LENGTH, Input, Reading, Remarks, Request, Skip
@@ -44,17 +45,29 @@ class Plan:
 
 @dataclass(frozen=True)
 class Job:
-    # By number: distinct, and the longest first, so that memory runs out early.
-    sequences: dict[int, Tokens]
+    sequences: dict[int, Tokens]  # distinct, by number
     plans: list[Plan]
     # For a sequence, its edited versions. They have numbers of their own, which places refer to.
     edited: dict[int, dict[int, Edited]] = field(default_factory=dict)
     sources: dict[int, Tokens] = field(default_factory=dict)  # that edits take vectors from
+    shares_prefixes: bool = False
 
     @property
     def tokens(self) -> int:
-        """How many go through the model, before any edit."""
+        """Of all its sequences, before any edit or sharing."""
         return sum(map(len, self.sequences.values()))
+
+    def for_causal_tree(self) -> "Job":
+        """Without what follows the last token that is read, which no earlier one sees."""
+        ends: dict[int, int] = defaultdict(int)
+        for plan in self.plans:
+            for number, at in (each for p in plan.places for row in p.rows for each in row):
+                ends[number] = max(ends[number], at + 1)
+        sequences = {
+            number: tokens if number in self.edited else tokens.at(range(ends[number]))
+            for number, tokens in self.sequences.items()
+        }
+        return replace(self, sequences=sequences, shares_prefixes=True)
 
 
 def plan_job(inputs: Sequence[Input], requests: Sequence[Request], aligner: Aligner) -> Job:
@@ -75,12 +88,12 @@ def plan_job(inputs: Sequence[Input], requests: Sequence[Request], aligner: Alig
         if number in used:
             edited.setdefault(each.sequence, {})[number] = each
     sources = {each.source for versions in edited.values() for each in versions.values()}
-    longest_first = sorted(planner.numbers.items(), key=lambda entry: -len(entry[0]))
+    every = planner.numbers.items()
     return Job(
-        {number: tokens for tokens, number in longest_first if number in used or number in edited},
+        {number: tokens for tokens, number in every if number in used or number in edited},
         plans,
         edited,
-        {number: tokens for tokens, number in longest_first if number in sources},
+        {number: tokens for tokens, number in every if number in sources},
     )
 
 
@@ -162,6 +175,12 @@ class _Planner:
         if reading.source is not None:
             other = self._prepare(reading.source, padded)
             taken = paired(own, edited_tokens(other.windowed.text, change.at, reading.edited))
+            if self._aligner.info.causal and change.matrix is None and change.add is None:
+                # Until the two texts differ, the source's vectors are the text's own.
+                same = shared_length(place.text.tokens, other.windowed.text.tokens)
+                taken = {at: theirs for at, theirs in taken.items() if at != theirs or at >= same}
+                if not taken:
+                    return place
             source, positions = other.numbers[0], tuple(taken)
 
         def number(sequence: int) -> int:

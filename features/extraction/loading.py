@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 import transformers as hf
+from transformers.activations import NewGELUActivation
 
 from features.errors import UserError
 from features.extraction.devices import is_out_of_memory, placement
@@ -45,6 +46,7 @@ def load(spec: ModelSpec, device: torch.device) -> Checkpoint:
     tokenizer = _tokenizer(spec, words)
     _check_fit(tokenizer, encoder, spec, words)
     model.config.use_cache = encoder.config.use_cache = False  # nothing is generated
+    _fuse_activations(encoder)
 
     has_head = kind not in (hf.AutoModel, hf.AutoModelForTextEncoding)
     has_head = has_head and spec.untrained_seed is None and _head_is_trained(model, missing)
@@ -162,6 +164,13 @@ def _rounded(model: Any, dtype: torch.dtype) -> Any:
         if weight.is_floating_point():
             weight.data = weight.data.to(dtype)
     return model
+
+
+def _fuse_activations(encoder: Any) -> None:
+    """GPT-2 spells its GELU out in eight operations, which take a seventh of its layers' time."""
+    for name, module in list(encoder.named_modules()):
+        if type(module) is NewGELUActivation:
+            encoder.set_submodule(name, torch.nn.GELU("tanh"))
 
 
 def _text_layers(model: Any) -> Any:

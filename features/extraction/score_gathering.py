@@ -33,6 +33,7 @@ class ScoreGatherer(Gatherer):
     def read(self, states: States, starts: Starts, kept: Indices) -> dict[Layer, Part]:
         here = np.isin(self._sequence, list(starts))
         index = np.searchsorted(kept, self.positions(starts))  # type: ignore[arg-type]
+        index = index if states.first_equal is None else states.first_equal[index]
         distinct, sources = map(torch.from_numpy, np.unique(index, return_inverse=True))
         rows, row_of_term = np.unique(self._row[here], return_inverse=True)
         outcomes, parts = torch.from_numpy(self._id[here]), {}

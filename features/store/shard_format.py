@@ -116,11 +116,9 @@ def _rows(file: pq.ParquetFile) -> Rows:
     names = [name for name in file.schema_arrow.names if name != "vector"]
     table = file.read(names, use_threads=False)
     left_out = json.loads(file.schema_arrow.metadata[b"left_out"])
-    return Rows(
-        # Arrow's own `to_numpy` imports pandas.
-        {name: np.from_dlpack(table[name].combine_chunks()) for name in names},
-        {int(item): reason for item, reason in left_out.items()},
-    )
+    # Arrow's own `to_numpy` imports pandas.
+    columns: dict[str, Any] = {name: np.from_dlpack(table[name].combine_chunks()) for name in names}
+    return Rows(columns, {int(item): reason for item, reason in left_out.items()})
 
 
 def stored_remarks(shard: Shard) -> Remarks:

@@ -1,8 +1,8 @@
 """Models as the store knows them: pinned to exact weights, and described without loading."""
 
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,6 +30,7 @@ _TRAINING_STATE = re.compile(
     r"(optimizer|scheduler|rng_state|trainer_state|training_args|events\.out).*|.*\.(md|log|out)"
 )
 _loaded: dict[tuple[str, str], "Extractor"] = {}
+_keepers: list[None] = []
 
 
 @dataclass(frozen=True)
@@ -179,6 +180,18 @@ def _check_unchanged(source: str | None, content: str | None) -> None:
 def unload() -> None:
     """Give the model's memory back."""
     _loaded.clear()
+
+
+@contextmanager
+def keeping_loaded() -> Iterator[None]:
+    """The latest model stays in memory until the outermost such block ends."""
+    _keepers.append(None)
+    try:
+        yield
+    finally:
+        _keepers.pop()
+        if not _keepers:
+            unload()
 
 
 def _load(spec: ModelSpec, device: str) -> "Extractor":

@@ -10,6 +10,7 @@ from features.options import check_names
 from features.settings import RESERVED, Settings
 from features.store.layout import Store
 from features.study import Study
+from features.vectors.models import keeping_loaded
 from features.vectors.needs import Need
 from probes.running.finding import find_probe
 from probes.shared.contract import Probe
@@ -38,5 +39,5 @@ def compute(experiment: Probe, study: Study, needs: dict[str, Need]) -> Result:
         )
     if study.chosen_layers and all(n.layers == (None,) and not n.edit for n in needs.values()):
         study.tell("--layer plays no part: the vectors of this run belong to no layer.")
-    with warnings_to(study.tell):
+    with warnings_to(study.tell), keeping_loaded():  # a probe may ask for more
         return experiment.run(study, study.vectors(needs))

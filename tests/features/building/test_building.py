@@ -10,7 +10,8 @@ from features import UserError, Workspace
 from features.building import planning
 from features.extraction.extractor import Extractor
 from features.store.shard_format import Rows, write_shard
-from features.vectors import places
+from features.vectors import models, places
+from tests.planting import computed
 from tests.stores import assert_same_store, shards, write_text
 from tests.tiny_models import tiny_bert
 
@@ -292,3 +293,10 @@ def test_a_shard_made_from_its_twin_equals_one_encoded_anew(tmp_path, storage):
 
     (made,), (expected,) = (tmp_path / "twin").iterdir(), (tmp_path / "anew").iterdir()
     assert (made.name, made.read_bytes()) == (expected.name, expected.read_bytes())
+
+
+def test_a_run_loads_its_model_once_and_then_gives_it_back(workspace, bert, passes):
+    computed(workspace, "patch", model=bert, layer=1, limit=40, direction="random")
+
+    assert passes.count(None) == 1 and len(passes) > 2
+    assert not models._loaded

@@ -143,13 +143,14 @@ def test_the_layers_below_run_once_for_all_edits(study_of, bert, monkeypatch):
     needs = {str(n): ends(study, Edit(2, "all", add=n * ADD)) for n in range(5)}
 
     def counting(self, wanted):
-        if len(wanted.batch) == len(TEXTS):  # not a trial
-            passes.append((wanted.start.layer if wanted.start else 0, wanted.deepest))
+        if len(wanted.batch) >= len(TEXTS):  # not a trial
+            first = wanted.start.layer if wanted.start else 0
+            passes.append((first, wanted.deepest, len(wanted.batch)))
         return call(self, wanted)
 
     monkeypatch.setattr(FastPass, "__call__", counting)
     study.vectors(needs)
-    assert passes == [(0, 2)] + [(2, 3)] * 5
+    assert passes == [(0, 2, 4), (2, 3, 5 * 4)]
 
 
 def test_an_edit_is_a_value_that_names_its_set(study_of, bert):

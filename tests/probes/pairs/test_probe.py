@@ -4,6 +4,7 @@ import zipfile
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 from features.errors import UserError
 from tests.features.extraction import by_hand
@@ -158,4 +159,4 @@ def test_a_lost_shard_is_rebuilt(probe, workspace, gpt2, tmp_path):
     next(workspace.path.glob("store/features/*/layer-03/*.parquet")).write_bytes(b"lost")
 
     assert probe("features", "verify", "--repair").status == 0
-    assert computed(workspace, "pairs", **options).views["pair_scores"].equals(before)
+    assert_frame_equal(computed(workspace, "pairs", **options).views["pair_scores"], before)
