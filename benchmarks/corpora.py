@@ -61,7 +61,7 @@ def _text(words: list[Word]) -> str:
 
 
 def _sentences(count: int) -> Iterator[list[Word]]:
-    """ "the N (of the N)* Vs the N (of the N)* ." with 24 words on average. One in 50 repeats."""
+    """ "the N (of the N)* Vs the N (of the N)* ." with 21 words on average. One in 50 repeats."""
     draw, words = random.Random(0), []
 
     def add_noun(stem: str, head: int, relation: str) -> int:

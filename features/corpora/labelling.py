@@ -5,6 +5,7 @@ They follow from the stored sentences and columns, so choosing others reads no f
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 
 import polars as pl
 
@@ -46,7 +47,7 @@ def with_labels(tables: Tables, layout: Layout) -> Tables:
     place = ["source", "line"]
     spare = tables.sentences.join(tables.left_out, on=place, how="semi")["sentence_id"]
     tables = _with_last(tables, spare) if spare.len() else tables
-    found = label_rows(tables.sentences, tables.words, tables.columns, layout, layout)
+    found = label_rows(tables.sentences, tables.packed_words.scan(), tables.columns, layout, layout)
     # The reader saw most faults too, and has their rows as typed.
     typed = tables.left_out.join(found.left_out.filter(reason=HIDDEN), on=place, how="anti")
     others = found.left_out.join(typed, on=[*place, "reason"], how="anti", maintain_order="left")
@@ -64,7 +65,7 @@ def with_labels(tables: Tables, layout: Layout) -> Tables:
 
 def label_rows(
     sentences: pl.DataFrame,
-    words: pl.DataFrame,
+    words: pl.LazyFrame,
     columns: pl.DataFrame,
     layout: Layout,
     first_layout: Layout,
@@ -207,7 +208,7 @@ def _refuse_bad_targets(rows: pl.DataFrame) -> None:
         )
 
 
-def _on_words(rows: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
+def _on_words(rows: pl.DataFrame, words: pl.LazyFrame) -> pl.DataFrame:
     """With the words that a target lies in, and its own characters unless they are the words'."""
     start, end = pl.col("start"), pl.col("end")
     is_phrase = pl.col("text").str.slice(start, end - start).str.count_matches(WORD) > 1
@@ -216,8 +217,9 @@ def _on_words(rows: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
     is_exact = (pl.col("char_start").min() == start.first()) & spaces.all()
     is_exact &= pl.col("char_end").max() == end.first()
     places = (
-        words["sentence_id", "word_id", "char_start", "char_end"]
-        .join(aimed, on="sentence_id", maintain_order="left")
+        (words if aimed.height else words.clear())
+        .select("sentence_id", "word_id", "char_start", "char_end")
+        .join(aimed.lazy(), on="sentence_id", maintain_order="left")
         .filter(pl.col("char_start") < end, pl.col("char_end") > start)
         .group_by("sentence_id")
         .agg(
@@ -226,11 +228,12 @@ def _on_words(rows: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
             target_start=pl.when(~is_exact).then(start.first()),
             target_end=pl.when(~is_exact).then(end.first()),
         )
+        .collect()
     )
     return rows.join(places, on="sentence_id", how="left", maintain_order="left")
 
 
-def _both_on_words(rows: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
+def _both_on_words(rows: pl.DataFrame, words: pl.LazyFrame) -> pl.DataFrame:
     found = _on_words(rows, words)
     if not rows["second_start"].count():
         return found
@@ -368,9 +371,14 @@ def _with_last(tables: Tables, last: pl.Series) -> Tables:
     is_last = pl.col("sentence_id").is_in(last.implode())
     new_ids = tables.sentences.select(is_last.rank("ordinal").cast(pl.Int64)).to_series()
 
-    def renumbered(frame: pl.DataFrame) -> pl.DataFrame:
-        moved = pl.concat([frame.filter(~is_last), frame.filter(is_last)])
-        return moved.with_columns(sentence_id=new_ids.gather(moved["sentence_id"] - 1))
+    def renumbered(rows: pl.DataFrame, lasts: bool) -> pl.DataFrame:
+        rows = rows.filter(is_last == lasts)
+        return rows.with_columns(sentence_id=new_ids.gather(rows["sentence_id"] - 1))
 
-    sentences, words, columns = map(renumbered, (tables.sentences, tables.words, tables.columns))
-    return replace(tables, sentences=sentences, words=words, columns=columns)
+    halves = [partial(renumbered, lasts=lasts) for lasts in (False, True)]
+    return replace(
+        tables,
+        sentences=pl.concat(half(tables.sentences) for half in halves),
+        columns=pl.concat(half(tables.columns) for half in halves),
+        packed_words=tables.packed_words.changed(*halves),
+    )

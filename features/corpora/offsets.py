@@ -25,9 +25,9 @@ def find_words(text: str, forms: Sequence[str]) -> list[Range] | None:
     """Each form's range, if the text is the forms in order with only white space around them."""
     ranges, start = [], 0
     for form in forms:
-        while text[start : start + 1].isspace() and not text.startswith(form, start):
+        while not (is_here := text.startswith(form, start)) and text[start : start + 1].isspace():
             start += 1
-        if text.startswith(form, start):
+        if is_here:
             found: Range | None = start, start + len(form)
         else:
             found = _find_rewritten(text, form, start)
@@ -49,41 +49,41 @@ def _find_rewritten(text: str, form: str, start: int) -> Range | None:
 
 
 def add_offsets(
-    sentences: pl.DataFrame, words: pl.DataFrame
+    sentences: pl.DataFrame, words: pl.DataFrame, joined: pl.Series
 ) -> tuple[pl.DataFrame, pl.DataFrame, list[Place]]:
-    """Fill in the offsets that are null.
+    """Fill in the offsets that are null. `joined` is each sentence's words, joined by spaces.
 
-    A text that does not hold its words is replaced by them, joined by spaces. The third result
-    says where those sentences stood.
+    A text that does not hold its words is replaced by that. The third result says where those
+    sentences stood.
     """
-    rows = sentences.hstack(
-        words.group_by("sentence_id", maintain_order=True)
-        .agg("form", is_known=pl.col("char_start").is_not_null().all())
-        .select("form", "is_known", joined=pl.col("form").list.join(" "))
+    if not words["char_start"].null_count():
+        return sentences, words, []
+    length = words["form"].str.len_chars().cast(pl.Int64)
+    start = (length + 1).cum_sum() - length - 1
+    start -= start.gather(pl.int_range(words.height, eager=True) - words["word_id"] + 1)
+    placed = words.with_columns(
+        words["char_start"].fill_null(start.cast(pl.Int32)),
+        words["char_end"].fill_null((start + length).cast(pl.Int32)),
     )
     # Most corpora are only words, and searching them one by one would double the time to read.
-    searched = rows.filter(~pl.col("is_known"), pl.col("text") != pl.col("joined"))
-    ranges = {
-        sentence_id: find_words(text, forms)
-        for sentence_id, text, forms in searched["sentence_id", "text", "form"].iter_rows()
-    }
+    spaced = sentences.filter(sentences["text"] != joined)["sentence_id", "text"]
+    if spaced.is_empty():
+        return sentences, placed, []
+    forms = words.group_by("sentence_id").agg("form", unknown=pl.col("char_start").has_nulls())
+    searched = spaced.join(forms.filter("unknown"), on="sentence_id", maintain_order="left")
+    ranges = {id_: find_words(text, forms) for id_, text, forms, _ in searched.iter_rows()}
     found = [place for places in ranges.values() for place in places or ()]
     is_found = pl.col("sentence_id").is_in([id_ for id_, places in ranges.items() if places])
     is_lost = pl.col("sentence_id").is_in([id_ for id_, places in ranges.items() if not places])
 
-    length = pl.col("form").str.len_chars().cast(pl.Int32)
-    joined_end = (length + 1).cum_sum().over("sentence_id") - 1
-    words = words.with_columns(
-        pl.col("char_start").fill_null(joined_end - length),
-        pl.col("char_end").fill_null(joined_end),
-    )
     at = words.select(pl.arg_where(is_found)).to_series()
-    words = words.with_columns(
-        words["char_start"].scatter(at, [start for start, _ in found]),
-        words["char_end"].scatter(at, [end for _, end in found]),
+    placed = placed.with_columns(
+        placed["char_start"].scatter(at, [start for start, _ in found]),
+        placed["char_end"].scatter(at, [end for _, end in found]),
     )
-    text = rows.select(text=pl.when(is_lost).then("joined").otherwise("text"))
-    return sentences.with_columns(text), words, rows.filter(is_lost)["source", "line"].rows()
+    text = pl.when(is_lost).then(joined).otherwise("text")
+    lost = sentences.filter(is_lost)["source", "line"].rows()
+    return sentences.with_columns(text=text), placed, lost
 
 
 def note_on_replaced_texts(places: Sequence[Place]) -> list[Note]:

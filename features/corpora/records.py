@@ -1,7 +1,8 @@
 """What a reader yields. `tabulate` turns a stream of these into a corpus."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 Split = Literal["train", "dev", "test"]
 
@@ -17,8 +18,22 @@ class Word:
     deprel: str | None = None
     chunk: str | None = None  # IOB2
     misc: str | None = None  # "key=value|…": CoNLL-U's last column, or a file's further columns
-    char_start: int | None = None  # in the sentence's text; None: to be found there
-    char_end: int | None = None
+
+
+@dataclass(slots=True)
+class BareWords(Sequence[Word]):
+    """Words that are only their forms. A `Word` for each would double the time to read a table."""
+
+    forms: list[str]
+
+    def __len__(self) -> int:
+        return len(self.forms)
+
+    def __iter__(self) -> Iterator[Word]:
+        return map(Word, self.forms)
+
+    def __getitem__(self, at: Any) -> Any:
+        return BareWords(self.forms[at]) if isinstance(at, slice) else Word(self.forms[at])
 
 
 @dataclass(slots=True)
@@ -46,7 +61,7 @@ class Example:
 
 @dataclass(slots=True, eq=False)
 class Sentence:
-    words: list[Word]
+    words: Sequence[Word]
     text: str
     source: str  # the file's name, without its folder
     line: int
@@ -59,9 +74,11 @@ class Sentence:
     cells: dict[str, str] | None = None  # a table's row, by the names in its header
     origin: "Sentence | None" = None  # the sentence that this one is a perturbation of
     examples: list[Example] = field(default_factory=list)
+    offsets: Sequence[int] = ()  # each word's start and end in `text`; without them, it is searched
 
-    def joined_forms(self) -> str:
-        return " ".join([word.form for word in self.words])
+    def forms(self) -> list[str]:
+        words = self.words
+        return words.forms if type(words) is BareWords else [word.form for word in words]
 
 
 @dataclass(frozen=True, slots=True)

@@ -30,7 +30,14 @@ def completed_split(key: str, split: Split | None, published: Collection[str]) -
 
     Rows with the same `key` (a text, or a group) that share a split stay together.
     """
-    place = fraction(key, "split")
+    return split_at(split_place(key), split, published)
+
+
+def split_place(key: str) -> float:
+    return fraction(key, "split")
+
+
+def split_at(place: float, split: Split | None, published: Collection[str]) -> Split:
     if split is None or len(published) < 2:
         return "test" if place < HELD_OUT else "dev" if place < 2 * HELD_OUT else "train"
     if "train" not in published and split == "dev":

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from features.corpora.packed import Packed
 from features.corpora.records import Layout, Note
 
 WORD = r"[^\s\x1c-\x1f]+"  # what `str.split` gives, in Python's patterns and in Polars'
@@ -90,11 +91,11 @@ SCHEMAS = {"sentences": SENTENCES, "words": WORDS, "examples": EXAMPLES, "left_o
 
 @dataclass(frozen=True)
 class Tables:
-    """A parsed corpus. `words` is sorted by sentence and word."""
+    """A parsed corpus. The words are sorted by sentence and word."""
 
     format: str
     sentences: pl.DataFrame
-    words: pl.DataFrame
+    packed_words: Packed
     examples: pl.DataFrame
     left_out: pl.DataFrame
     columns: pl.DataFrame  # `sentence_id`, and a table's own columns as strings
@@ -105,3 +106,7 @@ class Tables:
     unlabelled: pl.DataFrame = field(default_factory=EXAMPLES.to_frame)  # targets without a label
     spare_rows: int = 0  # the last sentences, which lack a label, group or target
     lacks_spare_rows: bool = False
+
+    @property
+    def words(self) -> pl.DataFrame:
+        return self.packed_words.scan().collect()

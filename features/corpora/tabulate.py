@@ -1,15 +1,27 @@
 """From a stream of records to the corpus tables: ids, the fixed order, and complete splits."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import fields
 from functools import cache
+from itertools import chain, repeat
 from operator import attrgetter
 from typing import Any
 
 import polars as pl
 
 from features.corpora.offsets import Place, add_offsets, note_on_replaced_texts
-from features.corpora.records import Layout, LeftOut, MinimalPair, Note, Record, Sentence
-from features.corpora.splits import SPLITS, completed_split, describe_completion, sort_key
+from features.corpora.packed import Packer
+from features.corpora.records import (
+    BareWords,
+    Layout,
+    LeftOut,
+    MinimalPair,
+    Note,
+    Record,
+    Sentence,
+    Word,
+)
+from features.corpora.splits import SPLITS, describe_completion, sort_key, split_at, split_place
 from features.corpora.tables import EXAMPLES, LEFT_OUT, PAIRS, SENTENCES, WORDS, Tables
 from features.messages import counted
 
@@ -17,6 +29,7 @@ CHUNK_WORDS = 50_000  # held as Python objects at one time
 
 # A sentence is recognised as another's origin by these, so that none has to be kept in memory.
 _IDENTITY = ["source", "line", "sort_key", "split"]
+_ANNOTATION = [each.name for each in fields(Word) if each.name != "form"]
 
 
 def tabulate(records: Iterable[Record], format: str) -> Tables:
@@ -42,7 +55,7 @@ def tabulate(records: Iterable[Record], format: str) -> Tables:
             perturbed.append(record)
     for sentence in perturbed:
         frames.add(sentence)
-    sentences, words, examples, columns = frames.finish()
+    sentences, examples, columns = frames.finish()
     notes += note_on_replaced_texts(frames.replaced_texts)
 
     published = _published(sentences)
@@ -51,18 +64,14 @@ def tabulate(records: Iterable[Record], format: str) -> Tables:
         for (task,), rows in examples.select("task", "split").group_by("task", maintain_order=True)
     }
     notes += _split_notes(sentences, examples, by_task)
-    sentences = sentences.with_columns(
-        origin_id=_origin_ids(sentences, perturbed),
-        split=_completed(sentences, [published] * sentences.height),
-    )
-    examples = examples.with_columns(
-        example_id=pl.int_range(1, pl.len() + 1, dtype=pl.Int64),
-        split=_completed(examples, [by_task[task] for task in examples["task"]]),
-    )
+    if perturbed:
+        sentences = sentences.with_columns(origin_id=_origin_ids(sentences, perturbed))
+    sentences = _completed(sentences, repeat(published))
+    examples = _completed(examples, map(by_task.__getitem__, examples["task"]))
     return Tables(
         format=format,
         sentences=sentences.select(SENTENCES.names()),
-        words=words,
+        packed_words=frames.words.finish(),
         examples=examples.select(EXAMPLES.names()),
         left_out=_frame(left_out, LEFT_OUT),
         columns=columns,
@@ -81,14 +90,15 @@ def tabulate(records: Iterable[Record], format: str) -> Tables:
 
 
 class _Frames:
-    """Turns sentences into frames a chunk at a time. `key` is the text that decides a split."""
+    """Turns sentences into frames a chunk at a time. `place` decides a split that we make."""
 
     def __init__(self) -> None:
         self._chunks: list[tuple[pl.DataFrame, ...]] = []
+        self.words = Packer(WORDS)
         self.replaced_texts: list[Place] = []
         self._waiting: list[Sentence] = []
         self._waiting_words = 0
-        self._next_id = 1
+        self._next_id = self._next_example = 1
 
     @property
     def count(self) -> int:
@@ -101,7 +111,7 @@ class _Frames:
             self._flush()
 
     def finish(self) -> list[pl.DataFrame]:
-        """Sentences, words, examples and columns."""
+        """Sentences, examples and columns."""
         self._flush()
         return [
             pl.concat(parts, how="diagonal", rechunk=False)
@@ -112,41 +122,63 @@ class _Frames:
         batch, self._waiting, self._waiting_words = self._waiting, [], 0
         ids = range(self._next_id, self._next_id + len(batch))
         self._next_id = ids.stop
-        keys = [(sentence.origin or sentence).joined_forms() for sentence in batch]
+        forms = [sentence.forms() for sentence in batch]
+        joined = list(map(" ".join, forms))
+        places = [
+            split_place(" ".join(sentence.origin.forms()) if sentence.origin else own)
+            for sentence, own in zip(batch, joined, strict=True)
+        ]
         splits = [(sentence.origin or sentence).split for sentence in batch]
         sentences = _frame(
             batch,
-            {**SENTENCES, "key": pl.String()},
+            {**SENTENCES, "place": pl.Float64()},
             sentence_id=ids,
             split=splits,
-            length=[len(sentence.words) for sentence in batch],
+            length=list(map(len, forms)),
             origin_id=[None] * len(batch),
-            sort_key=[sort_key(_forms(sentence)) for sentence in batch],
-            key=keys,
+            sort_key=list(map(sort_key, forms)),
+            place=places,
         )
-        words = _frame(
-            [word for sentence in batch for word in sentence.words],
-            WORDS,
-            sentence_id=[id_ for id_, s in zip(ids, batch, strict=True) for _ in s.words],
-            word_id=[n for sentence in batch for n in range(1, len(sentence.words) + 1)],
+        words = _words(batch, forms, sentences)
+        sentences, words, replaced = add_offsets(
+            sentences, words, pl.Series(joined, dtype=pl.String)
         )
-        sentences, words, replaced = add_offsets(sentences, words)
+        self.words.add(words)
         self.replaced_texts += replaced
         owned = [(at, example) for at, s in enumerate(batch) for example in s.examples]
         examples = _frame(
             [example for _, example in owned],
-            {**EXAMPLES, "key": pl.String()},
-            example_id=[None] * len(owned),
+            {**EXAMPLES, "place": pl.Float64()},
+            example_id=range(self._next_example, self._next_example + len(owned)),
             sentence_id=[ids[at] for at, _ in owned],
             split=[example.split or splits[at] for at, example in owned],
-            key=[example.group or keys[at] for at, example in owned],
+            place=[split_place(each.group) if each.group else places[at] for at, each in owned],
         )
+        self._next_example += len(owned)
         rows = [sentence.cells or {} for sentence in batch]
-        names = dict.fromkeys(name for row in rows for name in row)
-        columns = sentences[["sentence_id"]].hstack(
-            [pl.Series(name, [row.get(name) for row in rows], pl.String) for name in names]
+        cells = (
+            pl.Series(name, [row.get(name) for row in rows], pl.String)
+            for name in dict.fromkeys(chain.from_iterable(rows))
         )
-        self._chunks.append((sentences, words, examples, columns))
+        # A column that is the text shares its memory.
+        text = sentences["text"]
+        own = [text.alias(each.name) if each.equals(text) else each for each in cells]
+        self._chunks.append((sentences, examples, sentences[["sentence_id"]].hstack(own)))
+
+
+def _words(batch: list[Sentence], forms: list[list[str]], sentences: pl.DataFrame) -> pl.DataFrame:
+    word_ids = pl.int_ranges(1, pl.col("length") + 1, dtype=pl.Int32)
+    ids = sentences.select("sentence_id", word_id=word_ids).explode("word_id", empty_as_null=False)
+    own = ids.with_columns(form=pl.Series(list(chain.from_iterable(forms)), dtype=pl.String))
+    if not all(type(sentence.words) is BareWords for sentence in batch):
+        words = [word for sentence in batch for word in sentence.words]
+        own = own.hstack(_frame(words, {name: WORDS[name] for name in _ANNOTATION}))
+    if any(sentence.offsets for sentence in batch):
+        known = (each.offsets or repeat(None, 2 * len(each.words)) for each in batch)
+        ends = pl.Series(list(chain.from_iterable(known)), dtype=pl.Int32)
+        own = own.with_columns(char_start=ends[::2], char_end=ends[1::2])
+    absent = [_nulls(name, kind, own.height) for name, kind in WORDS.items() if name not in own]
+    return own.hstack(absent).select(WORDS.names())
 
 
 def _frame(
@@ -156,21 +188,21 @@ def _frame(
     columns = []
     for name, dtype in schema.items():
         values = given[name] if name in given else list(map(attrgetter(name), items))
-        if len(values) <= 2 * CHUNK_WORDS and values.count(None) == len(values):
-            columns.append(_nulls(dtype).head(len(values)).alias(name))
-        else:
-            columns.append(pl.Series(name, values, dtype))
+        is_empty = not values or (values[0] is None and values.count(None) == len(values))
+        columns.append(
+            _nulls(name, dtype, len(values)) if is_empty else pl.Series(name, values, dtype)
+        )
     return pl.DataFrame(columns)
 
 
+def _nulls(name: str, dtype: pl.DataType, size: int) -> pl.Series:
+    """A view of one shared column: a null string would otherwise take 16 bytes."""
+    return _shared_nulls(dtype, size.bit_length()).slice(0, size).alias(name)
+
+
 @cache
-def _nulls(dtype: pl.DataType) -> pl.Series:
-    """Empty columns are views of this one: a null string would otherwise take 16 bytes."""
-    return pl.Series([None] * (2 * CHUNK_WORDS), dtype=dtype)
-
-
-def _forms(sentence: Sentence) -> list[str]:
-    return [word.form for word in sentence.words]
+def _shared_nulls(dtype: pl.DataType, bits: int) -> pl.Series:
+    return pl.Series([None] * 2**bits, dtype=dtype)
 
 
 def _published(rows: pl.DataFrame) -> tuple[str, ...]:
@@ -178,20 +210,23 @@ def _published(rows: pl.DataFrame) -> tuple[str, ...]:
     return tuple(split for split in SPLITS if split in named)
 
 
-def _completed(rows: pl.DataFrame, published: list[tuple[str, ...]]) -> pl.Series:
-    splits = map(completed_split, rows["key"], rows["split"], published)
-    return pl.Series(list(splits), dtype=pl.String)
+def _completed(rows: pl.DataFrame, published: Iterator[tuple[str, ...]]) -> pl.DataFrame:
+    """Chunk by chunk, or Polars would copy every column to line them up with the new one."""
+    parts, start = [], 0
+    for size in rows["place"].chunk_lengths():
+        part, start = rows.slice(start, size), start + size
+        splits = map(split_at, part["place"].to_list(), part["split"].to_list(), published)
+        parts.append(part.with_columns(split=pl.Series(list(splits), dtype=pl.String)))
+    return pl.concat(parts, rechunk=False)
 
 
 def _origin_ids(sentences: pl.DataFrame, perturbed: list[Sentence]) -> pl.Series:
     originals = sentences.head(sentences.height - len(perturbed))
-    ids: list[int | None] = [None] * originals.height
-    if perturbed:
-        rows = originals.select(_IDENTITY).iter_rows()
-        known = dict(zip(rows, originals["sentence_id"], strict=True))
-        origins = [sentence.origin for sentence in perturbed if sentence.origin]
-        ids += [known[s.source, s.line, sort_key(_forms(s)), s.split] for s in origins]
-    return pl.Series(ids, dtype=pl.Int64)
+    rows = originals.select(_IDENTITY).iter_rows()
+    known = dict(zip(rows, originals["sentence_id"], strict=True))
+    origins = [sentence.origin for sentence in perturbed if sentence.origin]
+    ids = [known[s.source, s.line, sort_key(s.forms()), s.split] for s in origins]
+    return pl.Series([*[None] * originals.height, *ids], dtype=pl.Int64)
 
 
 def _split_notes(

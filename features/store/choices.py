@@ -12,7 +12,7 @@ from features.corpora.readers import targets
 from features.corpora.readers.cells import find_column, listed
 from features.corpora.records import Layout
 from features.corpora.splits import stable_hash
-from features.corpora.tables import PLACE, WORDS
+from features.corpora.tables import PLACE
 from features.errors import UserError
 from features.options import flag
 from features.store.corpus import Corpus, task_sizes
@@ -52,9 +52,7 @@ def choose(store: Store, corpus: Corpus, first: Layout, layout: Layout, version:
     chosen = replace(corpus, choice=digest(version, layout.roles))
     if chosen.labels_folder.exists():
         return chosen
-    has_targets = any(role in layout.roles for role in targets.ROLES)
-    words = corpus.words if has_targets else WORDS.to_frame()  # the largest table
-    found = label_rows(corpus.sentences, words, corpus.columns, layout, first)
+    found = label_rows(corpus.sentences, corpus.scan("words"), corpus.columns, layout, first)
     place = ["source", "line"]
     lost = corpus.left_out.join(corpus.sentences, on=place, how="anti", maintain_order="left")
     with store.lock("corpora"):

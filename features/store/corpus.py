@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import combinations
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, cast
 
 import polars as pl
 
@@ -19,7 +19,7 @@ from features.corpora.word_labels import SPANS
 from features.errors import UserError
 from features.messages import counted
 from features.store.files import manifests, read_manifest, write_manifest
-from features.store.frames import read_frame, write_frame
+from features.store.frames import read_frame, scan_frame, write_frame
 
 SAMPLE = "sample"
 
@@ -113,6 +113,15 @@ class Corpus:
         """Whether rows without a label are missing, as in the tables that version 0.1 stored."""
         return bool(self._about.get("lacks_spare_rows"))
 
+    def scan(self, table: Literal["sentences", "words", "columns", "examples"]) -> pl.LazyFrame:
+        """For reading some of a table's rows or columns."""
+        if table in self.__dict__ or not self._has_offsets:
+            return cast(pl.DataFrame, getattr(self, table)).lazy()
+        if table == "examples":
+            rows = scan_frame(self.labels_folder / "examples.parquet")
+            return pl.concat([EXAMPLES.to_frame(eager=False), rows], how="diagonal")
+        return scan_frame(self._folder / f"{table}.parquet")
+
     def _read(self, table: str) -> pl.DataFrame:
         return read_frame(self._folder / f"{table}.parquet")
 
@@ -125,7 +134,10 @@ class Corpus:
     def _with_offsets(self) -> tuple[pl.DataFrame, pl.DataFrame, list[Note]]:
         unknown = pl.lit(None, pl.Int32)
         words = self._read("words").with_columns(char_start=unknown, char_end=unknown)
-        sentences, words, replaced = add_offsets(self._read("sentences"), words)
+        joined = words.group_by("sentence_id", maintain_order=True).agg(
+            pl.col("form").str.join(" ")
+        )
+        sentences, words, replaced = add_offsets(self._read("sentences"), words, joined["form"])
         starts = words.select("sentence_id", pair_start="word_id", pair_char_start="char_start")
         sentences = sentences.drop("pair_char_start", strict=False).join(
             starts, on=["sentence_id", "pair_start"], how="left", maintain_order="left"
@@ -188,6 +200,11 @@ class Corpus:
             what = counted(kind.height, "malformed row" if malformed else "case")
             notes.append(f"{what} left out: {reason}{where}.")
         return notes
+
+    def originals(self, *columns: str, **computed: pl.Expr) -> pl.DataFrame:
+        """Some columns of the sentences that are not perturbed ones."""
+        rows = self.scan("sentences").filter(pl.col("origin_id").is_null())
+        return rows.select(*columns, **computed).collect()
 
     def select_sentences(
         self, limit: int | None = None, splits: Sequence[str] | None = None
@@ -252,7 +269,8 @@ def task_sizes(examples: pl.DataFrame) -> dict[str, int]:
 def write_tables(tables: Tables, content: str, folder: Path) -> None:
     """Over a stored version too: each file only gains columns, so every step leaves it whole."""
     for name in (*SCHEMAS, "unlabelled", "columns", "pairs"):
-        write_frame(getattr(tables, name), folder / f"{name}.parquet")
+        frame = tables.packed_words if name == "words" else getattr(tables, name)
+        write_frame(frame, folder / f"{name}.parquet")
     about = {
         "content": content,
         "format": tables.format,

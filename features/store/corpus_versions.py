@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from features.corpora.derive.agreement import NO_FINITE_WORD
+from features.corpora.packed import in_parts
 from features.corpora.tables import SCHEMAS, Tables
 from features.store.files import digest, manifests, read_manifest
 from features.store.frames import digest_frames
@@ -33,12 +34,15 @@ class Content:
     def core_hash(self) -> str:
         """Of the columns that version 0.1 had, and named a corpus by."""
         splits = pl.DataFrame({"split": sorted(self.tables.published_splits)})
-        return digest_frames(*(self._split_columns(name)[0] for name in SCHEMAS), splits)
+        core = {name: self._split_columns(name)[0] for name in SCHEMAS}
+        words = self.tables.packed_words.height, in_parts(core.pop("words"))
+        sentences, examples, left_out = (rows.collect() for rows in core.values())
+        return digest_frames(sentences, words, examples, left_out, splits)
 
     @cached_property
     def hash(self) -> str:
         """Of everything. It is `core_hash` unless a later column, or a table's own, has values."""
-        later = {name: self._split_columns(name)[1] for name in SCHEMAS}
+        later = {name: self._split_columns(name)[1].collect() for name in SCHEMAS}
         restated = ["sentence_id", *(self.tables.layout.restated if self.tables.layout else ())]
         later["columns"] = self.tables.columns.drop(restated, strict=False)
         later["pairs"] = self.tables.pairs
@@ -46,7 +50,7 @@ class Content:
             f"{table}.{column.name}": digest_frames(column.to_frame())
             for table, frame in later.items()
             for column in frame
-            if (column.cast(pl.String) != "").any()
+            if column.count() and (column.cast(pl.String) != "").any()
         }
         return digest(self.core_hash, filled) if filled else self.core_hash
 
@@ -54,16 +58,19 @@ class Content:
         """As version 0.1 read a table: a row that lacked its label was no sentence either."""
         tables = self.tables
         kept = pl.col("sentence_id") <= tables.sentences.height - tables.spare_rows
-        frames = ("sentences", "words", "columns", "unlabelled")
+        frames = ("sentences", "columns", "unlabelled")
         fewer: dict[str, Any] = {name: getattr(tables, name).filter(kept) for name in frames}
+        fewer["packed_words"] = tables.packed_words.changed(lambda words: words.filter(kept))
         return Content(replace(tables, **fewer, spare_rows=0, lacks_spare_rows=True))
 
-    def _split_columns(self, table: str) -> tuple[pl.DataFrame, pl.DataFrame]:
-        frame = getattr(self.tables, table).drop(_NOT_CONTENT, strict=False)
+    def _split_columns(self, table: str) -> tuple[pl.LazyFrame, pl.LazyFrame]:
+        tables = self.tables
+        rows = tables.packed_words.scan() if table == "words" else getattr(tables, table).lazy()
         if table == "left_out":  # version 0.1 did not list these, and the words imply them
-            frame = frame.filter(pl.col("reason") != NO_FINITE_WORD)
-        core = frame.columns[: frame.columns.index(_LAST_CORE_COLUMN[table]) + 1]
-        return frame.select(core), frame.drop(core)
+            rows = rows.filter(pl.col("reason") != NO_FINITE_WORD)
+        names = [name for name in rows.collect_schema() if name not in _NOT_CONTENT]
+        core = names.index(_LAST_CORE_COLUMN[table]) + 1
+        return rows.select(names[:core]), rows.select(names[core:])
 
     def is_in(self, version: Path) -> bool:
         """Whether a stored version is this content, as far as it was stored."""

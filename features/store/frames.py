@@ -1,21 +1,25 @@
 """Polars frames to and from the store."""
 
 import io
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
 import xxhash
 
+from features.corpora.packed import ROW_GROUP, Packed
 from features.errors import UserError
 from features.store.files import atomically
 
 
-def write_frame(frame: pl.DataFrame, path: Path) -> None:
+def write_frame(frame: pl.DataFrame | Packed, path: Path) -> None:
     # Through memory, because Polars reports a full disk without the error number.
     encoded = io.BytesIO()
-    frame.write_parquet(encoded)
+    if not isinstance(frame, Packed):
+        frame.write_parquet(encoded, row_group_size=ROW_GROUP)
     with atomically(path) as draft:
-        draft.write_bytes(encoded.getbuffer())
+        draft.write_bytes(frame.parquet if isinstance(frame, Packed) else encoded.getbuffer())
 
 
 def read_frame(path: Path) -> pl.DataFrame:
@@ -29,11 +33,33 @@ def read_frame(path: Path) -> pl.DataFrame:
         ) from error
 
 
-def digest_frames(*frames: pl.DataFrame) -> str:
-    """A name for the frames' values. Polars' own hashes change between its versions."""
+def scan_frame(path: Path) -> pl.LazyFrame:
+    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+
+
+def digest_frames(*frames: pl.DataFrame | tuple[int, Iterator[pl.DataFrame]]) -> str:
+    """A name for the frames' values. Polars' own hashes change between its versions.
+
+    A frame may also be given as its height and its parts.
+    """
     content = xxhash.xxh3_64()
     for frame in frames:
-        content.update(f"{frame.shape}".encode())
-        for part in frame.iter_slices(200_000):
-            content.update(part.write_csv(include_header=False, quote_style="always").encode())
+        height, parts = frame if isinstance(frame, tuple) else (frame.height, iter([frame]))
+        first = next(parts)
+        content.update(f"{height, first.width}".encode())
+        for part in chain([first], parts):
+            for rows in part.iter_slices(50_000):
+                content.update(_as_csv(rows))
     return content.hexdigest()
+
+
+def _as_csv(rows: pl.DataFrame) -> memoryview:
+    """Empty columns at the end are written as part of the line's ending, which is quicker."""
+    width, text = rows.width, io.BytesIO()
+    while width > 1 and not rows.to_series(width - 1).count():
+        width -= 1
+    ending = ',""' * (rows.width - width) + "\n"
+    rows[:, :width].write_csv(
+        text, include_header=False, quote_style="always", line_terminator=ending
+    )
+    return text.getbuffer()

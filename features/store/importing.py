@@ -250,7 +250,7 @@ def import_files(
                 f"on it are now called {name}@{earlier.hash[:8]}."
             )
         corpus = _save(store, entry, content)
-    sentences = counted(corpus.select_sentences().height, "sentence")
+    sentences = counted(corpus.originals("sentence_id").height, "sentence")
     notice(f"Read {sentences} ({corpus.format} format) as the corpus {name}.")
     return corpus
 

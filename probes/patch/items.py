@@ -140,11 +140,12 @@ def _filled(row: dict[str, Any], side: str) -> Sentence:
     text, start, end = before + answer + "".join(blanks), len(before), len(before) + len(answer)
     first = [word.span() for word in re.finditer(WORD, before)]
     rest = [word.span() for word in re.compile(WORD).finditer(text, end)]
-    words = [Word(text[a:b], char_start=a, char_end=b) for a, b in (*first, (start, end), *rest)]
+    ranges = [*first, (start, end), *rest]
+    words = [Word(text[a:b]) for a, b in ranges]
     example = Example("answer", answer, len(first) + 1, right_form=answer, wrong_form=other)
-    return Sentence(
-        words, text, side, row["line"], row["split"], cells=row["cells"], examples=[example]
-    )
+    sentence = Sentence(words, text, side, row["line"], row["split"], cells=row["cells"])
+    sentence.examples, sentence.offsets = [example], [at for ends in ranges for at in ends]
+    return sentence
 
 
 def _aligned(pair: list[Sentence], sees_all: bool) -> dict[str, Any]:

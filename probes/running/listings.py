@@ -18,7 +18,7 @@ def corpora_table(store: Store) -> Table:
     rows: list[tuple[str, str, str, int | None, str]] = []
     for entry in entries.values():
         corpus = Corpus(entry.name, entry.folder(store))
-        sentences, source = corpus.select_sentences().height, ", ".join(entry.paths)
+        sentences, source = corpus.originals("sentence_id").height, ", ".join(entry.paths)
         rows.append((entry.name, corpus.format, f"{sentences:,}", len(corpus.tasks), source or "–"))
     if SAMPLE not in entries:
         rows.append((SAMPLE, SAMPLE, "–", None, "built in, made on first use"))
@@ -28,13 +28,10 @@ def corpora_table(store: Store) -> Table:
 
 
 def corpus_tables(corpus: Corpus) -> list[Table]:
-    sentences = corpus.select_sentences()
-    annotated = [
-        name
-        for name in corpus.words.drop("char_start", "char_end").columns[3:]
-        if corpus.words[name].is_not_null().any()
-    ]
-    if sentences["tree"].count():
+    sentences = corpus.originals("split", "length", has_tree=pl.col("tree").is_not_null())
+    words = corpus.scan("words").drop("sentence_id", "word_id", "form", "char_start", "char_end")
+    annotated = [column.name for column in words.count().collect(engine="streaming") if column[0]]
+    if sentences["has_tree"].any():
         annotated.append("tree")
     splits = sentences.group_by("split").len().sort("split").rows()
     facts = {
@@ -43,11 +40,12 @@ def corpus_tables(corpus: Corpus) -> list[Table]:
         "sentences": f"{sentences.height:,} ({', '.join(f'{s} {n:,}' for s, n in splits)})",
         "words": f"{sentences['length'].sum():,}",
         "annotation": ", ".join(annotated) or "none",
-        "first sentence": sentences["text"][0],
+        "first sentence": corpus.scan("sentences").select("text").head(1).collect().item(),
     }
     tables = [Table(f"Corpus {corpus.name}", _facts(facts), " ".join(corpus.notes()))]
     if corpus.tasks:
-        tasks = corpus.examples.group_by("task", maintain_order=True).agg(
+        examples = corpus.scan("examples").select("task", "label", "split").collect()
+        tasks = examples.group_by("task", maintain_order=True).agg(
             examples=pl.len(),
             labels=pl.col("label").n_unique(),
             **{split: (pl.col("split") == split).sum() for split in ("train", "dev", "test")},

@@ -62,7 +62,8 @@ def add_agreement(sentences: Sequence[AnnotatedSentence]) -> Iterator[LeftOut | 
 
 
 def _clauses(sentence: AnnotatedSentence) -> Iterator[Clause]:
-    for head in range(1, len(sentence) + 1):
+    heads = {word.head for word in sentence.words if word.head and "nsubj" in (word.deprel or "")}
+    for head in sorted(heads):
         subjects = sentence.dependents(head, "nsubj")
         verbs = sentence.finite_words(head) if subjects else []
         if subjects and not verbs:

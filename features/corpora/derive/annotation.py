@@ -1,9 +1,10 @@
 """A sentence's annotation, in the shape that the derivations ask about."""
 
 import re
-from collections import defaultdict
-from collections.abc import Mapping
-from functools import cached_property, lru_cache
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from operator import attrgetter
 
 from features.corpora.records import Sentence, Split, Word
 from features.corpora.splits import stable_hash
@@ -18,12 +19,17 @@ _PENN_AUXILIARIES = PENN_COPULAS | {"have", "has", "had", "having", "do", "does"
 class AnnotatedSentence:
     """A sentence with its final split. Words are addressed by id, counted from 1."""
 
+    __slots__ = ("forms", "key", "root", "sentence", "split", "top", "words")
+
     def __init__(self, sentence: Sentence, split: Split) -> None:
         self.sentence = sentence
         self.split = split
         self.words = sentence.words
-        self.forms = [word.form for word in sentence.words]
+        self.forms = sentence.forms()
         self.key = "\0".join(self.forms)
+        self.top = None if sentence.tree is None else _top(parse_tree(sentence.tree))
+        roots = self.children(0)
+        self.root = roots[0] if len(roots) == 1 else None
 
     def __getitem__(self, word_id: int) -> Word:
         return self.words[word_id - 1]
@@ -35,36 +41,20 @@ class AnnotatedSentence:
         """A fixed random number that depends on the words alone."""
         return stable_hash(self.key, purpose)
 
-    @cached_property
-    def top(self) -> Tree | None:
-        """The tree's highest phrase, below any ROOT node."""
-        if self.sentence.tree is None:
-            return None
-        tree = parse_tree(self.sentence.tree)
-        wraps = tree.label in ("ROOT", "TOP", "VROOT", "S1") and len(tree.children) == 1
-        return tree.children[0] if wraps else tree
-
-    @cached_property
-    def children(self) -> Mapping[int, list[int]]:
-        """Each word's dependents, in order; the root is the dependent of 0."""
-        children = defaultdict(list)
-        for word_id, word in enumerate(self.words, 1):
-            if word.head is not None:
-                children[word.head].append(word_id)
-        return children
-
-    @property
-    def root(self) -> int | None:
-        roots = self.children[0]
-        return roots[0] if len(roots) == 1 else None
+    def children(self, head: int) -> list[int]:
+        """A word's dependents, in order; the root is the dependent of 0."""
+        return [word_id for word_id, word in enumerate(self.words, 1) if word.head == head]
 
     def dependents(self, head: int, *relations: str) -> list[int]:
-        return [child for child in self.children[head] if relation(self[child]) in relations]
+        return [child for child in self.children(head) if relation(self[child]) in relations]
 
     def levels(self, head: int) -> list[list[int]]:
         """The words at and below `head`, level by level. `head` must hang from the root."""
+        children = defaultdict(list)
+        for word_id, word in enumerate(self.words, 1):
+            children[word.head].append(word_id)
         levels = [[head]]
-        while below := [child for parent in levels[-1] for child in self.children[parent]]:
+        while below := [child for parent in levels[-1] for child in children.get(parent, ())]:
             levels.append(below)
         return levels
 
@@ -72,6 +62,12 @@ class AnnotatedSentence:
         """The finite ones among a clause's head, auxiliaries and copula."""
         verbs = [head, *self.dependents(head, "aux", "cop")]
         return [verb for verb in verbs if is_finite(self[verb])]
+
+
+def _top(tree: Tree) -> Tree:
+    """The highest phrase, below any ROOT node."""
+    wraps = tree.label in ("ROOT", "TOP", "VROOT", "S1") and len(tree.children) == 1
+    return tree.children[0] if wraps else tree
 
 
 @lru_cache(maxsize=4096)
@@ -91,10 +87,15 @@ def category(tree: Tree) -> str:
 
 
 def is_finite(word: Word) -> bool:
-    feats = pairs(word.feats)
+    return _is_finite(word.feats, word.upos)
+
+
+@lru_cache(maxsize=4096)
+def _is_finite(column: str | None, upos: str | None) -> bool:
+    feats = pairs(column)
     if "VerbForm" in feats:
         return feats["VerbForm"] == "Fin"
-    is_verb = word.upos in ("VERB", "AUX")  # pronouns have Person too
+    is_verb = upos in ("VERB", "AUX")  # pronouns have Person too
     return "Mood" in feats or (is_verb and ("Tense" in feats or "Person" in feats))
 
 
@@ -105,6 +106,14 @@ def word_class(word: Word) -> str | None:
     if word.form.lower() in _PENN_AUXILIARIES:
         return "AUX"
     return _PENN_CLASSES.get(word.xpos[:3]) or _PENN_CLASSES.get(word.xpos[:2])
+
+
+def tagged_forms(words: Iterable[Word]) -> Iterator[tuple[Word, int]]:
+    """Each form with its tags once, and how often it stands among the words."""
+    for (form, upos, xpos), count in Counter(
+        map(attrgetter("form", "upos", "xpos"), words)
+    ).items():
+        yield Word(form, upos=upos, xpos=xpos), count
 
 
 def capitalised_like(form: str, model: str) -> str:

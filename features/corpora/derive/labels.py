@@ -2,15 +2,23 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from statistics import median_low
 
-from features.corpora.derive.annotation import AnnotatedSentence, category, relation, word_class
+from features.corpora.derive.annotation import (
+    AnnotatedSentence,
+    category,
+    relation,
+    tagged_forms,
+    word_class,
+)
 from features.corpora.derive.balance import MIN_CLASS_SIZE, Candidate
 from features.corpora.derive.clauses import Target
 from features.corpora.splits import completed_split
 from features.corpora.trees import Tree
 
 SHORTEST, LONGEST = 5, 28  # words, as in SentEval
+_CONTENT = ("NOUN", "VERB", "ADJ", "ADV")
 _BIN_WIDTH = 4
 _MAX_WORDS = 1000
 _SENTENCES_A_WORD = 200
@@ -43,10 +51,11 @@ def _target_words(sentences: Sequence[AnnotatedSentence]) -> set[str]:
     """Content words that are frequent enough to learn, yet seldom meet in one sentence."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     content: Counter[str] = Counter()
-    for sentence in sentences:
-        for word in sentence.words:
-            counts[word.form.lower()][sentence.split] += 1
-            content[word.form.lower()] += word_class(word) in ("NOUN", "VERB", "ADJ", "ADV")
+    for split in MIN_CLASS_SIZE:
+        words = chain.from_iterable(each.words for each in sentences if each.split == split)
+        for word, times in tagged_forms(words):
+            counts[word.form.lower()][split] += times
+            content[word.form.lower()] += times * (word_class(word) in _CONTENT)
     wanted = min(_MAX_WORDS, max(4, len(sentences) // _SENTENCES_A_WORD))
     is_tagged = content.total() > 0
     usable = [
@@ -94,7 +103,7 @@ def _top_phrases(sentence: AnnotatedSentence) -> list[str]:
 def _top_relations(sentence: AnnotatedSentence) -> list[str]:
     if sentence.root is None:
         return []
-    word_ids = sorted([sentence.root, *sentence.children[sentence.root]])
+    word_ids = sorted([sentence.root, *sentence.children(sentence.root)])
     relations = [relation(sentence[word_id]) for word_id in word_ids]
     return [name for name in relations if name not in ("punct", "")]
 

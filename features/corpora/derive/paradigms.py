@@ -5,6 +5,7 @@ Treebanks put Number=Sing on "walked" and on "I walk", so the annotation alone d
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from features.corpora.derive.annotation import pairs
@@ -28,7 +29,12 @@ class Contrast(NamedTuple):
 
 
 def cell_of(word: Word) -> Cell:
-    feats = pairs(word.feats)
+    return _cell(word.feats)
+
+
+@lru_cache(maxsize=4096)
+def _cell(column: str | None) -> Cell:
+    feats = pairs(column)
     frame = sorted(item for item in feats.items() if item[0] not in _NOT_INFLECTION)
     return Cell(tuple(frame), tuple(feats.get(feature) for feature in AGREEING))
 
@@ -57,9 +63,16 @@ class Paradigms:
         }
         self._rules: dict[tuple[Cell, Cell], bool | None] = {}
         self._rivals: dict[tuple[Cell, str], list[Cell]] = {}
+        self._contrasts: dict[tuple[str | None, ...], Contrast] = {}
 
     def contrast(self, verb: Word, feature: str) -> Contrast:
         """Whether every other value of the feature would need another form, and one such form."""
+        key = verb.form, verb.lemma, verb.feats, feature
+        if key not in self._contrasts:
+            self._contrasts[key] = self._contrast(verb, feature)
+        return self._contrasts[key]
+
+    def _contrast(self, verb: Word, feature: str) -> Contrast:
         cell = cell_of(verb)
         if (cell, feature) not in self._rivals:
             self._rivals[cell, feature] = self._find_rivals(cell, AGREEING.index(feature))

@@ -7,7 +7,12 @@ intact class, so that being fit for the perturbation says nothing about the labe
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from features.corpora.derive.annotation import AnnotatedSentence, capitalised_like, word_class
+from features.corpora.derive.annotation import (
+    AnnotatedSentence,
+    capitalised_like,
+    tagged_forms,
+    word_class,
+)
 from features.corpora.derive.balance import Candidate
 from features.corpora.derive.clauses import coordination
 from features.corpora.records import Split, Word
@@ -108,12 +113,11 @@ class _Capitals:
 
     def __init__(self, sentences: Sequence[AnnotatedSentence]) -> None:
         self._votes: Counter[tuple[str | None, str | None]] = Counter()
-        for sentence in sentences:
-            for i in _inner_words(sentence.forms):
-                word = sentence.words[i]
-                tag, vote = word.upos or word.xpos, 1 if word.form[0].isupper() else -1
-                self._votes[tag, word.form.lower()] += vote
-                self._votes[tag, None] += vote
+        inner = (each.words[i] for each in sentences for i in _inner_words(each.forms))
+        for word, times in tagged_forms(inner):
+            tag, votes = word.upos or word.xpos, times if word.form[0].isupper() else -times
+            self._votes[tag, word.form.lower()] += votes
+            self._votes[tag, None] += votes
 
     def inside_sentence(self, word: Word) -> str:
         tag = word.upos or word.xpos

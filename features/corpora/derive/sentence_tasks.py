@@ -8,7 +8,7 @@ from features.corpora.derive import clauses, labels, perturbations
 from features.corpora.derive.annotation import AnnotatedSentence
 from features.corpora.derive.balance import MIN_CLASS_SIZE, Candidate, balanced
 from features.corpora.derive.labels import LONGEST, SHORTEST
-from features.corpora.records import Example, Note, Sentence, Word
+from features.corpora.records import BareWords, Example, Note, Sentence
 from features.corpora.splits import SPLITS
 
 
@@ -91,7 +91,7 @@ def add_sentence_tasks(sentences: Sequence[AnnotatedSentence]) -> Iterator[Sente
     for sentence in sorted(sentences, key=lambda sentence: SPLITS.index(sentence.split)):
         distinct.setdefault(sentence.key, sentence)
     for name, task in TASKS.items():
-        fitting = [s for s in distinct.values() if SHORTEST <= len(s) <= task.longest]
+        fitting = [s for s in distinct.values() if SHORTEST <= len(s.words) <= task.longest]
         candidates = [
             candidate
             for candidate in task.candidates(fitting)
@@ -109,7 +109,7 @@ def add_sentence_tasks(sentences: Sequence[AnnotatedSentence]) -> Iterator[Sente
 
 def _perturbed(origin: Sentence, forms: list[str], example: Example) -> Sentence:
     return Sentence(
-        [Word(form) for form in forms],
+        BareWords(forms),
         " ".join(forms),
         origin.source,
         origin.line,

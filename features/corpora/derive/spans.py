@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from operator import attrgetter
 
 from features.corpora.derive.annotation import AnnotatedSentence, category, pairs
 from features.corpora.iob import OUTSIDE, Span, TagError, detect_scheme, is_tag, read_spans
@@ -35,7 +36,7 @@ def _columns(sentences: Sequence[AnnotatedSentence]) -> dict[str, _Column]:
     columns: dict[str, _Column] = {}
     keys = _iob_keys(sentences)
     for sentence in sentences:
-        if any(word.chunk for word in sentence.words):
+        if any(map(attrgetter("chunk"), sentence.words)):
             tags = [word.chunk or "_" for word in sentence.words]
             columns.setdefault("chunks", {})[sentence] = tags
         for key in keys:

@@ -1,5 +1,6 @@
 """The tasks that follow from a corpus's own annotation."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 
 from features.corpora.derive.agreement import add_agreement
@@ -15,11 +16,14 @@ def with_derived_tasks(records: Iterable[Record]) -> Iterator[Record]:
 
     Paradigms and class sizes depend on the whole corpus, so pass all of its files at once.
     """
-    given = list(records)
-    rows = [record for record in given if isinstance(record, Sentence)]
+    waiting = deque(records)
+    waiting += _derived([record for record in waiting if isinstance(record, Sentence)])
+    while waiting:  # each is let go as the tables take it
+        yield waiting.popleft()
+
+
+def _derived(rows: list[Sentence]) -> list[Record]:
     published = {row.split for row in rows if row.split}
-    splits = (completed_split(row.joined_forms(), row.split, published) for row in rows)
+    splits = (completed_split(" ".join(row.forms()), row.split, published) for row in rows)
     sentences = list(map(AnnotatedSentence, rows, splits))
-    derived = [*add_spans(sentences), *add_agreement(sentences), *add_sentence_tasks(sentences)]
-    yield from given
-    yield from derived
+    return [*add_spans(sentences), *add_agreement(sentences), *add_sentence_tasks(sentences)]

@@ -85,10 +85,10 @@ class TableFile:
             try:
                 if isinstance(cells, BadRow):
                     raise cells
-                bare = [cell.strip() for cell in cells]
+                bare = list(map(str.strip, cells))
                 if not any(bare):
                     continue
-                if not fills(bare, len(keys)):
+                if len(bare) != len(keys) and not fills(bare, len(keys)):
                     raise BadRow(f"not the header's {len(keys)} fields")
                 if bare[: len(keys)] == self.header:
                     raise BadRow("repeats the header", malformed=False)

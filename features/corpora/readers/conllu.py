@@ -1,8 +1,11 @@
 """CoNLL-U, the format of Universal Dependencies. Its syntactic words are the words."""
 
 import re
+from array import array
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import accumulate, chain, pairwise
 
 from features.corpora.decoding import CorpusFile, Line
 from features.corpora.offsets import Place, Range, find_words, note_on_replaced_texts
@@ -22,6 +25,8 @@ _RANGE = re.compile(r"(\d{1,9})-(\d{1,9})")
 _SPACES_AFTER = re.compile(r"(?:^|\|)(?:SpaceAfter=No|SpacesAfter=([^|]*))(?:\||$)")
 _SPACE_ESCAPE = re.compile(r"\\(?:[strn]|u[0-9A-Fa-f]{4})")
 _SPACES = {r"\s": " ", r"\t": "\t", r"\r": "", r"\n": "\n"}
+
+_Multiword = dict[int, tuple[int, list[str]]]  # by the first word's id: the last's, and the row
 
 
 @dataclass(slots=True)
@@ -89,7 +94,9 @@ def _in_usual_columns(fields: list[str], declared: list[str], next_id: int) -> l
 
 
 def _comments(block: list[Line]) -> dict[str, str]:
-    pairs = (text.lstrip()[1:].partition("=") for _, text in block if _is_comment(text))
+    pairs = (
+        text.lstrip()[1:].partition("=") for _, text in block if "#" in text and _is_comment(text)
+    )
     return {" ".join(key.split()): value.strip() for key, _, value in pairs}
 
 
@@ -105,12 +112,16 @@ def _genre_in(name: str) -> str | None:
 def _sentence(
     file: CorpusFile, block: list[Line], text: str | None, declared: list[str] | None
 ) -> Iterator[Record]:
-    rows = [row for row in block if not _is_comment(row[1])]
+    rows = [row for row in block if "#" not in row[1] or not _is_comment(row[1])]
     words: list[Word] = []
-    multiword: dict[int, tuple[int, list[str]]] = {}  # by the first word's id: the last's, the row
+    multiword: _Multiword = {}
     for line, row in rows:
-        fields = _fields(row)
         try:
+            id_, _, rest = row.partition("\t")
+            if not declared and id_ == str(len(words) + 1) and rest.strip():
+                words.append(_usual_word(rest))
+                continue
+            fields = _fields(row)
             fields = _in_usual_columns(fields, declared, len(words) + 1) if declared else fields
             if not _NOT_A_WORD.fullmatch(fields[0]):
                 words.append(_word(fields, len(words) + 1))
@@ -126,15 +137,15 @@ def _sentence(
     if all(word.form == "_" for word in words) and (words[1:] or words[0].upos not in _MARKS):
         yield LeftOut(_NO_TEXT, file.name, *rows[0], malformed=False)
         return
-    text = _place_tokens(list(_tokens(words, multiword)), text)
+    text, ranges = _place_words(words, multiword, text)
     if fault := _tree_fault([word.head for word in words]):
         yield LeftOut(f"{fault}; its words are kept without heads", file.name, rows[0][0], text)
-        for word in words:
-            word.head = word.deprel = None
-    yield Sentence(words, text, file.name, rows[0][0], file.split)
+        words = [replace(word, head=None, deprel=None) for word in words]
+    offsets = array("i", chain.from_iterable(ranges))
+    yield Sentence(words, text, file.name, rows[0][0], file.split, offsets=offsets)
 
 
-def _tokens(words: list[Word], multiword: dict[int, tuple[int, list[str]]]) -> Iterator[_Token]:
+def _tokens(words: list[Word], multiword: _Multiword) -> Iterator[_Token]:
     done = 0
     while done < len(words):
         last, fields = multiword.get(done + 1, (0, []))
@@ -146,20 +157,24 @@ def _tokens(words: list[Word], multiword: dict[int, tuple[int, list[str]]]) -> I
         done += len(token.words)
 
 
-def _place_tokens(tokens: list[_Token], given: str | None) -> str:
-    """Set the words' offsets and return their text: the given one, if it holds the tokens."""
+def _place_words(
+    words: list[Word], multiword: _Multiword, given: str | None
+) -> tuple[str, list[Range]]:
+    """The words' text, which is the given one if it holds the tokens, and their ranges in it."""
     text = given or ""
-    ranges = find_words(text, [token.form for token in tokens])
-    if ranges is None:
-        text, ranges = _surface_text(tokens)
-    for token, (start, end) in zip(tokens, ranges, strict=True):
+    if not multiword and (found := find_words(text, [word.form for word in words])):
+        return text, found
+    tokens, ranges = list(_tokens(words, multiword)), []
+    if (found := find_words(text, [token.form for token in tokens])) is None:
+        text, found = _surface_text(tokens)
+    for token, (start, end) in zip(tokens, found, strict=True):
+        forms = [word.form for word in token.words]
         # "don't" is "do" and "n't" end to end; "zum" has no characters that are "dem" alone.
-        end_to_end = "".join(word.form for word in token.words) == text[start:end]
-        for word in token.words:
-            word.char_start, word.char_end = start, start + len(word.form) if end_to_end else end
-            if end_to_end:
-                start = word.char_end
-    return text
+        if "".join(forms) == text[start:end]:
+            ranges += list(pairwise(accumulate(map(len, forms), initial=start)))
+        else:
+            ranges += [(start, end)] * len(forms)
+    return text, ranges
 
 
 def _surface_text(tokens: list[_Token]) -> tuple[str, list[Range]]:
@@ -182,7 +197,8 @@ def _space_after(misc: str) -> str:
 def _fields(row: str) -> list[str]:
     # A form may be any white space but the plain one, and editors turn tabs into spaces.
     row = row.strip()
-    return [field.strip(" ") for field in row.split("\t")] if "\t" in row else row.split()
+    fields = row.split("\t") if "\t" in row else row.split()
+    return [field.strip(" ") for field in fields] if " " in row else fields
 
 
 def _word(fields: list[str], expected_id: int) -> Word:
@@ -190,14 +206,22 @@ def _word(fields: list[str], expected_id: int) -> Word:
         raise BadRow("a word line without ten tab-separated fields")
     if fields[0] != str(expected_id):
         raise BadRow("word ids do not count up from 1")
-    form = fields[1]
-    if not form:
+    _, form, lemma, upos, xpos, feats, head, deprel, _, misc = map(_value, fields)
+    if not fields[1]:
         raise BadRow("a word without a form")
-    lemma, upos, xpos, feats, head, deprel, _, misc = (
-        None if field in ("_", "") else field for field in fields[2:]
-    )
     head_id = None if head is None else whole_number(head, "the head")
-    return Word(form, lemma, upos, xpos, feats, head_id, deprel, misc=misc)
+    return Word(form or "_", lemma, upos, xpos, feats, head_id, deprel, None, misc)
+
+
+@lru_cache(maxsize=2**17)
+def _usual_word(after_id: str) -> Word:
+    """Equal lines share one `Word`, and equal fields one string: a treebank is held whole."""
+    return _word(_fields(f"1\t{after_id}"), 1)
+
+
+@lru_cache(maxsize=2**17)
+def _value(field: str) -> str | None:
+    return None if field in ("_", "") else field
 
 
 def _tree_fault(heads: list[int | None]) -> str | None:

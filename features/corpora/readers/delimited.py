@@ -1,4 +1,4 @@
-"""CSV, TSV and their like. The `csv` module parses the rows, in a dialect chosen once a file."""
+"""CSV, TSV and their like. The rows are parsed as `csv` does, in a dialect chosen once a file."""
 
 import csv
 import re
@@ -156,7 +156,11 @@ def _rows(file: CorpusFile, start: int, dialect: _Dialect) -> Iterator[Row]:
     lines = islice(file.lines(), start, None)
     # A blank before an opening quote is always layout.
     padded_quote = re.compile(f'(?:^|{re.escape(dialect.delimiter)}) +"(?!")')
+    is_padded = dialect.padded_before or dialect.padded_after
     for line, text in lines:
+        if text and '"' not in text and not is_padded:  # most rows, and they need no parser
+            yield line, text, text.split(dialect.delimiter)
+            continue
         typed: list[str] = []
         reader = csv.reader(
             _taken(chain([(line, text)], lines), typed, dialect),

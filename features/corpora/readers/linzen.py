@@ -11,6 +11,7 @@ from features.corpora.readers.rows import BadRow, sentence_of, whole_number
 from features.corpora.records import Example, Record, Sentence
 
 _COLUMNS = ("orig_sentence", "verb_index", "verb_pos", "n_intervening", "n_diff_intervening")
+_COUNTS = ("verb_index", "n_intervening", "n_diff_intervening", "subj_index")
 _LABELS = {"VBZ": "Sing", "VBP": "Plur"}
 
 
@@ -28,21 +29,18 @@ def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
 
 
 def _sentence(file: CorpusFile, line: int, row: dict[str, str]) -> Sentence:
-    row = {key: cell.strip() for key, cell in row.items()}
+    text = row["orig_sentence"].strip()
     # The indices count what plain spaces part; a word may hold another kind.
-    forms = re.findall(r"[^ \t\n]+", row["orig_sentence"])
-    counts = {
-        name: whole_number(row[name], name)
-        for name in ("verb_index", "n_intervening", "n_diff_intervening", "subj_index")
-        if name in row
-    }
-    word_id, tag = counts["verb_index"], row["verb_pos"].upper()
+    forms = text.split() if text.isprintable() else re.findall(r"[^ \t\n]+", text)
+    counts = {name: whole_number(row[name].strip(), name) for name in _COUNTS if name in row}
+    word_id, tag = counts["verb_index"], row["verb_pos"].strip().upper()
     if tag not in _LABELS:
         raise BadRow("verb_pos is neither VBZ nor VBP")
     if not 1 <= word_id <= len(forms):
         raise BadRow("verb_index is outside the sentence")
     verb = forms[word_id - 1]
-    if row.get("verb", verb).lower() not in (verb.lower(), tag.lower()):  # a rare verb is its tag
+    named = row["verb"].strip() if "verb" in row else verb
+    if named.lower() not in (verb.lower(), tag.lower()):  # a rare verb is its tag
         raise BadRow("the word at verb_index is not the verb")
     number = verbs.number_of(verb)
     if number not in (None, _LABELS[tag]):

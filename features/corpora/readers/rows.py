@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from features.corpora.decoding import CorpusFile
-from features.corpora.records import Example, LeftOut, Record, Sentence, Word
+from features.corpora.records import BareWords, Example, LeftOut, Record, Sentence
 
 _QUOTED = re.compile(r'"(?! )([^"]|"")*+"')  # in tokenised text, a space follows a real quote
 _WHOLE_NUMBER = re.compile(r"(\d{1,9})(\.0+)?")
@@ -44,11 +44,11 @@ def mostly(lines: Sequence[str], test: Callable[[str], object]) -> bool:
     return bool(lines) and 2 * sum(1 for line in lines if test(line)) >= len(lines)
 
 
-def sentence_of(file: CorpusFile, line: int, forms: Sequence[str], *examples: Example) -> Sentence:
+def sentence_of(file: CorpusFile, line: int, forms: list[str], *examples: Example) -> Sentence:
     """A sentence without annotation, in the split that its file is named for."""
     if not forms:
         raise BadRow("the text is empty")
-    words = list(map(Word, forms))
+    words = BareWords(forms)
     return Sentence(words, " ".join(forms), file.name, line, file.split, examples=list(examples))
 
 
@@ -59,6 +59,8 @@ def tab_fields(text: str) -> list[str]:
 
 
 def whole_number(text: str, what: str) -> int:
+    if text.isdecimal() and len(text) <= 9:
+        return int(text)
     if found := _WHOLE_NUMBER.fullmatch(text):
         return int(found[1])
     raise BadRow(f"{what} is not a whole number")

@@ -1,6 +1,7 @@
 """English verb forms, for the agreement formats, which give forms but not their number."""
 
 import re
+from functools import lru_cache
 
 from features.corpora.readers.rows import BadRow
 from features.corpora.records import Example
@@ -36,6 +37,7 @@ _NO_NUMBER = re.compile(
 )
 
 
+@lru_cache(maxsize=65_536)
 def number_of(form: str) -> str | None:
     """ "Sing" or "Plur", for a word that is known to be a verb in the present tense, or `be`."""
     word = form.lower()
@@ -46,6 +48,7 @@ def number_of(form: str) -> str | None:
     return "Sing" if re.search(r"(?<!s)(?<!focu)(?<!bia)(?<!alia)s$", word) else "Plur"
 
 
+@lru_cache(maxsize=65_536)
 def other_number(form: str) -> str:
     """`flies` for `fly` and `fly` for `flies`, for a form of which `number_of` knows the number."""
     word = form.lower()

@@ -5,7 +5,7 @@ import io
 import tempfile
 from pathlib import Path
 
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tests.features.corpora.format_samples import (
@@ -82,6 +82,8 @@ def test_conllu(sentences):
 # A first column of numerals would be taken for the words' running numbers.
 @given(sentences_of(plain_word.filter(lambda word: not word.isdecimal())))
 def test_treebank_formats(sentences):
+    every = [word for words in sentences for word in words]
+    assume(2 * sum(map(str.isdecimal, every)) < len(every))  # or they pass for running numbers
     columns = "\n".join("".join(f"{w} NN B-NP\n" for w in words) for words in sentences)
     trees = "".join("(S" + "".join(f"\n (NN {w})" for w in words) + ")\n" for words in sentences)
     for format, text in {"conll2000": columns, "trees": trees}.items():

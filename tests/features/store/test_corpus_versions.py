@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 from features import Workspace
+from features.corpora.packed import Packer
 from features.store import corpus as corpus_module
 from features.store.corpus_versions import Content
 from tests.features.corpora.format_samples import SAMPLES, covered, read, texts
@@ -33,7 +34,9 @@ def test_a_new_column_counts_once_it_holds_something(tmp_path):
 
     def hash_with(value):
         words = tables.words.with_columns(new=pl.lit(value, pl.String))
-        return Content(replace(tables, words=words)).hash
+        packer = Packer(words.schema)
+        packer.add(words)
+        return Content(replace(tables, packed_words=packer.finish())).hash
 
     assert hash_with(None) == Content(tables).hash != hash_with("x")
 

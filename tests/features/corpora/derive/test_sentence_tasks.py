@@ -99,7 +99,7 @@ def test_a_perturbed_sentence_has_only_forms(task):
     for sentence, _ in examples(sample(), task):
         if sentence.origin:
             assert sentence.tree is None
-            assert sentence.words == [Word(form) for form in forms(sentence)]
+            assert list(sentence.words) == [Word(form) for form in forms(sentence)]
 
 
 def test_examples_share_their_sentences_split_in_the_tables():
