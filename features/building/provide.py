@@ -46,13 +46,13 @@ def missing(store: Store, needs: Sequence[Need], every_layer: bool = False) -> l
 
 
 def count_tokens(tasks: Sequence[BlockPass], device: str) -> int:
-    """Those that the model would really run, with edits as a share of a whole pass."""
+    """Those that the model would really run, which takes its tokenizer."""
     count = 0.0
     for model, passes in _by_model(to_run(tasks)):
         extractor = extractor_of(model, device)
         for group in groups(passes, extractor):
             job = prepare([gap for task in group for gap in task.gaps], extractor).job
-            count += extractor.work(job) * max(task.passes for task in group)
+            count += extractor.work(job)
     return round(count)
 
 
@@ -97,7 +97,7 @@ def build(
         if edits := {change for task in passes for change in task.edits}:
             notice(
                 f"With {counted(len(edits), 'edit')}, each of which runs the layers above it "
-                f"again, that is the work of about {round(cost.tokens, -2) or cost.tokens:,.0f} "
+                f"again, that is the work of up to {round(cost.tokens, -2) or cost.tokens:,.0f} "
                 "tokens. --limit and --layer make it less."
             )
         with progress("Running the model", cost.words, "words") as advance:

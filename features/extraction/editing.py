@@ -25,11 +25,8 @@ class Editor:
 
     def passes(self, job: Job, batch: Batch) -> Iterator[tuple[Batch, Callable[..., Pass]]]:
         """Batches of the edited sequences, each with its `Pass`, given what to read."""
-        by_tap: dict[Tap, dict[int, Edited]] = defaultdict(dict)
-        for sequence in batch:
-            for number, edited in job.edited.get(sequence, {}).items():
-                by_tap[edited.change.tap][number] = edited
-        every = [edited for each in by_tap.values() for edited in each.values()]
+        parts = list(self.parts(job, batch))
+        every = [edited for _, chosen in parts for edited in chosen]
         starts = self._untouched(
             {each.sequence: batch[each.sequence] for each in every},
             {("hidden", each.change.start) for each in every},
@@ -38,10 +35,18 @@ class Editor:
             {each.source: job.sources[each.source] for each in every if each.source is not None},
             {each.change.tap for each in every if each.source is not None},
         )
+        for part, chosen in parts:
+            yield part, _pass(chosen, list(part.values()), starts, sources)
+
+    def parts(self, job: Job, batch: Batch) -> Iterator[tuple[Batch, list[Edited]]]:
+        """The batch's edited versions, in batches that are each changed at one tap."""
+        by_tap: dict[Tap, dict[int, Edited]] = defaultdict(dict)
+        for sequence in batch:
+            for number, edited in job.edited.get(sequence, {}).items():
+                by_tap[edited.change.tap][number] = edited
         for own in by_tap.values():
             for part in self.batches(_marked(own, batch)):
-                chosen = [own[number] for number in part]
-                yield part, _pass(chosen, list(part.values()), starts, sources)
+                yield part, [own[number] for number in part]
 
     def _untouched(self, sequences: Batch, taps: Collection[Tap]) -> Untouched:
         states: Untouched = {}

@@ -85,10 +85,14 @@ class Extractor:
         fits = self.shared and longest <= self.shared.longest and not has_maps
         return job.for_causal_tree() if fits else job
 
-    def work(self, job: Job) -> int:
-        """How many tokens go through the model, before any edit."""
-        batcher = self._way(job)[1]
-        return sum(map(batcher.work, batcher.batches(job.sequences)))
+    def work(self, job: Job) -> float:
+        """How many tokens go through the model. An edited one counts by its share of layers."""
+        (forward, batcher), tokens = self._way(job), 0.0
+        for batch in batcher.batches(job.sequences):
+            tokens += batcher.work(batch)
+            for part, (edited, *_) in Editor(forward, batcher.batches).parts(job, batch):
+                tokens += batcher.work(part) * (1 - edited.change.start / self.info.depth)
+        return tokens
 
     def run(
         self, job: Job, advance: Callable[[float], None] = lambda tokens: None

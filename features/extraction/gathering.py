@@ -93,13 +93,13 @@ class Gatherer:
 
     def add(self, parts: dict[Layer, Part]) -> None:
         for layer, part in parts.items():
-            if not part.sums.isfinite().all():
+            if not part.sums.sum().isfinite():
                 where = self._plan.request.site + ("" if layer is None else f", layer {layer}")
                 raise UserError(
                     f"The model gives NaN or infinite values at the site {where}. In half "
                     "precision that is overflow: use float32. Otherwise the checkpoint is damaged."
                 )
-            self._sums[layer][part.rows] += part.sums.numpy()
+            torch.from_numpy(self._sums[layer]).index_add_(0, torch.tensor(part.rows), part.sums)
             self._counts[layer][part.rows, 0] += part.counts.numpy()
             self._huge[layer] |= part.huge
 
