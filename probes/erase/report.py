@@ -133,7 +133,7 @@ def _add_table(
 
 def _panels(title: str, curves: pl.DataFrame, levels: dict[str, float], are_forms: bool) -> Figure:
     figure = Figure(figsize=(PAGE_WIDTH, 2.4))
-    figure.suptitle(title, x=0.0, ha="left", fontsize=9)
+    figure.suptitle(title, x=0.005, ha="left", fontsize=9)
     panels = {name: own for name, own in _PANELS.items() if own[0] in curves["curve"]}
     every = figure.subplots(1, len(panels), sharey=are_forms)
     for axes, (name, own) in zip(every, panels.items(), strict=True):

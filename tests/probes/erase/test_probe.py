@@ -9,6 +9,7 @@ from concept_erasure import LeaceEraser
 
 from features import UserError
 from probes.erase.leace import fit_eraser
+from probes.erase.reading import Reader
 from tests.planting import computed, metric, planned
 from tests.tiny_models import tiny_gpt2
 from tests.wired_model import NOUNS, wired_gpt2
@@ -65,13 +66,28 @@ def test_an_eraser_leaves_no_linear_trace_even_of_a_rare_class():
     assert np.abs(np.corrcoef(fit_eraser(x, numbers)(x).T, numbers)[-1, :-1]).max() < 1e-4
 
 
+def test_the_check_tells_a_complete_erasure_from_a_partial_one():
+    random = np.random.default_rng(0)
+    y = random.integers(2, size=3000)
+    splits = np.repeat(["train", "dev", "test"], [2400, 300, 300])
+    rows = pl.DataFrame({"label": y.astype(str), "split": splits, "sort_key": range(3000)})
+    reader = Reader(rows.with_columns(numeric=False), splits == "test", "cpu")
+    x = (random.normal(size=(3000, 8)) + np.eye(8)[0] * 3 * y[:, None]).astype(np.float32)
+    eraser, majority = fit_eraser(x[:2400], y[:2400]), reader.majority(reader.held_out)
+    assert reader.before(x).low > 0.85
+    assert reader.after(eraser(x)).low < majority.high
+    x[2400:, 1] += 3 * y[2400:]  # a direction that the eraser's own rows did not have
+    assert reader.after(eraser(x)).low > 0.85
+
+
 def test_erasing_number_costs_the_wired_model_its_agreement(workspace, wired, verbs):
     run = computed(workspace, "erase", corpus=verbs, model=wired, layer=1)
     assert value(run, "lm_accuracy") == value(run, "lens_accuracy", layer=1) == 1
     assert value(run, "accuracy", layer=1) == 1
     assert value(run, "control_lm_accuracy", layer=1) > 0.9
     assert metric(run, "drop", layer=1)["low"] > 0.15
-    assert metric(run, "erased_accuracy", layer=1)["low"] < value(run, "held_out_majority")
+    # Eight nouns are eight points: with equal class means, a line can still get most of them right.
+    assert metric(run, "erased_accuracy", layer=1)["high"] < metric(run, "accuracy", layer=1)["low"]
     assert not any("can do the task" in notice for notice in run.notices)
 
 
