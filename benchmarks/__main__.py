@@ -8,7 +8,17 @@ from tempfile import TemporaryDirectory
 
 import transformers
 
-from benchmarks import building, classifiers, decoding, edits, extraction, numerics, store, timing
+from benchmarks import (
+    building,
+    classifiers,
+    decoding,
+    edits,
+    extraction,
+    growth,
+    numerics,
+    store,
+    timing,
+)
 from benchmarks.timing import hardware, race
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -26,6 +36,7 @@ parser.add_argument(
 )
 given = parser.parse_args()
 rounds, quick = given.rounds, given.quick
+ROWS = 15_000 if quick else 1_500_000
 if given.cpu_time:
     timing.clock = timing.cpu_time
 
@@ -52,6 +63,10 @@ benchmarks: dict[str, Callable[[Path], None]] = {
     "patch": lambda folder: edits.patch(folder, size(40), rounds),
     "erase": lambda folder: edits.erase(folder, given.corpus, size(24), rounds),
     "command": lambda folder: building.whole_command(folder, given.corpus, size(600), rounds),
+    "run": lambda folder: growth.small_run(folder, rounds),
+    "limit": lambda folder: growth.limited(folder, ROWS, 100 if quick else 500, rounds),
+    "import": lambda folder: growth.importing(folder, ROWS, ROWS * 2 // 15, rounds),
+    "runs": lambda folder: growth.many_runs(folder, 20 if quick else 300, rounds),
     "extraction": lambda folder: extraction.run(
         folder, given.corpus, 20 if quick else 1000, rounds, not given.no_slow_peers
     ),

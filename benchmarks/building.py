@@ -1,9 +1,6 @@
 """Builds with BERT: again after a small change, and as a whole command."""
 
-import os
 import shutil
-import subprocess
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from unittest.mock import patch
@@ -11,6 +8,7 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks import by_hand
+from benchmarks.commands import probe, python
 from benchmarks.timing import check_equal, race, race_to_equal
 from features import Workspace
 from features.extraction.extractor import Extractor
@@ -72,20 +70,14 @@ def whole_command(folder: Path, corpus: str, count: int, rounds: int) -> None:
     (path := folder / "lines.txt").write_text("\n".join(lines_of(folder, corpus, count)), "utf-8")
     home = folder / "home"
 
-    def run(*command: object) -> None:
-        given = [sys.executable, *map(str, command)]
-        subprocess.run(
-            given, env=os.environ | {"PROBE_HOME": str(home)}, check=True, capture_output=True
-        )
-
     def ours() -> None:
         shutil.rmtree(home, ignore_errors=True)
-        run("-m", "cli", "features", "build", "--corpus", path, "--unit", "word")
+        probe(home, "features", "build", "--corpus", path, "--unit", "word")
 
     contestants = {
         "probe features build": ours,
-        "the hand-batched script": lambda: run(
-            by_hand.__file__, DEFAULT_MODEL, path, BATCH_TOKENS, folder
+        "the hand-batched script": lambda: python(
+            home, by_hand.__file__, DEFAULT_MODEL, path, BATCH_TOKENS, folder
         ),
     }
     Workspace(folder / "source").vectors(corpus=path, limit=1)  # a download is no part of the race

@@ -1,21 +1,18 @@
 """Reading vectors, starting a command, and querying a large store. The vectors are synthetic."""
 
 import os
-import subprocess
-import sys
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.commands import probe, python
 from benchmarks.timing import race
 from features import Workspace
 from features.settings import Settings
 from features.store.shard_format import Rows, write_shard
 from features.study import Study, whole_corpus_need
 from features.vectors.placement import Placement
-
-PROBE = str(Path(sys.executable).with_name("probe"))
 
 
 def reading(folder: Path, count: int, rounds: int) -> None:
@@ -36,11 +33,9 @@ def starting(folder: Path, rounds: int) -> None:
     _synthetic(folder, 2000, words=20, layer="0-12")
     query = "select layer, count(*) from activations group by 1"
     contestants = {
-        "import duckdb, polars": partial(
-            _command, folder, sys.executable, "-c", "import duckdb, polars"
-        ),
-        "probe --help": partial(_command, folder, PROBE, "--help"),
-        "probe sql, a small query": partial(_command, folder, PROBE, "sql", query),
+        "import duckdb, polars": partial(python, folder, "-c", "import duckdb, polars"),
+        "probe --help": partial(probe, folder, "--help"),
+        "probe sql, a small query": partial(probe, folder, "sql", query),
     }
     race("Starting a command", contestants, 3 * rounds)
 
@@ -51,10 +46,10 @@ def many_shards(folder: Path, shards: int, rounds: int) -> None:
     stored = workspace.sql("select shards from feature_sets").item()
     query = "select avg(vector[1]) from activations where layer = 8"
     contestants = {
-        "probe features list": partial(_command, folder, PROBE, "features", "list"),
-        "probe sql, one layer's vectors": partial(_command, folder, PROBE, "sql", query),
+        "probe features list": partial(probe, folder, "features", "list"),
+        "probe sql, one layer's vectors": partial(probe, folder, "sql", query),
         "probe features build, nothing to do": partial(
-            _command, folder, PROBE, "features", "build", "--corpus", "lines"
+            probe, folder, "features", "build", "--corpus", "lines"
         ),
     }
     race(f"A store of {stored:,} shards", contestants, rounds)
@@ -67,24 +62,11 @@ def scaling(folder: Path, corpus: str, count: int) -> None:
     for sentences in (lines.gather_every(10), lines):
         (path := folder / f"lines-{sentences.len()}.txt").write_text("\n".join(sentences), "utf-8")
         started = os.times().elapsed
-        peak = _command(folder, PROBE, "features", "build", "--corpus", str(path), "--unit", "word")
+        peak = probe(folder, "features", "build", "--corpus", str(path), "--unit", "word")
         seconds, words = os.times().elapsed - started, len(path.read_text("utf-8").split())
         size = f"{sentences.len():6,} sentences, {words:7,} words"
         print(f"  {size}: {seconds:6.1f} s, peak {peak / 1e9:.2f} GB", flush=True)
-        _command(folder, PROBE, "features", "rm", "--all")
-
-
-def _command(home: Path, *command: str) -> int:
-    """Run a command, and return its peak memory in bytes."""
-    quiet = subprocess.DEVNULL
-    process = subprocess.Popen(
-        command, env={**os.environ, "PROBE_HOME": str(home)}, stdout=quiet, stderr=quiet
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
-    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        probe(folder, "features", "rm", "--all")
 
 
 def _synthetic(folder: Path, sentences: int, words: int, layer: str) -> Workspace:

@@ -112,7 +112,7 @@ class Study:
         for message in self._keep(corpus.notes(task, on_splits=on_splits)):
             show(message)
         lost = corpus.left_out.filter("malformed").height
-        if lost > MANY_MALFORMED * corpus.sentences.height:
+        if lost > MANY_MALFORMED * corpus.size:
             self.tell(
                 f"{corpus.name} lacks {counted(lost, 'malformed row')} of its files; "
                 f"`probe data show {corpus.name}` says which, and why."
@@ -177,7 +177,7 @@ class Study:
         mask and before by `example_id`. Its other columns come back in `Vectors.rows`.
         """
         corpus, model = corpus or self.corpus, model or self.model
-        if unit == "word" and "target_start" in rows and corpus.targets["target_start"].count():
+        if unit == "word" and "target_start" in rows and corpus.has_cut_targets:
             unit = "target"  # not all are words of the corpus, and must not pass for them
         wanted: tuple[Layer, ...] = model.layers(site)
         if wanted != (None,):
@@ -211,7 +211,7 @@ class Study:
         feed = feed_for(corpus, self.settings.as_feed())
         if not feed.bos and model.info.adds_bos and model.info.causal and not feed.chat:
             self.tell(f"--no-bos changes nothing: {model.name}'s tokenizer adds that token itself.")
-        if not feed.chat and MESSAGES in corpus.columns:
+        if not feed.chat and MESSAGES in corpus.column_names():
             self.tell(f"Of the column {MESSAGES}, only --chat gives the model more than the text.")
         if feed.spacing == "text" and _has_perturbed_sentences(corpus, rows):
             self.tell(
@@ -248,10 +248,12 @@ class Study:
 
 def _has_perturbed_sentences(corpus: Corpus, rows: pl.DataFrame) -> bool:
     """Whether the rows, or others of their tasks, lie in one."""
-    perturbed = corpus.sentences.drop_nulls("origin_id")["sentence_id"].implode()
+    if not corpus.has("sentences", "origin_id"):
+        return False
+    perturbed = corpus.read("sentences", "sentence_id", "origin_id").drop_nulls()["sentence_id"]
     if "task" in rows and rows["task"].dtype == pl.String:
-        rows = corpus.examples.filter(pl.col("task").is_in(rows["task"].unique().implode()))
-    return "sentence_id" in rows and rows["sentence_id"].is_in(perturbed).any()
+        rows = corpus.read("examples", "sentence_id", "task").join(rows, on="task", how="semi")
+    return "sentence_id" in rows and rows["sentence_id"].is_in(perturbed.implode()).any()
 
 
 def both_sides(pairs: pl.DataFrame) -> pl.DataFrame:
@@ -289,11 +291,11 @@ def whole_corpus_need(
     else:
         rows = corpus.select_sentences(study.limit)
         if places == "words":
-            rows = corpus.words.join(
+            rows = corpus.words_of(rows).join(
                 rows["sentence_id", "split"], on="sentence_id", maintain_order="left"
             )
     if places == "contexts":
-        words = corpus.words["sentence_id", "word_id", "form"]
+        words = corpus.words_of(rows)["sentence_id", "word_id", "form"]
         rows = rows.drop("word_id").join(words, on="sentence_id", maintain_order="left_right")
     if task is not None and unit == "word" and rows["word_id"].null_count():
         raise UserError(f"The task {task} labels whole sentences. Use the unit cls, mean or last.")

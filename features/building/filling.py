@@ -78,7 +78,7 @@ def prepare(gaps: Sequence[Gap], extractor: "Extractor") -> Work:
     for gap in gaps:
         alike[gap.placement, tuple(gap.missing)].append(gap)
     asked = [
-        (placement, placement.items[np.concatenate([gap.items for gap in own])], layers)
+        (placement, pl.concat(gap.rows for gap in own), layers)
         for (placement, layers), own in alike.items()
     ]
     first = gaps[0].placement

@@ -40,6 +40,11 @@ class Gap:
     def items(self) -> Integers:
         return np.unique(np.concatenate([NO_ITEMS, *self.missing.values()]))
 
+    @property
+    def rows(self) -> pl.DataFrame:
+        """The place of each of `items`."""
+        return self.placement.places.items_at(self.items)
+
     @cached_property
     def copied(self) -> Integers:
         return np.unique(np.concatenate([NO_ITEMS, *self._copied]))
@@ -70,11 +75,11 @@ class Gap:
 def size_of(placement: Placement, items: Integers) -> float:
     """Bytes for these items at one layer."""
     manifest, rows = placement.manifest, placement.need.kind.rows
-    lengths = placement.items["length"].to_numpy()[items].astype(np.float64)
+    if manifest.dim is not None and rows is not None:
+        return float(manifest.dim * items.size * rows * np.dtype(manifest.storage).itemsize)
+    lengths = placement.places.items_at(items)["length"].to_numpy().astype(np.float64)
     if manifest.dim is None:
         numbers = manifest.heads * (lengths * (lengths + 4)).sum()  # a row's ids take four
-    elif rows is None:
-        numbers = manifest.dim * (lengths * SUBWORDS_A_WORD + 2).sum()
     else:
-        numbers = manifest.dim * items.size * rows
+        numbers = manifest.dim * (lengths * SUBWORDS_A_WORD + 2).sum()
     return float(numbers * np.dtype(manifest.storage).itemsize)

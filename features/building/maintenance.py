@@ -108,7 +108,8 @@ def _repair(
     needs = []
     for shard in damaged:
         layer = next(each for each in layers if feature_set.layer_folder(each) == shard.folder)
-        rows = placement.places.filter(pl.col("item").is_in(_items_of(placement, shard)))
+        lost = pl.col("item").is_in(_items_of(placement, shard))
+        rows = placement.places.rows.filter(lost).collect()
         needs.append(replace(placement.need, rows=rows, layers=(layer,)))
     provide(store, needs, device)
 

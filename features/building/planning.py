@@ -38,7 +38,7 @@ class BlockPass:
         return self.gaps[0].placement
 
     def items(self) -> pl.DataFrame:
-        return pl.concat((gap.placement.items[gap.items] for gap in self.gaps), how="diagonal")
+        return pl.concat((gap.rows for gap in self.gaps), how="diagonal")
 
     @property
     def words(self) -> int:
@@ -111,6 +111,8 @@ def plan(
             layers = placement.need.model.layers(placement.need.site)
             if size_of(placement, items) * len(layers) < EVERY_LAYER_BELOW:
                 gaps = _gaps(placement, dict.fromkeys(layers, items))
+        if gaps:  # in one read, and not one for each block
+            placement.need.corpus.excerpt(pl.concat(gap.rows["sentence_id"] for gap in gaps))
         for gap in donors[placement.store].serve(gaps):
             if (gap := _only_where_asked(gap, by_layer)).missing or gap.copies:
                 passes[placement.pass_key, gap.block].append(gap)
@@ -139,12 +141,12 @@ def _gaps(placement: Placement, wanted: dict[Layer, Integers]) -> list[Gap]:
     missing: dict[int, dict[Layer, Integers]] = defaultdict(dict)
     for layer, items in wanted.items():
         shards = placement.feature_set.shards_by_block(layer)
-        for block, span in placement.blocks.items():
-            start, stop = np.searchsorted(items, np.array([span.start, span.stop], np.int32))
-            inside = items[start:stop]
-            if inside.size and block in shards:
+        for block, positions in placement.places.by_block(items):
+            inside = items[positions]
+            if block in shards:
                 stored = placement.stored_items(block, shards[block])
-                inside = inside[:0] if stored.size == len(span) else np.setdiff1d(inside, stored)
+                is_whole = stored.size == len(placement.blocks[block])
+                inside = inside[:0] if is_whole else np.setdiff1d(inside, stored)
             if inside.size:
                 missing[block][layer] = inside
     return [Gap(placement, block, layers) for block, layers in missing.items()]

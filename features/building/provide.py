@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+import polars as pl
+
 from features.building.copying import copy_into
 from features.building.filling import fill, groups, prepare
 from features.building.planning import BlockPass, place, plan, to_run
@@ -136,10 +138,11 @@ def show_input(needs: Sequence[Need], placements: Sequence[Placement], device: s
     placements = [placement.unedited for placement in placements]
     first = placements[0]
     row = first.locate(needs[0].rows).drop_nulls("item").head(1)
-    items = first.items[row["item"]]
+    items = first.places.items_at(row["item"].to_numpy())
     inputs, indices = first.inputs(items, first.feed)
+    same_input = pl.col("input").is_in(list(indices))
     requests = [
-        placement.request(placement.items.join(items, on="input", how="semi"), indices, ())
+        placement.request(placement.places.items.filter(same_input).collect(), indices, ())
         for placement in dict.fromkeys(placements)
         if placement.pass_key == first.pass_key
     ]

@@ -105,7 +105,7 @@ def _serves(donor: SetManifest, own: SetManifest) -> bool:
 
 
 def _keys(gap: Gap) -> pl.DataFrame:
-    placement, items = gap.placement, gap.placement.items[gap.items]
+    placement, items = gap.placement, gap.rows
     inputs, indices = placement.inputs(placement.with_sources(items), placement.feed)
     readings = placement.request(items, indices, ()).readings
     return keys_of(placement, items, readings, hashes_of(inputs))

@@ -35,11 +35,11 @@ class Packed:
         return packer.finish()
 
 
-def in_parts(rows: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+def in_parts(rows: pl.LazyFrame, size: int = _PART) -> Iterator[pl.DataFrame]:
     """At least one. Polars' own streaming reads far ahead."""
-    for start in count(0, _PART):
-        yield (part := rows.slice(start, _PART).collect())
-        if part.height < _PART:
+    for start in count(0, size):
+        yield (part := rows.slice(start, size).collect())
+        if part.height < size:
             return
 
 

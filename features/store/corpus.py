@@ -18,10 +18,14 @@ from features.corpora.tables import EXAMPLES, SCHEMAS, Tables
 from features.corpora.word_labels import SPANS
 from features.errors import UserError
 from features.messages import counted
+from features.store.excerpt import Excerpt
 from features.store.files import manifests, read_manifest, write_manifest
-from features.store.frames import read_frame, scan_frame, write_frame
+from features.store.frames import read_frame, rows_with, scan_frame, write_frame
 
 SAMPLE = "sample"
+LARGE = 50_000  # sentences. Of a corpus with more, only the rows that a run uses are held.
+
+Table = Literal["sentences", "words", "columns", "examples"]
 
 
 @dataclass(frozen=True)
@@ -38,12 +42,30 @@ class Corpus:
         return "@".join(filter(None, (self.name, self.hash, self.choice)))
 
     def __repr__(self) -> str:
-        return f"<Corpus {self.name}: {counted(self.sentences.height, 'sentence')}>"
+        return f"<Corpus {self.name}: {counted(self.size, 'sentence')}>"
 
     @property
     def hash(self) -> str:
         """Identifies the parsed content."""
         return self._folder.name
+
+    @property
+    def content(self) -> tuple[str | None, str | None]:
+        """Tells apart what can lie under one hash: choices, and a version that gained columns."""
+        return self._about.get("content"), self.choice
+
+    @cached_property
+    def size(self) -> int:
+        """How many sentences it has, with the perturbed ones."""
+        return int(scan_frame(self._folder / "sentences.parquet").select(pl.len()).collect().item())
+
+    @property
+    def is_large(self) -> bool:
+        return self.size > LARGE
+
+    @property
+    def kept_folder(self) -> Path:
+        return self._folder / "kept"
 
     @cached_property
     def sentences(self) -> pl.DataFrame:
@@ -61,12 +83,11 @@ class Corpus:
 
     def column_names(self) -> list[str]:
         """Those of `columns` after `sentence_id`, without reading them."""
-        if not self.layout:
-            return []
-        path = self._folder / "columns.parquet"
-        return (
-            pl.scan_parquet(path, glob=False, hive_partitioning=False).collect_schema().names()[1:]
-        )
+        return self._column_names[1:]
+
+    @cached_property
+    def _column_names(self) -> list[str]:
+        return self.scan("columns").collect_schema().names()
 
     @cached_property
     def examples(self) -> pl.DataFrame:
@@ -78,6 +99,12 @@ class Corpus:
         if not (self.labels_folder / "unlabelled.parquet").exists():
             return self.examples
         return pl.concat([self.examples, self._read_examples("unlabelled")])
+
+    @property
+    def has_cut_targets(self) -> bool:
+        """Whether some target is only part of a word."""
+        tables = (self.labels_folder / f"{name}.parquet" for name in ("examples", "unlabelled"))
+        return any(_has(scan_frame(path), "target_start") for path in tables if path.exists())
 
     def _read_examples(self, table: str) -> pl.DataFrame:
         stored = read_frame(self.labels_folder / f"{table}.parquet")
@@ -113,14 +140,35 @@ class Corpus:
         """Whether rows without a label are missing, as in the tables that version 0.1 stored."""
         return bool(self._about.get("lacks_spare_rows"))
 
-    def scan(self, table: Literal["sentences", "words", "columns", "examples"]) -> pl.LazyFrame:
+    def scan(self, table: Table) -> pl.LazyFrame:
         """For reading some of a table's rows or columns."""
-        if table in self.__dict__ or not self._has_offsets:
+        if table in self.__dict__ or not (self._has_offsets and self.is_large):
             return cast(pl.DataFrame, getattr(self, table)).lazy()
         if table == "examples":
             rows = scan_frame(self.labels_folder / "examples.parquet")
             return pl.concat([EXAMPLES.to_frame(eager=False), rows], how="diagonal")
         return scan_frame(self._folder / f"{table}.parquet")
+
+    def read(self, table: Table, *columns: str) -> pl.DataFrame:
+        return self.scan(table).select(columns).collect()
+
+    def has(self, table: Table, column: str) -> bool:
+        """Whether the column holds anything."""
+        return _has(self.scan(table), column)
+
+    def words_of(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """At least the words of these rows' sentences."""
+        return self.excerpt(rows["sentence_id"])[1]
+
+    def excerpt(self, sentence_ids: pl.Series) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """`sentences` and `words`, with at least these. Asking for them again reads nothing."""
+        if self.is_large:
+            return self._excerpt.holding(sentence_ids)
+        return self.sentences, self.words
+
+    @cached_property
+    def _excerpt(self) -> Excerpt:
+        return Excerpt(self.scan("sentences"), self.scan("words"))
 
     def _read(self, table: str) -> pl.DataFrame:
         return read_frame(self._folder / f"{table}.parquet")
@@ -210,8 +258,10 @@ class Corpus:
         self, limit: int | None = None, splits: Sequence[str] | None = None
     ) -> pl.DataFrame:
         """The first `limit` sentences of the fixed order, without the perturbed ones."""
-        rows = self.sentences.filter(pl.col("origin_id").is_null())
-        return take(rows if splits is None else rows.filter(pl.col("split").is_in(splits)), limit)
+        rows = self.scan("sentences").filter(pl.col("origin_id").is_null())
+        rows = rows if splits is None else rows.filter(pl.col("split").is_in(splits))
+        chosen = take(rows.select("sentence_id", "split", "sort_key").collect(), limit)
+        return rows_with(rows, chosen["sentence_id"])
 
     def task_named(self, name: str) -> str:
         """`ner` also names a file's only column of tags, if those mark no phrases."""
@@ -224,6 +274,10 @@ class Corpus:
 
     def select_examples(self, task: str, limit: int | None = None) -> pl.DataFrame:
         """The first `limit` examples of a task, each with its sentence's text and length."""
+        return self.examples_in_full(take(self.examples_in_brief(task), limit))
+
+    def examples_in_brief(self, task: str, *columns: str) -> pl.DataFrame:
+        """A task's examples, with what `take` needs and some more of their columns."""
         task = self.task_named(task)
         if task not in self.tasks:
             tasks = ", ".join(self.tasks) or "none"
@@ -231,12 +285,24 @@ class Corpus:
                 " ".join([f"The corpus {self.name} has no {task} examples.", *self.notes(task)])
                 + f" Its tasks: {tasks}. Choose another corpus with --corpus."
             )
-        facts = self.sentences["sentence_id", "text", "length", "sort_key"]
-        if self.choice:
-            own = read_frame(self.labels_folder / "rows.parquet")
-            facts = facts.with_columns(own["length", "sort_key"])
-        rows = self.examples.filter(task=task).join(facts, on="sentence_id", maintain_order="left")
-        return take(rows, limit)
+        rows = self.scan("examples").filter(task=task)
+        brief = rows.select("example_id", "sentence_id", "split", *columns).collect()
+        return brief.with_columns(self._own("sort_key", brief))
+
+    def examples_in_full(self, brief: pl.DataFrame) -> pl.DataFrame:
+        """Some rows of `examples_in_brief`, as `select_examples` gives them."""
+        rows = rows_with(self.scan("examples"), brief["example_id"])
+        texts = rows_with(self.scan("sentences").select("sentence_id", "text"), rows["sentence_id"])
+        rows = rows.with_columns(
+            texts["text"][texts["sentence_id"].search_sorted(rows["sentence_id"])]
+        )
+        return rows.with_columns(self._own("length", rows), self._own("sort_key", rows))
+
+    def _own(self, column: str, rows: pl.DataFrame) -> pl.Series:
+        """A column of the rows' sentences, as this choice of a table's columns has it."""
+        path = self.labels_folder / "rows.parquet"
+        sentences = scan_frame(path) if self.choice else self.scan("sentences")
+        return sentences.select(column).collect().to_series().gather(rows["sentence_id"] - 1)
 
     def _pairs(self, spacing: str) -> pl.DataFrame:
         """Those that the files spell out, or else those of the examples with a wrong form."""
@@ -260,6 +326,12 @@ class Corpus:
         place = pl.int_range(pl.len()).over("task")
         ordered = pairs.sort("task", "sort_key", "pair_id")
         return ordered.filter(place < (limit or pairs.height)).sort("pair_id")
+
+
+def _has(rows: pl.LazyFrame, column: str) -> bool:
+    if column not in rows.collect_schema():
+        return False
+    return bool(rows.select(pl.col(column).count()).collect().item())
 
 
 def task_sizes(examples: pl.DataFrame) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
@@ -23,18 +24,34 @@ def write_frame(frame: pl.DataFrame | Packed, path: Path) -> None:
 
 
 def read_frame(path: Path) -> pl.DataFrame:
+    with _explaining_damage(path):
+        return scan_frame(path).collect()
+
+
+def scan_frame(path: Path) -> pl.LazyFrame:
+    # Brackets or `layer=9` in the workspace's path must mean nothing.
+    rows = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    with _explaining_damage(path):
+        rows.collect_schema()
+    return rows
+
+
+def rows_with(rows: pl.LazyFrame, values: pl.Series) -> pl.DataFrame:
+    """Those whose column of the same name holds one of `values`, in their order."""
+    wanted = pl.col(values.name).is_in(values.cast(pl.Int64).implode())
+    # Inside a scan the test is set up anew for each row group, which many values make slow.
+    return rows.collect().filter(wanted) if values.len() > 10**5 else rows.filter(wanted).collect()
+
+
+@contextmanager
+def _explaining_damage(path: Path) -> Iterator[None]:
     try:
-        # Brackets or `layer=9` in the workspace's path must mean nothing.
-        return pl.read_parquet(path, glob=False, hive_partitioning=False)
+        yield
     except (OSError, pl.exceptions.PolarsError) as error:
         raise UserError(
             f"{path} is missing or damaged. Restore it from a copy, or delete its folder and run "
             "the command that made it again."
         ) from error
-
-
-def scan_frame(path: Path) -> pl.LazyFrame:
-    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
 
 
 def digest_frames(*frames: pl.DataFrame | tuple[int, Iterator[pl.DataFrame]]) -> str:

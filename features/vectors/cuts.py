@@ -10,6 +10,7 @@ import polars as pl
 from features.corpora.splits import stable_hash
 from features.corpora.tables import WORD
 from features.extraction.requests import Range
+from features.store.corpus import Corpus
 
 _IS_CUT = pl.col("target_start").is_not_null()
 
@@ -25,11 +26,11 @@ def keyed_by_cut(places: pl.DataFrame) -> pl.DataFrame:
     return places.with_columns(text_key=pl.Series(keys, dtype=pl.Int64))
 
 
-def with_cut_ids(examples: pl.DataFrame, sentences: pl.DataFrame) -> pl.DataFrame:
+def with_cut_ids(examples: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
     """With the target's `first` and `last` word among the cut words; null without a cut."""
     if not examples["target_start"].count():
         return examples.with_columns(first="target_start", last="target_end")
-    text = pl.lit(sentences["text"]).gather(pl.col("sentence_id") - 1)
+    text = pl.lit(corpus.sentences["text"]).gather(pl.col("sentence_id") - 1)
     before = text.str.slice(0, pl.col("target_start")).str.count_matches(WORD).cast(pl.Int32)
     own = text.str.slice(pl.col("target_start"), pl.col("target_end") - pl.col("target_start"))
     return examples.with_columns(

@@ -9,19 +9,22 @@ import polars as pl
 
 from features.extraction.feed import Feed
 from features.extraction.requests import EXTRACTION_VERSION, Input, Layer, Reading, Request
-from features.extraction.sites import width_of
+from features.extraction.sites import SITES, width_of
+from features.store.corpus import Corpus
 from features.store.files import digest
-from features.store.frames import digest_frames, write_frame
+from features.store.frames import rows_with, write_frame
+from features.store.kept import kept
 from features.store.layout import Store
 from features.store.sets import LEFT_OUT, FeatureSet, SetManifest, read_set
 from features.store.shard_format import Integers, stored_rows
 from features.store.shards import Shard
+from features.vectors import places
 from features.vectors.cuts import as_read
 from features.vectors.models import identity
 from features.vectors.needs import Need
 from features.vectors.pair_places import pair_inputs, pair_places
-from features.vectors.places import INPUT, POSITION, places
-from features.vectors.texts import inputs_of, text_keys
+from features.vectors.place_table import PlaceTable, digest_items, summarise
+from features.vectors.texts import columns_read, inputs_of, is_spaced, text_keys
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +42,7 @@ class Placement:
     def feed(self) -> Feed:
         """The need's, without what changes no token: such feeds share one set."""
         feed, causal = self.need.feed, self.need.model.info.causal
-        spaces_words = feed.spacing == "words" and not self._of_pairs
-        if spaces_words and not text_keys(self.need.corpus, Feed())["text_key"].count():
+        if feed.spacing == "words" and not self._of_pairs and is_spaced(self.need.corpus):
             feed = replace(feed, spacing="text")
         return replace(feed, bos=feed.bos or not causal)
 
@@ -49,24 +51,22 @@ class Placement:
         return self.need.kind.places == "pairs"
 
     @cached_property
-    def places(self) -> pl.DataFrame:
-        need = self.need
+    def places(self) -> PlaceTable:
+        need, feed = self.need, self.feed
+        sought = need.kind.places, SITES[need.site].scores_forms, places.BLOCK_WORDS
+        name = *sought, feed.spacing, columns_read(need.corpus, feed)
+        rows = kept(need.corpus, ("places", name), self._find_places)
+        summary = kept(need.corpus, ("summary", name), lambda _: summarise(rows))
+        return PlaceTable(rows, summary.collect())
+
+    def _find_places(self, corpus: Corpus) -> pl.DataFrame:
         if self._of_pairs:
-            return pair_places(need.corpus, self.feed)
-        return places(need.corpus, need.site, need.unit, text_keys(need.corpus, self.feed))
+            return pair_places(corpus, self.feed)
+        return places.places(corpus, self.need.site, self.need.unit, text_keys(corpus, self.feed))
 
-    @cached_property
-    def items(self) -> pl.DataFrame:
-        """One row per item: row i is item i."""
-        return self.places.filter(pl.col("item").is_first_distinct())
-
-    @cached_property
+    @property
     def blocks(self) -> dict[int, range]:
-        """The items of each block."""
-        bounds = self.items.group_by("block", maintain_order=True).agg(
-            pl.col("item").first(), pl.len()
-        )
-        return {block: range(first, first + size) for block, first, size in bounds.rows()}
+        return self.places.blocks
 
     @cached_property
     def manifest(self) -> SetManifest:
@@ -81,7 +81,7 @@ class Placement:
             storage=need.storage,
             long_sentences=LEFT_OUT if feed.long == "leave-out" else feed.long,
             extraction_version=EXTRACTION_VERSION,
-            places=self._digest(self.items),
+            places=self.places.digest,
             dim=width_of(need.site, need.unit, info),
             depth=info.depth,
             heads=info.heads,
@@ -102,22 +102,19 @@ class Placement:
 
     def earlier_set(self) -> FeatureSet | None:
         """The one that layerprobe 0.1 built for the same words and positions."""
-        places = self._digest(self.items.with_columns(text_key=None))
-        earlier = replace(self.manifest, extraction_version=1, places=places, feed="text", bos=True)
+        earlier = replace(self.manifest, extraction_version=1, feed="text", bos=True)
+        if self.places.has("text_key"):
+            items = self.places.items.with_columns(text_key=None).collect()
+            earlier = replace(earlier, places=digest_items(items))
         folder = self.store.features / earlier.id
         return read_set(folder) if (folder / "manifest.json").exists() else None
-
-    @staticmethod
-    def _digest(items: pl.DataFrame) -> str:
-        columns = items.select("block", *INPUT, *POSITION)
-        return digest_frames(columns if items["text_key"].count() else columns.drop("text_key"))
 
     @property
     def pass_key(self) -> tuple[str, ...]:
         """Equal for the sets that one forward pass can fill. The model's part comes first."""
         need = self.need
         # Words that are cut at a target make inputs, and so blocks, of their own.
-        is_cut = "target_start" in self.places and self.places["target_start"].count()
+        is_cut = self.places.has("target_start")
         inputs = (
             need.corpus.hash,
             self.feed,
@@ -159,8 +156,9 @@ class Placement:
         """`rows` with each one's `item`, null where it has no place; for roots, `word_id` too."""
         keys = self.need.kind.keys
         added = ["item", "word_id"] if self.need.kind.places == "roots" else ["item"]
+        found = rows_with(self.places.rows.select(*keys, *added), rows[keys[0]])
         return rows.drop(added, strict=False).join(
-            self.places[[*keys, *added]].cast({key: rows.schema[key] for key in keys}),
+            found.cast({key: rows.schema[key] for key in keys}),
             on=keys,
             nulls_equal=self.need.unit == "target",  # a whole word has no offsets
             how="left",
@@ -184,6 +182,7 @@ class Placement:
             return
         with self.store.lock(f"{feature_set.id}/set"):
             ids = ["item", "sentence_id", "example_id", "word_id", "end_word_id"]
-            write_frame(self.places[list(dict.fromkeys([*ids, *self.need.kind.keys]))], index)
+            columns = list(dict.fromkeys([*ids, *self.need.kind.keys]))
+            write_frame(self.places.rows.select(columns).collect(), index)
             if not (feature_set.folder / "manifest.json").exists():
                 feature_set.save()

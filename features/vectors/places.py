@@ -40,8 +40,8 @@ def places(corpus: Corpus, site: Site, unit: Unit, text_keys: pl.DataFrame) -> p
     Places with the same input and position are one item, which is computed and stored once.
     The items of a block are consecutive.
     """
-    facts = corpus.sentences["sentence_id", "sort_key", "pair_start", "length", "origin_id"]
-    facts = facts.join(text_keys, on="sentence_id")
+    facts = corpus.read("sentences", "sentence_id", "sort_key", "pair_start", "length", "origin_id")
+    facts = facts.with_columns(text_keys["text_key"])
     found = _with_inputs(_wanted(corpus, site, unit), facts)
     # The targets of every site share one cut, and so do sentences, so one pass serves them all.
     shared = _targets(corpus) if kind_of(site, unit).hides_target else _sentences(corpus)
@@ -55,15 +55,16 @@ def places(corpus: Corpus, site: Site, unit: Unit, text_keys: pl.DataFrame) -> p
 
 
 def _sentences(corpus: Corpus) -> pl.DataFrame:
-    return corpus.sentences[["sentence_id"]]
+    return corpus.read("sentences", "sentence_id")
 
 
 def _originals(corpus: Corpus) -> pl.DataFrame:
-    return corpus.select_sentences()[["sentence_id"]]
+    return corpus.originals("sentence_id")
 
 
 def _words(corpus: Corpus) -> pl.DataFrame:
-    return corpus.words["sentence_id", "word_id", "head"].join(_originals(corpus), on="sentence_id")
+    words = corpus.read("words", "sentence_id", "word_id", "head")
+    return words.join(_originals(corpus), on="sentence_id")
 
 
 def _roots(corpus: Corpus) -> pl.DataFrame:
@@ -71,19 +72,19 @@ def _roots(corpus: Corpus) -> pl.DataFrame:
 
 
 def _spans(corpus: Corpus) -> pl.DataFrame:
-    return with_cut_ids(corpus.targets.drop_nulls("end_word_id"), corpus.sentences)
+    return with_cut_ids(corpus.targets.drop_nulls("end_word_id"), corpus)
 
 
 def _targets(corpus: Corpus) -> pl.DataFrame:
     one_word = pl.col("word_id").is_not_null() & pl.col("end_word_id").is_null()
-    targets = with_cut_ids(corpus.targets.filter(one_word), corpus.sentences)
+    targets = with_cut_ids(corpus.targets.filter(one_word), corpus)
     return targets.with_columns(target="word_id")
 
 
 def _contexts(corpus: Corpus) -> pl.DataFrame:
     """Every word of each input that hides a whole word."""
     targets = _targets(corpus).filter(pl.col("target_start").is_null()).drop("word_id")
-    return targets.join(corpus.words["sentence_id", "word_id"], on="sentence_id")
+    return targets.join(corpus.read("words", "sentence_id", "word_id"), on="sentence_id")
 
 
 def _target_words(corpus: Corpus) -> pl.DataFrame:
@@ -92,7 +93,7 @@ def _target_words(corpus: Corpus) -> pl.DataFrame:
     seconds = targets.drop_nulls("second_word_id").with_columns(
         **{name: f"second_{name}" for name in PLACE}
     )
-    firsts = with_cut_ids(pl.concat([targets, seconds]), corpus.sentences)
+    firsts = with_cut_ids(pl.concat([targets, seconds]), corpus)
     lasts = firsts.filter(pl.col("end_word_id") > pl.col("word_id"))
     lasts = lasts.with_columns(word_id="end_word_id", first="last")
     words = pl.concat([firsts, lasts]).drop("end_word_id")
@@ -139,8 +140,8 @@ def _cut_into_blocks(corpus: Corpus, rows: pl.DataFrame) -> pl.DataFrame:
     Inputs that are used apart lie apart: perturbed sentences, and the tasks of a corpus that is
     a collection of separate tasks.
     """
-    examples = corpus.examples
-    if examples.height == examples["sentence_id"].n_unique() == corpus.sentences.height:
+    examples = corpus.read("examples", "sentence_id", "task")
+    if examples.height == examples["sentence_id"].n_unique() == corpus.size:
         rows = rows.join(examples.select("sentence_id", part="task"), on="sentence_id")
     else:
         rows = rows.with_columns(part=pl.col("origin_id").is_not_null())

@@ -93,10 +93,9 @@ class Vectors:
         manifest = self._placement.feature_set.manifest
         if manifest.dim is not None:
             raise UserError(f"Only the site attention has maps; for {self.site} use matrix().")
-        lengths = self._placement.items["length"].to_numpy()
         maps: dict[int, Matrix] = {}
         for positions, starts, content, rows in self._shards(self._blocks(layer)):
-            widths = lengths[rows.columns["item"]]
+            widths = self._placement.places.items_at(rows.columns["item"])["length"].to_numpy()
             offsets = np.concatenate([[0], np.cumsum(widths)])
             values = stored_values(content, offsets[-1], manifest.storage)
             for position, start in zip(positions, starts, strict=True):
@@ -171,7 +170,7 @@ def open_vectors(need: Need, placement: Placement) -> Vectors:
     left_out: Counter[str] = Counter()
     if unplaced := located.height - rows.height:
         reason = _NO_PLACE.get(need.site) or _NO_PLACE.get(need.unit)
-        if need.edit and placement.places.height < placement.unedited.places.height:
+        if need.edit and placement.unedited.locate(need.rows)["item"].count() > rows.height:
             reason = f"the edit names no word or source there{f', or {reason}' if reason else ''}"
         left_out[reason or f"the corpus has no {need.unit} there"] = unplaced
 
@@ -198,14 +197,8 @@ def open_vectors(need: Need, placement: Placement) -> Vectors:
 
 
 def _blocks_holding(placement: Placement, layer: Layer, items: Integers) -> list[_Block]:
-    order, shards = np.argsort(items), placement.feature_set.shards_by_block(layer)
-    later_starts = [span.start for span in placement.blocks.values()][1:]
-    parts = np.split(order, np.searchsorted(items[order], later_starts))
-    return [
-        (shards[block], positions)
-        for block, positions in zip(placement.blocks, parts, strict=False)
-        if positions.size
-    ]
+    shards = placement.feature_set.shards_by_block(layer)
+    return [(shards[block], positions) for block, positions in placement.places.by_block(items)]
 
 
 def _plain_rows(placement: Placement, shard: Shard) -> Rows | None:

@@ -65,7 +65,7 @@ def _same_tokens(placement: Placement, earlier: FeatureSet) -> bool:
     then = Aligner(WordByWord(backend), info, Feed("words"))
 
     def read_by(aligner: Aligner, block: int) -> list[Any]:
-        items = placement.items[np.array(placement.blocks[block])]
+        items = placement.places.items_at(np.array(placement.blocks[block]))
         inputs, numbers = placement.inputs(items, aligner.feed)
         request = placement.request(items, numbers, placement.need.layers[:1])
         return _what_is_read(plan_job(inputs, [request], aligner))

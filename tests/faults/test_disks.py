@@ -59,8 +59,12 @@ def obeying_permissions():
         libc.capset(header, held)
 
 
-def test_a_read_only_store_serves_what_it_has_and_names_the_cause_otherwise(probe, workspace, bert):
+@pytest.mark.parametrize("large", [10**6, 0], ids=["small", "large"])
+def test_a_read_only_store_serves_what_it_has_and_names_the_cause_otherwise(
+    probe, workspace, bert, monkeypatch, large
+):
     workspace.vectors(model=bert, limit=5)
+    monkeypatch.setattr("features.store.corpus.LARGE", large)
     paths = [workspace.path, *workspace.path.rglob("*")]
     for path in paths:
         path.chmod(path.stat().st_mode & ~0o222)

@@ -84,10 +84,11 @@ def needs_at(
 
 
 def _rows_at(study: Study, labels: Labels, unit: Unit) -> pl.DataFrame:
-    rows, words = labels.rows, labels.corpus.words
+    rows = labels.rows
     is_cut = "target_start" in rows and rows["target_start"].count()
     if unit in SENTENCE_UNITS:
         return rows.with_columns(bag_of_words="text", whole_sentence=True)
+    words = labels.corpus.read("words", "sentence_id", "word_id", "form")
     if unit == "word":
         rows = _phrases_as_words(study, labels) if labels.spans else rows
         types = words.select("sentence_id", "word_id", word_type="form")

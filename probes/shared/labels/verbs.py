@@ -16,7 +16,7 @@ def agreeing_verbs(
     in_folds: bool = False,
 ) -> pl.DataFrame:
     """Up to the study's limit. Those with more attractors are `test_only`."""
-    examples = study.corpus.select_examples(task)
+    examples = study.corpus.examples_in_brief(task, "attractors")
     study.tell_of(study.corpus, task)
     # A sentence with one hard verb is tested with all its verbs, so none of it is trained on.
     hard = pl.col("attractors").fill_null(0).max().over("sort_key") > max_train_attractors
@@ -27,5 +27,6 @@ def agreeing_verbs(
         study.tell(*notices)
         is_kept = pl.col("example_id").is_in(easy["example_id"].implode())
         examples = examples.filter(pl.col("test_only") | is_kept)
-    split = pl.when("test_only").then(pl.lit("test")).otherwise("split")
-    return take(examples, study.limit).with_columns(split=split)
+    chosen = take(examples, study.limit)
+    rows = study.corpus.examples_in_full(chosen).with_columns(chosen["test_only"])
+    return rows.with_columns(split=pl.when("test_only").then(pl.lit("test")).otherwise("split"))

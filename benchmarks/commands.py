@@ -1,0 +1,45 @@
+"""Whole `probe` commands, of today's code or of an earlier commit's."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from benchmarks.timing import race
+
+TODAY = Path(__file__).parents[1]
+FIRST_RELEASE = "eeb7de1"
+
+
+def first_release(folder: Path) -> Path:
+    """Its source, from git. It runs with today's libraries."""
+    (source := folder / "release").mkdir()
+    archive = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=TODAY)
+    subprocess.run(["tar", "-x"], input=archive, cwd=source, check=True)
+    return source
+
+
+def probe(home: Path, *arguments: object, source: Path = TODAY) -> int:
+    return python(home, "-m", "cli", *arguments, source=source)
+
+
+def python(home: Path, *arguments: object, source: Path = TODAY) -> int:
+    """Run it in a workspace. Returns the peak memory of its largest process, in bytes."""
+    command = [sys.executable, *map(str, arguments)]
+    with TemporaryFile("w+") as said:
+        environment = os.environ | {"PROBE_HOME": str(home)}
+        process = subprocess.Popen(command, cwd=source, env=environment, stdout=said, stderr=said)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            said.seek(0)
+            raise SystemExit(f"{' '.join(command)} failed:\n{said.read()}")
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def race_with_memory(title: str, commands: Mapping[str, Callable[[], int]], rounds: int) -> None:
+    peaks: dict[str, list[int]] = {name: [] for name in commands}
+    race(title, {n: lambda n=n: peaks[n].append(commands[n]()) for n in commands}, rounds)
+    print("  peak memory, in GB:", ", ".join(f"{max(each) / 1e9:.2f}" for each in peaks.values()))

@@ -1,0 +1,104 @@
+"""A large corpus is read in part and keeps its indexes. Nothing that a run gives may differ."""
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from features import Workspace
+from features.store import corpus as corpora
+from features.vectors import place_table, places, texts
+
+
+@pytest.fixture
+def as_large(monkeypatch):
+    def switch():
+        monkeypatch.setattr(corpora, "LARGE", 0)
+        monkeypatch.setattr(place_table, "ROW_GROUP", 16)
+        monkeypatch.setattr(texts, "_PART", 50)
+
+    monkeypatch.setattr(places, "BLOCK_WORDS", 200)
+    return switch
+
+
+@pytest.fixture
+def table(tmp_path):
+    rows = [
+        f'"the  {noun} sees bird {n}, twice",{noun},{n % 2},{n % 7}'
+        for n, noun in enumerate(["cat", "dog", "keys"] * 40)
+    ]
+    (tmp_path / "table.csv").write_text("\n".join(["text,noun,label,author", *rows]))
+    return tmp_path / "table.csv"
+
+
+def kept_files(workspace):
+    return sorted(workspace.path.glob("store/corpora/*/*/kept/*.parquet"))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"unit": "cls"},
+        {"unit": "word"},
+        {"unit": "root", "site": "ff"},
+        {"unit": "mask", "task": "agreement"},
+        {"unit": "span", "task": "chunks"},
+        {"site": "attention"},
+        {"unit": "word", "corpus": "table"},
+        {"unit": "word", "corpus": "table", "feed": "words"},
+        {"corpus": "table", "template": "{noun}: {text}"},
+    ],
+    ids=str,
+)
+def test_the_vectors_are_the_same(workspace, as_large, table, tmp_path, bert, options):
+    options = {"model": bert, "limit": 30, "layer": 2, **options}
+    options |= {"corpus": table} if "corpus" in options else {}
+    plain = Workspace(tmp_path / "plain")
+    expected = plain.vectors(**options)
+    as_large()
+    workspace.vectors(**options | {"limit": 10})
+    found = workspace.vectors(**options)
+
+    assert kept_files(workspace) and not kept_files(plain)
+    assert_frame_equal(found.rows, expected.rows)
+    read = "maps" if options.get("site") == "attention" else "matrix"
+    for pair in zip(getattr(found, read)(2), getattr(expected, read)(2), strict=True):
+        np.testing.assert_allclose(*pair, atol=1e-4)
+    sets = "select feature_set from feature_sets"
+    assert workspace.sql(sets).equals(plain.sql(sets))
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["agreement"],
+        ["classify", "--label", "upos"],
+        ["classify", "--corpus", "table", "--group", "author"],
+        ["classify", "--corpus", "table", "--target-column", "noun"],
+    ],
+    ids=" ".join,
+)
+def test_a_run_gives_the_same(probe, workspace, as_large, table, bert, undrawn, arguments):
+    arguments = [table if each == "table" else each for each in arguments]
+    command = "run", *arguments, "--model", bert, "--limit", 80, "--layer", 1, "--json"
+    expected = probe(*command).json()
+    as_large()
+    found = probe(*command).json()
+
+    assert kept_files(workspace)
+    assert found["metrics"] == expected["metrics"]
+    assert workspace.sql("select count(*) from runs").item() == 2
+    assert workspace.sql("select count(distinct feature_sets) from runs").item() == 1
+
+
+def test_a_damaged_index_is_made_again(workspace, as_large, bert):
+    as_large()
+    options = {"model": bert, "unit": "word", "limit": 20, "layer": 1}
+    expected = workspace.vectors(**options)
+    for path in kept_files(workspace):
+        pl.read_parquet(path).reverse().head(3).write_parquet(path)
+
+    found = Workspace(workspace.path).vectors(**options)
+
+    assert_frame_equal(found.rows, expected.rows)
+    np.testing.assert_array_equal(found.matrix(1), expected.matrix(1))
