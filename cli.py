@@ -23,10 +23,10 @@ from features.settings import BuildOptions, Settings, expand_models
 from features.workspace import Workspace
 from probes.reproduction.options import ReproduceOptions
 from probes.running.applying.options import ApplyOptions
-from probes.running.filing import Filing, Showing, for_each_model, take
+from probes.running.filing import Filing, Showing, for_each_model, split_options
 from probes.running.finding import built_in_probes, find_probe
 from probes.running.flags import App, with_default_values, with_flags
-from probes.running.tracking import clerk
+from probes.running.tracking import background
 
 AsJson = Annotated[bool, Option("--json", help="Print the result as one line of JSON.")]
 SetIds = Annotated[list[str] | None, Argument(help="Ids of feature sets, or their beginnings.")]
@@ -87,7 +87,7 @@ def probe_command(name: str) -> Any:
         from probes.running.execute import execute
         from probes.running.terminal import show_run
 
-        showing, options = take(Showing, options, probe)
+        showing, options = split_options(Showing, options, probe)
         for each in for_each_model(options, probe):
             show_run(partial(execute, probe, Workspace(), each), json, showing.verbose)
 
@@ -283,10 +283,14 @@ def apply(
     from probes.running.applying.apply import apply_command
     from probes.running.terminal import show_run
 
-    showing, options = take(Showing, options, ApplyOptions)
-    for model in options.pop("model") or [None]:
-        each = {**options, "model": model}
-        show_run(partial(apply_command, Workspace(), run, each, output), json, showing.verbose)
+    showing, options = split_options(Showing, options, ApplyOptions)
+    model, *others = options.pop("model") or [None]
+    if others:
+        raise UserError(
+            "A probe applies only to the weights that it was fitted on: give one --model."
+        )
+    execute = partial(apply_command, Workspace(), run, {**options, "model": model}, output)
+    show_run(execute, json, showing.verbose)
 
 
 @app.command()
@@ -345,9 +349,9 @@ def reproduce(
     from probes.reproduction.running import reproduce
     from probes.running.terminal import show_run
 
-    showing, options = take(Showing, options, ReproduceOptions)
+    showing, options = split_options(Showing, options, ReproduceOptions)
     for each in for_each_model(options, ReproduceOptions):
-        filing, own = take(Filing, each, ReproduceOptions)
+        filing, own = split_options(Filing, each, ReproduceOptions)
         execute = partial(reproduce, Workspace(), paper, ReproduceOptions(**own), filing)
         show_run(execute, json, showing.verbose)
 
@@ -387,7 +391,7 @@ def main(arguments: list[str] | None = None) -> None:
         gc.set_threshold(100_000, 50, 100)
         atexit.register(gc.freeze)
         if given[:1] == ["run"] and "--help" not in given:
-            clerk.hire()
+            background.start()
     try:
         app(with_default_values(given, ray="default"), prog_name="probe")
     except UserError as error:

@@ -15,6 +15,7 @@ from benchmarks.building import lines_of, without_features
 from benchmarks.by_hand import DEVICE, batches
 from benchmarks.timing import race_to_equal
 from features import Workspace
+from features.store.pairs import select_pairs
 from probes.running.computing import compute, configure
 from probes.shared.result import Result
 
@@ -40,7 +41,7 @@ def computed(home: Path, probe: str, **options: Any) -> Result:
 def pairs(folder: Path, model: str, blimp: list[str], each: int, rounds: int) -> None:
     workspace = Workspace(folder)
     corpus = workspace.add_corpus("pairs", *blimp) if blimp else workspace.corpus("sample")
-    chosen = corpus.select_pairs(each if blimp else 3 * each)
+    chosen = select_pairs(corpus, each if blimp else 3 * each)
     texts = [text for pair in chosen["good", "bad"].rows() for text in pair]
 
     def ours(limit: int = each if blimp else 3 * each) -> np.ndarray:

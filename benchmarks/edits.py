@@ -17,7 +17,6 @@ from benchmarks.timing import race_to_equal
 from features.corpora.sample.contrasts import sample_contrasts
 from features.settings import Settings
 from features.study import Study
-from features.vectors.scores import form_margins
 from probes import Edit
 from probes.erase.leace import fit_eraser
 
@@ -88,7 +87,7 @@ def erase(folder: Path, corpus: str, count: int, rounds: int) -> None:
         without_features(folder)
         edits = [Edit(at, "target", matrix=each.matrix, add=each.add) for at, each in erasers]
         needs = {str(n): study.need(tested, "mask", "logits", edit=e) for n, e in enumerate(edits)}
-        return np.array(list(map(form_margins, study.vectors(needs).values())))
+        return np.array([forms.margins() for forms in study.vectors(needs).values()])
 
     words = tested.drop("text").join(
         study.corpus.words, ["sentence_id", "word_id"], maintain_order="left"

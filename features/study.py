@@ -18,6 +18,7 @@ from features.settings import Settings, parse_layers
 from features.store.corpus import Corpus
 from features.store.importing import corpus_of_text, open_corpus
 from features.store.layout import Store
+from features.store.pairs import both_sides, select_pairs
 from features.vectors.edits import Edit
 from features.vectors.models import Model, open_model
 from features.vectors.needs import Need
@@ -199,9 +200,11 @@ class Study:
                 f"{model.name} is a sentence-transformers model whose own sentence vector is "
                 f"{trained} pooling, not [CLS].{way_out.get(str(trained), '')}"
             )
+        # Half precision would round a score, or an edit's small effect, away.
+        is_exact = SITES[site].uses_head or (edit is not None and site == "logits")
         return Need(
             *(corpus, model, site, unit, rows, wanted, pooling or "first", variant),
-            storage="float32" if SITES[site].is_lens else self.settings.storage,
+            storage="float32" if is_exact else self.settings.storage,
             feed=self._feed(corpus, model, rows),
             drop_outliers=self.settings.drop_outliers and unit == "mean",
             edit=edit,
@@ -256,11 +259,6 @@ def _has_perturbed_sentences(corpus: Corpus, rows: pl.DataFrame) -> bool:
     return "sentence_id" in rows and rows["sentence_id"].is_in(perturbed.implode()).any()
 
 
-def both_sides(pairs: pl.DataFrame) -> pl.DataFrame:
-    """The rows for the unit pair: each pair once for its good sentence, and once for its bad."""
-    return pairs.join(pl.DataFrame({"side": ["good", "bad"]}), how="cross", maintain_order="left")
-
-
 def whole_corpus_need(
     study: Study,
     site: Site,
@@ -278,7 +276,7 @@ def whole_corpus_need(
     places = kind_of(site, unit).places
 
     if places == "pairs":
-        rows = both_sides(corpus.select_pairs(study.limit, study.settings.feed))
+        rows = both_sides(select_pairs(corpus, study.limit, study.settings.feed))
     elif task is not None:
         rows = corpus.select_examples(task, study.limit)
     elif places in ("spans", "targets", "target words", "contexts"):

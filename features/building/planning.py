@@ -113,7 +113,7 @@ def plan(
                 gaps = _gaps(placement, dict.fromkeys(layers, items))
         if gaps:  # in one read, and not one for each block
             placement.need.corpus.excerpt(pl.concat(gap.rows["sentence_id"] for gap in gaps))
-        for gap in donors[placement.store].serve(gaps):
+        for gap in donors[placement.store].find_copies(gaps):
             if (gap := _only_where_asked(gap, by_layer)).missing or gap.copies:
                 passes[placement.pass_key, gap.block].append(gap)
     # Model by model, so that each is loaded once.

@@ -56,7 +56,7 @@ class Donors:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def serve(self, gaps: list[Gap]) -> list[Gap]:
+    def find_copies(self, gaps: list[Gap]) -> list[Gap]:
         """One set's gaps, with copies for the items that other sets hold. Nothing is written."""
         if not gaps:
             return []

@@ -34,6 +34,7 @@ class Format:
 
 
 TABLE = "table"  # the one format with columns of the user's own
+UNTOKENISED = (TABLE, "text", "blimp")  # their words are what white space parts
 
 # In the order in which they are tried: the more a format demands of a file, the earlier.
 FORMATS = {

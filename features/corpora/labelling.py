@@ -12,23 +12,27 @@ import polars as pl
 from features.corpora import word_labels
 from features.corpora.decoding import split_named, split_of_file
 from features.corpora.label_values import read_values
-from features.corpora.options import option_for
 from features.corpora.readers import targets
 from features.corpora.readers.cells import listed
-from features.corpora.readers.rows import BadRow, words_around
 from features.corpora.records import Layout, Note
-from features.corpora.splits import SPLITS, completed_split, describe_completion, sort_key
-from features.corpora.tables import EXAMPLES, LEFT_OUT, PLACE, WORD, Tables
+from features.corpora.splits import SPLITS, completed_split, describe_completion
+from features.corpora.table_targets import (
+    check_target_roles,
+    cut_rows,
+    forms_with_cut,
+    notes_on_split_words,
+    refuse_bad_targets,
+    with_target_words,
+)
+from features.corpora.tables import EXAMPLES, LEFT_OUT, WORD, Tables
 from features.errors import UserError
 from features.messages import counted
-from features.options import flag
 
 TASK = "labels"
 EMPTY_LABEL, EMPTY_GROUP = "the label is empty", "the group is empty"
 MISSING = "the label is a missing value, such as NA, among numbers"
 HIDDEN = "the labels of its split are hidden"
 _HIDDEN_ROWS = 20  # fewer may all be -1 by chance, where -1 is a class of the other splits
-_MANY_SPLIT_WORDS = 0.02
 _SLICE = 50_000  # rows that are held as Python objects at one time
 
 
@@ -71,12 +75,12 @@ def label_rows(
     first_layout: Layout,
 ) -> Labelling:
     """By the roles in `layout`. A row's `example_id` is the same as in `first_layout`."""
-    _check_target_roles(layout)
+    check_target_roles(layout)
     rows = _rows(sentences, columns, layout)
     has_no_cell = _cells(columns, first_layout, "label").is_null()
     rows = rows.with_columns(example_id=has_no_cell.rank("ordinal").cast(pl.Int64))
-    _refuse_bad_targets(rows)
-    found, notes = _by_kind_of_label(_both_on_words(rows, words), columns, layout)
+    refuse_bad_targets(rows)
+    found, notes = _by_kind_of_label(with_target_words(rows, words), columns, layout)
     found, on_values = _with_values(found)
     is_labelled = pl.col("label").is_not_null() & pl.col("problem").is_null()
     named = set(found.filter(is_labelled)["given"].unique()) or set(rows["given"].unique())
@@ -104,7 +108,7 @@ def label_rows(
         left_out,
         [
             *(Note(text, TASK) for text in notes),
-            *_on_split_words(rows, layout),
+            *notes_on_split_words(rows, layout, TASK),
             *(Note(how or "", task, True) for task in tasks),
         ],
         published,
@@ -136,7 +140,7 @@ def _rows(sentences: pl.DataFrame, columns: pl.DataFrame, layout: Layout) -> pl.
     parts = rows.select("text", "pair_char_start", *aims).iter_slices(_SLICE)
     is_loose = targets.is_cut_loose(layout.roles)
     cut = pl.concat(
-        pl.DataFrame(list(_cut(part, is_loose)), schema, orient="row") for part in parts
+        pl.DataFrame(list(cut_rows(part, is_loose)), schema, orient="row") for part in parts
     )
     return rows.hstack(cut.rename({"key": "sort_key"})).with_columns(
         _cells(columns, layout, "target"),
@@ -146,119 +150,16 @@ def _rows(sentences: pl.DataFrame, columns: pl.DataFrame, layout: Layout) -> pl.
     )
 
 
-def _cut(rows: pl.DataFrame, is_loose: bool) -> Iterator[tuple[int | str | None, ...]]:
-    """As the row would be, had it been read with this target: results must not depend on which
-    columns a corpus was first read with."""
-    roles, nowhere = rows.columns[2:], (None, None)
-    for text, pair_start, *cells in rows.iter_rows():
-        first = second = problem = None
-        if cells:
-            try:
-                by_role = dict(zip(roles, cells, strict=True))
-                first, second = targets.locate_in_row(by_role, text, pair_start)
-            except BadRow as bad:
-                problem = bad.reason
-        forms = _forms(text, *first if first and is_loose else nowhere)
-        yield sort_key(forms), len(forms), *(first or nowhere), *(second or nowhere), problem
-
-
-def _forms(text: str, start: int | None, end: int | None) -> list[str]:
-    return text.split() if start is None or end is None else words_around(text, start, end)[0]
-
-
 def _splits(rows: pl.DataFrame, published: tuple[str, ...], by_group: bool) -> pl.Series:
     def of(part: pl.DataFrame) -> Iterator[str]:
         for text, start, end, group, given in part.iter_rows():
-            key = group if by_group and group else " ".join(_forms(text, start, end))
+            key = group if by_group and group else " ".join(forms_with_cut(text, start, end))
             yield completed_split(key, given, published)
 
     parts = rows.select(
         "text", pl.when("is_loose").then("start"), "end", "group", "given"
     ).iter_slices(_SLICE)
     return pl.concat(pl.Series(list(of(part)), dtype=pl.String) for part in parts)
-
-
-def _check_target_roles(layout: Layout) -> None:
-    first, second = (
-        [r for r in side[:2] if r in layout.roles] for side in (targets.FIRST, targets.SECOND)
-    )
-    for given in (first, second):
-        if len(given) > 1:
-            flags = " and ".join(flag(option_for(role)) for role in given)
-            raise UserError(f"{flags} both say where one target lies. Give one.")
-    if second and not first:
-        raise UserError("A second target needs a first. Add --target-column or --span-columns.")
-
-
-def _refuse_bad_targets(rows: pl.DataFrame) -> None:
-    lost = rows.drop_nulls("target_problem")
-    aimed = lost.height + rows["start"].count()
-    named = lost.drop_nulls("target")
-    for source, line, text, target in named["source", "line", "text", "target"].iter_rows():
-        if targets.counts_from_zero(target, text):
-            raise UserError(
-                f"{source}, line {line}: the target is {target}, but positions count from 1. "
-                "If the file counts from 0, every target would be the wrong word: add 1 to each."
-            )
-    if 2 * lost.height > aimed:
-        source, line, problem = lost["source", "line", "target_problem"].row(0)
-        raise UserError(
-            f"{lost.height:,} of {counted(aimed, 'target')} cannot be used. The first: "
-            f"{source}, line {line}: {problem}. Mend them, or choose other columns."
-        )
-
-
-def _on_words(rows: pl.DataFrame, words: pl.LazyFrame) -> pl.DataFrame:
-    """With the words that a target lies in, and its own characters unless they are the words'."""
-    start, end = pl.col("start"), pl.col("end")
-    is_phrase = pl.col("text").str.slice(start, end - start).str.count_matches(WORD) > 1
-    aimed = rows.drop_nulls("start").select("sentence_id", start, end, is_phrase=is_phrase)
-    spaces = (pl.col("char_start") != pl.col("char_end").shift()).fill_null(True)
-    is_exact = (pl.col("char_start").min() == start.first()) & spaces.all()
-    is_exact &= pl.col("char_end").max() == end.first()
-    places = (
-        (words if aimed.height else words.clear())
-        .select("sentence_id", "word_id", "char_start", "char_end")
-        .join(aimed.lazy(), on="sentence_id", maintain_order="left")
-        .filter(pl.col("char_start") < end, pl.col("char_end") > start)
-        .group_by("sentence_id")
-        .agg(
-            pl.col("word_id").min(),
-            end_word_id=pl.when(pl.col("is_phrase").first()).then(pl.col("word_id").max()),
-            target_start=pl.when(~is_exact).then(start.first()),
-            target_end=pl.when(~is_exact).then(end.first()),
-        )
-        .collect()
-    )
-    return rows.join(places, on="sentence_id", how="left", maintain_order="left")
-
-
-def _both_on_words(rows: pl.DataFrame, words: pl.LazyFrame) -> pl.DataFrame:
-    found = _on_words(rows, words)
-    if not rows["second_start"].count():
-        return found
-    second = _on_words(rows.with_columns(start="second_start", end="second_end"), words)
-    return found.with_columns(second[name].alias(f"second_{name}") for name in PLACE)
-
-
-def _on_split_words(rows: pl.DataFrame, layout: Layout) -> list[Note]:
-    """Offsets that count in another way still land in the text, and this shows it."""
-    sides = [side for side in ("", "second_") if f"{side}start" in layout.roles]
-    split = [
-        f"{text[start:end]!r} at {source}:{line}"
-        for side in sides
-        for source, line, text, start, end in rows.drop_nulls("start")
-        .select("source", "line", "text", f"{side}start", f"{side}end")
-        .iter_rows()
-        if targets.splits_a_word(text, start, end)
-    ]
-    if not split:
-        return []
-    text = (
-        f"{counted(len(split), 'target')} with an offset inside a word (the first: {split[0]}). "
-        "Offsets count characters from 0, and the end is the first character after the target."
-    )
-    return [Note(text, TASK, is_warning=len(split) > _MANY_SPLIT_WORDS * rows.height)]
 
 
 def _by_kind_of_label(

@@ -15,7 +15,9 @@ from features.extraction.units import NO_SUBWORD, NOTHING_BEFORE
 NOT_ONE_TOKEN = "a form is not a single token of the model's vocabulary"
 SAME_TOKEN = "two forms are the same token to the model"
 SAME_BEGINNING = "the two answers begin with the same token"
-NO_FIRST_TOKEN = "an answer begins with an unknown token, or with one that it shares with the text"
+NO_FIRST_TOKEN = (
+    "an answer's first token is unknown, is white space alone, or is shared with the text"
+)
 
 
 class Aligner:
@@ -51,7 +53,7 @@ class Aligner:
         for form in forms:
             filled = self.align(_with_form(given, given.target, form))
             own = filled.tokens.ids
-            follows = filled.words[given.target] and own[:slot] == hidden.tokens.ids[:slot]
+            follows = slot in filled.words[given.target] and own[:slot] == hidden.tokens.ids[:slot]
             if not follows or own[slot] == self.tokenizer.backend.unk_token_id:
                 raise Skip(NO_FIRST_TOKEN)
             ids.append(own[slot])

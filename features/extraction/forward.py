@@ -15,7 +15,7 @@ from torch import Tensor
 from features.extraction.aligned import Tokens
 
 Tap = tuple[str, int]  # hidden, ff or attention, and a layer
-Edit = Callable[[Tensor], Tensor]  # from a state to the one that the model goes on with
+StateHook = Callable[[Tensor], Tensor]  # from a state to the one that the model goes on with
 # What a trial raises in an architecture that works otherwise than it assumes.
 MISFITS = (AttributeError, TypeError, ValueError, RuntimeError, IndexError, KeyError)
 
@@ -33,7 +33,7 @@ class Pass:
     batch: Sequence[Tokens]
     taps: Collection[Tap]  # the states to read, after their edits
     kept: Tensor | None = None  # the positions to read them at; None for all
-    edits: Mapping[Tap, Edit] = field(default_factory=dict)
+    edits: Mapping[Tap, StateHook] = field(default_factory=dict)
     start: Start | None = None
 
     def __post_init__(self) -> None:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from features.extraction.aligned import Tokens
-from features.extraction.forward import MISFITS, Edit, Pass, Start, States, agree
+from features.extraction.forward import MISFITS, Pass, Start, StateHook, States, agree
 from features.extraction.general import GeneralPass
 from features.extraction.requests import ModelInfo
 from features.messages import notice
@@ -26,7 +26,7 @@ ARCHITECTURES = (
 )
 
 
-class Tree:
+class PrefixTree:
     def __init__(self, batch: Sequence[Tokens]) -> None:
         numbers: dict[tuple[int, tuple[int, int]], int] = {}  # by parent and step
         nodes = []
@@ -47,7 +47,7 @@ class Tree:
         mask = torch.zeros_like(sees, dtype=dtype).masked_fill_(~sees, torch.finfo(dtype).min)
         return {"position_ids": sees.sum(2) - 1, "attention_mask": mask[None]}
 
-    def edited(self, edit: Edit, state: Tensor) -> Tensor:
+    def edited(self, edit: StateHook, state: Tensor) -> Tensor:
         return edit(state[self.nodes])[self.firsts]
 
 
@@ -65,7 +65,7 @@ class PrefixPass:
         self.longest: int = min(filter(None, (info.window, *limits)))
 
     def __call__(self, wanted: Pass) -> States:
-        tree, general, start = Tree(wanted.batch), self._general, wanted.start
+        tree, general, start = PrefixTree(wanted.batch), self._general, wanted.start
         kept = tree.nodes if wanted.kept is None else tree.nodes[wanted.kept]
         edits = {tap: partial(tree.edited, edit) for tap, edit in wanted.edits.items()}
         start = start and Start(start.layer, start.hidden[tree.firsts])

@@ -61,7 +61,7 @@ class Scorer:
             for row, positions in enumerate(rows)
             for at in positions
         ]
-        if request.unit == "subword":
+        if request.unit == "subword" and self.tokenizer.marks_beginnings:
             edges = self._edges(ids, [at for (at,) in rows], windowed.text.texts)
             terms += [Term(row, *fed[at], edge) for row, at, edge in edges]
         return terms

@@ -19,7 +19,7 @@ class SiteKind:
     scores_forms: bool = False  # whether a reading names the forms to score
     # Whether each layer goes through the output head. That gives no activations, so such sets
     # stay out of that view.
-    is_lens: bool = False
+    uses_head: bool = False
 
     def layers(self, depth: int) -> tuple[Layer, ...]:
         return (None,) if self.first_layer is None else tuple(range(self.first_layer, depth + 1))
@@ -36,8 +36,8 @@ SITES: dict[Site, SiteKind] = {
     "attention": SiteKind({"word": ATTENDING_WORDS}, 1, lambda info: None, "attention"),
     "input": SiteKind(_only("subword"), None, lambda info: info.input_dim, state=None),
     "logits": SiteKind(_only("mask", "before"), None, lambda info: 2, scores_forms=True),
-    "lens": SiteKind(_only("mask", "before"), 0, lambda info: 2, scores_forms=True, is_lens=True),
-    "scores": SiteKind(SCORED_UNITS, first_layer=0, is_lens=True),
+    "lens": SiteKind(_only("mask", "before"), 0, lambda info: 2, scores_forms=True, uses_head=True),
+    "scores": SiteKind(SCORED_UNITS, first_layer=0, uses_head=True),
 }
 
 
@@ -63,7 +63,7 @@ def width_of(site: Site, unit: Unit, info: ModelInfo) -> int | None:
 def check_request(request: Request, info: ModelInfo, feed: Feed) -> None:
     """Refuse, by name, what this model cannot give."""
     site, unit = request.site, request.unit
-    if site in SITES and SITES[site].is_lens:
+    if site in SITES and SITES[site].uses_head:
         _check_head(request, info)
     elif site in info.missing_sites:
         raise UserError(f"This model has no site {site}: {info.missing_sites[site]}.")

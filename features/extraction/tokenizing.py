@@ -52,6 +52,13 @@ class Tokenizer:
         marks = ("Ġ", "▁", " ", "<0x20>")
         return frozenset(index for token, index in vocabulary.items() if token.startswith(marks))
 
+    @cached_property
+    def marks_beginnings(self) -> bool:
+        """WordPiece marks a word's later pieces instead, and some BPEs its end."""
+        with self._lock:
+            ids = self.backend("a b", add_special_tokens=False)["input_ids"]
+        return not self.spaced.isdisjoint(ids)
+
     def is_blank(self, token: Token) -> bool:
         """Offsets do not tell: XLM-R gives a lone `▁` those of the next character."""
         return self._is_blank(token.id)

@@ -177,6 +177,7 @@ class _Catalogue:
             )
             facts = {
                 **_feed_columns(feature_set.manifest),
+                "edit": feature_set.manifest.edit,
                 "layers": json.dumps([layer for layer in layers if layer is not None]),
                 "shards": sum(map(len, layers.values())),
                 "damaged_shards": len(damaged),
@@ -191,7 +192,7 @@ class _Catalogue:
         return union(selects)
 
     def _activations(self) -> str:
-        return union(self._stored_rows(lambda manifest: not SITES[manifest.site].is_lens))
+        return union(self._stored_rows(lambda manifest: not SITES[manifest.site].uses_head))
 
     def _token_scores(self) -> str:
         keys = (

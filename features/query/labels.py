@@ -44,7 +44,9 @@ class ModelLabels:
         feed, others = self._feed(manifest), rivals - {SUPERSEDED}
         if manifest.is_word_by_word:
             return f"{label} ({SUPERSEDED})" if feed == SUPERSEDED or "" in others else label
-        return f"{label} ({feed})" if feed and others != {feed} else label
+        # A prompt's set must not hold the plain name until another is built.
+        is_marked = manifest.as_feed().is_prompt or not manifest.bos or others != {feed}
+        return f"{label} ({feed})" if feed and is_marked else label
 
     def earlier_feed(self, name: str, revision: str) -> str:
         """How 0.1's way of feeding these weights stands today."""

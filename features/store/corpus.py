@@ -11,7 +11,6 @@ import polars as pl
 
 from features.corpora.formats import TABLE
 from features.corpora.offsets import add_offsets, note_on_replaced_texts
-from features.corpora.pairs import agreement_pairs
 from features.corpora.records import Layout, Note
 from features.corpora.splits import SPLITS, describe_completion, take
 from features.corpora.tables import EXAMPLES, SCHEMAS, Tables
@@ -64,8 +63,8 @@ class Corpus:
         return self.size > LARGE
 
     @property
-    def kept_folder(self) -> Path:
-        return self._folder / "kept"
+    def cache_folder(self) -> Path:
+        return self._folder / "cache"
 
     @cached_property
     def sentences(self) -> pl.DataFrame:
@@ -304,28 +303,10 @@ class Corpus:
         sentences = scan_frame(path) if self.choice else self.scan("sentences")
         return sentences.select(column).collect().to_series().gather(rows["sentence_id"] - 1)
 
-    def _pairs(self, spacing: str) -> pl.DataFrame:
-        """Those that the files spell out, or else those of the examples with a wrong form."""
-        if not (self._folder / "pairs.parquet").exists() or not (own := self._read("pairs")).height:
-            return agreement_pairs(self.sentences, self.words, self.examples, spacing == "text")
-        if self.layout and (name := self.layout.roles.get("group")):
-            groups = self.columns[name].str.strip_chars().replace("", None)
-            own = own.with_columns(group=groups.gather(own["sentence_id"] - 1))
-        spaced = pl.col("good", "bad").str.replace_all(r"\s+", " ").str.strip_chars()
-        return own if spacing == "text" else own.with_columns(spaced)
-
-    def select_pairs(self, limit: int | None = None, spacing: str = "text") -> pl.DataFrame:
-        """The first `limit` minimal pairs of each task, with the columns `good` and `bad`."""
-        pairs = self._pairs(spacing)
-        if pairs.is_empty():
-            raise UserError(
-                f"The corpus {self.name} has no minimal pairs. Give BLiMP (probe data fetch "
-                "blimp), an agreement corpus, a UD treebank, or a table with the columns good and "
-                "bad; --good-column and --bad-column name others."
-            )
-        place = pl.int_range(pl.len()).over("task")
-        ordered = pairs.sort("task", "sort_key", "pair_id")
-        return ordered.filter(place < (limit or pairs.height)).sort("pair_id")
+    @property
+    def own_pairs(self) -> pl.DataFrame:
+        """The minimal pairs that its files spell out. Version 0.1 stored none."""
+        return self._read("pairs") if (self._folder / "pairs.parquet").exists() else pl.DataFrame()
 
 
 def _has(rows: pl.LazyFrame, column: str) -> bool:

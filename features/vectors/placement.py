@@ -10,10 +10,10 @@ import polars as pl
 from features.extraction.feed import Feed
 from features.extraction.requests import EXTRACTION_VERSION, Input, Layer, Reading, Request
 from features.extraction.sites import SITES, width_of
+from features.store.cached import cached_table
 from features.store.corpus import Corpus
 from features.store.files import digest
 from features.store.frames import rows_with, write_frame
-from features.store.kept import kept
 from features.store.layout import Store
 from features.store.sets import LEFT_OUT, FeatureSet, SetManifest, read_set
 from features.store.shard_format import Integers, stored_rows
@@ -42,9 +42,17 @@ class Placement:
     def feed(self) -> Feed:
         """The need's, without what changes no token: such feeds share one set."""
         feed, causal = self.need.feed, self.need.model.info.causal
-        if feed.spacing == "words" and not self._of_pairs and is_spaced(self.need.corpus):
+        if feed.spacing == "words" and self._words_are_the_text:
             feed = replace(feed, spacing="text")
         return replace(feed, bos=feed.bos or not causal)
+
+    @property
+    def _words_are_the_text(self) -> bool:
+        corpus = self.need.corpus
+        cuts_words = "example_id" in self.need.kind.keys or self.need.unit == "target"
+        if self._of_pairs or (cuts_words and corpus.has_cut_targets):
+            return False
+        return is_spaced(corpus)
 
     @property
     def _of_pairs(self) -> bool:
@@ -55,8 +63,8 @@ class Placement:
         need, feed = self.need, self.feed
         sought = need.kind.places, SITES[need.site].scores_forms, places.BLOCK_WORDS
         name = *sought, feed.spacing, columns_read(need.corpus, feed)
-        rows = kept(need.corpus, ("places", name), self._find_places)
-        summary = kept(need.corpus, ("summary", name), lambda _: summarise(rows))
+        rows = cached_table(need.corpus, ("places", name), self._find_places)
+        summary = cached_table(need.corpus, ("summary", name), lambda _: summarise(rows))
         return PlaceTable(rows, summary.collect())
 
     def _find_places(self, corpus: Corpus) -> pl.DataFrame:

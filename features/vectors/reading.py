@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from features.errors import UserError
 from features.extraction.requests import Layer, Remarks, Site, Unit
+from features.extraction.sites import SITES
 from features.store.corpus import Corpus
 from features.store.shard_format import Integers, Rows, stored_remarks, stored_rows, stored_values
 from features.store.shards import Shard, damage
@@ -103,6 +104,14 @@ class Vectors:
                 flat = values[offsets[start] : offsets[start] + np.prod(shape)]
                 maps[position] = flat.reshape(shape).astype(np.float32)
         return [maps[position] for position in range(self.rows.height)]
+
+    def margins(self, layer: Layer = None) -> NDArray[np.float32]:
+        """At the sites logits and lens: the right form's log-probability minus the wrong one's."""
+        if not SITES[self.site].scores_forms:
+            raise UserError(f"Only the sites logits and lens have margins, and not {self.site}.")
+        first, second = self.matrix(layer).T  # the two forms are stored in alphabetical order
+        right_is_first = (self.rows["right_form"] < self.rows["wrong_form"]).to_numpy()
+        return np.asarray(np.where(right_is_first, first - second, second - first))
 
     def remarks(self) -> dict[str, Counter[str]]:
         """How many rows have each kind of remark, at any layer, by the token at fault."""

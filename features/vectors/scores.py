@@ -2,9 +2,7 @@
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from features.extraction.requests import Layer
 from features.vectors.models import Model
 from features.vectors.reading import Vectors
 
@@ -29,13 +27,6 @@ def word_surprisals(tokens: pl.DataFrame) -> pl.DataFrame:
             top_probability=pl.col("top_log_probability").first().exp(),
         )
     )
-
-
-def form_margins(forms: Vectors, layer: Layer = None) -> NDArray[np.float32]:
-    """At the sites logits and lens: the right form's log-probability minus the wrong one's."""
-    first, second = forms.matrix(layer).T  # the two forms are stored in alphabetical order
-    right_is_first = (forms.rows["right_form"] < forms.rows["wrong_form"]).to_numpy()
-    return np.asarray(np.where(right_is_first, first - second, second - first))
 
 
 def spellings(model: Model, ids: list[int]) -> list[str]:

@@ -12,8 +12,8 @@ from features.corpora.splits import stable_hash
 from features.errors import UserError
 from features.extraction.feed import Feed, template_names
 from features.extraction.requests import Input
+from features.store.cached import cached_table
 from features.store.corpus import Corpus
-from features.store.kept import kept
 from features.vectors.cuts import as_read, cut_words
 
 Named = tuple[tuple[str, str], ...]
@@ -57,7 +57,7 @@ def text_keys(corpus: Corpus, feed: Feed) -> pl.DataFrame:
     """
     names = columns_read(corpus, feed)
     name = "text keys", feed.spacing, names
-    return kept(corpus, name, lambda each: _text_keys(each, feed.spacing, names)).collect()
+    return cached_table(corpus, name, lambda each: _text_keys(each, feed.spacing, names)).collect()
 
 
 def is_spaced(corpus: Corpus) -> bool:

@@ -5,7 +5,6 @@ from functools import partial
 import polars as pl
 
 from features.vectors.reading import Vectors
-from features.vectors.scores import form_margins
 from probes.shared.display.figures import layer_curves
 from probes.shared.folds import groups_of
 from probes.shared.result import Result
@@ -18,7 +17,7 @@ def add_lens_figure(result: Result, lens: Vectors, feature: str) -> None:
     probed = tested.agg(probe=(pl.col("label") == pl.col("predicted")).mean())
     points = []
     for layer in lens.layers:
-        rows = lens.rows.with_columns(lens=form_margins(lens, layer) > 0).join(
+        rows = lens.rows.with_columns(lens=lens.margins(layer) > 0).join(
             probed.filter(layer=layer), on="example_id", maintain_order="left"
         )
         for name in ("probe", "lens") if rows.height else ():
@@ -27,7 +26,7 @@ def add_lens_figure(result: Result, lens: Vectors, feature: str) -> None:
             points.append({"curve": name, "layer": layer, **numbers})
     if points:
         curves = pl.DataFrame(points).cast({"low": pl.Float64, "high": pl.Float64})
-        title = f"The verb's {feature}: read, and said"
+        title = f"The verb's {feature}: probe and logit lens"
         draw = partial(
             layer_curves, curves, title=title, y_label="Accuracy", by="curve", percent=True
         )

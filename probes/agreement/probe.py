@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from features.corpora.derive.agreement import TASKS
 from features.corpora.splits import fraction
 from features.errors import UserError
 from features.extraction.requests import Variant
@@ -18,7 +19,6 @@ from features.options import option
 from features.study import Study
 from features.vectors.needs import Need
 from features.vectors.reading import Vectors
-from features.vectors.scores import form_margins
 from probes.agreement.lens import add_lens_figure
 from probes.agreement.report import SMALL_BUCKET, add_report
 from probes.shared.classifiers.classifying import ClassifyingProbe, check_classes
@@ -27,8 +27,6 @@ from probes.shared.labels.verbs import USUAL_TRAIN_ATTRACTORS, agreeing_verbs
 from probes.shared.result import Result
 from probes.shared.statistics.intervals import mean_interval
 from probes.shared.statistics.scores import balanced_accuracy
-
-TASKS = {"Number": "agreement", "Person": "agreement_person", "Gender": "agreement_gender"}
 
 # As in the paper, a sentence is in a bucket only if all its intervening nouns are attractors.
 # Where a corpus gives only the attractors, its authors have already chosen such sentences.
@@ -57,7 +55,7 @@ class Agreement(ClassifyingProbe):
         False, "Read the position that the authors' released script reads, before the mask."
     )
     lens: bool | None = option(
-        None, "Score the forms at each layer too. Default: yes, unless only that needs the model."
+        None, "Score the forms at each layer too. Default: yes, unless the rest is built already."
     )
 
     real_corpus = "Linzen's sentences (probe data fetch gulordava) or a UD treebank"
@@ -145,7 +143,7 @@ def _buckets(rows: pl.DataFrame) -> dict[int, np.ndarray]:
 def _add_head_accuracy(result: Result, metric: str, forms: Vectors) -> None:
     """Whether the model's own output head prefers the right form. No probe is trained for this."""
     for layer in forms.layers if forms.rows.height else ():
-        hits = form_margins(forms, layer) > 0
+        hits = forms.margins(layer) > 0
         _add_means(result, metric, forms.rows, hits, is_proportion=True, layer=layer)
 
 

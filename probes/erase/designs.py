@@ -14,15 +14,16 @@ from features.study import Study
 from features.vectors.edits import Edit
 from features.vectors.needs import Need
 from features.vectors.reading import Vectors
-from features.vectors.scores import form_margins, score_rows, word_surprisals
+from features.vectors.scores import score_rows, word_surprisals
 from probes.shared.labels.two_targets import at_second_target, has_two
 
 TESTED = 300
 TESTED_BY_MASKING = 30  # a masked model reads a text once for each of its tokens
+_OF_A_LABEL = ("labelled_id", "sentence_id", "label", "numeric", "split", "sort_key", "group")
 
 
 @dataclass(frozen=True)
-class Forms:
+class VerbDesign:
     """Erase at the hidden verb or at its subject. Does the model still choose the right form?"""
 
     key: ClassVar[str] = "example_id"
@@ -41,13 +42,13 @@ class Forms:
 
     def nats(self, forms: Vectors, layer: int | None = None) -> pl.DataFrame:
         """By how much the model prefers each right form."""
-        margins = pl.Series("nats", form_margins(forms, layer), pl.Float64)
+        margins = pl.Series("nats", forms.margins(layer), pl.Float64)
         ids = ("sentence_id", "word_id", "example_id", "label", "sort_key", "group")
         return forms.rows[ids].with_columns(margins)
 
 
 @dataclass(frozen=True)
-class Loss:
+class WordDesign:
     """Erase at the labelled words. How much worse does the model predict the words of the text?"""
 
     key: ClassVar[str] = "sentence_id"
@@ -74,13 +75,13 @@ class Loss:
         return study.need(self.tested, "subword", "scores", layers=layers, corpus=corpus, edit=edit)
 
 
-Design = Forms | Loss
+Design = VerbDesign | WordDesign
 
 
 def of_verbs(
     study: Study, name: str, verbs: pl.DataFrame, at_subject: bool, most: int | None
-) -> Forms:
-    verbs = verbs.with_columns(numeric=False)
+) -> VerbDesign:
+    verbs = verbs.with_columns(numeric=False).with_row_index("labelled_id")
     at: Where | pl.DataFrame = "target"
     if at_subject:
         verbs = _with_subjects(study, verbs)
@@ -90,12 +91,12 @@ def of_verbs(
     else:
         concept = study.need(verbs, study.target_unit())
     tested = verbs.filter(split="test").drop_nulls("wrong_form")
-    return Forms(name, concept, at, _first(study, tested, most or TESTED, "test verbs"))
+    return VerbDesign(name, concept, at, _first(study, tested, most or TESTED, "test verbs"))
 
 
 def of_words(
     study: Study, name: str, corpus: Corpus, labelled: pl.DataFrame, most: int | None
-) -> Loss:
+) -> WordDesign:
     """`labelled` is all of the corpus, so that a limit leaves no text half erased."""
     words = _each_word(corpus, take(labelled, study.limit))
     concept = study.need(words, "word", pooling="mean", corpus=corpus)
@@ -103,7 +104,7 @@ def of_words(
     usual = TESTED if study.model.info.causal else TESTED_BY_MASKING
     tested = _first(study, texts, most or usual, "test texts")["sentence_id", "sort_key", "group"]
     at = _each_word(corpus, labelled.filter(pl.col("split") == "test"))["sentence_id", "word_id"]
-    return Loss(name, concept, at, tested)
+    return WordDesign(name, concept, at, tested)
 
 
 def _first(study: Study, tested: pl.DataFrame, most: int, what: str) -> pl.DataFrame:
@@ -114,6 +115,7 @@ def _first(study: Study, tested: pl.DataFrame, most: int, what: str) -> pl.DataF
 
 def _each_word(corpus: Corpus, rows: pl.DataFrame) -> pl.DataFrame:
     """The label of a text, a span or two targets goes to each of their words."""
+    rows = rows.with_row_index("labelled_id")
     if has_two(rows):
         rows = pl.concat([rows, at_second_target(rows)], how="vertical_relaxed")
     absent = [pl.lit(None).alias(name) for name in ("end_word_id", "group") if name not in rows]
@@ -122,7 +124,7 @@ def _each_word(corpus: Corpus, rows: pl.DataFrame) -> pl.DataFrame:
     ids = pl.int_ranges(pl.col("word_id").fill_null(1), last + 1, dtype=pl.Int32)
     return (
         rows.join(corpus.sentences["sentence_id", "length"], "sentence_id", maintain_order="left")
-        .select("sentence_id", "label", "numeric", "split", "sort_key", "group", word_id=ids)
+        .select(*_OF_A_LABEL, word_id=ids)
         .cast({"group": pl.String})
         .explode("word_id")
     )

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from probes.erase.designs import Design, Forms
+from probes.erase.designs import Design, VerbDesign
 from probes.shared.folds import groups_of
 from probes.shared.result import Result
 from probes.shared.statistics.intervals import Estimate, difference_interval, mean_interval
@@ -24,13 +24,13 @@ _OF_LOSS = {
 
 
 def metric_names(design: Design) -> dict[str, str]:
-    return _OF_FORMS if isinstance(design, Forms) else _OF_LOSS
+    return _OF_FORMS if isinstance(design, VerbDesign) else _OF_LOSS
 
 
 def add_score(
     result: Result, design: Design, role: str, rows: pl.DataFrame, layer: int | None = None
 ) -> None:
-    are_forms = isinstance(design, Forms)
+    are_forms = isinstance(design, VerbDesign)
     values = rows["nats"] > 0 if are_forms else rows["nats"]
     mean = mean_interval(values, groups_of(rows), is_proportion=are_forms)
     result.add_metric(metric_names(design)[role], mean, layer=layer)
@@ -49,7 +49,7 @@ def add_effect(
     for role, other in {"erased": erased, "control": control}.items():
         rows = rows.join(other.select(*keys, **{role: "nats"}), on=keys, maintain_order="left")
         add_score(result, design, role, rows.rename({role: "nats"}), layer)
-    if isinstance(design, Forms):
+    if isinstance(design, VerbDesign):
         result.add_metric("drop", _drop(rows), layer=layer)
         # An erased model tends to one form, so the classes can differ a great deal.
         for (label,), own in rows.sort("label").group_by("label", maintain_order=True):

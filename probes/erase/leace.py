@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
+from features.extraction.changes import Where
+from features.vectors.edits import Edit
 from probes.shared.statistics.arrays import Array
 
 
@@ -16,6 +19,9 @@ class Eraser:
 
     def __call__(self, x: Array) -> Array:
         return np.asarray(x @ self.matrix.T + self.add)
+
+    def as_edit(self, layer: int, at: Where | pl.DataFrame) -> Edit:
+        return Edit(layer, at, matrix=self.matrix, add=self.add)
 
 
 def fit_eraser(x: Array, y: Array) -> Eraser:

@@ -15,22 +15,22 @@ from features.errors import UserError
 from features.messages import notice
 from features.options import option
 from features.study import Study
-from features.vectors.edits import Edit
 from features.vectors.needs import Need
 from features.vectors.reading import Vectors
+from probes.erase.checking import ErasureCheck
 from probes.erase.designs import Design, of_verbs, of_words
 from probes.erase.effects import add_effect, add_score
 from probes.erase.leace import fit_eraser
-from probes.erase.reading import Reader
 from probes.erase.report import add_report, tell_of_doubts
 from probes.shared.classifiers.classifying import check_classes, check_values
 from probes.shared.contract import Probe
-from probes.shared.folds import make_folds, without_leaks
+from probes.shared.folds import Mask, make_folds, without_leaks
 from probes.shared.labels.finding import with_whole_groups
 from probes.shared.labels.named import LabelType, check_one_source, named_labels, with_type
 from probes.shared.labels.verbs import agreeing_verbs
 from probes.shared.layers import varying_layers
 from probes.shared.result import Result
+from probes.shared.statistics.arrays import Array
 
 FEATURES = {task: feature.lower() for feature, task in TASKS.items()}
 
@@ -80,42 +80,33 @@ class Erase(Probe):
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         result, design = Result(), self._design(study)
-        concept, untouched = features["concept"], design.nats(features["untouched"])
+        concept = features["concept"]
         study.tell(*_check_labels(concept.rows, design.name))
-        untouched = untouched.join(concept.rows, design.key, how="semi", maintain_order="left")
+        untouched = _among(design, design.nats(features["untouched"]), concept.rows)
         if untouched.is_empty():
             raise UserError(" ".join(["No test example can be scored.", *study.warnings]))
-        is_scored = pl.col(design.key).is_in(untouched[design.key].implode())
-        scored = concept.rows.select(is_scored & (pl.col("split") == "test")).to_series()
-        reader = Reader(concept.rows, scored.to_numpy(), study.device)
-        read = "r2" if reader.numeric else "accuracy"
+        add_score(result, design, "untouched", untouched)
 
-        labels = reader.y[reader.train]
-        shuffled = np.random.default_rng(study.seed).permutation(labels)
-        edited: dict[str, Need] = {}
+        check = ErasureCheck(concept.rows, _are_scored(design, concept, untouched), study.device)
+        labels = check.y[check.train]
+        shuffled = _shuffled(labels, concept.rows.filter(check.train), study.seed)
+        layers, edited = [], {}
         for layer, x in varying_layers(study, "Fitting erasers", concept.layers, concept.matrix):
-            erasers = {
-                "erased": fit_eraser(x[reader.train], labels),
-                "control": fit_eraser(x[reader.train], shuffled),
-            }
-            for name, eraser in erasers.items():
-                edit = Edit(layer, design.at, matrix=eraser.matrix, add=eraser.add)
-                edited[f"{name} {layer}"] = design.behaviour(study, edit)
-            result.add_metric(read, reader.before(x), layer=layer)
-            result.add_metric(f"erased_{read}", reader.after(erasers["erased"](x)), layer=layer)
-        if not reader.numeric:
-            result.add_metric("majority", reader.majority(reader.scored))
-            result.add_metric("held_out_majority", reader.majority(reader.held_out))
+            eraser, control = (fit_eraser(x[check.train], y) for y in (labels, shuffled))
+            check.report_layer(result, layer, before=x, after=eraser(x))
+            edited[f"erased {layer}"] = design.behaviour(study, eraser.as_edit(layer, design.at))
+            edited[f"control {layer}"] = design.behaviour(study, control.as_edit(layer, design.at))
+            layers.append(layer)
+        check.report_majorities(result)
 
         after = study.vectors(edited)
-        add_score(result, design, "untouched", untouched)
-        for layer in result.metrics(read)["layer"]:
-            erased, control = (design.nats(after[f"{name} {layer}"]) for name in erasers)
-            add_effect(result, design, layer, untouched, erased, control)
+        for layer in layers:
+            erased, controlled = after[f"erased {layer}"], after[f"control {layer}"]
+            add_effect(result, design, layer, untouched, *map(design.nats, (erased, controlled)))
             if "lens" in features:
-                lens = design.nats(features["lens"], layer).filter(is_scored)
+                lens = _among(design, design.nats(features["lens"], layer), untouched)
                 add_score(result, design, "lens", lens, layer)
-        tell_of_doubts(study, result, design, int(reader.train.sum()))
+        tell_of_doubts(study, result, design, len(labels))
         add_report(result, design)
         return result
 
@@ -141,6 +132,21 @@ class Erase(Probe):
         if self.label or self.query:
             return self.label if self.label in FEATURES and not study.corpus.is_table else None
         return "agreement" if "agreement" in study.corpus.tasks else None
+
+
+def _among(design: Design, rows: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
+    return rows.join(others, design.key, how="semi", maintain_order="left")
+
+
+def _are_scored(design: Design, concept: Vectors, untouched: pl.DataFrame) -> Mask:
+    is_scored = concept.rows[design.key].is_in(untouched[design.key].implode())
+    return np.asarray(is_scored & (concept.rows["split"] == "test"))
+
+
+def _shuffled(labels: Array, rows: pl.DataFrame, seed: int) -> Array:
+    """The words of one text or span keep one label, or the control would erase less."""
+    _, first, owner = np.unique(rows["labelled_id"], return_index=True, return_inverse=True)
+    return np.asarray(np.random.default_rng(seed).permutation(labels[first])[owner])
 
 
 def _check_labels(rows: pl.DataFrame, name: str) -> list[str]:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from features.messages import counted, ranges
 from features.study import Study
-from probes.erase.designs import Design, Forms
+from probes.erase.designs import Design, VerbDesign
 from probes.erase.effects import metric_names
 from probes.shared.display.figures import add_legend, draw_curves
 from probes.shared.display.style import PAGE_WIDTH
@@ -37,7 +37,7 @@ def tell_of_doubts(study: Study, result: Result, design: Design, trained: int) -
             f"probe still reads some {design.name} from held-out text. There, a small cost does "
             "not show that the model does without it."
         )
-    if isinstance(design, Forms) and ((own := _one(result, "lm_accuracy"))["low"] or 0) <= 0.5:
+    if isinstance(design, VerbDesign) and ((own := _one(result, "lm_accuracy"))["low"] or 0) <= 0.5:
         study.tell(
             f"These verbs do not show that {study.model.name} can do the task: it chooses the "
             f"right form in {in_words(own)}. The cost of erasing then says little."
@@ -61,7 +61,7 @@ def add_report(result: Result, design: Design) -> None:
     costs, untouched = result.metrics(names["cost"]), _one(result, names["untouched"])
     costs = costs.filter(pl.col("label").is_null()) if "label" in costs else costs
     where = " at the subject" if design.concept.unit == "context" else ""
-    title, are_forms = f"Erasing {design.name}{where}", isinstance(design, Forms)
+    title, are_forms = f"Erasing {design.name}{where}", isinstance(design, VerbDesign)
     levels = {"majority": majority[0]} if majority.len() else {}
     levels["model, untouched"] = untouched["value"]
     _add_table(result, title, curves, costs, levels, are_forms)

@@ -11,7 +11,8 @@ import polars as pl
 
 from features.errors import UserError
 from features.messages import counted
-from features.study import Study, both_sides
+from features.store.pairs import both_sides, select_pairs
+from features.study import Study
 from features.vectors.needs import Need
 from features.vectors.reading import Vectors
 from features.vectors.scores import score_rows
@@ -36,7 +37,7 @@ class Pairs(ScoringProbe):
     real_corpus = "BLiMP (probe data fetch blimp), a UD treebank, or a table of your own"
 
     def needs(self, study: Study) -> dict[str, Need]:
-        pairs = study.corpus.select_pairs(self.limit_of(study), study.settings.feed)
+        pairs = select_pairs(study.corpus, self.limit_of(study), study.settings.feed)
         is_empty = pl.any_horizontal(pl.col("good", "bad").str.strip_chars() == "")
         if (empty := pairs.filter(is_empty)).height:
             study.tell(f"{_named(empty)} left out: a sentence is empty.")

@@ -36,6 +36,9 @@ def add_report(result: Result, measure: str) -> None:
     drawn = rows.filter(pl.col("by").is_in(["", "task" if tasks.height else rows["by"][-1]]))
     result.add_figure("accuracy", partial(_dots, drawn), drawn)
     if (lens := _by_slice(result, "lens_accuracy").filter(by="")).height:
+        cells = lens.select("layer", accuracy=pl.Series(map(with_interval, lens.to_dicts())))
+        note = "The finding and the table above are about the model's own output."
+        result.add_table("lens", "Accuracy (%) through the lens", cells, note=note)
         draw = partial(
             layer_curves,
             lens,

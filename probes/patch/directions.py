@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from features.errors import UserError
+from features.study import Study
 from features.vectors.reading import Matrix
 from probes.patch.items import SIDES, Items
 from probes.shared.classifiers.fitted import Data
@@ -24,9 +25,11 @@ def held_out(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.filter(~pl.any_horizontal(pl.col(*SIDES).is_in(known)))
 
 
-def training_words(items: Items, rows: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
+def training_words(
+    study: Study, items: Items, rows: pl.DataFrame, words: pl.DataFrame
+) -> pl.DataFrame:
     """Those words of the training items and their contrasts, with their class as `y`."""
-    training = rows.with_columns(y=_classes(rows)).filter(split="train")
+    training = rows.with_columns(y=_classes(study, rows)).filter(split="train")
     if training["group"].n_unique() < FEWEST_ITEMS:
         raise UserError(
             f"--direction needs {FEWEST_ITEMS} training items, and there are {training.height}. "
@@ -59,7 +62,7 @@ def fit_direction(kind: Direction, x: Matrix, rows: pl.DataFrame, device: str) -
     return fit_linear(data.take(~tunes), data.take(tunes), 2, device).direction
 
 
-def _classes(rows: pl.DataFrame) -> pl.Series:
+def _classes(study: Study, rows: pl.DataFrame) -> pl.Series:
     """Which of two classes each text is in. Its contrast is in the other."""
     labels = rows["label"].str.strip_chars()
     if (labels != "").any():
@@ -74,4 +77,8 @@ def _classes(rows: pl.DataFrame) -> pl.Series:
             "--direction needs two classes, and the answers do not tell which texts belong "
             "together. Add a column label with each text's class, such as singular or plural."
         )
+    study.tell(
+        "The direction leads from the contrasts to the texts, as the table has no column label. "
+        "If the texts are not all of one class, such as singular, add that column."
+    )
     return pl.repeat(True, rows.height, eager=True)

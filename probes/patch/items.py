@@ -17,6 +17,7 @@ from features.messages import counted
 from features.store.corpus import Corpus
 from features.store.importing import derived_corpus
 from features.study import Study
+from probes.shared.folds import divided_groups, split_by_group
 
 BLANK = "___"
 SIDES = {"text": "answer", "contrast": "contrast_answer"}
@@ -60,7 +61,7 @@ class Items:
         ends = word.filter(changed | last)
         inside = word.is_between(ends.min().over("example_id"), ends.max().over("example_id"))
         chosen: dict[int | str, pl.Expr]
-        if rows.select(pl.col("words").list.len(), "last").n_unique() == 1:
+        if rows.select(pl.col("words").list.len(), "changed", "last").n_unique() == 1:
             chosen = {number: word == number for number in range(1, len(rows["words"][0]) + 1)}
         else:
             chosen = {"changed": changed, "between": inside & ~changed & ~last, "last": last}
@@ -68,6 +69,10 @@ class Items:
             name: words.filter(where).select("example_id", "word_id")
             for name, where in chosen.items()
         }
+
+
+def as_slice(position: int | str) -> dict[str, Any]:
+    return {"role" if isinstance(position, str) else "position": position}
 
 
 def read_items(study: Study, sees_all: bool) -> Items:
@@ -84,7 +89,7 @@ def read_items(study: Study, sees_all: bool) -> Items:
             continue
         ids = {"example_id": len(sentences) + 1, "source_id": len(sentences) + 2}
         # An item and its mirror image are one draw.
-        group = "\t".join(sorted(row[side] for side in SIDES))
+        group = row.get("group") or "\t".join(sorted(row[side] for side in SIDES))
         rows.append({**row, **aligned, **ids, "group": group, "cells": None})
         sentences += pair
     notices = [
@@ -95,6 +100,8 @@ def read_items(study: Study, sees_all: bool) -> Items:
         raise UserError(" ".join([f"No row of {source.name} can be patched.", *notices]))
     study.tell(*notices)
     frame = pl.DataFrame(rows, infer_schema_length=None).drop("cells")
+    if source.layout and "group" in source.layout.roles and divided_groups(frame).len():
+        frame = split_by_group(frame)
     return Items(derived_corpus(study.store, source, "contrasts", sentences), frame)
 
 
@@ -114,7 +121,7 @@ def _table(corpus: Corpus) -> list[dict[str, Any]]:
             f"{corpus.name} lacks {', '.join(absent)}; its columns: {listed(header)}."
         )
     if corpus.layout:
-        found["label"] = corpus.layout.roles.get("label")
+        found |= {role: corpus.layout.roles.get(role) for role in ("label", "group")}
     own = corpus.sentences["text", "split", "sort_key", "line"].rows(named=True)
     return [
         row
@@ -158,4 +165,6 @@ def _aligned(pair: list[Sentence], sees_all: bool) -> dict[str, Any]:
         raise _Unusable("text and contrast cannot be aligned, as their numbers of words differ")
     if seen[0] == seen[1]:
         raise _Unusable("text and contrast do not differ in a word that the model sees")
-    return {"words": seen[0], "contrast_words": seen[1], "last": blanks[0] - (not sees_all)}
+    changed = [own != other for own, other in zip(*seen, strict=True)]
+    last = blanks[0] if sees_all else blanks[0] - 1
+    return {"words": seen[0], "contrast_words": seen[1], "changed": changed, "last": last}

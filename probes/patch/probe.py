@@ -17,9 +17,8 @@ from features.study import Study
 from features.vectors.edits import Edit, EditedSite
 from features.vectors.needs import Need
 from features.vectors.reading import Vectors
-from features.vectors.scores import form_margins
 from probes.patch.directions import Direction, fit_direction, held_out, training_words
-from probes.patch.items import SIDES, Items, read_items
+from probes.patch.items import SIDES, Items, as_slice, read_items
 from probes.patch.report import add_report
 from probes.shared.contract import Probe
 from probes.shared.display.tables import in_words
@@ -68,7 +67,7 @@ class Patch(Probe):
             return needs | self._patches(study, design, dict.fromkeys(design.cells))
         for position, words in design.positions.items() if self.direction != "random" else ():
             needs[f"words {position}"] = study.need(
-                training_words(design.items, design.selected, words),
+                training_words(study, design.items, design.selected, words),
                 "context",
                 self.site,
                 layers=design.layers,
@@ -85,16 +84,17 @@ class Patch(Probe):
             features = study.vectors(self._patches(study, design, directions))
         for layer, position in design.cells:
             if (patched := features.get(f"{layer} {position}")) is None:
-                result.add_metric("recovery", None, layer=layer, position=position)
+                result.add_metric("recovery", None, layer=layer, **as_slice(position))
                 continue
             rows = untouched.join(_margins(patched, "patched"), on="text_id", maintain_order="left")
             rows = rows.with_columns(recovered=pl.col("own") - pl.col("patched"))
             recovery = ratio_interval(
                 rows["recovered"], rows["gap"], groups_of(rows), is_proportion=False
             )
-            result.add_metric("recovery", recovery, layer=layer, position=position)
-            place = {"layer": pl.lit(layer, pl.Int32), "position": pl.lit(str(position))}
-            result.add_rows("patches", rows.select(*SIDES, "recovered", "gap", **place))
+            result.add_metric("recovery", recovery, layer=layer, **as_slice(position))
+            place = {name: pl.lit(at) for name, at in as_slice(position).items()}
+            kept = rows.select("line", *SIDES, "recovered", "gap", **place)
+            result.add_rows("patches", kept.with_columns(layer=pl.lit(layer, pl.Int32)))
         add_report(result, untouched.row(0, named=True), self.site, self.direction)
         return result
 
@@ -164,9 +164,7 @@ def _answers(
 
 def _margins(answers: Vectors, name: str) -> pl.DataFrame:
     """By how many nats the model prefers each input's own answer."""
-    return answers.rows[["text_id"]].with_columns(
-        pl.Series(name, form_margins(answers), pl.Float64)
-    )
+    return answers.rows[["text_id"]].with_columns(pl.Series(name, answers.margins(), pl.Float64))
 
 
 def _untouched(

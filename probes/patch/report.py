@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from features.messages import counted
+from probes.patch.items import as_slice
 from probes.shared.display.figures import heat_map
 from probes.shared.display.style import DIVERGING
 from probes.shared.display.tables import in_words, join_notes
@@ -20,7 +21,8 @@ _DIRECTIONS = {"mean": "the difference of the means", "probe": "a probe's direct
 
 def add_report(result: Result, example: dict[str, Any], site: str, direction: str | None) -> None:
     """`result` holds the metrics already. The `example` is an item whose words name the columns."""
-    recovery = result.metrics("recovery")
+    measured = result.metrics("recovery")
+    recovery = measured.rename({"role": "position"}, strict=False)
     layers, positions = (
         recovery[name].unique(maintain_order=True) for name in ("layer", "position")
     )
@@ -53,7 +55,7 @@ def add_report(result: Result, example: dict[str, Any], site: str, direction: st
         limits=(-1, 1),
         colours=DIVERGING,
     )
-    result.add_figure("recovery", draw, recovery)
+    result.add_figure("recovery", draw, measured)
     _add_finding(result, recovery.drop_nulls("value"), names, example["last"])
 
 
@@ -86,5 +88,5 @@ def _add_finding(result: Result, recovery: pl.DataFrame, names: dict[Any, str], 
         f"{untouched} {what}: {in_words(row, as_percent=False)}.",
         "recovery",
         layer=row["layer"],
-        position=row["position"],
+        **as_slice(row["position"]),
     )

@@ -22,7 +22,7 @@ from features.vectors.reading import Vectors
 from features.workspace import Workspace
 from probes.running.artifacts import Source, source_of, write_artifacts
 from probes.running.computing import compute, configure
-from probes.running.filing import Filing, take
+from probes.running.filing import Filing, split_options
 from probes.running.finding import find_probe, name_of
 from probes.running.stored import Run, workspace_or_default
 from probes.running.tracking.copying import tracked
@@ -48,7 +48,7 @@ def execute(
     parent: str | None = None,
 ) -> tuple[Run, Result]:
     store, clock, probe = workspace.store, time.monotonic(), find_probe(probe)
-    filing, options = take(Filing, options, probe)
+    filing, options = split_options(Filing, options, probe)
     experiment, study = configure(probe, store, options)
     needs = experiment.needs(study)
     record = filing.applied_to(replace(_record_of(experiment, study, needs), parent=parent))

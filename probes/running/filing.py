@@ -55,14 +55,16 @@ class Showing(Options):
 def for_each_model(options: Mapping[str, Any], probe: type) -> list[dict[str, Any]]:
     """The options of each run that a command makes. One --name would not tell them apart."""
     models = expand_models(options["model"])
-    name = take(Filing, options, probe)[0].name if len(models) > 1 else None
+    name = split_options(Filing, options, probe)[0].name if len(models) > 1 else None
     return [
         {**options, "model": model} | ({"name": f"{Path(model).name}, {name}"} if name else {})
         for model in models
     ] or [{**options, "model": None}]
 
 
-def take(kind: type[Kind], options: Mapping[str, Any], probe: type) -> tuple[Kind, dict[str, Any]]:
+def split_options(
+    kind: type[Kind], options: Mapping[str, Any], probe: type
+) -> tuple[Kind, dict[str, Any]]:
     """The options of that kind, and the rest. A probe's own of the same name comes first."""
     ours = {each.name for each in fields(kind)} - {each.name for each in fields(probe)}
     taken = kind(**{name: value for name, value in options.items() if name in ours})

@@ -55,6 +55,12 @@ class Surprisal(ScoringProbe):
                 "of it is not scored, or if it has no token of its own."
             )
 
+        if study.model.info.causal and not (score_rows(scores)["boundary"] != 0).any():
+            study.tell(
+                f"{study.model.name}'s tokenizer does not mark a word's beginning with a space, so "
+                "there is no correction for word boundaries: surprisal is the plain sum."
+            )
+
         add_finding(result, self.measure(study))
         if self.sentence is None:
             add_corpus_report(result, own)

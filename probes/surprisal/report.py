@@ -36,6 +36,9 @@ def add_corpus_report(result: Result, words: pl.DataFrame) -> None:
     counts = known.group_by(nats=pl.col("surprisal").floor().clip(0)).len("words").sort("nats")
     result.add_figure("surprisal", partial(_histogram, counts), counts)
     if (lens := result.metrics("lens_surprisal")).height:
+        note = "The finding and the table above are about the model's own output."
+        cells = lens.select("layer", surprisal="value")
+        result.add_table("lens", "Mean surprisal through the lens (nats)", cells, note=note)
         draw = partial(layer_curves, lens, title="Mean surprisal through the lens", y_label=NATS)
         result.add_figure("lens_by_layer", draw, lens)
 

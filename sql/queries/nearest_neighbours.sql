@@ -22,7 +22,7 @@ target as (
         and contains(lower(text), lower(coalesce(getvariable('text'), '')))
         and sentence_id = coalesce(getvariable('sentence_id')::bigint, sentence_id)
     order by (unit = 'word') = (getvariable('text') is null) desc,
-        layer desc, corpus, feature_set, sentence_id, word_id
+        contains(model, ' (edited: '), layer desc, corpus, feature_set, sentence_id, word_id
     limit 1
 )
 select

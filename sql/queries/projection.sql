@@ -17,8 +17,8 @@ with chosen as (
 ),
 readings as (
     select distinct feature_set, dim, (
-        revision, untrained_seed, variant, site, unit, pooling, "precision",
-        feed, template, chat, system, bos, long, drop_outliers
+        revision, untrained_seed, variant, site, unit, pooling, "precision", storage,
+        feed, template, chat, system, bos, long, drop_outliers, edit
     )::varchar as reading
     from feature_sets
 ),

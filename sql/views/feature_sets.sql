@@ -23,7 +23,8 @@ select
     null::varchar as system,
     null::boolean as bos,
     null::varchar as long,
-    null::boolean as drop_outliers
+    null::boolean as drop_outliers,
+    null::varchar as edit
 where false
 union all by name
 select * from stored.feature_sets

@@ -20,7 +20,8 @@ select
     null::varchar as direction,
     null::bigint as other_layer,
     null::varchar as test_corpus,
-    null::varchar as phenomenon
+    null::varchar as phenomenon,
+    null::bigint as position
 where false
 union all by name
 select * from stored.results

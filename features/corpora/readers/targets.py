@@ -8,6 +8,7 @@ import regex
 
 from features.corpora.offsets import Range
 from features.corpora.readers.rows import BadRow, whole_number
+from features.corpora.tables import WORD
 
 # The roles of the columns that say where a table's targets lie.
 FIRST, SECOND = ("target", "start", "end"), ("second_target", "second_start", "second_end")
@@ -129,7 +130,7 @@ def _is_mark(character: str) -> bool:
 
 def _at_position(target: str, text: str) -> Range | None:
     position = _POSITION.fullmatch(target)
-    words = [match.span() for match in re.finditer(r"\S+", text)]
+    words = [match.span() for match in re.finditer(WORD, text)]
     if not position:
         return None
     first, last = int(position[1]), int(position[2] or position[1])

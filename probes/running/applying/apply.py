@@ -109,14 +109,13 @@ class Apply(Probe):
         if self.query:
             labels = query_labels(study, None, self.query, None)
         else:
-            typed = record.options.get("label_type") == "class"
-            labels = examples_for(study, reads, self.label, typed)
+            labels = examples_for(study, record, reads, self.label)
         if record.options.get("unit") == "arc" and not has_two(labels.rows):
             labels = with_heads(study, labels)
         if reads["targets"] and has_two(labels.rows) != (reads["targets"] == 2):
             raise UserError(
                 f"The probe reads {counted(reads['targets'], 'target')} an example, and "
-                f"{labels.corpus.name} has not. Name them as in training."
+                f"{labels.corpus.name} has a different number. Name them as in training."
             )
         unit = choose_unit(study, labels, reads["site"], reads["unit"])
         rows = take(rows_at(study, labels, unit), study.limit).with_columns(part=pl.lit("new"))
@@ -178,7 +177,7 @@ def _outcome(study: Study, rows: pl.DataFrame, fit: LayerFit) -> Outcome:
         if (y := labels.cast(pl.Float64, strict=False)).null_count():
             raise UserError(
                 f"The probe predicts numbers, and the label {labels.filter(y.is_null())[0]!r} is "
-                "none. Choose another column with --label."
+                "not a number. Choose another column with --label."
             )
         return Regression(
             rows, y.to_numpy(), (), [], {layer: replace(fit, class_scores=None)}, folds

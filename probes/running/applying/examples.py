@@ -1,12 +1,12 @@
 """What to score in a new corpus: the places that the probe reads, labelled or not."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import fields
 from typing import Any
 
 import polars as pl
 
+from features.corpora.formats import UNTOKENISED
 from features.corpora.options import ReadOptions, options_naming
 from features.corpora.readers import targets
 from features.errors import UserError
@@ -14,14 +14,26 @@ from features.messages import counted, silence
 from features.store.corpus import Corpus
 from features.store.importing import open_corpus
 from features.store.layout import Store
+from features.store.runs import RunRecord
 from features.study import Study
-from probes.shared.labels.finding import Labels, as_typed, places_of, read_labels
+from probes.shared.labels.finding import Labels, as_typed, has_label, places_of, read_labels
 
 
-def examples_for(study: Study, reads: Mapping[str, Any], label: str | None, typed: bool) -> Labels:
+def examples_for(
+    study: Study, record: RunRecord, reads: Mapping[str, Any], label: str | None
+) -> Labels:
     """With the labels of `label` or, if the corpus has them, those that the probe was fitted on."""
+    quiet = Study(study.store, study.settings)
     with silence():  # the notes on splits, and on rows without a label, are about training
-        labels = _examples(Study(study.store, study.settings), reads, label, typed)
+        is_labelled = bool(label) or _has_trained_labels(quiet, record, reads)
+        typed = record.options.get("label_type") == "class"
+        labels = _examples(quiet, reads, label, is_labelled, typed)
+    if not is_labelled and (column := _roles(labels.corpus).get("label")):
+        study.tell(
+            f"The column {column} is not what the probe was fitted on, so the predictions are not "
+            f"compared with it. If it holds the right labels, add --label {column}."
+        )
+    _tell_of_punctuation(study, record, labels)
     corpus, place = labels.corpus, ["source", "line"]
     study.tell(*(note.text for note in corpus.stored_notes() if note.is_warning))
     scored = corpus.sentences.join(labels.rows, on="sentence_id", how="semi")
@@ -32,12 +44,38 @@ def examples_for(study: Study, reads: Mapping[str, Any], label: str | None, type
     return labels
 
 
-def _examples(study: Study, reads: Mapping[str, Any], label: str | None, typed: bool) -> Labels:
-    corpus, task, labels = study.open_corpus(), reads["task"], None
+def _has_trained_labels(study: Study, record: RunRecord, reads: Mapping[str, Any]) -> bool:
+    corpus = study.corpus
+    if record.options.get("query") and not study.settings.label_column:
+        return False
     if not corpus.is_table:
-        with suppress(*() if label else (UserError,)):
-            return read_labels(study, None, label or task, None)
-    elif label or (corpus.tasks and "label" in _roles(corpus)):
+        return has_label(corpus, reads["task"])
+    own, trained = _roles(corpus).get("label"), reads["columns"].get("label", reads["task"])
+    if not (own and corpus.tasks):
+        return False
+    return bool(study.settings.label_column) or own.casefold() == trained.casefold()
+
+
+def _tell_of_punctuation(study: Study, record: RunRecord, labels: Labels) -> None:
+    trained = Corpus(record.corpus, study.store.corpora / record.corpus / record.corpus_hash)
+    if trained.format in UNTOKENISED or labels.corpus.format not in UNTOKENISED:
+        return
+    words = labels.corpus.words.join(labels.rows, ["sentence_id", "word_id"], how="semi")
+    if (attached := words.filter(pl.col("form").str.contains(r"\w[.,;:!?]$"))).height:
+        study.tell(
+            f"In {counted(attached.height, 'word')}, such as {attached['form'][0]!r}, punctuation "
+            f"is part of the word, while in {record.corpus} it was a word of its own. Put a space "
+            "before it."
+        )
+
+
+def _examples(
+    study: Study, reads: Mapping[str, Any], label: str | None, is_labelled: bool, typed: bool
+) -> Labels:
+    corpus, task, labels = study.corpus, reads["task"], None
+    if is_labelled and not corpus.is_table:
+        return read_labels(study, None, label or task, None)
+    if is_labelled:
         labels = read_labels(study, None, label or (task if task in corpus.tasks else None), None)
         labels = as_typed(labels) if typed else labels
         corpus = labels.corpus

@@ -23,7 +23,7 @@ from features.store.layout import Store
 from features.store.runs import RunRecord, read_run, stored_runs
 from probes.running.differences import defaults
 from probes.running.headline import scores
-from probes.running.tracking import clerk
+from probes.running.tracking import background
 from probes.running.tracking.database import (
     artifact_root,
     open_client,
@@ -56,7 +56,7 @@ def tracked(store: Store, begun: RunRecord) -> Iterator[None]:
     A marker file stands for each run that MLflow lacks the end of. Whoever finds one unlocked
     settles it: so a killed run is marked, and a result that missed the server is sent later.
     """
-    begin = clerk.hand_over if clerk.hired else begin_copy
+    begin = background.hand_over if background.waiting else begin_copy
     with holding_mark(store, begun):
         end, ending = begin(store, begun, defaults(begun.probe)), "KILLED"
         try:

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from features.errors import UserError
+from features.messages import warn
 
 if TYPE_CHECKING:
     from features.vectors.reading import Vectors
@@ -39,6 +40,13 @@ def check_same_space(fitted_on: Mapping[str, Any], vectors: "Vectors") -> None:
             f"This probe was fitted on {_described(fitted_on)}, and these vectors are of "
             f"{_described(given)}. Its direction means nothing there: fit a probe on them."
         )
+    for name in ("unit", "pooling"):
+        if given[name] != fitted_on[name]:
+            warn(
+                f"This probe was fitted on vectors with the {name} {fitted_on[name]}, and these "
+                f"have {given[name]}."
+            )
+            break
 
 
 def _described(reads: Mapping[str, Any]) -> str:

@@ -50,6 +50,12 @@ def read_labels(study: Study, source: str | None, name: str | None, group: str |
     return with_groups(labels, group) if group else labels
 
 
+def has_label(corpus: Corpus, name: str) -> bool:
+    """Whether `read_labels` would find it, in a corpus that is no table."""
+    columns = *_filled(corpus.sentences, SENTENCE_COLUMNS), *_filled(corpus.words, WORD_COLUMNS)
+    return corpus.task_named(name) in (*corpus.tasks, *columns, *_keys(corpus))
+
+
 def with_groups(labels: Labels, name: str) -> Labels:
     """Group by a column of the sentences or, where words are labelled, of the words."""
     corpus, rows = labels.corpus, labels.rows.drop("group", strict=False)

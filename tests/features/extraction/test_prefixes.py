@@ -118,9 +118,9 @@ def test_other_architectures_run_whole(tmp_path, kind, settings):
 
 
 def test_a_model_that_ignores_the_positions_fails_the_trial(folder_of, monkeypatch, caplog):
-    arguments = prefixes.Tree.arguments
+    arguments = prefixes.PrefixTree.arguments
     monkeypatch.setattr(
-        prefixes.Tree, "arguments", lambda *given: arguments(*given) | {"position_ids": None}
+        prefixes.PrefixTree, "arguments", lambda *given: arguments(*given) | {"position_ids": None}
     )
     assert Extractor(ModelSpec(folder_of("llama")), "cpu").shared is None
     assert "Sharing prefixes" in caplog.text

@@ -7,6 +7,8 @@ import pytest
 
 import probes
 from features import UserError
+from features.settings import Settings
+from features.study import Study
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 
@@ -72,6 +74,8 @@ def test_a_projection_covers_the_corpora_that_were_read_alike(probe, workspace, 
     other = workspace.vectors(corpus="sample", limit=5, **options)
     workspace.vectors(corpus="sample", limit=5, template="so {text}", **options)
     workspace.vectors(corpus="sample", limit=5, untrained=True, **options)
+    study = Study(workspace.store, Settings(model=bert, layer="2"))
+    study.vectors(study.need(other.rows, "mean", edit=probes.Edit(1, "all", add=np.ones(32))))
     rows = pl.DataFrame(ready_made(probe, "projection").json()).sort("sentence_id")
 
     no, yes = means(claims.where(pl.col("split") == "train"), 2)

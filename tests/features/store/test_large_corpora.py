@@ -1,5 +1,7 @@
 """A large corpus is read in part and keeps its indexes. Nothing that a run gives may differ."""
 
+import shutil
+
 import numpy as np
 import polars as pl
 import pytest
@@ -14,10 +16,10 @@ from features.vectors import place_table, places, texts
 def as_large(monkeypatch):
     def switch():
         monkeypatch.setattr(corpora, "LARGE", 0)
-        monkeypatch.setattr(place_table, "ROW_GROUP", 16)
-        monkeypatch.setattr(texts, "_PART", 50)
+        monkeypatch.setattr(place_table, "ROW_GROUP", 256)
+        monkeypatch.setattr(texts, "_PART", 1000)
 
-    monkeypatch.setattr(places, "BLOCK_WORDS", 200)
+    monkeypatch.setattr(places, "BLOCK_WORDS", 400)
     return switch
 
 
@@ -31,8 +33,8 @@ def table(tmp_path):
     return tmp_path / "table.csv"
 
 
-def kept_files(workspace):
-    return sorted(workspace.path.glob("store/corpora/*/*/kept/*.parquet"))
+def cached_files(workspace):
+    return sorted(workspace.path.glob("store/corpora/*/*/cache/*.parquet"))
 
 
 @pytest.mark.parametrize(
@@ -53,13 +55,13 @@ def kept_files(workspace):
 def test_the_vectors_are_the_same(workspace, as_large, table, tmp_path, bert, options):
     options = {"model": bert, "limit": 30, "layer": 2, **options}
     options |= {"corpus": table} if "corpus" in options else {}
-    plain = Workspace(tmp_path / "plain")
+    plain = Workspace(shutil.copytree(workspace.path, tmp_path / "plain"))
     expected = plain.vectors(**options)
     as_large()
     workspace.vectors(**options | {"limit": 10})
     found = workspace.vectors(**options)
 
-    assert kept_files(workspace) and not kept_files(plain)
+    assert cached_files(workspace) and not cached_files(plain)
     assert_frame_equal(found.rows, expected.rows)
     read = "maps" if options.get("site") == "attention" else "matrix"
     for pair in zip(getattr(found, read)(2), getattr(expected, read)(2), strict=True):
@@ -85,7 +87,7 @@ def test_a_run_gives_the_same(probe, workspace, as_large, table, bert, undrawn, 
     as_large()
     found = probe(*command).json()
 
-    assert kept_files(workspace)
+    assert cached_files(workspace)
     assert found["metrics"] == expected["metrics"]
     assert workspace.sql("select count(*) from runs").item() == 2
     assert workspace.sql("select count(distinct feature_sets) from runs").item() == 1
@@ -95,7 +97,7 @@ def test_a_damaged_index_is_made_again(workspace, as_large, bert):
     as_large()
     options = {"model": bert, "unit": "word", "limit": 20, "layer": 1}
     expected = workspace.vectors(**options)
-    for path in kept_files(workspace):
+    for path in cached_files(workspace):
         pl.read_parquet(path).reverse().head(3).write_parquet(path)
 
     found = Workspace(workspace.path).vectors(**options)

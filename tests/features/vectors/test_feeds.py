@@ -101,7 +101,8 @@ def test_each_feed_is_a_set_of_its_own_and_only_one_has_the_plain_name(workspace
     shared = {"model": gpt2, "corpus": write("glued.conllu", GLUED), "layer": 1}
     prompted = workspace.vectors(**shared, template="so {text}")
     assert prompted.unit == "end"
-    assert workspace.sql("select model, template from feature_sets").row(0) == (gpt2, "so {text}")
+    model, template = workspace.sql("select model, template from feature_sets").row(0)
+    assert model.startswith(f"{gpt2} (template ") and template == "so {text}"
 
     for options in ({}, {"feed": "words"}, {"bos": False}, {"chat": True}, {"long": "window"}):
         workspace.vectors(**shared, unit="end", **options)
@@ -110,6 +111,18 @@ def test_each_feed_is_a_set_of_its_own_and_only_one_has_the_plain_name(workspace
         sets["model"].n_unique() == sets["feed", "template", "chat", "bos", "long"].n_unique() == 6
     )
     assert workspace.sql(f"from activations where model = '{gpt2}'").height == 1
+
+
+def test_a_cut_target_is_a_word_of_its_own_whatever_the_other_rows(workspace, gpt2, write):
+    found = []
+    for other in ("a dog", "a  dog"):
+        rows = [{"text": "the cat's key", "target": "cat"}, {"text": other, "target": "dog"}]
+        path = write(f"{len(other)}.jsonl", [row | {"label": "x"} for row in rows])
+        corpus = workspace.corpus(path).name  # a later choice of target cuts no stored word
+        options = {"task": "labels", "unit": "word", "feed": "words", "target_column": "target"}
+        found.append(workspace.vectors(model=gpt2, corpus=corpus, layer=1, **options))
+    assert [vectors.unit for vectors in found] == ["target", "target"]
+    assert workspace.sql("select feed from feature_sets")["feed"].to_list() == ["words", "words"]
 
 
 def test_feeds_that_give_the_same_tokens_share_a_set(workspace, bert, write):

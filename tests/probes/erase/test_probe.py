@@ -8,8 +8,8 @@ import transformers as hf
 from concept_erasure import LeaceEraser
 
 from features import UserError
+from probes.erase.checking import ErasureCheck
 from probes.erase.leace import fit_eraser
-from probes.erase.reading import Reader
 from tests.planting import computed, metric, planned
 from tests.tiny_models import tiny_gpt2
 from tests.wired_model import NOUNS, wired_gpt2
@@ -71,13 +71,13 @@ def test_the_check_tells_a_complete_erasure_from_a_partial_one():
     y = random.integers(2, size=3000)
     splits = np.repeat(["train", "dev", "test"], [2400, 300, 300])
     rows = pl.DataFrame({"label": y.astype(str), "split": splits, "sort_key": range(3000)})
-    reader = Reader(rows.with_columns(numeric=False), splits == "test", "cpu")
+    check = ErasureCheck(rows.with_columns(numeric=False), splits == "test", "cpu")
     x = (random.normal(size=(3000, 8)) + np.eye(8)[0] * 3 * y[:, None]).astype(np.float32)
-    eraser, majority = fit_eraser(x[:2400], y[:2400]), reader.majority(reader.held_out)
-    assert reader.before(x).low > 0.85
-    assert reader.after(eraser(x)).low < majority.high
+    eraser, majority = fit_eraser(x[:2400], y[:2400]), check.majority(check.held_out)
+    assert check.before(x).low > 0.85
+    assert check.after(eraser(x)).low < majority.high
     x[2400:, 1] += 3 * y[2400:]  # a direction that the eraser's own rows did not have
-    assert reader.after(eraser(x)).low > 0.85
+    assert check.after(eraser(x)).low > 0.85
 
 
 def test_erasing_number_costs_the_wired_model_its_agreement(workspace, wired, verbs):
@@ -194,6 +194,21 @@ def test_a_decoders_loss_equals_plain_hooks(workspace, gpt2, tmp_path):
     )
     assert value(run, "loss") == pytest.approx(before, abs=1e-4)
     assert value(run, "erased_loss", layer=1) - before == pytest.approx(after - before, rel=0.02)
+
+
+def test_the_control_of_a_texts_label_keeps_one_label_for_a_text(
+    workspace, gpt2, tmp_path, monkeypatch
+):
+    rows = [(f"a {noun} {place}", right) for noun, place, right, _ in CLAUSES[::2]]
+    pl.DataFrame(rows, ["text", "label"], orient="row").write_csv(tmp_path / "labelled.csv")
+    fitted = []
+    monkeypatch.setattr(
+        "probes.erase.probe.fit_eraser", lambda x, y: fitted.append(y) or fit_eraser(x, y)
+    )
+    computed(workspace, "erase", corpus=tmp_path / "labelled.csv", model=gpt2, layer=1)
+    real, shuffled = (y.reshape(-1, 4) for y in fitted)
+    assert (shuffled == shuffled[:, :1]).all() and (shuffled != real).any()
+    assert shuffled.sum() == real.sum()
 
 
 def test_few_examples_and_an_unknown_subject_are_named(workspace, wired, verbs):

@@ -7,6 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from features.errors import UserError
+from features.store.pairs import select_pairs
 from tests.features.extraction import by_hand
 from tests.planting import computed, metric, plant
 from tests.tiny_models import tiny_gpt2
@@ -78,7 +79,7 @@ def test_a_planted_preference_is_found_and_noise_is_at_chance(workspace, bert, l
 
 def test_an_agreement_example_is_a_pair_that_differs_in_its_verb(workspace):
     corpus = workspace.corpus("sample")
-    pairs = corpus.select_pairs().join(corpus.examples, left_on="pair_id", right_on="example_id")
+    pairs = select_pairs(corpus).join(corpus.examples, left_on="pair_id", right_on="example_id")
 
     assert pairs.height == corpus.examples["wrong_form"].count()
     for good, bad, right, wrong in pairs["good", "bad", "right_form", "wrong_form"].rows():
@@ -109,15 +110,15 @@ def test_a_changed_bad_sentence_is_another_version(workspace, tmp_path):
         workspace.corpus(saved(tmp_path, json.dumps(row | {"sentence_bad": bad}), "owls.jsonl"))
         for bad in ("The owl fly.", "An owl fly.")
     )
-    assert [c.select_pairs()["bad"][0] for c in (first, second)] == ["The owl fly.", "An owl fly."]
+    assert [select_pairs(c)["bad"][0] for c in (first, second)] == ["The owl fly.", "An owl fly."]
 
 
 @pytest.mark.parametrize("read_before", [False, True])
 def test_a_table_groups_its_pairs(workspace, tmp_path, read_before):
     table = saved(tmp_path, TABLE)
     if read_before:
-        assert workspace.corpus(table).select_pairs()["group"].count() == 0
-    grouped = workspace.corpus(table, group_column="task").select_pairs()
+        assert select_pairs(workspace.corpus(table))["group"].count() == 0
+    grouped = select_pairs(workspace.corpus(table, group_column="task"))
     assert grouped["group"].to_list() == ["verbs", "verbs", "case"]
 
 

@@ -85,7 +85,7 @@ def test_a_causal_model_meets_the_exact_checks_and_equals_hooks(patch, gpt2):
     assert recovery(patch(rows, gpt2, site="ff", layer=1), 1, 2) == pytest.approx(
         by_hand(gpt2, rows, "ff", 1, [2] * len(rows)), abs=1e-3
     )
-    kept = run.views["patches"].filter(layer=1, position="2")
+    kept = run.views["patches"].filter(layer=1, position=2)
     assert kept["recovered"].sum() / kept["gap"].sum() == pytest.approx(recovery(run, 1, 2))
 
 
@@ -98,9 +98,34 @@ def test_items_of_different_lengths_get_roles_in_a_masked_model(patch, bert):
     run = patch(rows, bert, layer=1)
     roles = {"changed": [2, 3, 1], "between": [[3, 4], [4, 5, 6]], "last": [5, 7, 2]}
     for role, positions in roles.items():
-        found = metric(run, "recovery", layer=1, position=role)
+        found = metric(run, "recovery", layer=1, role=role)
         expected = by_hand(bert, rows[: len(positions)], "hidden", 1, positions)
         assert (found["value"], found["n"]) == (pytest.approx(expected, abs=2e-3), len(positions))
+
+
+def test_items_that_change_other_words_get_roles(patch, gpt2):
+    rows = [
+        ("a cat by me", "a dog by me", "is", "are"),
+        ("a by cat me", "a by dog me", "is", "are"),
+    ]
+    found = metric(patch(rows, gpt2, layer=0), "recovery", layer=0, role="changed")
+    assert found["value"] == pytest.approx(1, abs=1e-3)
+
+
+def test_a_group_is_one_draw(patch, gpt2):
+    rows, columns = [(*row, row[0].split()[1]) for row in NUMBER], [*COLUMNS, "noun"]
+    alone, grouped = (
+        metric(patch(rows, gpt2, columns, layer=3, **options), "gap")
+        for options in ({}, {"group_column": "noun"})
+    )
+    assert grouped["value"] == pytest.approx(alone["value"])
+    assert grouped["high"] - grouped["low"] > 1.5 * (alone["high"] - alone["low"])
+
+
+def test_texts_that_are_taken_for_one_class_are_warned_of(patch, gpt2):
+    rows = [(t, c, *(("is", "are") if a == "is" else ("were", "was"))) for t, c, a, _ in NUMBER]
+    run = patch(rows, gpt2, direction="mean", layer=3)
+    assert any("not all of one class" in notice for notice in run.notices)
 
 
 def test_words_are_aligned_whatever_their_subwords(patch, gpt2):
@@ -131,6 +156,7 @@ def test_unusable_rows_are_left_out_and_counted(patch, gpt2):
         "more than one ___": ("a ___ ___", "the ___ ___", "is", "are"),
         "is empty": ("a cat", "", "is", "are"),
         "answers are the same": ("a cat", "a dog", "is", "is"),
+        "white space alone": ("so cat by me", "so cats by me", "is", "7"),
         "begin with the same token": ("so cat by me", "so cats by me", "seems", "seem"),
     }
     run = patch([*NUMBER[:3], *bad.values()], gpt2, layer=3)

@@ -116,7 +116,20 @@ def test_senteval_and_agreement_keep_probes_that_apply(workspace, bert):
         run.apply(["the cat sleeps"])
 
 
-def test_another_models_vectors_are_refused(workspace, train, bert, tmp_path):
+def test_another_column_of_labels_is_not_taken_for_the_right_ones(train):
+    run, other = train(), claims(500, 20).rename({"truth": "label"})
+    unasked, asked = run.apply(other), run.apply(other, label="label")
+    assert unasked.metrics.is_empty() and "add --label label" in " ".join(unasked.warnings)
+    assert asked.metrics.filter(metric="accuracy")["n"].item() == 20
+
+
+def test_words_with_their_punctuation_are_named(workspace, bert):
+    run = probes.run("classify", model=bert, label="upos", layer=1, limit=100)
+    assert "'here.'" in " ".join(run.apply(["the cat is here."]).warnings)
+    assert run.apply(["the cat is here ."]).warnings == []
+
+
+def test_another_models_vectors_are_refused(workspace, train, bert, tmp_path, caplog):
     run, other = train(), tiny_bert(tmp_path / "other", layers=2)
     with pytest.raises(UserError, match="has other weights"):
         run.apply(["the cat"], model=other)
@@ -127,6 +140,8 @@ def test_another_models_vectors_are_refused(workspace, train, bert, tmp_path):
     own, theirs = (workspace.vectors(model=m, corpus="home", unit="mean") for m in (bert, other))
     fitted = run.fitted(2)
     np.testing.assert_array_equal(fitted.predict(own), fitted.predict(own.matrix(2)))
+    fitted.predict(workspace.vectors(model=bert, corpus="home", unit="cls"))
+    assert "with the unit mean, and these have cls" in caplog.text
     with pytest.raises(UserError, match=r"fitted on .*tiny-bert.* these vectors are of .*other"):
         fitted.predict(theirs)
     with pytest.raises(UserError, match="layers 1-2, not of layer 3"):

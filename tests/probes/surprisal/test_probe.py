@@ -1,11 +1,12 @@
 import numpy as np
 import polars as pl
 import pytest
+import transformers as hf
 
 from features.errors import UserError
 from tests.features.extraction import by_hand
 from tests.planting import computed, metric
-from tests.tiny_models import tiny_gpt2
+from tests.tiny_models import tiny_bert, tiny_gpt2
 
 LINES = ["The dogs sleep, Jo said.", "We know that old man"]
 
@@ -40,6 +41,16 @@ def test_words_and_perplexity_are_as_by_hand_and_in_sql(probe, workspace, gpt2, 
     np.testing.assert_allclose(stored.to_series(), tokens, atol=1e-3)
     assert words["plain_surprisal"].sum() == pytest.approx(-sum(tokens), abs=1e-2)
     assert values["perplexity"] == pytest.approx(np.exp(-np.mean(tokens)), rel=1e-4)
+
+
+def test_without_a_mark_for_beginnings_there_is_no_correction(workspace, tmp_path):
+    folder = tiny_bert(tmp_path / "causal")
+    config = hf.GPT2Config(vocab_size=300, n_layer=1, n_embd=8, n_head=2, n_positions=512)
+    hf.GPT2LMHeadModel(config).save_pretrained(folder)
+    run = computed(workspace, "surprisal", model=folder, sentence="the dog sleeps")
+    words = run.views["surprisals"]
+    assert words["surprisal"].equals(words["plain_surprisal"]) and words["surprisal"].count() == 3
+    assert any("plain sum" in notice for notice in run.notices)
 
 
 def test_a_masked_model_shares_its_score_among_the_words(workspace, bert):

@@ -15,12 +15,12 @@ from contextlib import suppress
 
 from features.messages import notice, send_notices_to_stderr
 
-hired: "list[subprocess.Popen[bytes]]" = []
+waiting: "list[subprocess.Popen[bytes]]" = []
 
 
-def hire() -> None:
-    """Start a clerk for the next run. Call it before the slow imports."""
-    clerk = subprocess.Popen(
+def start() -> None:
+    """Start the process for the next run. Call it before the slow imports."""
+    process = subprocess.Popen(
         [sys.executable, "-P", "-m", __name__],
         bufsize=0,
         stdin=subprocess.PIPE,
@@ -29,21 +29,21 @@ def hire() -> None:
         env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
         start_new_session=True,  # Ctrl-C is for the command, which then says how the run ended
     )
-    hired.append(clerk)
-    atexit.register(clerk.kill)  # if no run came
+    waiting.append(process)
+    atexit.register(process.kill)  # if no run came
 
 
 def hand_over(*run: object) -> Callable[[str], None]:
-    """Give the clerk `begin_copy`'s arguments. Returns the function that ends the copy."""
-    clerk = hired.pop()
-    assert clerk.stdin
+    """Give the process `begin_copy`'s arguments. Returns the function that ends the copy."""
+    process = waiting.pop()
+    assert process.stdin
     with suppress(BrokenPipeError):
-        clerk.stdin.write(pickle.dumps((dict(os.environ), run)))
+        process.stdin.write(pickle.dumps((dict(os.environ), run)))
 
     def end(ending: str) -> None:
-        if said := clerk.communicate(ending.encode())[0].decode(errors="replace").strip():
+        if said := process.communicate(ending.encode())[0].decode(errors="replace").strip():
             notice(said)
-        if clerk.returncode:
+        if process.returncode:
             notice("MLflow was not told how this run ended. The next run will tell it.")
 
     return end

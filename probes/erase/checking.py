@@ -14,6 +14,7 @@ from probes.shared.classifiers.fitted import Data, Fitted
 from probes.shared.classifiers.linear import fit_linear, fit_ridge
 from probes.shared.classifiers.outcome import Classification, Outcome, Regression
 from probes.shared.folds import Fold, Mask, groups_of, make_folds
+from probes.shared.result import Result
 from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.intervals import Estimate, mean_interval
 
@@ -21,7 +22,7 @@ _FEWEST_HELD_OUT = 4  # texts or groups: each of two halves trains and tunes for
 
 
 @dataclass(frozen=True)
-class Reader:
+class ErasureCheck:
     rows: pl.DataFrame
     scored: Mask  # the test rows on which the model's behaviour is scored
     device: str
@@ -45,6 +46,16 @@ class Reader:
         """Drawn like the training rows. Among the hard verbs alone, an attractor tells number."""
         is_hard = self.rows.get_column("test_only", default=None)
         return ~self.train if is_hard is None else ~self.train & ~is_hard.to_numpy()
+
+    def report_layer(self, result: Result, layer: int, before: Matrix, after: Matrix) -> None:
+        metric = "r2" if self.numeric else "accuracy"
+        result.add_metric(metric, self.before(before), layer=layer)
+        result.add_metric(f"erased_{metric}", self.after(after), layer=layer)
+
+    def report_majorities(self, result: Result) -> None:
+        if not self.numeric:
+            result.add_metric("majority", self.majority(self.scored))
+            result.add_metric("held_out_majority", self.majority(self.held_out))
 
     def before(self, x: Matrix) -> Estimate:
         (fold,) = make_folds(self.rows, None)

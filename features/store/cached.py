@@ -12,14 +12,16 @@ from features.store.files import digest, digest_files, lock, read_manifest, writ
 from features.store.frames import scan_frame, write_frame
 
 # Raise this when the same corpus and name give another table.
-KEPT_VERSION = 1
+CACHE_VERSION = 1
 
 
-def kept(corpus: Corpus, name: object, compute: Callable[[Corpus], pl.DataFrame]) -> pl.LazyFrame:
+def cached_table(
+    corpus: Corpus, name: object, compute: Callable[[Corpus], pl.DataFrame]
+) -> pl.LazyFrame:
     """What `compute` makes of the corpus. `name` holds all else that this depends on."""
     if not corpus.is_large:
         return compute(corpus).lazy()
-    path = corpus.kept_folder / f"{digest(KEPT_VERSION, corpus.content, name)}.parquet"
+    path = corpus.cache_folder / f"{digest(CACHE_VERSION, corpus.content, name)}.parquet"
     about = path.with_suffix(".json")
     with suppress(UserError, OSError):  # one that is missing or damaged is made again
         if read_manifest(about)["checksum"] == digest_files([path]):
