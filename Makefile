@@ -7,6 +7,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 -
 .PHONY: demo test test-slow lint benchmark docs
 
 demo: $(INSTALLED)
+	@echo "Running BERT over the built-in sample. The first time, this downloads it (440 MB)."
 	$(BIN)/probe features build
 	$(BIN)/probe run agreement
 	@echo
@@ -33,6 +34,7 @@ docs: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit("layerprobe needs Python 3.11 or newer: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	@echo "Installing layerprobe, PyTorch and MLflow into .venv. This takes a few minutes, once."
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,ray]"
-	touch $@
+	@touch $@
