@@ -63,10 +63,13 @@ class BlockPass:
         need, inputs = self.placement.need, self.items()["input"].n_unique()
         if need.is_padded:
             return inputs * min(PUBLISHED_LENGTH, need.model.info.window)
-        if self.masks_each_token:
-            lengths = self.items().unique("input")["length"].to_numpy() * SUBWORDS_A_WORD
-            return float(lengths @ np.minimum(lengths + 2, need.model.info.window))
-        return self.words * SUBWORDS_A_WORD + 2 * inputs
+        whole = self.words * SUBWORDS_A_WORD + 2 * inputs
+        if not (masked := [gap.rows for gap in self.gaps if gap.placement.need.masks_each_token]):
+            return whole
+        lengths = pl.concat(masked, how="diagonal").unique("input")["length"].to_numpy()
+        lengths = lengths * SUBWORDS_A_WORD
+        copies = float(lengths @ np.minimum(lengths + 2, need.model.info.window))
+        return copies if len(masked) == len(self.gaps) else copies + whole
 
 
 def place(store: Store, needs: Iterable[Need]) -> list[Placement]:

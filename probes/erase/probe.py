@@ -85,6 +85,11 @@ class Erase(Probe):
         untouched = _among(design, design.nats(features["untouched"]), concept.rows)
         if untouched.is_empty():
             raise UserError(" ".join(["No test example can be scored.", *study.warnings]))
+        if lost := design.tested.height - untouched[design.key].n_unique():
+            reasons = "; ".join(features["untouched"].left_out | concept.left_out)
+            study.tell(
+                f"{lost:,} of {design.tested.height:,} test items cannot be scored: {reasons}."
+            )
         add_score(result, design, "untouched", untouched)
 
         check = ErasureCheck(concept.rows, _are_scored(design, concept, untouched), study.device)

@@ -11,16 +11,13 @@ from features.study import Study
 from probes.erase.designs import Design, VerbDesign
 from probes.erase.effects import metric_names
 from probes.shared.display.figures import add_legend, draw_curves
-from probes.shared.display.style import PAGE_WIDTH
+from probes.shared.display.style import GREY, PAGE_WIDTH
 from probes.shared.display.tables import decimals, in_words, percent, with_interval
 from probes.shared.result import Result
 
-_PANELS = {
-    "What a probe can read": ("probe",),
-    "What the lens says": ("lens",),
-    "What erasing costs": ("model, under the control", "model, after erasing"),
-}
-_COLOUR_ORDER = ("probe", "model, after erasing", "lens", "model, under the control")
+_ERASED, _CONTROL = "model, after erasing", "model, under the control"
+_RISE = "rise beyond the control"
+_COLOUR_ORDER = ("probe", _ERASED, "lens", _CONTROL)
 
 
 def tell_of_doubts(study: Study, result: Result, design: Design, trained: int) -> None:
@@ -51,8 +48,9 @@ def add_report(result: Result, design: Design) -> None:
     metrics = {
         "probe": read,
         "lens": names["lens"],
-        "model, after erasing": names["erased"],
-        "model, under the control": names["control"],
+        _ERASED: names["erased"],
+        _CONTROL: names["control"],
+        _RISE: "rise",
     }
     curves = pl.concat(
         result.metrics(metric).select("layer", "value", "low", "high", "n", curve=pl.lit(curve))
@@ -112,8 +110,8 @@ def _add_table(
         "layer": costs["layer"].to_list(),
         "probe": list(map(of_probe, column("probe"))),
         "lens": list(map(of_model, column("lens"))),
-        "erased": list(map(of_model, column("model, after erasing"))),
-        "control": list(map(of_model, column("model, under the control"))),
+        "erased": list(map(of_model, column(_ERASED))),
+        "control": list(map(of_model, column(_CONTROL))),
         costs["metric"][0]: [with_interval(row, of_model) for row in costs.iter_rows(named=True)],
         "check": list(map(of_probe, left)),
     }
@@ -134,20 +132,31 @@ def _add_table(
 def _panels(title: str, curves: pl.DataFrame, levels: dict[str, float], are_forms: bool) -> Figure:
     figure = Figure(figsize=(PAGE_WIDTH, 2.4))
     figure.suptitle(title, x=0.005, ha="left", fontsize=9)
-    panels = {name: own for name, own in _PANELS.items() if own[0] in curves["curve"]}
+    # Losses differ far more between texts than by erasing, so only their paired rise is legible.
+    panels = {
+        "What a probe can read": (["probe"], "majority"),
+        "What the lens says": (["lens"], "model, untouched"),
+        "What erasing costs": ([_CONTROL, _ERASED], "model, untouched")
+        if are_forms
+        else ([_RISE], ""),
+    }
+    panels = {name: own for name, own in panels.items() if own[0][0] in curves["curve"]}
+    order = _COLOUR_ORDER if are_forms else ("probe", _RISE, "lens")
     every = figure.subplots(1, len(panels), sharey=are_forms)
-    for axes, (name, own) in zip(every, panels.items(), strict=True):
+    for axes, (name, (own, level)) in zip(every, panels.items(), strict=True):
         of_probe = "probe" in own
-        level = "majority" if of_probe else "model, untouched"
         in_percent = level in levels if of_probe else are_forms
         rows = pl.concat(curves.filter(curve=curve) for curve in own)
         baselines = {level: levels[level]} if level in levels else {}
-        draw_curves(axes, rows, "curve", baselines, in_percent, _COLOUR_ORDER)
+        draw_curves(axes, rows, "curve", baselines, in_percent, order)
         axes.set_title(name)
         if of_probe:
             axes.set_ylabel("Accuracy" if in_percent else "R²")
             for line in axes.lines:
                 line.set_linestyle(":" if line.get_label() == level else line.get_linestyle())
+        elif _RISE in own:
+            axes.axhline(0, color=GREY, linewidth=0.6)
+            axes.set_ylabel("Rise in loss (nats a word)")
         elif not are_forms:
             axes.set_ylabel("Loss (nats a word)")
     add_legend(figure)

@@ -5,7 +5,7 @@ keeps close to its stated rate where the percentile bootstrap is much too short.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -50,10 +50,14 @@ def difference_interval(
     """
 
     def interval(value: float, variance: float, draws: float, n: int) -> Estimate:
-        found = _student(value, variance + (2 / n**2 if of_hits else 0), draws, n)
-        if not of_hits or found.low is None or found.high is None:
-            return found
-        return replace(found, low=max(found.low, -1.0), high=min(found.high, 1.0))
+        if not of_hits:
+            return _student(value, variance, draws, n)
+        widened = variance + 2 / n**2
+        if variance:  # Satterthwaite again: the added part is certain
+            most = group_indices(groups, n).max() + 1
+            draws = min(1 + (draws - 1) * (widened / variance) ** 2, most)
+        margin = _quantile(draws) * float(np.sqrt(widened))
+        return Estimate(value, max(value - margin, -1.0), min(value + margin, 1.0), n)
 
     return _of_a_mean(np.asarray(differences, np.float64), groups, interval)
 

@@ -151,3 +151,9 @@ def test_the_p_value_flips_whole_groups():
 def test_a_difference_of_two_accuracies_stays_within_what_is_possible():
     few = difference_interval([1, -1])
     assert (few.low, few.high) == (-1, 1)
+
+
+def test_one_example_that_differs_gives_a_like_interval_with_or_without_groups():
+    differences, groups = np.eye(52)[0], np.minimum(np.arange(52), 48)
+    alone, grouped = (difference_interval(differences, each) for each in (None, groups))
+    assert alone.high <= grouped.high < 1.2 * alone.high
