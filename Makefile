@@ -36,5 +36,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit("layerprobe needs Python 3.11 or newer: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
 	@echo "Installing layerprobe, PyTorch and MLflow into .venv. This takes a few minutes, once."
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,ray]"
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev,ray]"
+	@# On all cores, where pip takes one. Some packages ship files for other Pythons, which fail.
+	@$(BIN)/python -m compileall -qq -j 0 .venv/lib cli.py features probes || true
 	@touch $@

@@ -5,12 +5,17 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from tempfile import TemporaryFile
 
 from benchmarks.timing import race
 
 TODAY = Path(__file__).parents[1]
 FIRST_RELEASE = "eeb7de1"
+# A child's peak starts at its parent's size, so a small process stands between.
+_MEASURING = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def first_release(folder: Path) -> Path:
@@ -28,15 +33,16 @@ def probe(home: Path, *arguments: object, source: Path = TODAY) -> int:
 def python(home: Path, *arguments: object, source: Path = TODAY) -> int:
     """Run it in a workspace. Returns the peak memory of its largest process, in bytes."""
     command = [sys.executable, *map(str, arguments)]
-    with TemporaryFile("w+") as said:
-        environment = os.environ | {"PROBE_HOME": str(home)}
-        process = subprocess.Popen(command, cwd=source, env=environment, stdout=said, stderr=said)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            said.seek(0)
-            raise SystemExit(f"{' '.join(command)} failed:\n{said.read()}")
-    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    ended = subprocess.run(
+        [sys.executable, "-S", "-c", _MEASURING, *command],
+        cwd=source,
+        env=os.environ | {"PROBE_HOME": str(home)},
+        capture_output=True,
+        text=True,
+    )
+    if ended.returncode:
+        raise SystemExit(f"{' '.join(command)} failed:\n{ended.stderr}")
+    return int(ended.stdout) * (1 if sys.platform == "darwin" else 1024)
 
 
 def race_with_memory(title: str, commands: Mapping[str, Callable[[], int]], rounds: int) -> None:

@@ -9,10 +9,12 @@ import sys
 from itertools import count
 from pathlib import Path
 
+import pandas  # noqa: F401
 import transformers.models.bert.modeling_bert
 import transformers.models.bert.tokenization_bert  # noqa: F401
 
 import cli
+import probes.running.prebuilding  # noqa: F401
 from features.extraction.extractor import Extractor
 
 folder, *arguments = sys.argv[1:]

@@ -82,7 +82,7 @@ def test_two_first_runs_at_once_while_a_notebook_reads(bert, tmp_path):
         home.glob("store/runs/2*")
     ):
         counts.append(Workspace(home).sql("select count(vector) from activations").item())
-        time.sleep(0.2)
+        time.sleep(1)
     for process in processes:
         assert "Cannot log" not in finish(process)[1]
 
