@@ -99,7 +99,7 @@ class Corpus:
             return self.examples
         return pl.concat([self.examples, self._read_examples("unlabelled")])
 
-    @property
+    @cached_property
     def has_cut_targets(self) -> bool:
         """Whether some target is only part of a word."""
         tables = (self.labels_folder / f"{name}.parquet" for name in ("examples", "unlabelled"))

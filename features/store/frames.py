@@ -37,7 +37,7 @@ def scan_frame(path: Path) -> pl.LazyFrame:
 
 
 def rows_with(rows: pl.LazyFrame, values: pl.Series) -> pl.DataFrame:
-    """Those whose column of the same name holds one of `values`, in their order."""
+    """Those whose column of the same name holds one of `values`, in the order of `rows`."""
     wanted = pl.col(values.name).is_in(values.cast(pl.Int64).implode())
     # Inside a scan the test is set up anew for each row group, which many values make slow.
     return rows.collect().filter(wanted) if values.len() > 10**5 else rows.filter(wanted).collect()

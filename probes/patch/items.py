@@ -52,16 +52,16 @@ class Items:
         They are given for the whole table, so that a larger limit adds to the same sets.
         """
         words = (
-            self.rows.select("example_id", "last", "words", "contrast_words")
-            .explode("words", "contrast_words")
+            self.rows.select("example_id", "last", "changed")
+            .explode("changed")
             .with_columns(word_id=pl.int_range(1, pl.len() + 1).over("example_id"))
         )
         word = pl.col("word_id")
-        changed, last = pl.col("words") != pl.col("contrast_words"), word == pl.col("last")
+        changed, last = pl.col("changed"), word == pl.col("last")
         ends = word.filter(changed | last)
         inside = word.is_between(ends.min().over("example_id"), ends.max().over("example_id"))
         chosen: dict[int | str, pl.Expr]
-        if rows.select(pl.col("words").list.len(), "changed", "last").n_unique() == 1:
+        if rows.select("changed", "last").n_unique() == 1:
             chosen = {number: word == number for number in range(1, len(rows["words"][0]) + 1)}
         else:
             chosen = {"changed": changed, "between": inside & ~changed & ~last, "last": last}

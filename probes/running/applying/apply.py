@@ -16,14 +16,13 @@ from features.errors import UserError
 from features.messages import counted
 from features.options import check_names
 from features.store.corpus import Corpus
-from features.store.frames import read_frame
 from features.store.from_memory import as_file
 from features.store.runs import RunRecord
 from features.study import Study
 from features.vectors.needs import Need
 from features.vectors.reading import Vectors
 from features.workspace import Workspace
-from probes.running.applying.examples import columns_as_in_training, examples_for
+from probes.running.applying.examples import columns_as_in_training, examples_for, trained_corpus
 from probes.running.applying.options import ApplyOptions
 from probes.running.applying.report import add_report
 from probes.running.execute import execute
@@ -195,8 +194,8 @@ def _outcome(study: Study, rows: pl.DataFrame, fit: LayerFit) -> Outcome:
 
 
 def _tell_of_known_texts(study: Study, record: RunRecord, rows: pl.DataFrame) -> None:
-    path = study.store.corpora / record.corpus / record.corpus_hash / "sentences.parquet"
-    if known := rows["text"].is_in(read_frame(path)["text"].implode()).sum():
+    texts = trained_corpus(study.store, record).read("sentences", "text")["text"]
+    if known := rows["text"].is_in(texts.implode()).sum():
         study.tell(
             f"{known:,} of the {rows.height:,} labelled examples have a text of {record.corpus}, "
             "on which the probe was fitted, so the scores may be too high."

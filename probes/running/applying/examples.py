@@ -44,6 +44,10 @@ def examples_for(
     return labels
 
 
+def trained_corpus(store: Store, record: RunRecord) -> Corpus:
+    return Corpus(record.corpus, store.corpora / record.corpus / record.corpus_hash)
+
+
 def _has_trained_labels(study: Study, record: RunRecord, reads: Mapping[str, Any]) -> bool:
     corpus = study.corpus
     if record.options.get("query") and not study.settings.label_column:
@@ -57,7 +61,7 @@ def _has_trained_labels(study: Study, record: RunRecord, reads: Mapping[str, Any
 
 
 def _tell_of_punctuation(study: Study, record: RunRecord, labels: Labels) -> None:
-    trained = Corpus(record.corpus, study.store.corpora / record.corpus / record.corpus_hash)
+    trained = trained_corpus(study.store, record)
     if trained.format in UNTOKENISED or labels.corpus.format not in UNTOKENISED:
         return
     words = labels.corpus.words.join(labels.rows, ["sentence_id", "word_id"], how="semi")
