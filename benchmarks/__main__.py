@@ -27,7 +27,7 @@ parser.add_argument(
     "--corpus", default="sample", help="the sentences to build, such as GUM's folder"
 )
 parser.add_argument("--blimp", nargs="+", default=[], help="three paradigms' files, for the pairs")
-parser.add_argument("--times", type=float, default=1, help="more or less work for Building's races")
+parser.add_argument("--times", type=float, default=1, help="more or less work for the model")
 parser.add_argument("--cpu-time", action="store_true", help="compare CPU time, on a busy machine")
 parser.add_argument("--rounds", type=int, default=3)
 parser.add_argument("--quick", action="store_true", help="small sizes, to see that all runs")
@@ -68,7 +68,7 @@ benchmarks: dict[str, Callable[[Path], None]] = {
     "import": lambda folder: growth.importing(folder, ROWS, ROWS * 2 // 15, rounds),
     "runs": lambda folder: growth.many_runs(folder, 20 if quick else 300, rounds),
     "extraction": lambda folder: extraction.run(
-        folder, given.corpus, 20 if quick else 1000, rounds, not given.no_slow_peers
+        folder, given.corpus, 20 if quick else size(1000), rounds, not given.no_slow_peers
     ),
     "mlp": lambda _: fits("SentEval's MLP grid, one layer", classifiers.mlp_grid),
     "linear": lambda _: fits("Linear probe with its path, 13 layers", classifiers.linear_path),

@@ -14,7 +14,7 @@ from features import Workspace
 from features.extraction.extractor import Extractor
 from features.settings import DEFAULT_MODEL
 
-BATCH_TOKENS = 1024
+BATCH_TOKENS = 1024 if by_hand.DEVICE == "cpu" else 16384
 
 
 def lines_of(folder: Path, corpus: str, count: int) -> list[str]:

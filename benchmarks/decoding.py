@@ -20,7 +20,7 @@ from probes.running.computing import compute, configure
 from probes.shared.result import Result
 
 GPT2, ROBERTA = "openai-community/gpt2", "FacebookAI/roberta-base"
-BATCH_TOKENS = 512
+BATCH_TOKENS = 512 if DEVICE == "cpu" else 8192
 # 100 tokens for GPT-2, before the text.
 TEMPLATE = (
     "Say whether each sentence is about a person, a place or a thing. Answer with one word.\n"

@@ -23,7 +23,7 @@ from features.settings import DEFAULT_MODEL
 
 Sentences = list[list[str]]
 with_transformers = partial(save_words, DEFAULT_MODEL)
-BATCH_SIZES = (256, 512, 1024, 2048, 8192)  # tokens
+BATCH_SIZES = (256, 512, 1024, 2048, 8192, 32768)  # tokens
 
 
 def run(folder: Path, corpus: str, count: int, rounds: int, slow_peers: bool) -> None:
