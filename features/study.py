@@ -200,11 +200,16 @@ class Study:
                 f"{model.name} is a sentence-transformers model whose own sentence vector is "
                 f"{trained} pooling, not [CLS].{way_out.get(str(trained), '')}"
             )
-        # Half precision would round a score, or an edit's small effect, away.
-        is_exact = SITES[site].uses_head or (edit is not None and site == "logits")
+        # Half precision would round the difference of two scores away.
+        is_score = SITES[site].uses_head or SITES[site].scores_forms
+        if is_score and (precision := model.spec.precision) != "float32":
+            self.tell(
+                f"--precision {precision} rounds the model's logits, so close scores can tie or "
+                "change places. Check a result in float32 before you report it."
+            )
         return Need(
             *(corpus, model, site, unit, rows, wanted, pooling or "first", variant),
-            storage="float32" if is_exact else self.settings.storage,
+            storage="float32" if is_score else self.settings.storage,
             feed=self._feed(corpus, model, rows),
             drop_outliers=self.settings.drop_outliers and unit == "mean",
             edit=edit,

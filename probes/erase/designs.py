@@ -1,6 +1,6 @@
 """Where a concept is erased and what is then scored: a hidden verb's form, or a text's words."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 import polars as pl
@@ -34,8 +34,7 @@ class VerbDesign:
     tested: pl.DataFrame
 
     def behaviour(self, study: Study, edit: Edit | None = None) -> Need:
-        need = study.need(self.tested, study.target_unit(), "logits", edit=edit)
-        return replace(need, storage="float32")
+        return study.need(self.tested, study.target_unit(), "logits", edit=edit)
 
     def lens(self, study: Study) -> Need:
         return study.need(self.tested, study.target_unit(), "lens")

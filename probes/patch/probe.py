@@ -4,7 +4,7 @@ With d = log p(contrast_answer) - log p(answer), recovery is the share of the wa
 mean d to the contrast's that a patch at one layer and word goes (Arora et al. 2024).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -151,7 +151,7 @@ class Patch(Probe):
 def _answers(
     study: Study, items: Items, rows: pl.DataFrame, side: str, edit: Edit | None = None
 ) -> Need:
-    need = study.need(
+    return study.need(
         items.side(rows, side),
         study.target_unit(),
         "logits",
@@ -159,7 +159,6 @@ def _answers(
         corpus=items.corpus,
         edit=edit,
     )
-    return replace(need, storage="float32")  # half precision would round a small effect away
 
 
 def _margins(answers: Vectors, name: str) -> pl.DataFrame:

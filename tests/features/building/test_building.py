@@ -11,7 +11,7 @@ from features.building import planning
 from features.extraction.extractor import Extractor
 from features.store.shard_format import Rows, write_shard
 from features.vectors import models, places
-from tests.planting import computed
+from tests.planting import computed, planned
 from tests.stores import assert_same_store, shards, write_text
 from tests.tiny_models import tiny_bert
 
@@ -227,6 +227,21 @@ def test_float16_is_a_set_of_its_own_and_close_to_float32(workspace, bert, text)
         "from activations where storage = 'float16' and layer = 3 order by sentence_id"
     )
     np.testing.assert_array_equal(in_sql["vector"].to_list(), half.matrix(3))
+
+
+def test_logits_are_not_rounded_to_float16(workspace, bert):
+    wanted = {"model": bert, "site": "logits", "limit": 20}
+    half, full = (workspace.vectors(**wanted, storage=s) for s in ("float16", "float32"))
+
+    np.testing.assert_array_equal(half.matrix(), full.matrix())
+
+
+@pytest.mark.parametrize(("name", "warns"), [("pairs", True), ("similarity", False)])
+def test_scores_in_half_precision_come_with_a_warning(workspace, bert, name, warns):
+    workspace.vectors(model=bert, limit=2)  # the model is then known, and need not be loaded
+    _, notices = planned(workspace, name, model=bert, limit=6, precision="bfloat16")
+
+    assert ("rounds the model's logits" in notices) == warns
 
 
 @pytest.mark.parametrize(("scale", "storage"), [(1e6, "float16"), (float("nan"), "float32")])
