@@ -74,7 +74,7 @@ class Erase(Probe):
             passes = sum(2 * (1 - (layer or 0) / depth) for layer in design.concept.layers)
             notice(
                 f"After the features are built, erasing scores {design.tested.height:,} test "
-                f"texts again, with the work of about {passes:.0f} passes over them."
+                f"texts again: about {passes:.1f} times the work of scoring them once."
             )
         return needs
 
