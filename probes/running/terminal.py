@@ -63,7 +63,8 @@ def show_run(
         if as_json:
             print(json.dumps(_as_json(run, result)))
             return
-        print(printable(f"{run.probe}: {run.model} on {run.corpus}"))
+        where = "" if run.probe == "reproduce" else f" on {run.corpus}"  # a paper has several
+        print(printable(f"{run.probe}: {run.model}{where}"))
         show_result(result, everything=verbose)
     if run.artifacts:
         show_files(result, run.artifacts[0].parent)
