@@ -102,7 +102,7 @@ def spearman_interval(x: Array, y: Array, groups: Array) -> Estimate:
     terms = np.column_stack([np.ones(len(a)), a, b, a * a, b * b, a * b])
     n, sa, sb, saa, sbb, sab = jackknife_sums(terms, unit_indices(groups, len(a))).T
     spread = np.sqrt(np.maximum(0, (n * saa - sa**2) * (n * sbb - sb**2)))
-    estimate = jackknife_interval(divided(n * sab - sa * sb, spread), len(a), is_proportion=False)
+    estimate = jackknife_interval(divided(n * sab - sa * sb, spread), len(a))
     if estimate.low is None or estimate.high is None:
         return estimate
     return replace(estimate, low=max(-1.0, estimate.low), high=min(1.0, estimate.high))

@@ -1,12 +1,10 @@
 """The area under the ROC curve: how often a class's example outscores one of another class."""
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from probes.shared.statistics.arrays import Array
-from probes.shared.statistics.intervals import Estimate, divided, jackknife_interval, mean_interval
+from probes.shared.statistics.intervals import Estimate, divided, fewest_draws, jackknife_interval
 from probes.shared.statistics.resampling import unit_indices
 
 
@@ -28,13 +26,8 @@ def auroc(
         [_areas(by_seed[:, c], y == c, units, folds) for by_seed in scores for c in classes]
     )
     means = divided(np.nansum(areas, axis=0), np.isfinite(areas).sum(axis=0))
-    estimate = jackknife_interval(means, len(y), is_proportion=True)
-    if estimate.low is not None and estimate.value in (0, 1):
-        # A perfect order shows no variance. It is only as sure as the rarest class is large.
-        rarest = units[y == present[sizes.argmin()]]
-        sure = mean_interval(np.full(len(rarest), estimate.value), rarest, is_proportion=True)
-        return replace(sure, n=len(y))
-    return estimate
+    # At worst, an order is only as sure as the rarest class is large.
+    return jackknife_interval(means, len(y), fewest_draws(y == present[sizes.argmin()], groups))
 
 
 def _areas(scores: Array, positive: Array, units: Array, folds: Array) -> Array:

@@ -6,6 +6,7 @@ keeps close to its stated rate where the percentile bootstrap is much too short.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,9 +36,9 @@ def mean_interval(
     A proportion, such as a mean of hits, gets Wilson's interval at the effective sample size.
     Anything else gets Student's, which does not depend on the values' unit.
     """
-    return _of_a_mean(
-        np.asarray(values, np.float64), groups, _wilson if is_proportion else _student
-    )
+    values = np.asarray(values, np.float64)
+    wilson = partial(_wilson, fewest=fewest_draws(np.ones(len(values)), groups))
+    return _of_a_mean(values, groups, wilson if is_proportion else _student)
 
 
 def difference_interval(
@@ -74,15 +75,26 @@ def ratio_interval(
     if not len(terms):
         return Estimate(np.nan, None, None, 0)
     ratios = divided(*jackknife_sums(terms, unit_indices(groups, len(terms))).T)
-    return jackknife_interval(ratios, len(terms), is_proportion)
+    fewest = fewest_draws(terms[:, 1], groups) if is_proportion else None
+    return jackknife_interval(ratios, len(terms), fewest)
 
 
-def jackknife_interval(scores: Array, n: int, is_proportion: bool) -> Estimate:
-    """The estimate from a score that was computed on each row of `jackknife_sums`."""
+def jackknife_interval(scores: Array, n: int, fewest: float | None = None) -> Estimate:
+    """The estimate from a score that was computed on each row of `jackknife_sums`.
+
+    A proportion is given with its `fewest_draws`.
+    """
     value = float(scores[0])
     if len(scores) < 3 or not np.isfinite(scores).all():
         return Estimate(value, None, None, n)
-    return (_wilson if is_proportion else _student)(value, *_spread(scores[1:] - value), n)
+    interval = _student if fewest is None else partial(_wilson, fewest=fewest)
+    return interval(value, *_spread(scores[1:] - value), n)
+
+
+def fewest_draws(weights: Array, groups: ArrayLike | None) -> float:
+    """Kish's count: what the examples are worth if each group is all right or all wrong."""
+    totals = np.bincount(group_indices(groups, len(weights)), weights)
+    return float(totals.sum() ** 2 / (totals @ totals or 1))
 
 
 def divided(top: Array, bottom: Array) -> Array:
@@ -141,14 +153,16 @@ def _spread(shifts: Array) -> tuple[float, float]:
     return float(squares.mean() * (count - 1)), float(count * share)
 
 
-def _wilson(value: float, variance: float, draws: float, n: int) -> Estimate:
+def _wilson(value: float, variance: float, draws: float, n: int, fewest: float) -> Estimate:
     """Wilson's interval for the sample size that would give this variance (Korn and Graubard).
 
-    Where the data show no variance, as at 0% and 100%, each draw counts as one example.
+    That size is at least `fewest`, which also serves where the data show no variance, as at 100%.
     """
-    varies = variance > 1e-20 and 0 < value < 1
-    size = value * (1 - value) / variance * n / (n - 1) if varies else draws
-    pull = (special.ndtri(0.975) * _quantile(draws) / _quantile(n)) ** 2 / size
+    size = fewest
+    if variance > 1e-20 and 0 < value < 1:
+        effective = value * (1 - value) / variance * n / (n - 1)
+        size = max(size, effective * (_quantile(n) / _quantile(draws)) ** 2)
+    pull = special.ndtri(0.975) ** 2 / size
     spread = pull * value * (1 - value)
     centre, margin = value + pull / 2, np.sqrt(spread + pull**2 / 4)
     # Wilson's interval is too short within about three examples of an end, so there it reaches it.

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from probes.shared.statistics.arrays import Array
-from probes.shared.statistics.intervals import Estimate, divided, jackknife_interval
+from probes.shared.statistics.intervals import Estimate, divided, fewest_draws, jackknife_interval
 from probes.shared.statistics.resampling import jackknife_sums, unit_indices
 
 
@@ -22,7 +22,7 @@ def balanced_accuracy(y: Array, predicted: Array, groups: ArrayLike | None = Non
     right = np.atleast_2d(predicted) == y
     hits = _tally(y, classes, units, right.sum(axis=0)) / len(right)
     recall = _mean_over_classes(hits, _tally(y, classes, units))
-    return jackknife_interval(recall, len(y), is_proportion=True)
+    return jackknife_interval(recall, len(y), _fewest_draws(y, groups))
 
 
 def macro_f1(y: Array, predicted: Array, groups: ArrayLike | None = None) -> Estimate:
@@ -37,7 +37,7 @@ def macro_f1(y: Array, predicted: Array, groups: ArrayLike | None = None) -> Est
         )
         for guesses in np.atleast_2d(predicted)
     ]
-    return jackknife_interval(np.mean(by_seed, axis=0), len(y), is_proportion=True)
+    return jackknife_interval(np.mean(by_seed, axis=0), len(y), _fewest_draws(y, groups))
 
 
 def r2(y: Array, predicted: Array, groups: ArrayLike | None = None) -> Estimate:
@@ -50,7 +50,7 @@ def r2(y: Array, predicted: Array, groups: ArrayLike | None = None) -> Estimate:
     terms = np.column_stack([np.ones(len(y)), centred, centred**2, errors])
     n, sums, squares, residual = jackknife_sums(terms, unit_indices(groups, len(y))).T
     scores = 1 - divided(residual, squares - divided(sums**2, n))
-    estimate = jackknife_interval(scores, len(y), is_proportion=False)
+    estimate = jackknife_interval(scores, len(y))
     return estimate if estimate.high is None else replace(estimate, high=min(estimate.high, 1.0))
 
 
@@ -66,6 +66,11 @@ def r2_shares(y: Array, predicted: Array) -> Array:
     unexplained = errors.mean() / squares.mean()
     shares: Array = 1 - unexplained - (errors - unexplained * squares) / squares.mean()
     return shares
+
+
+def _fewest_draws(y: Array, groups: ArrayLike | None) -> float:
+    """Where each class weighs the same."""
+    return fewest_draws(1 / np.bincount(y)[y], groups)
 
 
 def _tally(labels: Array, classes: int, units: Array, weights: Array | float = 1.0) -> Array:

@@ -31,7 +31,7 @@ def test_the_interval_rests_on_leaving_out_each_group():
     y, groups = random.integers(2, size=200), random.integers(12, size=200)
     scores = np.round(y + random.normal(size=200) + groups / 6, 1)
     without = [roc_auc_score(y[groups != g], scores[groups != g]) for g in range(-1, 12)]
-    expected, found = jackknife_interval(np.array(without), 200, True), of_two(y, scores, groups)
+    expected, found = jackknife_interval(np.array(without), 200, 1), of_two(y, scores, groups)
     assert (found.low, found.high) == pytest.approx((expected.low, expected.high))
 
 

@@ -111,6 +111,31 @@ def test_copies_within_a_group_add_no_certainty():
     assert (copied.low, copied.high) == pytest.approx((once.low, once.high), abs=0.01)
 
 
+@pytest.mark.parametrize("wrong", [0, 1, 3])
+def test_a_few_errors_are_no_less_sure_than_if_each_group_were_one_example(wrong):
+    right, groups = np.arange(120) >= wrong, np.arange(120) // 4
+    low = proportion(right, groups).low
+    whole_group_wrong, ungrouped = (
+        stats.binomtest(hits, n).proportion_ci(method="wilson").low
+        for hits, n in ((29, 30), (120 - wrong, 120))
+    )
+
+    assert whole_group_wrong < low < ungrouped
+    assert share(right, np.ones(120), groups).low == pytest.approx(low, abs=0.01)
+
+
+@pytest.mark.parametrize("rate", [0.95, 0.99])
+@pytest.mark.parametrize("likeness", [0.5, 20])
+def test_a_high_accuracy_over_few_groups_is_covered(rate, likeness):
+    groups = np.repeat(np.arange(30), 4)
+
+    def accuracy(rng):
+        rates = rng.beta(rate / likeness, (1 - rate) / likeness, 30)
+        return proportion(rng.random(120) < rates[groups], groups)
+
+    assert coverage(accuracy, rate) > 0.93
+
+
 def test_too_little_data_gives_no_interval():
     assert proportion([1, 0], ["a", "a"]) == Estimate(0.5, None, None, 2)
     assert share([1], [4]) == Estimate(0.25, None, None, 1)
