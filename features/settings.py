@@ -56,7 +56,13 @@ class Settings(ReadOptions):
         for name in ("corpus", "model", "tokenizer", "layer"):
             value = getattr(self, name)
             if isinstance(value, Iterable) and not isinstance(value, str):
-                value = ",".join(map(str, value))
+                parts = list(value)
+                if name == "corpus" and (len(parts) != 1 or hasattr(value, "columns")):
+                    raise UserError(
+                        "corpus takes one name or path. Store a frame, a list of texts or several "
+                        "files first, with Workspace().add_corpus(name, ...)."
+                    )
+                value = ",".join(map(str, parts))
             object.__setattr__(self, name, None if value is None else str(value))
         check_options(self)
         if self.layer is not None:

@@ -115,7 +115,7 @@ class Study:
         lost = corpus.left_out.filter("malformed").height
         if lost > MANY_MALFORMED * corpus.size:
             self.tell(
-                f"{corpus.name} lacks {counted(lost, 'malformed row')} of its files; "
+                f"{counted(lost, 'malformed row')} left out of {corpus.name}; "
                 f"`probe data show {corpus.name}` says which, and why."
             )
 

@@ -98,9 +98,10 @@ def build(
             )
         if edits := {change for task in passes for change in task.edits}:
             notice(
-                f"With {counted(len(edits), 'edit')}, each of which runs the layers above it "
-                f"again, that is the work of up to {round(cost.tokens, -2) or cost.tokens:,.0f} "
-                "tokens. --limit and --layer make it less."
+                f"This makes {counted(len(edits), 'edit')} to the model's vectors. Each runs the "
+                "layers above it again: in all, the work of up to "
+                f"{round(cost.tokens, -2) or cost.tokens:,.0f} tokens. --limit and --layer make it "
+                "less."
             )
         with progress("Running the model", cost.words, "words") as advance:
             if ray is None:

@@ -118,7 +118,9 @@ class _Planner:
     def plan(self, request: Request) -> Plan:
         kind, heads = kind_of(request.site, request.unit), self._aligner.info.heads
         places, skipped = [], {}
-        remarks: Remarks = {"shared": {}, "truncated": {}, "unscored": {}, "unknown": {}}
+        remarks: Remarks = {
+            kind: {} for kind in ("shared", "truncated", "unscored", "unknown", "mask")
+        }
         for index, reading in enumerate(request.readings):
             try:
                 prepared = self._prepare(reading.input, request.is_padded)
@@ -131,6 +133,8 @@ class _Planner:
                 continue
             if prepared.windowed.truncated:
                 remarks["truncated"][index] = ""
+            if any(mask in self._inputs[reading.input].text for mask in ("[MASK]", "<mask>")):
+                remarks["mask"][index] = ""
             if place.terms and place.text.texts[0].start == 0:
                 remarks["unscored"][index] = ""
             if any(term.outcome == self._unknown for term in place.terms):

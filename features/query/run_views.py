@@ -26,7 +26,7 @@ class RunViews:
         return stored_runs(self.store)
 
     def records(self) -> str:
-        plain = ("revision", "corpus_hash", "time", "seconds", "parent")
+        plain = ("revision", "corpus_hash", "time", "seconds", "parent", "name", "finding")
         nested = ("options", "notices", "feature_sets")
         rows = [
             self._columns(record, (record.corpus, record.corpus_hash))

@@ -46,6 +46,11 @@ def notices_of(vectors: Vectors) -> list[str]:
             f"Some texts hold characters that {vectors.model.name} does not know. There it scores "
             "its unknown token, which says nothing of the word."
         )
+    if remarks["mask"]:
+        notices.append(
+            "Some texts hold [MASK] or <mask>, which the model is given as plain text. To hide a "
+            "word, write it out and give --target-column and --unit mask; for patch, write ___."
+        )
     if remarks["huge"]:
         notices.append(_about_huge_vectors(vectors, remarks["huge"]))
     return notices

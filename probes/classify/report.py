@@ -67,9 +67,12 @@ def _state_finding(result: Result, outcome: Outcome, title: str) -> None:
     area = ""
     if "test_corpus" in best and not result.metrics("auroc").is_empty():
         area = f" AUROC: {in_words(_row(result, 'auroc', outcome.best_layer), False)}."
+    where = _at(outcome)
+    if outcome.fold.any() and len(outcome.layers) > 1:
+        where = f", each fold at its own best layer (over all folds, {outcome.best_layer} is best)"
     result.set_finding(
         f"{title}: {'accuracy' if in_percent else 'R²'} {in_words(best, in_percent)}"
-        f"{_at(outcome)}; baselines: {levels}.{area}",
+        f"{where}; baselines: {levels}.{area}",
         best["metric"],
         test_corpus=best.get("test_corpus"),
     )

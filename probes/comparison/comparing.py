@@ -159,7 +159,10 @@ class Comparison:
         return [known[record.revision] for record in self.records]
 
     def has_layers(self) -> bool:
-        return any(frame["layer"].count() for frame in self.results)
+        """Whether there are curves to compare. Scores that need no lens may do without."""
+        by_layer = [bool(frame["layer"].count()) for frame in self.results]
+        one_probe = distinct(record.probe for record in self.records) == 1
+        return all(by_layer) if one_probe else any(by_layer)
 
     def rows(self) -> pl.DataFrame:
         """All metric rows, with their `run`."""

@@ -26,7 +26,12 @@ def paired_tests(comparison: Comparison) -> tuple[pl.DataFrame, list[str]]:
         pairs = first.join(
             scores, on=_SAME_EXAMPLE, nulls_equal=True, suffix="_other", maintain_order="left"
         )
-        if pairs.is_empty():
+        if set(first["corpus_hash"]).isdisjoint(scores["corpus_hash"]):
+            notices.append(
+                f"{against} and {name} were tested on different corpora, or versions of one, so "
+                "their difference is not tested. It may come from the examples alone."
+            )
+        elif pairs.is_empty():
             notices.append(
                 f"{against} and {name} share no test example, so their difference is not tested. "
                 "It may come from the examples alone."

@@ -62,8 +62,11 @@ def draw_panels(
     lines, width = math.ceil(len(panels) / columns), COLUMN_WIDTH if columns == 1 else PAGE_WIDTH
     figure = Figure(figsize=(width, 0.2 + 2.1 * lines))
     figure.suptitle(wrapped(title, width + 0.3), x=0.01, ha="left", size=8.5)
+    # A recovery of 0.02 must not look like one of 1.
+    share_scale = all(panel.metric == "recovery" for panel in panels)
     for number, panel in enumerate(panels, 1):
-        axes = figure.add_subplot(lines, columns, number, ylabel=panel.measure)
+        first = figure.axes[0] if share_scale and figure.axes else None
+        axes = figure.add_subplot(lines, columns, number, ylabel=panel.measure, sharey=first)
         axes.set_title(wrapped(panel.slices, width / columns), size=7.5)
         rows = panel.rows
         if depths:

@@ -31,6 +31,8 @@ def add_plain_scores(result: Result, comparison: Comparison, title: str | None) 
     rows = every.filter(metric=metric).select(
         "run", "value", "low", "high", "n", slice=named.fill_null("").replace("", "all")
     )
+    if rows["slice"].n_unique() == 2 and rows.select("run", "n").is_duplicated().all():
+        rows = rows.filter(slice="all")  # the only slice is the whole
     scaled, measure = in_per_cent(metric, every), name_of(metric.removeprefix("best_"))
     shown = [with_interval(row, percent if scaled else decimals) for row in rows.to_dicts()]
     cells, numbers = (

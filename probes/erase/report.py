@@ -83,9 +83,12 @@ def _add_finding(
         if are_forms
         else f"has a loss of {decimals(untouched['value'])} on {counted(untouched['n'], 'word')}"
     )
-    verb = "costs" if costs.height == 1 else "costs most"
+    if (costs["low"] > 0).any():
+        verdict = "costs" if costs.height == 1 else "costs most"
+    else:
+        verdict = "has no clear cost" + ("" if costs.height == 1 else ". The largest is")
     result.set_finding(
-        f"Untouched, the model {own}. {title} {verb} at layer {most['layer']}: {cost}.",
+        f"Untouched, the model {own}. {title} {verdict} at layer {most['layer']}: {cost}.",
         most["metric"],
         layer=most["layer"],
     )
@@ -121,8 +124,9 @@ def _add_table(
         for name in ("majority", "held_out_majority")
     ]
     note = (
-        f"Probe: a linear probe's {'accuracy' if of_classes else 'R²'}{majorities[0]}. "
-        f"Lens, erased, control: the model's {'accuracy' if are_forms else 'loss in nats a word'} "
+        f"Probe: a linear probe's {'accuracy in %' if of_classes else 'R²'}{majorities[0]}. "
+        "Lens, erased, control: the model's "
+        f"{'accuracy in %' if are_forms else 'loss in nats a word, over all words'} "
         f"({of_model(levels['model, untouched'])} untouched); the control erases shuffled labels. "
         f"Check: a fresh probe on held-out erased vectors{majorities[1]}."
     )
@@ -152,8 +156,6 @@ def _panels(title: str, curves: pl.DataFrame, levels: dict[str, float], are_form
         axes.set_title(name)
         if of_probe:
             axes.set_ylabel("Accuracy" if in_percent else "R²")
-            for line in axes.lines:
-                line.set_linestyle(":" if line.get_label() == level else line.get_linestyle())
         elif _RISE in own:
             axes.axhline(0, color=GREY, linewidth=0.6)
             axes.set_ylabel("Rise in loss (nats a word)")

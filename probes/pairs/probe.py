@@ -37,6 +37,11 @@ class Pairs(ScoringProbe):
     real_corpus = "BLiMP (probe data fetch blimp), a UD treebank, or a table of your own"
 
     def needs(self, study: Study) -> dict[str, Need]:
+        if study.settings.label_column:
+            raise UserError(
+                "pairs takes no --label-column. For an accuracy by condition, call that column "
+                "task or phenomenon."
+            )
         pairs = select_pairs(study.corpus, self.limit_of(study), study.settings.feed)
         is_empty = pl.any_horizontal(pl.col("good", "bad").str.strip_chars() == "")
         if (empty := pairs.filter(is_empty)).height:

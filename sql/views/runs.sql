@@ -18,7 +18,9 @@ from (
         null::varchar as corpus_hash,
         null::varchar as feature_sets,
         null::varchar as notices,
-        null::varchar as parent
+        null::varchar as parent,
+        null::varchar as name,
+        null::varchar as finding
     where false
     union all by name
     select * from stored.runs

@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
 import probes
@@ -85,6 +86,8 @@ def test_a_layer_is_a_number_or_numbers_and_a_model_may_be_a_path(workspace, ber
         (lambda w: probes.run("agreement", layers=8), "no option layers.*layer,"),
         (lambda w: probes.run("agreement", limit="100"), "limit takes a whole number"),
         (lambda w: probes.run("agreement", workspace="here"), "takes a Workspace"),
+        (lambda w: probes.run("classify", corpus=pl.DataFrame({"text": ["a"]})), "add_corpus"),
+        (lambda w: w.vectors(corpus=["a text", "another"]), "add_corpus"),
         (lambda w: w.vectors(layers=8), "no option layers.*layer,"),
         (lambda w: w.vectors(trust_remote_code="false"), "trust_remote_code takes True"),
         (lambda w: w.vectors(untrained="false"), "untrained takes True"),

@@ -107,7 +107,8 @@ def _columns(table: TableFile, tables: list[TableFile]) -> dict[str, str]:
         way_out = f"Name the right one with {flag(option_for(role))}"
         if role == "text":
             way_out += (
-                ". If that line is no header, give columns by number, as in "
+                " (for minimal pairs, --good-column and --bad-column). If that line is no header, "
+                "give columns by number, as in "
                 "--no-header --text-column 2 --label-column 1"
             )
         columns[role] = table.require(name, way_out)

@@ -181,7 +181,13 @@ def _outcome(study: Study, rows: pl.DataFrame, fit: LayerFit) -> Outcome:
         return Regression(
             rows, y.to_numpy(), (), [], {layer: replace(fit, class_scores=None)}, folds
         )
-    if unknown := sorted(set(labels) - set(fitted.classes)):
+    unknown = sorted(set(labels) - set(fitted.classes))
+    if len(unknown) == labels.n_unique():
+        raise UserError(
+            f"The probe knows none of these labels ({', '.join(unknown[:5])}); its own are "
+            f"{', '.join(fitted.classes[:10])}. Spell them alike, or remove their column."
+        )
+    if unknown:
         study.tell(
             f"The probe does not know {counted(len(unknown), 'label')} ({', '.join(unknown[:5])}); "
             f"its own are {', '.join(fitted.classes[:10])}. Their examples count as errors, and "

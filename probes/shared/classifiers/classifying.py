@@ -152,11 +152,17 @@ def check_classes(rows: pl.DataFrame, folds: Sequence[Fold], what: str) -> list[
     if unseen.is_empty():
         return []
     labels = unseen["label"].unique(maintain_order=True)
-    more = ", …" if labels.len() > 5 else ""
+    named = ", ".join(labels[:5]) + (", …" if labels.len() > 5 else "")
+    if unseen.height == sum(fold.test.sum() for fold in folds):
+        trained = rows["label"].filter(folds[0].train).unique(maintain_order=True)
+        raise UserError(
+            f"{what}: no tested label ({named}) is among those of training "
+            f"({', '.join(trained[:5])}). Spell them alike, or split the data another way."
+        )
     return [
         f"{what}: {counted(labels.len(), 'label')} of the test split never in training "
-        f"({', '.join(labels[:5])}{more}; first in sentence "
-        f"{unseen['sentence_id'][0]}). Their {counted(unseen.height, 'example')} count as errors."
+        f"({named}; first in sentence {unseen['sentence_id'][0]}). That makes "
+        f"{counted(unseen.height, 'error')}, and lowers macro F1 for each such label."
     ]
 
 

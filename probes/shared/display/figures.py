@@ -29,7 +29,7 @@ from probes.shared.display.style import (
 # A level for all series, or each series' own.
 Baselines = Mapping[str, float | Mapping[str, float]]
 
-_BASELINE_DASHES = ("--", ":", "-.")
+_BASELINE_DASHES = ("--", "-.")  # majority is always dotted
 _MOST_MARKERS = 16  # on one curve
 
 
@@ -82,7 +82,9 @@ def draw_curves(
         axes.margins(y=0.14)
         place = {"xy": (1, 0.015), "xycoords": "axes fraction", "ha": "right", "va": "bottom"}
         axes.annotate(f"↓ {', '.join(named)}", color=GREY, size=7, **place)  # type: ignore[arg-type]
-    for (label, own), dashes in zip(every.items(), cycle(_BASELINE_DASHES)):
+    others = cycle(_BASELINE_DASHES)
+    for label, own in every.items():
+        dashes = ":" if label == "majority" else next(others)
         if label in far:
             continue
         look: dict[str, Any] = {"linestyle": dashes, "linewidth": 0.9}

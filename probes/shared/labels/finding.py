@@ -92,7 +92,7 @@ def with_whole_groups(study: Study, labels: Labels) -> Labels:
     sizes = rows.group_by("split").agg(pl.col("group").n_unique())
     made = ", ".join(f"{count:,} {split}" for split, count in sizes.sort("split").rows())
     why = f"divided {divided.len():,} of them" if divided.len() else "left a split empty"
-    study.tell(f"Split anew by whole groups ({made}): the data's own splits {why}.")
+    study.tell(f"Split anew by whole groups ({made}), since the earlier splits {why}.")
     return replace(labels, rows=rows)
 
 

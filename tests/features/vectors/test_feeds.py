@@ -218,3 +218,10 @@ def test_xlm_r_gives_japanese_words_their_own_vectors(workspace, write):
     )
 
     assert not np.allclose(cat, dog, atol=1e-3)
+
+
+@pytest.mark.parametrize(("word", "warns"), [("[MASK]", True), ("<mask>", True), ("mask", False)])
+def test_a_mask_that_is_read_as_text_is_told(workspace, bert, write, caplog, word, warns):
+    workspace.vectors(model=bert, corpus=write("a.txt", f"the dog {word} here\nthe cat\n"))
+
+    assert ("is given as plain text" in caplog.text) == warns

@@ -115,3 +115,11 @@ def test_one_test_corpus_is_recorded_and_tracked_as_in_the_release(workspace, op
     client = open_client(workspace.store)
     (copy,) = client.search_runs([client.get_experiment_by_name("classify").experiment_id])
     assert {"accuracy", "best_accuracy"} <= set(copy.data.metrics)
+
+
+def test_a_test_corpus_that_spells_all_its_labels_otherwise_is_refused(
+    workspace, options, tmp_path
+):
+    other = claims(tmp_path / "other.csv", 5000, 20, label=["yes", "no"] * 10)
+    with pytest.raises(UserError, match=r"no tested label .* among those of training"):
+        planned(workspace, "classify", **options | {"test_corpus": other})

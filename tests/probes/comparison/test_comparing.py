@@ -156,7 +156,7 @@ def test_runs_are_named_by_their_test_corpus_and_another_task_is_not_taken(probe
         "own test split",
         "tested on away.csv",
     ]
-    assert "Not taken: 1 run" in outcome.err and "share no test example" in outcome.err
+    assert "Not taken: 1 run" in outcome.err and "tested on different corpora" in outcome.err
     majority = f"{100 * metric(own, 'majority', layer=1)['value']:.1f}"
     assert any(line.split()[:2] == ["majority", majority] for line in outcome.out.splitlines())
     assert "different tasks" in probe("compare", other_task.run_id, own.run_id).err

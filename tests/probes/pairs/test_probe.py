@@ -139,12 +139,15 @@ def test_what_cannot_be_done_is_refused(workspace, gpt2, tmp_path):
         computed(workspace, "pairs", model=gpt2, corpus=saved(tmp_path, "Dogs run\n", "a.txt"))
     with pytest.raises(UserError, match="--score original is for the scores of a masked model"):
         computed(workspace, "pairs", model=gpt2, score="original")
+    with pytest.raises(UserError, match="call that column task"):
+        computed(workspace, "pairs", model=gpt2, label_column="condition")
 
 
 @pytest.mark.usefixtures("undrawn")
 def test_two_models_are_compared_on_the_same_pairs(probe, workspace, gpt2, bert, tmp_path):
     corpus = saved(tmp_path, blimp(BLIMP[:2]), "two.jsonl")
-    runs = [probe("run", "pairs", "--corpus", corpus, "--model", m, "--json") for m in (gpt2, bert)]
+    models = [gpt2, "--lens"], [bert]  # that only one has curves is no obstacle
+    runs = [probe("run", "pairs", "--corpus", corpus, "--json", "--model", *m) for m in models]
     first, second = (run.json()["metrics"][0]["value"] for run in runs)
 
     assert "A masked model reads a text once for each of its tokens" in runs[1].err

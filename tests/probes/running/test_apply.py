@@ -146,3 +146,8 @@ def test_another_models_vectors_are_refused(workspace, train, bert, tmp_path, ca
         fitted.predict(theirs)
     with pytest.raises(UserError, match="layers 1-2, not of layer 3"):
         run.fitted(-1)
+
+
+def test_labels_of_which_the_probe_knows_none_are_refused(train):
+    with pytest.raises(UserError, match=r"knows none of these labels \(no, yes\).* 0, 1"):
+        train().apply(claims(100, 4).with_columns(truth=pl.Series(["yes", "no"] * 2)))

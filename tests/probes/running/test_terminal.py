@@ -80,7 +80,7 @@ def test_facts_about_a_corpus_are_told_when_it_is_read_and_a_great_loss_always(t
     first, second = talk("--corpus", path), talk("--corpus", path)
 
     assert "rows.jsonl:31" in first.err and "rows.jsonl:31" not in second.err
-    assert "Warning: rows lacks 1 malformed row" in second.err
+    assert "Warning: 1 malformed row left out of rows" in second.err
 
 
 @pytest.mark.slow
