@@ -42,6 +42,10 @@ def corpus_tables(corpus: Corpus) -> list[Table]:
         "annotation": ", ".join(annotated) or "none",
         "first sentence": corpus.scan("sentences").select("text").head(1).collect().item(),
     }
+    if corpus.layout:
+        facts["columns"] = "; ".join(
+            f"{role}: {name}" for role, name in corpus.layout.roles.items()
+        )
     tables = [Table(f"Corpus {corpus.name}", _facts(facts), " ".join(corpus.notes()))]
     if corpus.tasks:
         examples = corpus.scan("examples").select("task", "label", "split").collect()
