@@ -69,7 +69,7 @@ def surface_then_syntax_then_semantics(evidence: Evidence) -> Decision:
             tied = accuracy == accuracy.max(axis=1, keepdims=True)
             best[TASKS[task].level].append(tied @ layers / tied.sum(axis=1))
     if lacking := [group for group, tasks in best.items() if not tasks]:
-        raise NotRun(f"The {' and '.join(lacking)} tasks did not run.")
+        raise NotRun(f"No task of these groups ran: {', '.join(lacking)}.")
     means = {group: np.mean(tasks, axis=0) for group, tasks in best.items()}
     share = float(np.all([a < b for a, b in pairwise(means.values())], axis=0)[1:].mean())
     listed = ", ".join(f"{group} {mean[0]:.1f}" for group, mean in means.items())

@@ -29,7 +29,7 @@ from probes.shared.display.style import (
 # A level for all series, or each series' own.
 Baselines = Mapping[str, float | Mapping[str, float]]
 
-_BASELINE_DASHES = ("--", "-.")  # majority is always dotted
+_BASELINE_DASHES = ("--", "-.", ":")  # but the majority is always dotted
 _MOST_MARKERS = 16  # on one curve
 
 
