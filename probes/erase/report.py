@@ -86,7 +86,7 @@ def _add_finding(
     if (costs["low"] > 0).any():
         verdict = "costs" if costs.height == 1 else "costs most"
     else:
-        verdict = "has no clear cost" + ("" if costs.height == 1 else ". The largest is")
+        verdict = "cannot be told from the control" + ". It costs most" * (costs.height > 1)
     result.set_finding(
         f"Untouched, the model {own}. {title} {verdict} at layer {most['layer']}: {cost}.",
         most["metric"],

@@ -109,7 +109,7 @@ def test_labels_of_noise_are_not_read_and_cost_nothing(workspace, wired, texts):
     run = computed(workspace, "erase", corpus=texts, model=wired, layer=0, query=query)
     assert value(run, "r2", layer=0) < 0.1
     assert abs(value(run, "rise", layer=0)) < 0.1
-    assert ("no clear cost" in run.result.finding) == (
+    assert ("cannot be told from the control" in run.result.finding) == (
         run.metrics.filter(metric="rise")["low"][0] <= 0
     )
 
