@@ -1,21 +1,21 @@
 """Save a small workspace in today's format, when that is new: python -m tests.formats.freeze"""
 
 import contextlib
+import json
 import os
 import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import polars as pl
+
 import probes
 from features import Workspace
+from features.corpora.sample.contrasts import sample_contrasts
 from features.store.files import FORMAT_VERSION
 from tests.stores import write_pairs, write_text
-from tests.tiny_models import tiny_bert
+from tests.tiny_models import tiny_bert, tiny_gpt2
 
-VIEWS = (
-    *("sentences", "words", "examples", "left_out", "feature_sets", "activations"),
-    *("runs", "results", "predictions"),
-)
 KINDS = [
     ("hidden", "word"),
     ("hidden", "subword"),
@@ -23,24 +23,51 @@ KINDS = [
     ("pooler", "cls"),
     ("attention", "word"),
 ]
+# Between them they store another label of one table, a prompt, probes, scores and edited vectors.
+RUNS = [
+    ("classify", {"model": "model", "corpus": "table.csv"}),
+    ("classify", {"model": "decoder", "corpus": "table.csv", "label_column": "length"}),
+    ("classify", {"model": "decoder", "corpus": "table.csv", "template": "see {text} now"}),
+    ("pairs", {"model": "model", "corpus": "pairs", "limit": 6}),
+    ("surprisal", {"model": "decoder", "corpus": "lines"}),
+    ("erase", {"model": "decoder", "corpus": "pairs", "layer": 1, "test_limit": 8}),
+    ("patch", {"model": "decoder", "corpus": "contrasts.csv", "layer": 1}),
+]
+
+
+def write_files():
+    write_pairs(Path("pairs.tsv"), sentences=90)
+    with Path("pairs.tsv").open("a") as pairs:
+        pairs.write("a malformed row\n")
+    write_text(Path("lines.txt"), sentences=6)
+    texts = pl.Series("text", write_text(Path("table.csv"), 80, seed=1).read_text().splitlines())
+    lengths = ["long" if len(text) > 28 else "short" for text in texts]
+    labels = ["yes" if "the" in text or "cat" in text else "no" for text in texts]
+    pl.DataFrame({"text": texts, "label": labels, "length": lengths}).write_csv("table.csv")
+    pl.DataFrame(sample_contrasts()).head(8).write_csv("contrasts.csv")
 
 
 def freeze(archive):
     tiny_bert("model", layers=2, dim=8, heads=2)
+    tiny_gpt2("decoder", layers=2, dim=8, heads=2)
+    write_files()
     workspace = Workspace(".")
-    write_pairs(Path("pairs.tsv"), sentences=90)
-    with Path("pairs.tsv").open("a") as pairs:
-        pairs.write("a malformed row\n")
     workspace.add_corpus("pairs", "pairs.tsv")
-    workspace.add_corpus("lines", write_text(Path("lines.txt"), sentences=6))
+    workspace.add_corpus("lines", "lines.txt")
     for site, unit in KINDS:
         workspace.vectors(model="model", corpus="lines", site=site, unit=unit, limit=4)
     workspace.vectors(model="model", corpus="lines", untrained=True, storage="float16")
     probes.run("agreement", workspace=workspace, model="model", corpus="pairs")
+    runs = {
+        probes.run(name, workspace=workspace, **options).run_id: (name, options)
+        for name, options in RUNS
+    }
+    Path("runs.json").write_text(json.dumps(runs, indent=1))
 
     Path("expected").mkdir()
-    for view in VIEWS:
-        workspace.sql(f"from {view}").write_parquet(f"expected/{view}.parquet")
+    for view in workspace.sql("show tables")["name"]:
+        if (rows := workspace.sql(f"from {view}")).height:
+            rows.write_parquet(f"expected/{view}.parquet")
     shutil.rmtree("store/.locks")
     shutil.make_archive(str(archive.with_suffix("")), "zip")
 

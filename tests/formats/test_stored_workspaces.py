@@ -1,5 +1,6 @@
 """A workspace of every released format opens, whole. The archives stay for ever."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from polars.testing import assert_frame_equal
 
 from features import Workspace
 from probes.running.tracking.database import open_client
+from tests.planting import computed
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("*.zip")), ids=lambda path: path.stem)
@@ -34,7 +36,9 @@ def test_every_view_has_the_rows_and_columns_that_it_had(old, probe):
 def test_a_probe_runs_again_without_building_and_compares_with_the_old_run(old, probe):
     outcome = probe("run", "agreement", "--model", "model", "--corpus", "pairs", "--json")
     now = {row.get("attractors"): row for row in outcome.json()["metrics"] if is_lm(row)}
-    then = pl.read_parquet("expected/results.parquet").filter(metric="lm_accuracy")
+    then = pl.read_parquet("expected/results.parquet").filter(
+        probe="agreement", metric="lm_accuracy"
+    )
 
     assert "Building" not in outcome.err
     assert {key: row["value"] for key, row in now.items()} == dict(
@@ -45,6 +49,18 @@ def test_a_probe_runs_again_without_building_and_compares_with_the_old_run(old, 
 
 def is_lm(row):
     return row["metric"] == "lm_accuracy"
+
+
+def test_later_probes_find_their_features_and_give_their_results_again(old):
+    if not Path("runs.json").exists():
+        pytest.skip("format 1 holds only the run of agreement")
+    results = pl.read_parquet("expected/results.parquet")
+    files = sorted(Path("store/features").rglob("*.parquet"))
+    for run_id, (name, options) in json.loads(Path("runs.json").read_text()).items():
+        now = computed(old, name, **options).metrics["value"]
+        np.testing.assert_allclose(now, results.filter(run_id=run_id)["value"], atol=1e-3)
+
+    assert sorted(Path("store/features").rglob("*.parquet")) == files
 
 
 def test_a_set_is_extended_and_equals_a_new_one(old, tmp_path):
