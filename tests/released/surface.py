@@ -9,7 +9,7 @@ import io
 import json
 import os
 import re
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,8 +22,10 @@ import probes
 from probes.running.finding import built_in_probes
 from tests.command_reference import commands
 
-# A member is public if the manual names it.
-MANUAL = set(re.findall(r"\w+", (Path(__file__).parents[2] / "docs/python.md").read_text()))
+# A member is public if a release listed it, or if the manual has it in code.
+PAGES = [Path(__file__).parents[2] / "docs" / name for name in ("python.md", "edits.md")]
+CODE = re.findall(r"`[^`]+`", "".join(page.read_text() for page in PAGES).replace("```", "`"))
+MANUAL = set(re.findall(r"\w+", " ".join(CODE)))
 FIELDS_SET_AT_RUN_TIME = {"Workspace": ["path"], "Study": ["limit", "seed", "device"]}
 QUICK = {
     "agreement": "--limit 140 --control --untrained --mdl",
@@ -70,7 +72,8 @@ def _facts_of(name, value):
     if inspect.isclass(value) and not issubclass(value, Exception):
         fields = [*getattr(value, "__dataclass_fields__", ()), *vars(value)]
         for member in [*fields, *FIELDS_SET_AT_RUN_TIME.get(value.__name__, ())]:
-            if member in MANUAL and not member.startswith("_"):
+            is_released = f"python {name}.{member}" in released_facts("python ")
+            if is_released or (member in MANUAL and not member.startswith("_")):
                 yield from _facts_of(f"{name}.{member}", getattr(value, member, None))
     # The other classes are handed to a program; it does not make them.
     if inspect.isroutine(value) or name in ("features.Workspace", "probes.Result"):
@@ -115,6 +118,7 @@ def json_facts(name, run):
     yield from (f"json {name}: artifact {Path(path).name}" for path in run["artifacts"])
 
 
+@cache
 def released_facts(beginning):
     lists = (path.read_text().splitlines() for path in Path(__file__).parent.glob("*.txt"))
     return {fact for facts in lists for fact in facts if fact.startswith(beginning)}
