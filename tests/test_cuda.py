@@ -1,4 +1,4 @@
-"""A GPU gives what the CPU gives. Most other tests also run on one, where there is one."""
+"""A GPU gives what the CPU gives."""
 
 import shutil
 
@@ -18,13 +18,22 @@ from tests.features.extraction.plain import Plain, difference, every_request, ex
 from tests.planting import computed
 from tests.probes.test_every_probe import every_probe, quick
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA")]
 both_kinds = pytest.mark.parametrize("kind", ["bert", "gpt2"])
 
 
 @pytest.fixture
 def model(kind, tmp_path):
     return str(getattr(tiny_models, f"tiny_{kind}")(tmp_path / kind))
+
+
+@pytest.mark.parametrize("kind", ["bert", "roberta", "gpt2", "llama", "t5"])
+def test_every_site_and_unit_equals_a_plain_pass_on_the_cpu(model):
+    extractor, plain = Extractor(ModelSpec(model), "cuda"), Plain(model)
+    inputs, requests = every_request(extractor.info)
+
+    for request, result in zip(requests, extract(extractor, inputs, *requests), strict=True):
+        assert plain.largest_difference(inputs, request, result) < 1e-4, request
 
 
 @every_probe

@@ -17,7 +17,7 @@ def folder_of(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def extractor_of(folder_of):
-    return cache(lambda kind, **options: Extractor(ModelSpec(folder_of(kind)), **options))
+    return cache(lambda kind, **options: Extractor(ModelSpec(folder_of(kind)), "cpu", **options))
 
 
 @pytest.fixture(scope="session")

@@ -28,7 +28,7 @@ SMALL = {"num_key_value_heads": 2, "head_dim": 8}
 
 
 def decoder(folder, kind, **settings):
-    return Extractor(ModelSpec(str(tiny_decoder(folder, kind, **settings))))
+    return Extractor(ModelSpec(str(tiny_decoder(folder, kind, **settings))), "cpu")
 
 
 def compared(extractor, requests, inputs=INPUTS, feed=None):
@@ -122,12 +122,12 @@ def test_a_model_that_ignores_the_positions_fails_the_trial(folder_of, monkeypat
     monkeypatch.setattr(
         prefixes.PrefixTree, "arguments", lambda *given: arguments(*given) | {"position_ids": None}
     )
-    assert Extractor(ModelSpec(folder_of("llama"))).shared is None
+    assert Extractor(ModelSpec(folder_of("llama")), "cpu").shared is None
     assert "Sharing prefixes" in caplog.text
 
 
 def test_running_out_of_memory_makes_smaller_trees(folder_of, caplog):
-    extractor = Extractor(ModelSpec(folder_of("gpt2")))
+    extractor = Extractor(ModelSpec(folder_of("gpt2")), "cpu")
 
     def limit(_, given):
         if given[0].shape[1] > 7:

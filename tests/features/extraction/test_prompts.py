@@ -19,7 +19,7 @@ def chatting(folder_of, tmp_path_factory):
     def make(template):
         folder = shutil.copytree(folder_of("llama"), tmp_path_factory.mktemp("chat") / "model")
         (folder / "chat_template.jinja").write_text(template)
-        return Extractor(ModelSpec(str(folder)))
+        return Extractor(ModelSpec(str(folder)), "cpu")
 
     return make
 

@@ -30,7 +30,7 @@ def short(tmp_path_factory):
             tiny_models.tiny_bert(folder, max_position_embeddings=12)
         else:
             tiny_models.tiny_gpt2(folder, n_positions=11)
-        return Extractor(ModelSpec(str(folder)), batch_tokens=30), Plain(folder)
+        return Extractor(ModelSpec(str(folder)), "cpu", batch_tokens=30), Plain(folder)
 
     return make
 
