@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from transformers import AutoTokenizer
 
-from benchmarks.by_hand import save_words
+from benchmarks.by_hand import DEVICE, save_words
 from benchmarks.timing import quickest, race
 from features import Workspace
 from features.extraction.devices import resolve_device
@@ -47,8 +47,9 @@ def run(folder: Path, corpus: str, count: int, rounds: int, slow_peers: bool) ->
     contestants: dict[str, Callable[[], object]] = {
         "layerprobe": ours,
         f"transformers, {best} tokens a batch": partial(with_transformers, sentences, best, folder),
-        "(the matrix-product trial)": lambda: rates.append(fastest_product()),
     }
+    if DEVICE == "cpu":
+        contestants["(the matrix-product trial)"] = lambda: rates.append(fastest_product())
     if slow_peers:
         contestants["transformers, one at a time"] = partial(
             with_transformers, sentences, 1, folder
@@ -58,12 +59,13 @@ def run(folder: Path, corpus: str, count: int, rounds: int, slow_peers: bool) ->
     tokens, operations = _work(sentences)
     title = f"Build {len(sentences):,} sentences of {stored.name} ({tokens:,} subwords), 13 layers"
     times = race(title, contestants, rounds)["layerprobe"]
-    shares = [operations / seconds / rate for seconds, rate in zip(times, rates, strict=True)]
-    print(
-        f"  layerprobe: {tokens / statistics.median(times):.0f} subwords/s; "
-        f"{statistics.median(shares):.0%} of the fastest plain CPU matrix product, which does "
-        f"{statistics.median(rates) / 1e9:.0f} GFLOP/s"
-    )
+    print(f"  layerprobe: {tokens / statistics.median(times):.0f} subwords/s")
+    if rates:
+        shares = [operations / seconds / rate for seconds, rate in zip(times, rates, strict=True)]
+        print(
+            f"  that is {statistics.median(shares):.0%} of the fastest plain matrix product, "
+            f"which does {statistics.median(rates) / 1e9:.0f} GFLOP/s"
+        )
 
 
 def with_neurox(sentences: Sentences, folder: Path) -> None:
