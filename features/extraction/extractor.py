@@ -24,6 +24,7 @@ from features.extraction.head import HEAD_ROWS
 from features.extraction.jobs import Job, Plan, plan_job
 from features.extraction.loading import load, quietly
 from features.extraction.prefixes import prefix_pass
+from features.extraction.products import quicken_linears
 from features.extraction.requests import Extracted, Input, Layer, ModelSpec, Request
 from features.extraction.score_gathering import ScoreGatherer
 from features.extraction.tokenizing import Tokenizer
@@ -60,6 +61,8 @@ class Extractor:
             self.general = GeneralPass(self._model.encoder, self._model.tokenizer)
             self.info, self.head = describe(spec.name, self._model, self.general, self.tokenizer)
             packed = fast_pass(self.general) if fast and len(self.devices) == 1 else None
+            if fast and not packed and self.devices == ["cpu"] and spec.precision == "float32":
+                quicken_linears(self._model.language_model or self._model.encoder)
             self.shared = prefix_pass(self.general, self.info) if fast else None
             mixes_lengths = bool(packed) or ignores_padding(self.general, self.info)
         self.fast = packed is not None

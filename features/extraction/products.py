@@ -3,10 +3,12 @@
 import time
 from collections.abc import Callable
 from functools import cache
+from typing import cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
+from transformers.pytorch_utils import Conv1D
 
 Linear = Callable[[Tensor], Tensor]  # from (rows, inputs) to (rows, outputs)
 # From a weight, a bias, and whether GELU follows.
@@ -21,33 +23,48 @@ def default_linear(weight: Tensor, bias: Tensor, gelu: bool) -> Linear:
     return lambda rows: functional.linear(rows, weight, bias)
 
 
-def onednn_linear(weight: Tensor, bias: Tensor, gelu: bool) -> Linear:
-    """The weight is laid out for the processor once, and GELU is fused into the product."""
-    packed = torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
-    bias = bias.clone()  # a view would keep the whole checkpoint mapped
+def onednn_in_place(weight: Tensor, bias: Tensor, gelu: bool) -> Linear:
+    """The weight is read where it lies, and GELU is fused into the product."""
     after, approximation = ("gelu", "none") if gelu else ("none", "")
     product = torch.ops.mkldnn._linear_pointwise
-    return lambda rows: product(rows, packed, bias, after, [], approximation)
+    return lambda rows: product(rows, weight, bias, after, [], approximation)
+
+
+def onednn_linear(weight: Tensor, bias: Tensor, gelu: bool) -> Linear:
+    """Quicker still, with a copy of the weight that is laid out for the processor."""
+    packed = torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
+    return onednn_in_place(packed, bias.clone(), gelu)  # a view would keep the checkpoint mapped
 
 
 def quickest_linear(weight: Tensor, bias: Tensor, gelu: bool) -> Linear:
-    return _quickest_backend(weight.device, weight.dtype, gelu)(weight, bias, gelu)
+    use_onednn = _is_quicker(onednn_linear, weight.device, weight.dtype, gelu)
+    return (onednn_linear if use_onednn else default_linear)(weight, bias, gelu)
+
+
+def quicken_linears(model: nn.Module) -> None:
+    """For transformers' own pass. No weight is copied, since a decoder may fill the memory."""
+    for module in model.modules():
+        if type(module) in (nn.Linear, Conv1D):
+            weight, bias = module.get_parameter("weight"), cast(Tensor, module.bias)
+            if _is_quicker(onednn_in_place, weight.device, weight.dtype, False):
+                rows = weight.T if type(module) is Conv1D else weight  # GPT-2 keeps it transposed
+                module.forward = onednn_in_place(rows, bias, False)
 
 
 @cache
-def _quickest_backend(device: torch.device, dtype: torch.dtype, gelu: bool) -> Backend:
+def _is_quicker(backend: Backend, device: torch.device, dtype: torch.dtype, gelu: bool) -> bool:
     if device.type != "cpu" or not torch.backends.mkldnn.is_available():
-        return default_linear
+        return False
     rows, weight = torch.ones(256, 768, dtype=dtype), torch.ones(2304, 768, dtype=dtype)
     bias = torch.ones(len(weight), dtype=dtype)
     try:
-        linears = default_linear(weight, bias, gelu), onednn_linear(weight, bias, gelu)
+        linears = default_linear(weight, bias, gelu), backend(weight, bias, gelu)
         # Many short turns, so that each has one that nothing interrupts.
         turns = [[_seconds(linear, rows) for linear in linears] for _ in range(8)]
     except (AttributeError, RuntimeError):  # these operators are private to torch
-        return default_linear
-    default, onednn = map(min, zip(*turns, strict=True))
-    return onednn_linear if default > _CLEAR_LEAD * onednn else default_linear
+        return False
+    default, other = map(min, zip(*turns, strict=True))
+    return bool(default > _CLEAR_LEAD * other)
 
 
 def _seconds(linear: Linear, rows: Tensor) -> float:

@@ -106,6 +106,18 @@ def test_either_back_end_equals_a_plain_pass(folder_of, plain_of, monkeypatch, b
     check_against(plain_of("bert"), extractor, *every_request(extractor.info))
 
 
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch lacks oneDNN")
+@pytest.mark.parametrize("kind", OTHERS)
+def test_onednn_in_transformers_pass_equals_a_plain_pass(folder_of, plain_of, monkeypatch, kind):
+    monkeypatch.setattr(products, "_is_quicker", lambda *_: True)
+    extractor = Extractor(ModelSpec(folder_of(kind)), "cpu")
+    with torch.profiler.profile() as profile:
+        extract(extractor, TEXTS, MEANS)
+
+    assert "mkldnn::_linear_pointwise" in {event.name for event in profile.events()}
+    check_against(plain_of(kind), extractor, *every_request(extractor.info))
+
+
 def test_a_fast_pass_that_differs_is_not_used(folder_of, plain_of, monkeypatch, caplog):
     def without_gelu(weight, bias, gelu):
         return products.default_linear(weight, bias, False)
