@@ -5,6 +5,7 @@ As a frame they would take over ten times the room, and more than all the other 
 
 import io
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import count
 
@@ -58,6 +59,9 @@ class Packer:
             column_encoding=dict.fromkeys(numbers, "DELTA_BINARY_PACKED"),
             write_statistics=["sentence_id"],
         )
+        # One part is compressed while the next is read.
+        self._thread = ThreadPoolExecutor(1)
+        self._writing: Future[None] = self._thread.submit(lambda: None)
 
     def add(self, rows: pl.DataFrame) -> None:
         import pyarrow as pa
@@ -68,10 +72,14 @@ class Packer:
             column.to_arrow() if column.count() else pa.nulls(rows.height, kind)
             for column, kind in zip(rows, self._schema.types, strict=True)
         ]
-        self._writer.write_table(pa.Table.from_arrays(arrays, schema=self._schema), ROW_GROUP)
+        table = pa.Table.from_arrays(arrays, schema=self._schema)
+        self._writing.result()
+        self._writing = self._thread.submit(self._writer.write_table, table, ROW_GROUP)
         self._height += rows.height
         self._empty -= {column.name for column in rows if column.count()}
 
     def finish(self) -> Packed:
+        self._writing.result()
+        self._thread.shutdown()
         self._writer.close()
         return Packed(self._file.getvalue(), self._height, self._empty)

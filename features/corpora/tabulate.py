@@ -25,7 +25,7 @@ from features.corpora.splits import SPLITS, describe_completion, sort_key, split
 from features.corpora.tables import EXAMPLES, LEFT_OUT, PAIRS, SENTENCES, WORDS, Tables
 from features.messages import counted
 
-CHUNK_WORDS = 50_000  # held as Python objects at one time
+CHUNK_WORDS = 130_000  # held as Python objects at one time; each chunk has a fixed cost in Polars
 
 # A sentence is recognised as another's origin by these, so that none has to be kept in memory.
 _IDENTITY = ["source", "line", "sort_key", "split"]

@@ -6,6 +6,7 @@ intact class, so that being fit for the perturbation says nothing about the labe
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from features.corpora.derive.annotation import (
     AnnotatedSentence,
@@ -67,11 +68,15 @@ def _replaceable(sentence: AnnotatedSentence) -> int | None:
     places = [
         i
         for i in _inner_words(sentence.forms)
-        if word_class(sentence.words[i]) in ("NOUN", "VERB")
-        and _FORM_SPLITS[stable_hash(sentence.forms[i].lower(), "odd") % len(_FORM_SPLITS)]
-        == sentence.split
+        if _reserved_for(sentence.forms[i]) == sentence.split
+        and word_class(sentence.words[i]) in ("NOUN", "VERB")
     ]
     return places[sentence.draw("odd word") % len(places)] if places else None
+
+
+@lru_cache(maxsize=2**16)
+def _reserved_for(form: str) -> Split:
+    return _FORM_SPLITS[stable_hash(form.lower(), "odd") % len(_FORM_SPLITS)]
 
 
 def _slot(sentence: AnnotatedSentence, place: int) -> tuple[object, ...]:

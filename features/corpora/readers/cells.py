@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
+from operator import eq
 
 from features.corpora.decoding import CorpusFile
 from features.corpora.readers.rows import BadRow
@@ -85,12 +86,11 @@ class TableFile:
             try:
                 if isinstance(cells, BadRow):
                     raise cells
-                bare = list(map(str.strip, cells))
-                if not any(bare):
+                if not any(map(str.strip, cells)):
                     continue
-                if len(bare) != len(keys) and not fills(bare, len(keys)):
+                if len(cells) != len(keys) and not fills(cells, len(keys)):
                     raise BadRow(f"not the header's {len(keys)} fields")
-                if bare[: len(keys)] == self.header:
+                if all(map(eq, map(str.strip, cells), self.header)):
                     raise BadRow("repeats the header", malformed=False)
                 row = dict(zip(keys, cells, strict=False))
                 yield parse(self.file, line, row)
