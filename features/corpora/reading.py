@@ -1,10 +1,11 @@
 """From paths to a corpus: find the files, tell their format, read them, check the result."""
 
+import gc
 import hashlib
 import io
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 
@@ -52,8 +53,10 @@ def read_corpus(paths: Sequence[Path], options: ReadOptions = ReadOptions()) -> 
     records: Iterable[Record] = chain(notes, FORMATS[format].read(files), on_encodings)
     records = _refusing_bad_corpus(records, where, format)
     if FORMATS[format].is_annotated:
-        records = with_derived_tasks(records)
-    tables = tabulate(records, format)
+        with _collector_paused():
+            tables = tabulate(with_derived_tasks(records), format)
+    else:
+        tables = tabulate(records, format)
     if tables.layout:
         tables = with_labels(tables, tables.layout)
     if options.strict:
@@ -99,6 +102,18 @@ def _check_options(options: ReadOptions) -> None:
             f"--encoding takes a name such as utf-8, latin-2 or shift_jis; "
             f"got {options.encoding!r}."
         ) from error
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """An annotated corpus is held whole, and Python would search it for cycles again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _files_with_data(

@@ -169,7 +169,7 @@ class _Frames:
 def _words(batch: list[Sentence], forms: list[list[str]], sentences: pl.DataFrame) -> pl.DataFrame:
     word_ids = pl.int_ranges(1, pl.col("length") + 1, dtype=pl.Int32)
     ids = sentences.select("sentence_id", word_id=word_ids).explode("word_id", empty_as_null=False)
-    own = ids.with_columns(form=pl.Series(list(chain.from_iterable(forms)), dtype=pl.String))
+    own = ids.hstack([pl.Series("form", list(chain.from_iterable(forms)), pl.String)])
     if not all(type(sentence.words) is BareWords for sentence in batch):
         words = [word for sentence in batch for word in sentence.words]
         own = own.hstack(_frame(words, {name: WORDS[name] for name in _ANNOTATION}))
@@ -185,9 +185,11 @@ def _frame(
     items: Sequence[object], schema: Mapping[str, pl.DataType], **given: Sequence[Any]
 ) -> pl.DataFrame:
     """The columns that are not `given` are the items' attributes of the same name."""
-    columns = []
+    # One visit to each item: a large corpus's lie far apart in memory.
+    names, columns = [name for name in schema if name not in given], []
+    cells = list(chain.from_iterable(map(attrgetter(*names), items)))
     for name, dtype in schema.items():
-        values = given[name] if name in given else list(map(attrgetter(name), items))
+        values = given[name] if name in given else cells[names.index(name) :: len(names)]
         is_empty = not values or (values[0] is None and values.count(None) == len(values))
         columns.append(
             _nulls(name, dtype, len(values)) if is_empty else pl.Series(name, values, dtype)

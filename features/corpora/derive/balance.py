@@ -11,7 +11,7 @@ MIN_CLASS_SIZE: Mapping[Split, int] = {"train": 8, "dev": 2, "test": 2}
 _AMPLE = 800  # examples in a task
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Candidate:
     sentence: AnnotatedSentence
     label: str

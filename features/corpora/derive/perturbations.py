@@ -4,9 +4,11 @@ Of the sentences that could be perturbed, a fixed hash picks the half that is. T
 intact class, so that being fit for the perturbation says nothing about the label.
 """
 
+from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import accumulate, groupby
 
 from features.corpora.derive.annotation import (
     AnnotatedSentence,
@@ -50,15 +52,16 @@ def odd_man_out(sentences: Sequence[AnnotatedSentence]) -> Iterator[Candidate]:
     pools: dict[tuple[object, ...], list[str]] = defaultdict(list)
     for sentence in sorted(places, key=lambda sentence: sentence.key):
         pools[_slot(sentence, places[sentence])].append(sentence.forms[places[sentence]])
-    varied = {slot for slot, pool in pools.items() if len({form.lower() for form in pool}) > 1}
+    run_ends = {slot: _run_ends(pool) for slot, pool in pools.items()}
     for sentence, place in places.items():
         slot, forms = _slot(sentence, place), list(sentence.forms)
-        if slot not in varied:
+        if len(run_ends[slot]) == 1:
             continue
         if _stays_intact(sentence, "odd_man_out"):
             yield Candidate(sentence, INTACT, sentence.split, group=forms[place].lower())
         else:
-            forms[place] = _another(forms[place], pools[slot], sentence.draw("replacement"))
+            draw = sentence.draw("replacement")
+            forms[place] = _another(forms[place], pools[slot], run_ends[slot], draw)
             group = forms[place].lower()
             yield Candidate(sentence, "replaced", sentence.split, group=group, perturbed=forms)
 
@@ -87,9 +90,17 @@ def _slot(sentence: AnnotatedSentence, place: int) -> tuple[object, ...]:
     return (sentence.split, word.upos, word.xpos, word.feats, shape)
 
 
-def _another(form: str, pool: list[str], draw: int) -> str:
-    onwards = (pool[(draw + step) % len(pool)] for step in range(len(pool)))
-    return next(other for other in onwards if other.lower() != form.lower())
+def _run_ends(pool: list[str]) -> list[int]:
+    """Where each run of one word ends. In a large corpus, a frequent word's runs are long."""
+    return list(accumulate(len(list(run)) for _, run in groupby(pool, str.lower)))
+
+
+def _another(form: str, pool: list[str], run_ends: list[int], draw: int) -> str:
+    """The first other word from the drawn place onwards."""
+    at = draw % len(pool)
+    while pool[at].lower() == form.lower():
+        at = run_ends[bisect(run_ends, at)] % len(pool)
+    return pool[at]
 
 
 def coordination_inversion(sentences: Sequence[AnnotatedSentence]) -> Iterator[Candidate]:
