@@ -185,9 +185,11 @@ def _frame(
     items: Sequence[object], schema: Mapping[str, pl.DataType], **given: Sequence[Any]
 ) -> pl.DataFrame:
     """The columns that are not `given` are the items' attributes of the same name."""
-    # One visit to each item: a large corpus's lie far apart in memory.
-    names, columns = [name for name in schema if name not in given], []
+    names = [name for name in schema if name not in given]
+    assert len(names) > 1  # for one name, attrgetter gives no tuple
+    # Each item is visited once, since a large corpus's items lie far apart in memory.
     cells = list(chain.from_iterable(map(attrgetter(*names), items)))
+    columns = []
     for name, dtype in schema.items():
         values = given[name] if name in given else cells[names.index(name) :: len(names)]
         is_empty = not values or (values[0] is None and values.count(None) == len(values))

@@ -45,10 +45,10 @@ def quicken_linears(model: nn.Module) -> None:
     """For transformers' own pass. No weight is copied, since a decoder may fill the memory."""
     for module in model.modules():
         if type(module) in (nn.Linear, Conv1D):
-            weight, bias = module.get_parameter("weight"), cast(Tensor, module.bias)
+            weight, bias = cast(Tensor, module.weight), cast(Tensor, module.bias)
             if _is_quicker(onednn_in_place, weight.device, weight.dtype, False):
-                rows = weight.T if type(module) is Conv1D else weight  # GPT-2 keeps it transposed
-                module.forward = onednn_in_place(rows, bias, False)
+                weight = weight.T if type(module) is Conv1D else weight  # GPT-2's is transposed
+                module.forward = onednn_in_place(weight, bias, False)
 
 
 @cache
