@@ -18,7 +18,7 @@ from typer.core import TyperGroup
 
 from features.corpora.options import ReadOptions
 from features.errors import UserError
-from features.messages import answer_first, counted, notice, printable, send_notices_to_stderr
+from features.messages import answer_first, counted, printable, send_notices_to_stderr, tell
 from features.settings import BuildOptions, Settings, expand_models
 from features.workspace import Workspace
 from probes.reproduction.options import ReproduceOptions
@@ -261,7 +261,7 @@ def sql(
     with queries.answering(store, text, parameters) as answer:
         show_rows(answer, form, output)
     if file and not answer.rows_read:
-        notice(queries.what_is_missing(store, text, parameters))
+        tell(queries.what_is_missing(store, text, parameters), level="status")
 
 
 @app.command()
@@ -372,12 +372,13 @@ def ui(
     with serving(Workspace().store, port, experiment) as (addresses, server):
         for name, address in addresses.items():
             print(f"Open {address}\n     for {printable(name)}", flush=True)
-        notice(
+        tell(
             "The chart button above the table shows the layer curves. If a page is empty, press "
-            "“Model training” at its top left.\nStop the server with Ctrl-C."
+            "“Model training” at its top left.\nStop the server with Ctrl-C.",
+            level="status",
         )
         if server.wait():
-            notice("MLflow's server has stopped.")
+            tell("MLflow's server has stopped.", level="status")
             raise typer.Exit(1)
 
 
@@ -395,7 +396,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(with_default_values(given, ray="default"), prog_name="probe")
     except UserError as error:
-        notice(f"Error: {error}")
+        tell(f"Error: {error}", level="status")
         sys.exit(2)
 
 

@@ -6,42 +6,55 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from itertools import groupby
+from typing import Literal
 
 from rich import filesize
 
 log = logging.getLogger("layerprobe")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-_keeper: ContextVar[Callable[[str], None] | None] = ContextVar("keeper", default=None)
+Level = Literal["warning", "detail", "status"]
 
 
-def notice(message: str) -> None:
-    """Tell the user at once what is going on."""
-    log.warning("%s", message)
+@dataclass
+class Notices:
+    """What a run was told to keep, each wording once."""
+
+    all: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
-def inform(message: str) -> None:
-    """A detail, for those who ask for details."""
-    log.info("%s", message)
+_keeping: ContextVar[Notices | None] = ContextVar("keeping", default=None)
 
 
-def warn(message: str) -> None:
-    """Tell of something that could change how a result is read. A run keeps it."""
-    (_keeper.get() or show_warning)(message)
+def tell(*messages: str, level: Level = "warning") -> None:
+    """The one way to tell the user something.
 
-
-def show_warning(message: str) -> None:
-    log.warning("%s", message, extra={"is_warning": True})
+    A `warning` could change how a result is read, and is shown under it. A `detail` says how the
+    work was done, and is shown with --verbose. A run keeps both. A `status` says what the user is
+    waiting for: it is shown at once, and not kept.
+    """
+    kept = _keeping.get()
+    for message in messages:
+        if kept and level != "status":
+            if message in kept.all:
+                continue
+            kept.all.append(message)
+            if level == "warning":
+                kept.warnings.append(message)
+        loudness = logging.INFO if level == "detail" else logging.WARNING
+        log.log(loudness, "%s", message, extra={"is_warning": level == "warning"})
 
 
 @contextmanager
-def warnings_to(keeper: Callable[[str], None]) -> Iterator[None]:
-    """For warnings from code that knows nothing of the run that it serves."""
-    token = _keeper.set(keeper)
+def keeping(notices: Notices) -> Iterator[Notices]:
+    """Warnings and details go into `notices` too, also from code that knows of no run."""
+    token = _keeping.set(notices)
     try:
-        yield
+        yield notices
     finally:
-        _keeper.reset(token)
+        _keeping.reset(token)
 
 
 @contextmanager
@@ -66,7 +79,7 @@ def answer_first(verbose: bool) -> Iterator[None]:
 
 
 def _is_warning(record: logging.LogRecord) -> bool:
-    return hasattr(record, "is_warning")
+    return getattr(record, "is_warning", False)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """The corpus, model and settings of one build or run, and how it asks for vectors."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, overload
@@ -13,7 +13,7 @@ from features.errors import UserError
 from features.extraction.feed import Feed
 from features.extraction.requests import Layer, Pooling, Site, Unit, Variant
 from features.extraction.sites import SITES, kind_of, units_of
-from features.messages import counted, inform, notice, show_warning
+from features.messages import Notices, counted, keeping, tell
 from features.settings import Settings, parse_layers
 from features.store.corpus import Corpus
 from features.store.importing import corpus_of_text, open_corpus
@@ -35,8 +35,8 @@ class Study:
     def __init__(self, store: Store, settings: Settings) -> None:
         self.store = store
         self.settings = settings
-        self.notices: list[str] = []
-        self.warnings: list[str] = []  # the notices that could change how the result is read
+        self.told = Notices()
+        self.notices, self.warnings = self.told.all, self.told.warnings
         self.used: dict[str, Any] = {}  # what the options that were left open came to
         self._read_before = {*store.corpora.glob("*/*"), *store.corpora.glob("*/*/choices/*")}
         self.provided: list[Vectors] = []  # all that was asked for, to be recorded with the run
@@ -97,33 +97,26 @@ class Study:
         A `detail` says only how the run went about its work. It is kept too, but not pressed on
         the user.
         """
-        for message in self._keep(messages):
-            if detail:
-                inform(message)
-            else:
-                self.warnings.append(message)
-                show_warning(message)
+        with keeping(self.told):
+            tell(*messages, level="detail" if detail else "warning")
 
     def tell_of(self, corpus: Corpus, task: str | None = None, *, on_splits: bool = True) -> None:
         """A corpus's notes are shown when it is read. Later, only a great loss is told again."""
         if corpus.synthetic and task is None:  # the run names the real corpus to use instead
             return
         self.tell(*(n.text for n in corpus.stored_notes() if n.is_warning and n.task == task))
-        show = inform if corpus.synthetic or corpus.labels_folder in self._read_before else notice
-        for message in self._keep(corpus.notes(task, on_splits=on_splits)):
-            show(message)
+        notes = [n for n in corpus.notes(task, on_splits=on_splits) if n not in self.notices]
+        if corpus.synthetic or corpus.labels_folder in self._read_before:
+            self.tell(*notes, detail=True)
+        else:
+            tell(*notes, level="status")
+            self.notices += notes
         lost = corpus.left_out.filter("malformed").height
         if lost > MANY_MALFORMED * corpus.size:
             self.tell(
                 f"{counted(lost, 'malformed row')} left out of {corpus.name}; "
                 f"`probe data show {corpus.name}` says which, and why."
             )
-
-    def _keep(self, messages: Iterable[str]) -> list[str]:
-        """Returns those that are new."""
-        new = [message for message in dict.fromkeys(messages) if message not in self.notices]
-        self.notices += new
-        return new
 
     def sentence_unit(self, model: Model | None = None) -> Unit:
         """What sums a sentence up: `cls`, `last` for a model without one, or a prompt's `end`."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from features.corpora.options import ReadOptions
-from features.messages import notice
+from features.messages import tell
 from features.options import checked
 from features.settings import Settings
 from features.store.layout import Store
@@ -40,7 +40,7 @@ class Workspace:
         files = [as_file(self.store, path) for path in paths]
         corpus = add_corpus(self.store, name, files, ReadOptions(**read_options))
         for note in corpus.notes():
-            notice(note)
+            tell(note, level="status")
         return corpus
 
     def corpus(

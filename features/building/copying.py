@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from features.building.gaps import NO_ITEMS, Copy, Gap
 from features.errors import UserError
 from features.extraction.requests import Layer, Remarks
-from features.messages import notice
+from features.messages import tell
 from features.store.item_keys import write_keys
 from features.store.sets import SetManifest
 from features.store.shard_format import (
@@ -42,9 +42,10 @@ def copy_into(gap: Gap) -> Gap:
                 try:
                     parts += [_read(copy, placement.manifest)] if new.any() else []
                 except (UserError, OSError):
-                    notice(
+                    tell(
                         f"The shard {copy.shard.path} is damaged or gone, so nothing is copied "
-                        "from it. `probe features verify --repair` rebuilds a damaged one."
+                        "from it. `probe features verify --repair` rebuilds a damaged one.",
+                        level="status",
                     )
                     missing[layer] = np.union1d(missing.get(layer, NO_ITEMS), copy.ours)
             if parts:

@@ -12,7 +12,7 @@ from features.building.copying import copy_into
 from features.building.filling import fill, groups, prepare
 from features.building.planning import BlockPass, place, plan, to_run
 from features.errors import UserError
-from features.messages import counted, notice, progress, readable_size
+from features.messages import counted, progress, readable_size, tell
 from features.store.layout import Store
 from features.vectors.models import Model, extractor_of, keeping_loaded
 from features.vectors.needs import Need
@@ -86,22 +86,25 @@ def build(
         kinds = ", ".join(dict.fromkeys(f"{each.site}/{each.unit}" for each in manifests))
         # Loaded before the bar starts, so that its rate is true.
         where = "Ray's workers" if ray else _devices_of(model, device)
-        notice(
+        tell(
             f"Building {kinds} features of {model.label} on {where} in {model.spec.precision}: "
-            f"{counted(cost.words, 'word')} to run, about {readable_size(cost.size)} to store."
+            f"{counted(cost.words, 'word')} to run, about {readable_size(cost.size)} to store.",
+            level="status",
         )
         if any(task.masks_each_token for task in passes):
-            notice(
+            tell(
                 "A masked model reads a text once for each of its tokens: that is about "
                 f"{round(cost.tokens, -2) or cost.tokens:,.0f} tokens to run, "
-                f"{cost.tokens / cost.words:.0f} for each word. --limit makes it fewer."
+                f"{cost.tokens / cost.words:.0f} for each word. --limit makes it fewer.",
+                level="status",
             )
         if edits := {change for task in passes for change in task.edits}:
-            notice(
+            tell(
                 f"This makes {counted(len(edits), 'edit')} to the model's vectors. Each runs the "
                 "layers above it again: in all, the work of up to "
                 f"{round(cost.tokens, -2) or cost.tokens:,.0f} tokens. --limit and --layer make it "
-                "less."
+                "less.",
+                level="status",
             )
         with progress("Running the model", cost.words, "words") as advance:
             if ray is None:
@@ -115,7 +118,10 @@ def build(
 def _after_copying(tasks: Sequence[BlockPass]) -> Sequence[BlockPass]:
     if not (copied := sum(gap.copied.size for task in tasks for gap in task.gaps)):
         return tasks
-    notice(f"Copying {counted(copied, 'item')} from feature sets that have the same inputs.")
+    tell(
+        f"Copying {counted(copied, 'item')} from feature sets that have the same inputs.",
+        level="status",
+    )
     remaining = []
     with progress("Copying", len(tasks), "blocks") as advance:
         for task in tasks:
@@ -128,7 +134,7 @@ def _devices_of(model: Model, device: str) -> str:
     from features.extraction.devices import unused_gpu
 
     if device == "auto" and (warning := unused_gpu()):
-        notice(warning)
+        tell(warning, level="status")
     return " and ".join(extractor_of(model, device).devices)
 
 

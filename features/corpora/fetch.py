@@ -7,7 +7,7 @@ from pathlib import Path
 from features.corpora.sources import SOURCES, SourceFile
 from features.corpora.unpacking import Member, members
 from features.errors import UserError
-from features.messages import log, notice
+from features.messages import log, tell
 
 TIMEOUT = (5, 30)  # seconds to connect, and to wait for more of a file
 
@@ -17,7 +17,9 @@ def fetch(name: str, folder: Path) -> list[Path]:
     if name not in SOURCES:
         raise UserError(f"There is no download named {name!r}. Choose from: {', '.join(SOURCES)}.")
     source = SOURCES[name]
-    notice(f"{source.title}. Licence: {source.licence}. Please cite {source.citation}.")
+    tell(
+        f"{source.title}. Licence: {source.licence}. Please cite {source.citation}.", level="status"
+    )
     for file in source.files:
         path = folder / file.name
         if path.exists() and not _fault(file, path):
@@ -63,11 +65,16 @@ def _fault(file: SourceFile, path: Path) -> str | None:
     if not start or start.startswith((b"<!doctype", b"<html")):
         return "sent a web page or an empty file"
     if file.checksum is None:
-        notice(f"No checksum is known for {file.name}, so its content is not verified.")
+        tell(
+            f"No checksum is known for {file.name}, so its content is not verified.", level="status"
+        )
     elif (found := _checksum(path, file.checksum.partition(":")[0])) != file.checksum:
         if file.confirmed:
             return f"sent a file whose checksum is {found}, not {file.checksum}"
-        notice(f"{file.name} differs from the copy that we tested: its checksum is {found}.")
+        tell(
+            f"{file.name} differs from the copy that we tested: its checksum is {found}.",
+            level="status",
+        )
     return None
 
 

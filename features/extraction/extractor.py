@@ -28,7 +28,7 @@ from features.extraction.products import quicken_linears
 from features.extraction.requests import Extracted, Input, Layer, ModelSpec, Request
 from features.extraction.score_gathering import ScoreGatherer
 from features.extraction.tokenizing import Tokenizer
-from features.messages import notice
+from features.messages import tell
 
 __all__ = ["Extractor", "Job"]
 
@@ -160,7 +160,7 @@ class Extractor:
                 "another --device."
             )
         batcher.halve(batch)
-        notice(f"Out of memory: going on with batches of {batcher.size:,} tokens.")
+        tell(f"Out of memory: going on with batches of {batcher.size:,} tokens.", level="status")
 
 
 def _read(

@@ -13,7 +13,7 @@ from features.extraction.aligned import Tokens
 from features.extraction.forward import Pass, Start, States, agree
 from features.extraction.general import GeneralPass
 from features.extraction.products import quickest_linear
-from features.messages import notice
+from features.messages import tell
 
 # A block's query, key, value, attention output, its norm, up, down, and the last norm.
 _BERT = (
@@ -110,7 +110,10 @@ def fast_pass(general: GeneralPass) -> FastPass | None:
         return None
     fast = FastPass(general)
     if not _equal(fast, general):
-        notice("The fast forward pass differs from transformers' on this model, so it is not used.")
+        tell(
+            "The fast forward pass differs from transformers' on this model, so it is not used.",
+            level="status",
+        )
         return None
     return fast
 

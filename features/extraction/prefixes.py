@@ -16,7 +16,7 @@ from features.extraction.aligned import Tokens
 from features.extraction.forward import MISFITS, Pass, Start, StateHook, States, agree
 from features.extraction.general import GeneralPass
 from features.extraction.requests import ModelInfo
-from features.messages import notice
+from features.messages import tell
 
 # Those in which tokens meet only in attention, and know their places only by `position_ids`. They
 # are named, since a short trial cannot show what a model does with tokens that lie far apart.
@@ -87,7 +87,10 @@ def prefix_pass(general: GeneralPass, info: ModelInfo) -> PrefixPass | None:
             return shared
     except MISFITS:
         pass
-    notice("Sharing prefixes gives other vectors than transformers' own pass, so it is not done.")
+    tell(
+        "Sharing prefixes gives other vectors than transformers' own pass, so it is not done.",
+        level="status",
+    )
     return None
 
 

@@ -14,7 +14,7 @@ from features.corpora.reading import corpus_files, read_corpus, refuse_malformed
 from features.corpora.records import Sentence, Word
 from features.corpora.tabulate import tabulate
 from features.errors import UserError
-from features.messages import counted, notice
+from features.messages import counted, tell
 from features.store.choices import CHOSEN, choose, layout_for, without_choice
 from features.store.corpus import SAMPLE, Corpus, write_tables
 from features.store.corpus_names import CorpusEntry, corpus_entries
@@ -37,7 +37,10 @@ def open_corpus(store: Store, name_or_path: str, options: ReadOptions) -> Corpus
     entries, path = corpus_entries(store), Path(name_or_path).expanduser()
     if entry := entries.get(name_or_path):
         if path.exists() and entry.paths != _stored_paths(store, [path]):
-            notice(f"Using the stored corpus {entry.name}. For the path, write ./{entry.name}")
+            tell(
+                f"Using the stored corpus {entry.name}. For the path, write ./{entry.name}",
+                level="status",
+            )
         return _reopen(store, entry, options)
     if name_or_path and path.exists():
         host = _host_of(store, path, _given_options(options))
@@ -145,7 +148,7 @@ def _reopen(store: Store, entry: CorpusEntry, options: ReadOptions) -> Corpus:
             f"with these options. Add them again: probe data add {entry.name} PATH"
         )
     if gone := next((path for path in paths if not path.exists()), None):
-        notice(f"{gone} is gone. Using the corpus {entry.name} as it was last read.")
+        tell(f"{gone} is gone. Using the corpus {entry.name} as it was last read.", level="status")
     return corpus
 
 
@@ -225,7 +228,10 @@ def import_files(
     except UserError as error:
         if not known:
             raise
-        notice(f"{error}\nUsing the corpus {known[0].name} as an earlier layerprobe read it.")
+        tell(
+            f"{error}\nUsing the corpus {known[0].name} as an earlier layerprobe read it.",
+            level="status",
+        )
         return _under_stored_name(store, known[0], stored_paths)
     if content.tables.spare_rows and not anew:
         fewer, stored = content.without_spare_rows(), corpus_entries(store).values()
@@ -245,21 +251,23 @@ def import_files(
         name = name or _free_name(Path(commonpath([path.resolve() for path in paths])), entries)
         entry = replace(entry, name=name, hash=content.version_in(store.corpora / name))
         if (earlier := entries.get(name)) and earlier.hash != entry.hash:
-            notice(
+            tell(
                 f"The corpus {name} has changed. In SQL, its earlier version and the runs "
-                f"on it are now called {name}@{earlier.hash[:8]}."
+                f"on it are now called {name}@{earlier.hash[:8]}.",
+                level="status",
             )
         corpus = _save(store, entry, content)
     sentences = counted(corpus.originals("sentence_id").height, "sentence")
-    notice(f"Read {sentences} ({corpus.format} format) as the corpus {name}.")
+    tell(f"Read {sentences} ({corpus.format} format) as the corpus {name}.", level="status")
     return corpus
 
 
 def _under_stored_name(store: Store, entry: CorpusEntry, stored_paths: list[str]) -> Corpus:
     if entry.paths != stored_paths:
-        notice(
+        tell(
             f"{', '.join(stored_paths)} has the same content as the stored corpus {entry.name}, "
-            "so results carry that name, and notes cite its files."
+            "so results carry that name, and notes cite its files.",
+            level="status",
         )
     return Corpus(entry.name, entry.folder(store))
 

@@ -17,7 +17,7 @@ from features.extraction.requests import (
     Site,
 )
 from features.extraction.sites import SITES, units_of
-from features.messages import notice
+from features.messages import tell
 from features.store.files import digest, digest_files, last_change, read_manifest, write_manifest
 from features.store.layout import Store
 from features.store.sets import SetManifest, untrained_suffix
@@ -208,7 +208,7 @@ def _locate(name: str, known: dict[str, str] | None) -> dict[str, str]:
         raise UserError("The model's name is empty. Give a hub name or a folder.")
     if not folder.is_dir() and known and "content" in known and Path(known["source"]).is_dir():
         folder = Path(known["source"])  # a relative name, given from another directory
-        notice(f"There is no folder {name} here. Using {folder}, as before.")
+        tell(f"There is no folder {name} here. Using {folder}, as before.", level="status")
     if folder.is_dir():
         files = sorted(
             file
@@ -220,7 +220,10 @@ def _locate(name: str, known: dict[str, str] | None) -> dict[str, str]:
         content = known["content"] if known and unchanged else digest_files(files)
         return {"source": str(folder.resolve()), "stamp": stamp, "content": content}
     if known and "content" in known:
-        notice(f"The folder {name} is gone. Using the features that were built from it.")
+        tell(
+            f"The folder {name} is gone. Using the features that were built from it.",
+            level="status",
+        )
         return known
     source, _, revision = name.partition("@")
     return {"source": source, "revision": revision} if revision else {"source": source}

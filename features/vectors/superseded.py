@@ -12,7 +12,7 @@ import numpy as np
 
 from features.errors import ModelUnavailable, UserError
 from features.extraction.feed import Feed
-from features.messages import notice, warn
+from features.messages import tell
 from features.store.sets import WORD_PIECE_FAMILY, FeatureSet
 from features.vectors.placement import Placement
 
@@ -33,16 +33,17 @@ def take_over_earlier_set(placement: Placement) -> FeatureSet | None:
     rounded = manifest.untrained_seed is not None and manifest.precision != "float32" and not usual
     try:
         if rounded or not _same_tokens(placement, earlier):
-            notice(
+            tell(
                 f"The feature set {earlier.id} was built by layerprobe 0.1, which gave "
                 f"{model.name} other tokens than these. Its vectors are not used; it stays in "
-                f"SQL until you run `probe features rm {earlier.id}`."
+                f"SQL until you run `probe features rm {earlier.id}`.",
+                level="status",
             )
             return None
     except ModelUnavailable:
         if not usual:
             raise
-        warn(
+        tell(
             f"The feature set {earlier.id} was built by layerprobe 0.1, word by word, and without "
             f"{model.name}'s tokenizer it cannot be checked against the text. It is used as it is."
         )

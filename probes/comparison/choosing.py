@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from features.errors import UserError
-from features.messages import counted, notice
+from features.messages import counted, tell
 from features.store.layout import Store
 from features.store.runs import RunRecord, stored_runs
 from probes.comparison.comparing import Comparison, same_task
@@ -45,9 +45,10 @@ def _named(name: str, records: list[RunRecord]) -> list[RunRecord]:
             (each.corpus_hash, each.probe) not in kinds or not same_task(each, of_probe[-1])
             for each in of_probe
         ):
-            notice(
+            tell(
                 f"Not taken: {counted(others, 'run')} of {name} on another task or corpus than "
-                f"the latest. {_SEE_IDS}"
+                f"the latest. {_SEE_IDS}",
+                level="status",
             )
         return found
     if called := [record for record in records if record.name == name]:

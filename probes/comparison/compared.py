@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from features.messages import warnings_to
+from features.messages import Notices, keeping
 from features.options import checked
 from features.workspace import Workspace
 from probes.comparison.choosing import choose_runs
@@ -41,15 +41,14 @@ def compare(
     store = workspace_or_default(workspace or given).store
     names = [run.run_id if isinstance(run, Run) else checked("runs", run, str) for run in runs]
     metric, where, label = ([x] if isinstance(x, str) else list(x) for x in (metric, where, label))
-    warnings: list[str] = []
-    with warnings_to(warnings.append):
+    with keeping(Notices()) as told:
         comparison, folder = choose_runs(store, names, label), Path(output) if output else None
         result, folder = report_comparison(comparison, metric, where, folder, title, relative_depth)
     main, tables = result.main_artifact, result.tables
     return Compared(
         result.finding,
         {name: table.numbers for name, table in tables.items()},
-        warnings,
+        told.warnings,
         sorted(folder.iterdir(), key=lambda path: (path.name != main, path)),
         [folder / f"{name}.md" for name, table in tables.items() if table.printed],
     )

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from features.errors import UserError
-from features.messages import warn
+from features.messages import tell
 from features.store.corpus import SAMPLE
 from features.store.files import digest, explaining_disk_faults
 from probes.comparison.comparing import Comparison
@@ -54,8 +54,7 @@ def report_comparison(
     depths = dict(zip(names, comparison.depths(), strict=True)) if relative_depth else None
     tests, notices = paired_tests(comparison)
     notices = [*comparison.warnings(), *notices]
-    for message in notices:
-        warn(message)
+    tell(*notices)
     _add_parameters(result, comparison)
     add_plain_scores(result, comparison, title)
     add_transfer(result, comparison, metrics)

@@ -12,7 +12,7 @@ import polars as pl
 
 from features.corpora.derive.agreement import TASKS
 from features.errors import UserError
-from features.messages import notice
+from features.messages import tell
 from features.options import option
 from features.study import Study
 from features.vectors.needs import Need
@@ -72,9 +72,10 @@ class Erase(Probe):
         if not study.is_stored(*needs.values()):
             depth = study.model.info.depth
             passes = sum(2 * (1 - (layer or 0) / depth) for layer in design.concept.layers)
-            notice(
+            tell(
                 f"After the features are built, erasing scores {design.tested.height:,} test "
-                f"texts again: about {passes:.1f} times the work of scoring them once."
+                f"texts again: about {passes:.1f} times the work of scoring them once.",
+                level="status",
             )
         return needs
 

@@ -8,7 +8,7 @@ from features.corpora.fetch import fetch
 from features.corpora.options import ReadOptions
 from features.corpora.reading import corpora_in, corpus_files
 from features.errors import UserError
-from features.messages import notice
+from features.messages import tell
 from features.store.corpus import SAMPLE, Corpus
 from features.store.corpus_names import corpus_entries
 from features.store.importing import add_corpus, import_files, open_corpus
@@ -109,7 +109,7 @@ class CorpusFinder:
         except UserError as error:
             if wanted.substitute_download is None:
                 raise
-            notice(str(error))
+            tell(str(error), level="status")
             return self._download(wanted.substitute_download)
 
     def _download(self, name: str) -> Corpus:

@@ -8,7 +8,7 @@ from rich.console import Console
 
 from features.building.provide import provide
 from features.errors import UserError
-from features.messages import notice
+from features.messages import tell
 from features.settings import Settings
 from features.store.runs import RunRecord, read_run
 from features.study import Study
@@ -92,7 +92,7 @@ def _run(workspace: Workspace, step: Step, parent: RunRecord) -> Step:
         copy_as_child(store, step.record, parent, name)
     if step.record or step.problem:
         return step
-    notice(f"\n{step.experiment.title}")
+    tell(f"\n{step.experiment.title}", level="status")
     try:
         options = {**step.options, "name": name, "experiment": parent.experiment}
         run, _ = execute(step.experiment.probe, workspace, options, parent.run_id)
@@ -103,5 +103,5 @@ def _run(workspace: Workspace, step: Step, parent: RunRecord) -> Step:
 
 def _tell_if_left_out(step: Step) -> Step:
     if step.problem:
-        notice(f"{step.experiment.title} is left out: {step.problem}")
+        tell(f"{step.experiment.title} is left out: {step.problem}", level="status")
     return step

@@ -5,7 +5,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from features.messages import warnings_to
+from features.messages import keeping
 from features.options import check_names
 from features.settings import RESERVED, Settings
 from features.store.layout import Store
@@ -39,5 +39,5 @@ def compute(experiment: Probe, study: Study, needs: dict[str, Need]) -> Result:
         )
     if study.chosen_layers and all(n.layers == (None,) and not n.edit for n in needs.values()):
         study.tell("--layer plays no part: the vectors of this run belong to no layer.")
-    with warnings_to(study.tell), keeping_loaded():  # a probe may ask for more
+    with keeping(study.told), keeping_loaded():  # a probe may ask for more
         return experiment.run(study, study.vectors(needs))

@@ -11,7 +11,7 @@ from typer.core import TyperCommand
 
 from features.corpora.options import ReadOptions
 from features.errors import UserError
-from features.messages import notice
+from features.messages import tell
 from features.options import flag, option_types
 from features.settings import RESERVED
 
@@ -46,9 +46,10 @@ class CarefulCommand(TyperCommand):
             values, _, given = self.make_parser(ctx).parse_args(list(args))
             for each, times in Counter(given).items():
                 if times > 1 and not each.multiple and not getattr(each, "is_flag", True):
-                    notice(
+                    tell(
                         f"{each.opts[0]} was given {times} times, and only the last counts: "
-                        f"{values[each.name]}.{_WAYS_OUT.get(each.opts[0], '')}"
+                        f"{values[each.name]}.{_WAYS_OUT.get(each.opts[0], '')}",
+                        level="status",
                     )
         return super().parse_args(ctx, args)
 

@@ -14,7 +14,7 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from features.errors import UserError
-from features.messages import notice, printable
+from features.messages import printable, tell
 from features.query.queries import Answer
 from probes.running.terminal import show_table
 from probes.shared.display.tables import Table, as_csv
@@ -90,7 +90,7 @@ def _replacing(path: Path) -> Iterator[Path]:
     finally:
         if not in_place and draft.exists():
             draft.unlink()
-    notice(f"Wrote {path}.")
+    tell(f"Wrote {path}.", level="status")
 
 
 def _show_first_rows(answer: Answer) -> None:

@@ -14,7 +14,7 @@ import polars as pl
 
 from features.corpora.splits import SPLITS, take
 from features.errors import UserError
-from features.messages import counted, notice, progress, readable_time
+from features.messages import counted, progress, readable_time, tell
 from features.options import option
 from features.study import Study
 from features.vectors.needs import Need
@@ -86,7 +86,7 @@ class Tpdn(Probe):
         )
         study.tell(cost, detail=True)
         if seconds > 30:
-            notice(cost)
+            tell(cost, level="status")
         fillers = study.need(sentences.select("sentence_id"), "subword", "input")
         return {"targets": targets, "fillers": fillers}
 

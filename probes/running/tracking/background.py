@@ -13,7 +13,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
-from features.messages import notice, send_notices_to_stderr
+from features.messages import send_notices_to_stderr, tell
 
 waiting: "list[subprocess.Popen[bytes]]" = []
 
@@ -42,9 +42,11 @@ def hand_over(*run: object) -> Callable[[str], None]:
 
     def end(ending: str) -> None:
         if said := process.communicate(ending.encode())[0].decode(errors="replace").strip():
-            notice(said)
+            tell(said, level="status")
         if process.returncode:
-            notice("MLflow was not told how this run ended. The next run will tell it.")
+            tell(
+                "MLflow was not told how this run ended. The next run will tell it.", level="status"
+            )
 
     return end
 

@@ -17,7 +17,7 @@ from urllib.parse import quote
 from filelock import Timeout
 
 from features.errors import UserError
-from features.messages import counted, notice
+from features.messages import counted, tell
 from features.store.files import digest, explaining_disk_faults
 from features.store.layout import Store
 from features.store.runs import RunRecord, read_run, stored_runs
@@ -116,7 +116,7 @@ def settle_earlier_runs(client: "MlflowClient", store: Store) -> None:
             if marker.exists() and _settle(client, store, marker, "KILLED"):
                 sent += 1
     if sent:
-        notice(f"Copied {counted(sent, 'earlier run')} to MLflow.")
+        tell(f"Copied {counted(sent, 'earlier run')} to MLflow.", level="status")
 
 
 def copy_missing_runs(client: "MlflowClient", store: Store) -> dict[str, list[RunRecord]]:
@@ -168,9 +168,10 @@ def _surviving_outage(doing: str = "log") -> Iterator[None]:
         where = without_password(team_server() or "mlruns/mlflow.db")
         cause = "no answer" if "Max retries exceeded" in str(error) else str(error).split("\n")[0]
         advice = " Check MLFLOW_TRACKING_URI." if team_server() else ""
-        notice(
+        tell(
             f"Cannot {doing} to MLflow at {where} ({cause[:200]}). The result is kept in the "
-            f"store, and is copied with the next run that reaches it.{advice}"
+            f"store, and is copied with the next run that reaches it.{advice}",
+            level="status",
         )
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from features.errors import UserError
-from features.messages import notice
+from features.messages import tell
 from features.store.layout import Store
 from probes.running.tracking.copying import copy_missing_runs
 from probes.running.tracking.database import (
@@ -74,7 +74,7 @@ def _prepared_pages(store: Store, wanted: str | None) -> dict[str, str]:
         others = f"These have: {', '.join(experiments)}." if experiments else _FIRST_RUN
         raise UserError(f"No experiment {wanted!r} has runs. {others}")
     if not experiments:
-        notice(f"There are no runs yet in {store.home}. {_FIRST_RUN}")
+        tell(f"There are no runs yet in {store.home}. {_FIRST_RUN}", level="status")
         return {"MLflow": "experiments?workflowType=machine_learning"}
     return {
         name: prepare_view(client, store, *experiment)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from features.messages import warn
+from features.messages import tell
 from probes.shared.statistics.arrays import Array
 
 MAX_STEPS = 1000
@@ -80,7 +80,7 @@ class Logistic:
             change = gradient - previous
             if (bend := float(np.vdot(step, change))) > 0:
                 history.append((step, change, bend))
-        warn(f"A linear fit had not converged after {MAX_STEPS} steps; its score may be too low.")
+        tell(f"A linear fit had not converged after {MAX_STEPS} steps; its score may be too low.")
         return weights
 
     def _objective(self, weights: Array, logits: Array, penalty: Array) -> tuple[float, Array]:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from features.errors import UserError
-from features.messages import warn
+from features.messages import tell
 
 if TYPE_CHECKING:
     from features.vectors.reading import Vectors
@@ -42,7 +42,7 @@ def check_same_space(fitted_on: Mapping[str, Any], vectors: "Vectors") -> None:
         )
     for name in ("unit", "pooling"):
         if given[name] != fitted_on[name]:
-            warn(
+            tell(
                 f"This probe was fitted on vectors with the {name} {fitted_on[name]}, and these "
                 f"have {given[name]}."
             )

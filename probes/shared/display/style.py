@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from textwrap import fill
 from typing import Any
 
-from features.messages import warn
+from features.messages import tell
 
 # Okabe and Ito's palette without its yellow, then further colours from Paul Tol's.
 COLOURS = (
@@ -80,4 +80,4 @@ def _one_notice_of_missing_letters() -> Iterator[None]:
         warnings.showwarning = count
         yield
     if missing:
-        warn("The figures' font lacks some letters, shown as boxes. Their CSV files have them.")
+        tell("The figures' font lacks some letters, shown as boxes. Their CSV files have them.")

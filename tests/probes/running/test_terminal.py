@@ -9,7 +9,7 @@ pytestmark = pytest.mark.usefixtures("undrawn")
 
 TALKER = '''
 from dataclasses import dataclass
-from features.messages import warn
+from features.messages import tell
 from probes import Probe, Result, option
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +23,7 @@ class Talker(Probe):
         return {"x": study.need(study.corpus.select_sentences(3), "cls")}
 
     def run(self, study, features):
-        warn("A fit went wrong.")
+        tell("A fit went wrong.")
         print("The end of the work.", file=__import__("sys").stderr)
         result = Result()
         result.add_metric("size", 7, layer=1)
