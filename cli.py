@@ -81,14 +81,17 @@ def show_version(
 
 def probe_command(name: str) -> Any:
     probe = find_probe(name)
+    panels = {"This probe": probe, "Shared options": Settings, **AFTERWARDS}
 
-    @with_flags({"This probe": probe, "Shared options": Settings, **AFTERWARDS})
+    @with_flags(panels, hidden=probe.unused_options())
     def command(json: AsJson = False, **options: Any) -> None:
+        from probes.running.computing import refuse_unused
         from probes.running.execute import execute
         from probes.running.terminal import show_run
 
-        showing, options = split_options(Showing, options, probe)
-        for each in for_each_model(options, probe):
+        refuse_unused(probe, options)
+        showing, options = split_options(Showing, options)
+        for each in for_each_model(options):
             show_run(partial(execute, probe, Workspace(), each), json, showing.verbose)
 
     single = group("")
@@ -265,7 +268,10 @@ def sql(
 
 
 @app.command()
-@with_flags({"Options": ApplyOptions, "Reading the corpus": ReadOptions, **AFTERWARDS})
+@with_flags(
+    {"Options": ApplyOptions, "Reading the corpus": ReadOptions, **AFTERWARDS},
+    hidden=("split_column", "good_column", "bad_column"),
+)
 def apply(
     run: Annotated[
         str, Argument(help="A run's id (or its end), or a probe's name for its latest.")
@@ -283,7 +289,7 @@ def apply(
     from probes.running.applying.apply import apply_command
     from probes.running.terminal import show_run
 
-    showing, options = split_options(Showing, options, ApplyOptions)
+    showing, options = split_options(Showing, options)
     model, *others = options.pop("model") or [None]
     if others:
         raise UserError(
@@ -349,9 +355,9 @@ def reproduce(
     from probes.reproduction.running import reproduce
     from probes.running.terminal import show_run
 
-    showing, options = split_options(Showing, options, ReproduceOptions)
-    for each in for_each_model(options, ReproduceOptions):
-        filing, own = split_options(Filing, each, ReproduceOptions)
+    showing, options = split_options(Showing, options)
+    for each in for_each_model(options):
+        filing, own = split_options(Filing, each)
         execute = partial(reproduce, Workspace(), paper, ReproduceOptions(**own), filing)
         show_run(execute, json, showing.verbose)
 

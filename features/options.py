@@ -38,6 +38,11 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def names_of(*kinds: type) -> list[str]:
+    """The names of the options of these classes."""
+    return [each.name for kind in kinds for each in fields(kind)]
+
+
 def option_types(options: type) -> dict[str, Any]:
     """Each option's type, without its `| None`."""
     hints = get_type_hints(options)

@@ -14,13 +14,6 @@ from features.options import check_options, option
 
 DEFAULT_MODEL = "google-bert/bert-base-uncased"
 _DEEPER_THAN_ANY_MODEL = 10_000
-# No probe may have an option of these names. Any later shared option gives way to a probe's own,
-# so that adding one breaks nobody's probe.
-RESERVED = {
-    *("corpus", "model", "layer", "limit", "seed", "device", "tokenizer", "trust_remote_code"),
-    *("precision", "storage", "corpus_format", "encoding", "strict", "json"),
-    *(f"{role}_column" for role in ("text", "label", "split", "target", "pair", "group")),
-}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,9 +8,12 @@ import cli
 from probes.running.finding import built_in_probes
 
 SHARED = {
-    "Shared options": "Of `probe features build` and every `probe run`.",
-    "Reading the corpus": "Of `probe data add`, `probe features build` and every `probe run`.",
-    "Filing the run": "Of `probe reproduce` and every `probe run`.",
+    "Shared options": "Of `probe features build` and `probe run`. A probe refuses one that plays "
+    "no part in it.",
+    "Reading the corpus": "Of `probe data add`, `probe features build`, `probe run` and "
+    "`probe apply`. They describe the file, so one that a command does not list is still used to "
+    "read it.",
+    "Filing the run": "Of `probe run`, `probe apply` and `probe reproduce`.",
     "Showing the run": "Likewise.",
 }
 
@@ -27,10 +30,13 @@ def commands():
     return dict(sorted(found.items()))
 
 
-def table(command, panels):
-    """The command's parameters in those of the help's panels that `panels` accepts."""
-    context = typer.Context(command)
-    records = (p.get_help_record(context) for p in command.params if panels(p.rich_help_panel))
+def shown(command, panel):
+    """The flags that the command's help lists in a panel."""
+    return [p.opts[0] for p in command.params if p.rich_help_panel == panel and not p.hidden]
+
+
+def table(command, parameters):
+    records = (each.get_help_record(typer.Context(command)) for each in parameters)
     cells = [[" ".join(text.split()).replace("|", r"\|") for text in each] for each in records]
     rows = [f"| `{spelling}` | {text} |" for spelling, text in cells]
     return "\n".join(["| | |", "|---|---|", *rows]) if rows else ""
@@ -44,17 +50,33 @@ def description(command):
     ]
 
 
+def link(panel, own, every):
+    """A link to a shared panel, and the shorter way to say which of its flags a command has."""
+    text = f"[{panel.lower()}](#{panel.lower().replace(' ', '-')})"
+    others = [flag for flag in every if flag not in own]
+    if not others:
+        return text
+    word, flags = ("without", others) if len(others) < len(own) else ("only", own)
+    return f"{text} ({word} {', '.join(f'`{flag}`' for flag in flags)})"
+
+
 def reference():
     parts = ["# Commands", "Made from `probe --help` by `make docs`."]
     every = commands()
+    build, apply = every["probe features build"], every["probe apply"]
+    fullest = {panel: build if shown(build, panel) else apply for panel in SHARED}
     for name, command in every.items():
-        panels = {each.rich_help_panel for each in command.params}
-        links = [f"[{p.lower()}](#{p.lower().replace(' ', '-')})" for p in SHARED if p in panels]
+        links = [
+            link(panel, shown(command, panel), shown(fullest[panel], panel))
+            for panel in SHARED
+            if shown(command, panel)
+        ]
         parts += [f"## {name}", *description(command)]
-        parts += [table(command, lambda panel: panel not in SHARED)]
+        parts += [table(command, [p for p in command.params if p.rich_help_panel not in SHARED])]
         parts += [f"See also: {', '.join(links)}."] if links else []
-    for panel, text in SHARED.items():
-        parts += [f"## {panel}", text, table(every["probe run agreement"], {panel}.__contains__)]
+    for panel, command in fullest.items():
+        flags = [each for each in command.params if each.rich_help_panel == panel]
+        parts += [f"## {panel}", SHARED[panel], table(command, flags)]
     return "\n\n".join(filter(None, parts))
 
 

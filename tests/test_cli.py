@@ -7,6 +7,8 @@ import pytest
 
 import features
 import probes
+from features.options import flag, names_of
+from features.settings import Settings
 from tests.stores import finish, start
 
 
@@ -22,6 +24,8 @@ from tests.stores import finish, start
         (["run", "agreement", "--classifier", "forest"], "linear, mlp"),
         (["run", "agreement", "--feature", "Gender"], "agreement_gender"),
         (["run", "agreement", "--device", "tpu"], "--device"),
+        (["run", "agreement", "--drop-outliers"], "--drop-outliers plays no part in agreement"),
+        (["run", "pairs", "--seed", "1"], "--seed plays no part in pairs"),
         (["run", "agreemnt"], "agreement"),
         (["run", "missing.py"], "missing.py"),
         (["features", "build", "--site", "nowhere"], "attention"),
@@ -36,6 +40,64 @@ def test_bad_input_gets_one_message_and_status_2(probe, workspace, bert, argumen
     assert (outcome.status, outcome.out) == (2, "")
     assert named in outcome.err.split("Error: ")[1]
     assert workspace.sql("from runs").is_empty()
+
+
+def flags_in_help(probe, *command):
+    return set(re.findall(r"^\W+(--[a-z-]+)", probe(*command, "--help").out, re.M))
+
+
+@pytest.mark.parametrize(
+    ("command", "shown", "left_out"),
+    [
+        ("run structural", {"--rank", "--seed", "--encoding"}, {"--text-column", "--header"}),
+        ("run pairs", {"--good-column", "--template"}, {"--seed", "--storage", "--label-column"}),
+        ("run classify", {"--span-columns", "--drop-outliers"}, {"--good-column"}),
+        ("apply", {"--text-column", "--name"}, {"--good-column", "--seed"}),
+    ],
+)
+def test_help_shows_only_the_flags_that_play_a_part(probe, command, shown, left_out):
+    assert flags_in_help(probe, *command.split()) & (shown | left_out) == shown
+
+
+def test_python_refuses_an_unused_option_too(workspace, bert):
+    with pytest.raises(features.UserError, match="--storage plays no part in surprisal"):
+        probes.run("surprisal", model=bert, seed=0, storage="float16")
+
+
+def test_a_file_is_described_alike_whichever_probe_runs_on_it(probe, bert, tmp_path, undrawn):
+    (file := tmp_path / "lines.tsv").write_text("".join(f"1\tthe {n} keys\n" for n in range(9)))
+    columns = ("--no-header", "--text-column", 2, "--label-column", 1)
+    outcome = probe("run", "similarity", "--model", bert, "--corpus", file, *columns, "--json")
+
+    assert outcome.json()["metrics"][0]["n"] == 9 * 3
+
+
+def own_probe(folder, option):
+    (file := folder / "mine.py").write_text(f"""
+from dataclasses import dataclass
+from probes import Probe, option
+
+@dataclass(frozen=True, kw_only=True)
+class Mine(Probe):
+    {option}: str = option("", "Mine.")
+    needs = run = None
+""")
+    return file
+
+
+def test_a_users_probe_has_every_shared_flag(probe, tmp_path):
+    shown = flags_in_help(probe, "run", own_probe(tmp_path, "shape"))
+    assert {"--shape", *map(flag, names_of(Settings))} <= shown
+
+
+@pytest.mark.parametrize("name", ["template", "text_column", "name", "verbose", "json"])
+def test_a_users_option_cannot_take_a_shared_ones_name(probe, tmp_path, name):
+    file = own_probe(tmp_path, name)
+    message = f"--{name.replace('_', '-')} is a shared option already"
+
+    assert message in probe("run", file).err
+    with pytest.raises(features.UserError, match=message):
+        probes.run(file)
 
 
 def test_a_folder_that_is_no_model_is_named(probe, tmp_path):

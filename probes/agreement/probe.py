@@ -59,6 +59,7 @@ class Agreement(ClassifyingProbe):
     )
 
     real_corpus = "Linzen's sentences (probe data fetch gulordava) or a UD treebank"
+    shared_options = ("seed", "storage")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -50,6 +50,7 @@ class Attention(Probe):
     )
 
     real_corpus = "a UD treebank (probe data fetch gum)"
+    shared_options = ("storage",)
 
     def needs(self, study: Study) -> dict[str, Need]:
         if study.model.info.causal:

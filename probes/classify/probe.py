@@ -5,7 +5,7 @@ Classes get a classifier and numbers a regression, beside what the words alone p
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import polars as pl
 
@@ -21,6 +21,7 @@ from probes.classify.report import add_report
 from probes.classify.transfer import check_all_tested, parts_for_transfer
 from probes.classify.transfer_report import add_transfer_report
 from probes.shared.classifiers.classifying import ClassifyingProbe, check_classes
+from probes.shared.contract import LABELS, TABLES, TARGETS
 from probes.shared.display.wording import vectors_in_words
 from probes.shared.folds import make_folds, without_leaks
 from probes.shared.labels.finding import Labels, with_whole_groups
@@ -71,6 +72,7 @@ class Classify(ClassifyingProbe):
     )
 
     real_corpus = "a table of texts and labels, or a treebank (--corpus PATH)"
+    shared_options = (*TABLES, *LABELS, *TARGETS, "seed", "storage", "drop_outliers")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -130,12 +132,6 @@ class Classify(ClassifyingProbe):
             where = f", tested on {corpora[-1].name}" if self.test_corpus else ""
             add_report(result, outcome, title + where)
         return result
-
-    def recorded_options(self) -> dict[str, Any]:
-        # One test corpus is a name, as it was before there could be several.
-        names = self.test_corpus
-        tested = names[0] if len(names) == 1 else list(names) or None
-        return super().recorded_options() | {"test_corpus": tested}
 
     def _labels(
         self, study: Study, name: str | None, source: str | None, group: str | None

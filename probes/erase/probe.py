@@ -23,7 +23,7 @@ from probes.erase.effects import add_effect, add_score
 from probes.erase.leace import fit_eraser
 from probes.erase.report import add_report, tell_of_doubts
 from probes.shared.classifiers.classifying import check_classes, check_values
-from probes.shared.contract import Probe
+from probes.shared.contract import LABELS, TABLES, TARGETS, Probe
 from probes.shared.folds import Mask, make_folds, without_leaks
 from probes.shared.labels.finding import with_whole_groups
 from probes.shared.labels.named import LabelType, check_one_source, named_labels, with_type
@@ -56,6 +56,7 @@ class Erase(Probe):
     )
 
     real_corpus = "Linzen's sentences (probe data fetch gulordava) or a UD treebank"
+    shared_options = (*TABLES, *LABELS, *TARGETS, "seed", "storage")
 
     def __post_init__(self) -> None:
         super().__post_init__()

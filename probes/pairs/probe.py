@@ -35,6 +35,7 @@ class Pairs(ScoringProbe):
     """
 
     real_corpus = "BLiMP (probe data fetch blimp), a UD treebank, or a table of your own"
+    shared_options = ("good_column", "bad_column", "group_column", "header", "quoting")
 
     def needs(self, study: Study) -> dict[str, Need]:
         if study.settings.label_column:

@@ -20,7 +20,7 @@ from features.vectors.reading import Vectors
 from probes.patch.directions import Direction, fit_direction, held_out, training_words
 from probes.patch.items import SIDES, Items, as_slice, read_items
 from probes.patch.report import add_report
-from probes.shared.contract import Probe
+from probes.shared.contract import LABELS, Probe
 from probes.shared.display.tables import in_words
 from probes.shared.folds import groups_of
 from probes.shared.result import Result
@@ -56,6 +56,7 @@ class Patch(Probe):
     )
 
     real_corpus = "a table with the columns text, contrast, answer and contrast_answer"
+    shared_options = ("text_column", "header", "quoting", *LABELS, "seed", "storage")
 
     def needs(self, study: Study) -> dict[str, Need]:
         design = self._design(study)

@@ -36,7 +36,7 @@ from probes.pca.selection import (
     places_in,
 )
 from probes.pca.traits import sentence_facts, surface_features, traits_of
-from probes.shared.contract import Probe
+from probes.shared.contract import LABELS, TABLES, TARGETS, Probe
 from probes.shared.outliers import screen_outliers
 from probes.shared.result import Result
 from probes.shared.statistics.arrays import Array, is_constant
@@ -77,6 +77,7 @@ class Pca(Probe):
     )
 
     real_corpus = "a UD treebank (probe data fetch gum)"
+    shared_options = (*TABLES, *LABELS, *TARGETS, "seed", "storage", "drop_outliers")
 
     def needs(self, study: Study) -> dict[str, Need]:
         sentences = choose_sentences(study, self.split)

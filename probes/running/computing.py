@@ -1,18 +1,20 @@
 """A probe's result in memory. Only features are stored on the way; nothing is drawn or tracked."""
 
 from collections.abc import Mapping
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from features.corpora.options import ReadOptions
+from features.errors import UserError
 from features.messages import keeping
-from features.options import check_names
-from features.settings import RESERVED, Settings
+from features.options import check_names, flag, names_of
+from features.settings import Settings
 from features.store.layout import Store
 from features.study import Study
 from features.vectors.models import keeping_loaded
 from features.vectors.needs import Need
-from probes.running.finding import find_probe
+from probes.running.filing import split_options
+from probes.running.finding import find_probe, name_of
 from probes.shared.contract import Probe
 from probes.shared.result import Result
 
@@ -20,14 +22,24 @@ from probes.shared.result import Result
 def configure(
     probe: str | Path | type[Probe], store: Store, options: Mapping[str, Any]
 ) -> tuple[Probe, Study]:
-    """Part the options into the probe's own and the shared ones."""
+    """Split the options into the probe's own and the shared ones."""
     kind = find_probe(probe)
-    own, shared = ({each.name for each in fields(group)} for group in (kind, Settings))
-    check_names(options, own | shared)
-    shared -= own - RESERVED
-    settings = Settings(**{name: options[name] for name in shared.intersection(options)})
-    experiment = kind(**{name: options[name] for name in own.intersection(options)})
-    return experiment, Study(store, settings)
+    check_names(options, names_of(kind, Settings))
+    settings, own = split_options(Settings, options)
+    return kind(**own), Study(store, settings)
+
+
+def refuse_unused(probe: type[Probe], options: Mapping[str, Any]) -> None:
+    """Refuse a shared option that the user set, and that plays no part in the probe.
+
+    Those for reading a corpus are let through: they describe the file, whichever probe runs on it,
+    and the reader refuses those that do not fit.
+    """
+    usual = Settings()
+    for name in probe.unused_options():
+        is_set = name in options and options[name] != getattr(usual, name)
+        if is_set and name not in names_of(ReadOptions):
+            raise UserError(f"{flag(name)} plays no part in {name_of(probe)}. Leave it out.")
 
 
 def compute(experiment: Probe, study: Study, needs: dict[str, Need]) -> Result:

@@ -21,7 +21,7 @@ from features.vectors.needs import Need
 from features.vectors.reading import Vectors
 from features.workspace import Workspace
 from probes.running.artifacts import Source, source_of, write_artifacts
-from probes.running.computing import compute, configure
+from probes.running.computing import compute, configure, refuse_unused
 from probes.running.filing import Filing, split_options
 from probes.running.finding import find_probe, name_of
 from probes.running.stored import Run, workspace_or_default
@@ -38,6 +38,8 @@ def run(
     probe: str | Path | type[Probe], *, workspace: Workspace | None = None, **options: Any
 ) -> Run:
     """Run a probe, given by name, file or class. The options are its flags, with `_` for `-`."""
+    probe = find_probe(probe)
+    refuse_unused(probe, options)
     return execute(probe, workspace_or_default(workspace), options)[0]
 
 
@@ -48,7 +50,7 @@ def execute(
     parent: str | None = None,
 ) -> tuple[Run, Result]:
     store, clock, probe = workspace.store, time.monotonic(), find_probe(probe)
-    filing, options = split_options(Filing, options, probe)
+    filing, options = split_options(Filing, options)
     experiment, study = configure(probe, store, options)
     needs = experiment.needs(study)
     record = filing.applied_to(replace(_record_of(experiment, study, needs), parent=parent))
@@ -111,7 +113,7 @@ def _record_of(experiment: Probe, study: Study, needs: dict[str, Need]) -> RunRe
     if not needs:
         raise UserError("The probe's needs() asked for no vectors. Return at least one need.")
     corpus = next(iter(needs.values())).corpus
-    options = asdict(study.settings) | experiment.recorded_options()
+    options = asdict(study.settings) | asdict(experiment)
     record = begin_record(name_of(type(experiment)), study.model, corpus.origin or corpus, options)
     return replace(record, used=_used(options, list(needs.values())) | study.used)
 

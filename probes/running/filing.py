@@ -3,12 +3,12 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from features.errors import UserError
-from features.options import Options, option
+from features.options import Options, names_of, option
 from features.settings import expand_models
 
 if TYPE_CHECKING:  # the command line starts without Polars
@@ -52,20 +52,18 @@ class Showing(Options):
     verbose: bool = option(False, "Also show the details of the run, and every table.")
 
 
-def for_each_model(options: Mapping[str, Any], probe: type) -> list[dict[str, Any]]:
+def for_each_model(options: Mapping[str, Any]) -> list[dict[str, Any]]:
     """The options of each run that a command makes. One --name would not tell them apart."""
     models = expand_models(options["model"])
-    name = split_options(Filing, options, probe)[0].name if len(models) > 1 else None
+    name = options["name"] if len(models) > 1 else None
     return [
         {**options, "model": model} | ({"name": f"{Path(model).name}, {name}"} if name else {})
         for model in models
     ] or [{**options, "model": None}]
 
 
-def split_options(
-    kind: type[Kind], options: Mapping[str, Any], probe: type
-) -> tuple[Kind, dict[str, Any]]:
-    """The options of that kind, and the rest. A probe's own of the same name comes first."""
-    ours = {each.name for each in fields(kind)} - {each.name for each in fields(probe)}
+def split_options(kind: type[Kind], options: Mapping[str, Any]) -> tuple[Kind, dict[str, Any]]:
+    """The options of that kind, and the rest."""
+    ours = names_of(kind)
     taken = kind(**{name: value for name, value in options.items() if name in ours})
     return taken, {name: value for name, value in options.items() if name not in ours}

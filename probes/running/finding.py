@@ -12,6 +12,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from features.errors import UserError
+from features.options import flag, names_of
+from features.settings import Settings
+from probes.running.filing import Filing, Showing
 
 if TYPE_CHECKING:
     from probes.shared.contract import Probe
@@ -30,11 +33,17 @@ def built_in_probes() -> dict[str, str]:
 
 
 def find_probe(probe: "str | Path | type[Probe]") -> "type[Probe]":
+    found = probe if isinstance(probe, type) else _import_probe(str(probe))
+    shared = ["json", "help", *names_of(Settings, Filing, Showing)]
+    if taken := [name for name in names_of(found) if name in shared]:
+        raise UserError(f"{flag(taken[0])} is a shared option already. Rename your probe's own.")
+    return found
+
+
+def _import_probe(name_or_path: str) -> "type[Probe]":
     from probes.shared.contract import Probe
 
-    if isinstance(probe, type):
-        return probe
-    if (name_or_path := str(probe)).endswith(".py"):
+    if name_or_path.endswith(".py"):
         module = _import_file(Path(name_or_path))
     elif name_or_path in (names := built_in_probes()):
         module = importlib.import_module(f"probes.{name_or_path}.probe")

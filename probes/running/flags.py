@@ -2,7 +2,7 @@
 
 import inspect
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import fields
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -10,27 +10,26 @@ import typer
 from typer.core import TyperCommand
 
 from features.corpora.options import ReadOptions
-from features.errors import UserError
 from features.messages import tell
 from features.options import flag, option_types
-from features.settings import RESERVED
 
 Command = TypeVar("Command", bound=Callable[..., None])
 _WAYS_OUT = {"--layer": " For several, write --layer 3,6,11."}
 
 
-def with_flags(groups: Mapping[str, type]) -> Callable[[Command], Command]:
-    """Give a command a flag for each option of each group; they arrive as its `**options`."""
+def with_flags(
+    panels: Mapping[str, type], hidden: Collection[str] = ()
+) -> Callable[[Command], Command]:
+    """Give a command a flag for each option of each panel; they arrive as its `**options`.
+
+    Its help leaves out the `hidden` ones.
+    """
 
     def decorate(command: Command) -> Command:
         own = inspect.signature(command).parameters.values()
         parameters = [each for each in own if each.kind != each.VAR_KEYWORD]
-        for panel, options in groups.items():
-            theirs = {each.name for each in parameters} - RESERVED
-            parameters += [each for each in _parameters(options, panel) if each.name not in theirs]
-        names = [each.name for each in parameters]
-        if taken := [name for name in names if names.count(name) > 1]:
-            raise UserError(f"Every probe has {flag(taken[0])} already. Rename your option.")
+        for panel, options in panels.items():
+            parameters += _parameters(options, panel, hidden)
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         command.__annotations__ = {each.name: each.annotation for each in parameters}
         return command
@@ -70,7 +69,7 @@ def with_default_values(arguments: list[str], **defaults: str) -> list[str]:
     ]
 
 
-def _parameters(options: type, panel: str) -> list[inspect.Parameter]:
+def _parameters(options: type, panel: str, hidden: Collection[str]) -> list[inspect.Parameter]:
     types, parameters = option_types(options), []
     reading = {each.name for each in fields(ReadOptions)}
     for each in fields(options):
@@ -93,6 +92,7 @@ def _parameters(options: type, panel: str) -> list[inspect.Parameter]:
             f"{name}/--no-{name[2:]}" if can_be_denied else name,
             help=text,
             metavar=metavar,
+            hidden=each.name in hidden,
             show_default=default not in (None, False, []) or (kind is int and default == 0),
             rich_help_panel="Reading the corpus" if each.name in reading else panel,
         )

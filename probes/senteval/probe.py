@@ -19,6 +19,7 @@ from features.vectors.needs import Need
 from features.vectors.reading import Vectors
 from probes.senteval.report import Heading, add_report
 from probes.shared.classifiers.classifying import ClassifyingProbe, check_classes
+from probes.shared.contract import LABELS, TABLES
 from probes.shared.folds import make_folds, without_leaks
 from probes.shared.result import Result
 
@@ -56,6 +57,7 @@ class SentEval(ClassifyingProbe):
     )
 
     real_corpus = "SentEval's files (probe data fetch senteval) or a treebank"
+    shared_options = (*TABLES, *LABELS, "seed", "storage", "drop_outliers")
 
     def needs(self, study: Study) -> dict[str, Need]:
         unit = self.unit or study.sentence_unit()

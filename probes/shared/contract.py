@@ -1,14 +1,27 @@
 """The contract of a probe."""
 
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass
-from typing import Any, ClassVar
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import ClassVar
 
-from features.options import Options
+from features.options import Options, names_of
+from features.settings import Settings
 from features.study import Study
 from features.vectors.needs import Need
 from features.vectors.reading import Vectors
 from probes.shared.result import Result
+
+# The shared options that play a part in every probe.
+_ALWAYS = (
+    *("corpus", "corpus_format", "encoding", "strict", "limit"),
+    *("model", "tokenizer", "trust_remote_code", "precision", "device", "layer"),
+    *("feed", "template", "chat", "system", "bos", "long"),
+)
+# Those that come together, for a probe's `shared_options`.
+TABLES = ("text_column", "pair_column", "header", "quoting")
+LABELS = ("label_column", "split_column", "group_column")
+TARGETS = ("target_column", "span_columns", "second_target_column", "second_span_columns")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +33,8 @@ class Probe(Options, ABC):
 
     # What to run it on instead of the synthetic sample, for the notice that says so.
     real_corpus: ClassVar[str] = "a corpus of your own (--corpus PATH)"
+    # The shared options that play a part in it, beside those that always do. Its help shows these.
+    shared_options: ClassVar[Collection[str]] = names_of(Settings)
 
     @abstractmethod
     def needs(self, study: Study) -> dict[str, Need]:
@@ -32,6 +47,7 @@ class Probe(Options, ABC):
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         """Turn the vectors, under the same names, into a result."""
 
-    def recorded_options(self) -> dict[str, Any]:
-        """As the view `runs` shows them."""
-        return asdict(self)
+    @classmethod
+    def unused_options(cls) -> list[str]:
+        """The shared options that play no part in it."""
+        return [name for name in names_of(Settings) if name not in (*_ALWAYS, *cls.shared_options)]

@@ -28,12 +28,16 @@ METRIC_COLUMNS = pl.Schema(
     }
 )
 _FILE_NAME = re.compile(r"\w[\w.-]*")
-# Only those of the first release: a later view gives way to a probe's own of the same name.
+# The built-in views that no probe adds rows to.
 _VIEWS_OF_THE_STORE = (
-    *("sentences", "words", "examples", "left_out", "feature_sets", "activations"),
+    *("sentences", "words", "cells", "examples", "left_out"),
+    *("feature_sets", "activations", "labelled_activations", "token_scores"),
     *("runs", "results", "errors"),
 )
-_KEYS_OF_A_RUN = ("run_id", "probe", "model", "corpus", "artifacts", "notices", "metrics")
+_KEYS_OF_A_RUN = (
+    *("run_id", "probe", "model", "corpus"),
+    *("finding", "warnings", "notices", "metrics", "artifacts"),
+)
 
 
 class Result:

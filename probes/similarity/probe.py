@@ -20,7 +20,7 @@ from features.settings import parse_layers
 from features.study import Study
 from features.vectors.needs import Need
 from features.vectors.reading import Vectors
-from probes.shared.contract import Probe
+from probes.shared.contract import TABLES, Probe
 from probes.shared.display.wording import vectors_in_words
 from probes.shared.outliers import screen_outliers
 from probes.shared.result import Result
@@ -52,6 +52,8 @@ class Similarity(Probe):
         super().__post_init__()
         if self.pooling and not UNITS[self.unit].pooled:
             raise UserError(f"--pooling is for words, and the unit is {self.unit}. Leave it out.")
+
+    shared_options = (*TABLES, "storage", "drop_outliers")
 
     def needs(self, study: Study) -> dict[str, Need]:
         # In the store's own order, so that a block of rows lies in few files.

@@ -21,7 +21,7 @@ from features.store.corpus import Corpus
 from features.study import Study
 from features.vectors.needs import Need
 from features.vectors.reading import Vectors
-from probes.shared.contract import Probe
+from probes.shared.contract import TABLES, Probe
 from probes.shared.layers import varying_layers
 from probes.shared.outliers import screen_outliers
 from probes.shared.result import Result
@@ -56,6 +56,7 @@ class Spans(Probe):
     )
 
     real_corpus = "the CoNLL-2000 chunks (probe data fetch conll2000) or bracketed trees"
+    shared_options = (*TABLES, "label_column", "span_columns", "seed", "storage", "drop_outliers")
 
     def needs(self, study: Study) -> dict[str, Need]:
         spans = self._spans(study)

@@ -53,6 +53,7 @@ class Structural(Probe):
     )
 
     real_corpus = "a UD treebank (--corpus PATH, or probe data fetch gum)"
+    shared_options = ("seed", "storage")
 
     def needs(self, study: Study) -> dict[str, Need]:
         sentences = take(_scorable_sentences(study), study.limit)

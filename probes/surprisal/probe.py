@@ -16,6 +16,7 @@ from features.study import Study
 from features.vectors.needs import Need
 from features.vectors.reading import Vectors
 from features.vectors.scores import score_rows, spellings, word_surprisals
+from probes.shared.contract import TABLES
 from probes.shared.folds import groups_of
 from probes.shared.result import Result
 from probes.shared.scoring import ScoringProbe
@@ -33,6 +34,8 @@ class Surprisal(ScoringProbe):
     """
 
     sentence: str | None = option(None, "Score and draw this one text, in place of a corpus.")
+
+    shared_options = TABLES
 
     def needs(self, study: Study) -> dict[str, Need]:
         if self.sentence is None:

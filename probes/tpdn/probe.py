@@ -19,7 +19,7 @@ from features.options import option
 from features.study import Study
 from features.vectors.needs import Need
 from features.vectors.reading import Vectors
-from probes.shared.contract import Probe
+from probes.shared.contract import TABLES, Probe
 from probes.shared.folds import Fold, make_folds, tell_made_splits, without_leaks
 from probes.shared.layers import varying_layers
 from probes.shared.result import Result
@@ -49,6 +49,7 @@ class Tpdn(Probe):
     )
 
     real_corpus = "SNLI's premises (probe data fetch snli) or bracketed trees"
+    shared_options = (*TABLES, "split_column", "seed", "storage", "drop_outliers")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -11,9 +11,8 @@ from polars.testing import assert_frame_equal
 from features import Workspace
 from features.errors import UserError
 from probes.running.computing import configure
-from probes.running.finding import built_in_probes
+from probes.running.finding import built_in_probes, find_probe
 from tests.planting import computed
-from tests.released import surface
 from tests.tiny_models import tiny_bert, tiny_gpt2, tiny_t5
 
 # Only for probes whose defaults are slow or need more rows.
@@ -30,6 +29,20 @@ QUICK = {
     "spans": {"limit": 70, "seeds": 2, "tsne": "none"},
     "structural": {"limit": 40, "rank": 2},
     "tpdn": {"fit": "ridge"},
+}
+QUICK_FLAGS = {
+    "agreement": "--limit 140 --control --untrained --mdl",
+    "attention": "--limit 60",
+    "classify": "--limit 300",
+    "erase": "--limit 60 --test-limit 8",
+    "pairs": "--limit 6",
+    "patch": "--limit 12",
+    "pca": "--limit 40 --points 10 --components 2",
+    "senteval": "--limit 100 --task Tense",
+    "similarity": "--limit 30",
+    "spans": "--limit 70 --seeds 2 --tsne none",
+    "structural": "--limit 30 --rank 2",
+    "tpdn": "--limit 60 --fit ridge",
 }
 NUMBERS = ("value", "low", "high", "n")
 PROPORTIONS = re.compile(r".*accuracy|majority|uu?as|nmi|cka|explained_variance|macro_f1")
@@ -61,9 +74,10 @@ def assert_sound(metrics):
 
 
 @every_probe
-def test_the_command_reports_alike_and_keeps_what_was_released(probe, workspace, bert, name):
+def test_the_command_reports_alike(probe, workspace, bert, name):
     """The one whole run of each probe, with its figures and MLflow."""
-    outcome = probe(*surface.run_arguments(name, bert))
+    flags = QUICK_FLAGS.get(name, "--limit 60").split()
+    outcome = probe("run", name, "--model", bert, "--layer", 2, "--json", *flags)
     run = outcome.json()
 
     assert (run["probe"], run["model"]) == (name, bert)
@@ -74,7 +88,6 @@ def test_the_command_reports_alike_and_keeps_what_was_released(probe, workspace,
     assert_sound(pl.DataFrame(run["metrics"], infer_schema_length=None))
     stored = workspace.sql(f"select value from results where run_id = '{run['run_id']}'")
     assert stored["value"].to_list() == [row["value"] for row in run["metrics"]]
-    assert surface.released_facts(f"json {name}: ") <= set(surface.json_facts(name, run))
 
 
 @every_probe
@@ -92,13 +105,18 @@ def test_a_model_without_cls_or_mask_gives_sound_values(workspace, models, model
 
 
 @every_probe
-def test_what_else_is_stored_changes_no_number(workspace, models, tmp_path, name):
+def test_what_else_is_stored_changes_no_number_nor_does_an_unused_option(
+    workspace, models, tmp_path, name
+):
     options = quick(name, models["short"])
     crowded = Workspace(shutil.copytree(workspace.path, tmp_path / "crowded"))
     more = options | {"limit": 2 * options["limit"], "layer": "1-3"}
     experiment, study = configure(name, crowded.store, more)
     study.vectors(experiment.needs(study))
-    alone, among_others = (computed(each, name, **options) for each in (workspace, crowded))
+    changed = {"seed": 5, "storage": "float16", "drop_outliers": True}
+    unused = {key: changed[key] for key in find_probe(name).unused_options() if key in changed}
+    alone = computed(workspace, name, **options)
+    among_others = computed(crowded, name, **options, **unused)
 
     assert any("left out at" in notice for notice in alone.notices)
     assert_frame_equal(alone.metrics, among_others.metrics, abs_tol=1e-3, rel_tol=1e-3)

@@ -1,7 +1,7 @@
 """`probe apply`: score new text with a run's probe, read just as its training data was."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from features.corpora.options import ReadOptions
 from features.corpora.splits import take
 from features.errors import UserError
 from features.messages import counted
-from features.options import check_names
+from features.options import check_names, names_of
 from features.store.corpus import Corpus
 from features.store.from_memory import as_file
 from features.store.runs import RunRecord
@@ -26,7 +26,7 @@ from probes.running.applying.examples import columns_as_in_training, examples_fo
 from probes.running.applying.options import ApplyOptions
 from probes.running.applying.report import add_report
 from probes.running.execute import execute
-from probes.running.filing import Filing
+from probes.running.filing import Filing, split_options
 from probes.running.rows import format_for, write_rows
 from probes.running.stored import Run, find_run
 from probes.shared.classifiers.fitted import Fitted, prediction_scores
@@ -70,15 +70,15 @@ def apply_command(
 
 
 def apply_run(workspace: Workspace, run: str, options: Mapping[str, Any]) -> tuple[Run, Result]:
-    store, kinds = workspace.store, (ApplyOptions, ReadOptions, Filing)
-    check_names(options, [each.name for kind in kinds for each in fields(kind)])
+    store = workspace.store
+    check_names(options, names_of(ApplyOptions, ReadOptions, Filing))
     given = {name: value for name, value in options.items() if value is not None}
     if "corpus" not in given:
         raise UserError("Name the text to score with --corpus.")
     if not isinstance(given["corpus"], str | PathLike | Corpus):
         given["corpus"] = as_file(store, given["corpus"])
     given["corpus"] = str(given["corpus"])
-    own = ApplyOptions(**{f.name: given[f.name] for f in fields(ApplyOptions) if f.name in given})
+    own, _ = split_options(ApplyOptions, given)
     record = find_run(store, run)
     reads = stored_probe(store, record, own.layer, own.task).reads
     settings = {name: record.options[name] for name in _INHERITED}

@@ -106,12 +106,14 @@ def test_a_corpus_that_was_all_trained_on_is_refused(workspace, options, tmp_pat
         planned(workspace, "classify", **options | {"test_corpus": [options["corpus"], known]})
 
 
-def test_one_test_corpus_is_recorded_and_tracked_as_in_the_release(workspace, options, undrawn):
+def test_one_test_corpus_is_recorded_and_its_metrics_need_no_slice_in_mlflow(
+    workspace, options, undrawn
+):
     from probes.running.tracking.database import open_client
 
     same = options["test_corpus"][1]
     probes.run("classify", **options | {"test_corpus": same})
-    assert workspace.sql("select options->>'test_corpus' from runs").item() == same
+    assert workspace.sql("select options->>'$.test_corpus[0]' from runs").item() == same
     client = open_client(workspace.store)
     (copy,) = client.search_runs([client.get_experiment_by_name("classify").experiment_id])
     assert {"accuracy", "best_accuracy"} <= set(copy.data.metrics)

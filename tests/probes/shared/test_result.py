@@ -26,6 +26,8 @@ def test_slices_keep_their_values():
         (lambda result: result.add_rows("mine", pl.DataFrame({"model": [1]})), "column model"),
         (lambda result: result.add_file("../a", ""), "artifact's name"),
         (lambda result: result.add_fact("metrics", 1), "key metrics"),
+        (lambda result: result.add_fact("finding", 1), "key finding"),
+        (lambda result: result.add_rows("cells", pl.DataFrame()), "cells is the store's own"),
     ],
 )
 def test_what_would_be_lost_or_misplaced_is_refused(add, named):
