@@ -1,5 +1,6 @@
 """Find out what a model offers, by trying it: configurations do not say it in any one way."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from features.extraction.forward import MISFITS, Pass, agree
 from features.extraction.general import GeneralPass
 from features.extraction.head import NO_FINAL_NORM, Head
 from features.extraction.loading import Checkpoint
+from features.extraction.places import PLACES
 from features.extraction.requests import ModelInfo
 from features.extraction.tokenizing import Tokenizer
 
@@ -27,8 +29,6 @@ def describe(
 
     if checkpoint.pooler is None:
         missing["pooler"] = "its checkpoint has no trained pooler"
-    if not general.projections:
-        missing["ff"] = "the feed-forward projection of its architecture is not known"
     square = all(maps is not None and maps.shape[2:] == (3, 3) for maps in attention)
     if len(attention) != depth or not square:
         missing["attention"] = "it does not give a token-to-token map for each layer"
@@ -65,7 +65,7 @@ def describe(
         adds_bos=tokenizer.adds_bos,
         sentence_pooling=checkpoint.sentence_pooling,
     )
-    return info, head
+    return replace(info, missing_sites=_missing_places(general, info) | missing), head
 
 
 def ignores_padding(general: GeneralPass, info: ModelInfo) -> bool:
@@ -112,13 +112,37 @@ def _choose_shortcuts(name: str, general: GeneralPass, hidden: list[Tensor]) -> 
                 f"The hidden states of the model {name} do not begin with its embeddings, so its "
                 "layers would be numbered wrongly. Choose another model."
             )
-        general.blocks, general.projections = [], []
+        general.forget_blocks()
     # Fused attention cannot cap its scores, as Gemma 2 does. It is tried on one layer, since in
     # half precision rounding adds up over more.
     general.attention = "sdpa"
     capped = getattr(general.encoder.config, "attn_logit_softcapping", None)
     if capped or not reads({1: hidden[1]}):
         general.attention = "eager"
+
+
+def _missing_places(general: GeneralPass, info: ModelInfo) -> dict[str, str]:
+    """The places inside a block that this model cannot give, each with the reason."""
+    missing = {}
+    for name, place in PLACES.items():
+        if name in ("attention", "hidden"):  # checked against what transformers returns
+            continue
+        if not general.modules[name]:
+            missing[name] = f"the {place.description} of its architecture is not known"
+        elif not _gives_vectors(general, name, getattr(info, place.width)):
+            missing[name] = f"its {place.description} does not give each token a vector that fits"
+    return missing
+
+
+def _gives_vectors(general: GeneralPass, place: str, width: int) -> bool:
+    """A module with the right name may still be passed over, or see only some of the tokens."""
+    batch = [general.trial(0, 1, last) for last in (2, 3)]
+    taps = [(place, layer) for layer in range(PLACES[place].first_layer, len(general.blocks) + 1)]
+    try:
+        found = general(Pass(batch, taps)).vectors
+        return all(found[tap].shape == (sum(map(len, batch)), width) for tap in taps)
+    except MISFITS:
+        return False
 
 
 def _window(encoder: Any, tokenizer: Any) -> int:

@@ -12,6 +12,7 @@ from torch.nn import functional
 from features.extraction.aligned import Tokens
 from features.extraction.forward import Pass, Start, States, agree
 from features.extraction.general import GeneralPass
+from features.extraction.places import PLACES
 from features.extraction.products import quickest_linear
 from features.messages import tell
 
@@ -35,14 +36,32 @@ _PARTS = {
 }
 
 
+class _Projection:
+    """One of a block's two output projections, with the places on either side of it."""
+
+    def __init__(self, block: Any, name: str) -> None:
+        module = block.get_submodule(name)
+        self._linear = quickest_linear(module.weight, module.bias, False)
+        self._places = {place.side: each for each, place in PLACES.items() if name in place.modules}
+
+    def __call__(self, state: Tensor, layer: int, wanted: Pass, states: States) -> Tensor:
+        if before := self._places.get("input"):
+            state = states.through(wanted, (before, layer), state)
+        state = self._linear(state)
+        if after := self._places.get("output"):
+            state = states.through(wanted, (after, layer), state)
+        return state
+
+
 class _Block:
     def __init__(self, block: Any, names: Sequence[str]) -> None:
-        *qkv, out, self.middle_norm, up, down, self.last_norm = map(block.get_submodule, names)
+        *qkv_names, out, middle_norm, up_name, down, last_norm = names
+        *qkv, up = map(block.get_submodule, (*qkv_names, up_name))
         weight, bias = torch.cat([p.weight for p in qkv]), torch.cat([p.bias for p in qkv])
         self.qkv = quickest_linear(weight, bias, False)
-        self.out = quickest_linear(out.weight, out.bias, False)
         self.up = quickest_linear(up.weight, up.bias, True)
-        self.down = quickest_linear(down.weight, down.bias, False)
+        self.out, self.down = _Projection(block, out), _Projection(block, down)
+        self.middle_norm, self.last_norm = map(block.get_submodule, (middle_norm, last_norm))
 
 
 class FastPass:
@@ -71,8 +90,8 @@ class FastPass:
                 if not len(kept := wanted.kept.to(hidden.device)):
                     break
                 hidden, context, wanted = hidden[kept], context[kept], replace(wanted, kept=None)
-            hidden = block.middle_norm(block.out(context).add_(hidden))
-            ff = states.through(wanted, ("ff", layer), block.down(block.up(hidden)))
+            hidden = block.middle_norm(block.out(context, layer, wanted, states).add_(hidden))
+            ff = block.down(block.up(hidden), layer, wanted, states)
             hidden = states.through(wanted, ("hidden", layer), block.last_norm(hidden.add_(ff)))
         return states
 
@@ -122,13 +141,14 @@ def _equal(fast: FastPass, general: GeneralPass) -> bool:
     """Each layer starts from transformers' state, so that rounding does not add up."""
     depth = len(general.blocks)
     batch = [replace(general.trial(0, 1, 2, 3), types=(0, 0, 1, 1)), general.trial(4, 5)]
-    taps = {at: [("hidden", at), ("ff", at), ("attention", at)] for at in range(1, depth + 1)}
+    taps = {at: [(place, at) for place in PLACES] for at in range(1, depth + 1)}
     theirs = general(Pass(batch, [("hidden", 0), *chain(*taps.values())]))
     pairs = [(fast(Pass(batch, [("hidden", 0)])).vectors["hidden", 0], theirs.vectors["hidden", 0])]
     for layer, wanted in taps.items():
         ours = fast(
             Pass(batch, wanted, start=Start(layer - 1, theirs.vectors["hidden", layer - 1]))
         )
-        pairs += [(vectors, theirs.vectors[tap]) for tap, vectors in ours.vectors.items()]
+        read = theirs.vectors.keys() & wanted
+        pairs += [(ours.vectors[tap], theirs.vectors[tap]) for tap in read]
         pairs += zip(ours.attention[layer], theirs.attention[layer], strict=True)
     return all(agree(*pair) for pair in pairs)

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from features.extraction.aligned import Tokens
+from features.extraction.places import untouched_layer
 
-Tap = tuple[str, int]  # hidden, ff or attention, and a layer
+Tap = tuple[str, int]  # one of `PLACES`, and a layer
 StateHook = Callable[[Tensor], Tensor]  # from a state to the one that the model goes on with
 # What a trial raises in an architecture that works otherwise than it assumes.
 MISFITS = (AttributeError, TypeError, ValueError, RuntimeError, IndexError, KeyError)
@@ -38,9 +39,9 @@ class Pass:
 
     def __post_init__(self) -> None:
         lowest = 0 if self.start is None else self.start.layer
-        for state, layer in [*self.taps, *self.edits]:
-            if layer < lowest + (state != "hidden"):
-                raise ValueError(f"{state} {layer} lies below where the pass starts")
+        for place, layer in [*self.taps, *self.edits]:
+            if untouched_layer(place, layer) < lowest:
+                raise ValueError(f"{place} {layer} lies below where the pass starts")
 
     @property
     def deepest(self) -> int:

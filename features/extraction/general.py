@@ -13,18 +13,9 @@ from features.errors import UserError
 from features.extraction.aligned import Tokens
 from features.extraction.forward import MISFITS, Pass, Start, States, Tap, agree
 from features.extraction.hooks import answering, changing_input, changing_output
+from features.extraction.places import PLACES, untouched_layer
 
-# The feed-forward output projection, by its name inside a block.
-FF_PROJECTIONS = (
-    "output.dense",  # BERT, RoBERTa, ELECTRA, DeBERTa
-    "ffn.lin2",  # DistilBERT
-    "mlp.c_proj",  # GPT-2
-    "layer.1.DenseReluDense.wo",  # T5
-    "mlp.down_proj",  # Llama, Qwen, Gemma
-    "mlp.Wo",  # ModernBERT
-    "mlp.dense_4h_to_h",  # GPT-NeoX
-    "fc2",  # OPT, BART
-)
+_HOOKS = {"input": changing_input, "output": changing_output}
 
 
 class _Done(Exception):
@@ -42,7 +33,8 @@ class GeneralPass:
             and getattr(encoder.config, "type_vocab_size", None) != 1
         )
         self.blocks = _blocks(encoder)  # without them, states can be read but not edited
-        self.projections = _projections(self.blocks)
+        # For each place, its module in each block; none where it is not found.
+        self.modules = {name: _find(place.modules, self.blocks) for name, place in PLACES.items()}
         self.attention = "eager"  # the implementation to use when no maps are wanted
 
     def __call__(self, wanted: Pass, arguments: Mapping[str, Tensor] = {}) -> States:
@@ -75,6 +67,10 @@ class GeneralPass:
         middle = self.encoder.config.vocab_size // 2
         return Tokens(tuple(middle + step for step in steps), (0,) * len(steps))
 
+    def forget_blocks(self) -> None:
+        """From now on, only transformers' own hidden states and maps are read."""
+        self.blocks, self.modules = [], {name: [] for name in PLACES}
+
     def use_attention(self, implementation: str) -> None:
         if self.encoder.config._attn_implementation != implementation:
             self.encoder.set_attn_implementation(implementation)
@@ -83,7 +79,7 @@ class GeneralPass:
         inputs, states = self.inputs(wanted.batch), States()
         real = inputs["attention_mask"].flatten().nonzero()[:, 0]
         inputs.update(arguments)
-        mapped = [layer for state, layer in wanted.taps if state == "attention"]
+        mapped = [layer for place, layer in wanted.taps if place == "attention"]
         start = wanted.start
 
         def through(tap: Tap, padded: Tensor) -> Tensor:
@@ -103,12 +99,10 @@ class GeneralPass:
         with ExitStack() as hooks, suppress(_Done):
             for block in self.blocks[:skipped]:
                 hooks.enter_context(answering(block, lambda hidden, *_, **__: hidden))
-            for state, layer in touched:
-                change = partial(through, (state, layer))
-                if state == "ff":
-                    hooks.enter_context(changing_output(self.projections[layer - 1], change))
-                elif state == "hidden" and layer < len(self.blocks):
-                    hooks.enter_context(changing_input(self.blocks[layer], change))
+            for place, layer in touched:
+                if (index := untouched_layer(place, layer)) < len(self.modules[place]):
+                    hook, module = _HOOKS[PLACES[place].side], self.modules[place][index]
+                    hooks.enter_context(hook(module, partial(through, (place, layer))))
             output = self.encoder(
                 **inputs, output_hidden_states=not self.blocks, output_attentions=bool(mapped)
             )
@@ -147,9 +141,10 @@ def _blocks(encoder: Any) -> list[nn.Module]:
     return list(candidates[0]) if holds_all else []
 
 
-def _projections(blocks: list[nn.Module]) -> list[nn.Module]:
+def _find(names: Sequence[str], blocks: list[nn.Module]) -> list[nn.Module]:
+    """The modules with the first of these names that all blocks have."""
     parts = [dict(block.named_modules()) for block in blocks]
-    for name in FF_PROJECTIONS:
+    for name in names:
         if all(name in part for part in parts):
             return [part[name] for part in parts]
     return []

@@ -9,13 +9,13 @@ from torch import Tensor, nn
 Change = Callable[[Tensor], Tensor]
 
 
-def changing_input(block: nn.Module, change: Change) -> AbstractContextManager[Any]:
+def changing_input(module: nn.Module, change: Change) -> AbstractContextManager[Any]:
     def hook(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
         if args:
             return (change(args[0]), *args[1:]), kwargs
         return args, {**kwargs, "hidden_states": change(kwargs["hidden_states"])}
 
-    return block.register_forward_pre_hook(hook, with_kwargs=True)
+    return module.register_forward_pre_hook(hook, with_kwargs=True)
 
 
 def changing_output(module: nn.Module, change: Change) -> AbstractContextManager[Any]:

@@ -1,10 +1,13 @@
-"""The sites: where in a model a vector is read. A new site is a new row of `SITES`."""
+"""The sites: what can be read of a model. Each is made from one of `PLACES`, or from none."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from operator import attrgetter
+from typing import cast
 
 from features.errors import UserError
 from features.extraction.feed import Feed
+from features.extraction.places import PLACES
 from features.extraction.requests import Layer, ModelInfo, Request, Site, Unit
 from features.extraction.units import ATTENDING_WORDS, SCORED_UNITS, UNITS, UnitKind
 
@@ -15,7 +18,7 @@ class SiteKind:
     first_layer: int | None  # None where the site belongs to no layer
     # None where a row is as wide as its sentence is long.
     width: Callable[[ModelInfo], int | None] = lambda info: info.dim
-    state: str | None = "hidden"  # of the forward pass that it is made from; None if it needs none
+    state: str | None = "hidden"  # the place that it is made from; None if it needs no pass
     scores_forms: bool = False  # whether a reading names the forms to score
     # Whether each layer goes through the output head. That gives no activations, so such sets
     # stay out of that view.
@@ -30,8 +33,12 @@ def _only(*units: Unit) -> dict[Unit, UnitKind]:
 
 
 SITES: dict[Site, SiteKind] = {
-    "hidden": SiteKind(UNITS, first_layer=0),
-    "ff": SiteKind(UNITS, first_layer=1, state="ff"),
+    # A place with a vector for each token is a site as it is.
+    **{
+        cast(Site, name): SiteKind(UNITS, place.first_layer, attrgetter(place.width), state=name)
+        for name, place in reversed(PLACES.items())
+        if place.modules
+    },
     "pooler": SiteKind(_only("cls"), None),
     "attention": SiteKind({"word": ATTENDING_WORDS}, 1, lambda info: None, "attention"),
     "input": SiteKind(_only("subword"), None, lambda info: info.input_dim, state=None),
