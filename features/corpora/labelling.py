@@ -13,7 +13,7 @@ from features.corpora import word_labels
 from features.corpora.decoding import split_named, split_of_file
 from features.corpora.label_values import read_values
 from features.corpora.readers import targets
-from features.corpora.readers.cells import listed
+from features.corpora.readers.cells import EMPTY_GROUP, EMPTY_LABEL, TABLE_TASK, listed
 from features.corpora.records import Layout, Note
 from features.corpora.splits import SPLITS, completed_split, describe_completion
 from features.corpora.table_targets import (
@@ -28,8 +28,7 @@ from features.corpora.tables import EXAMPLES, LEFT_OUT, WORD, Tables
 from features.errors import UserError
 from features.messages import counted
 
-TASK = "labels"
-EMPTY_LABEL, EMPTY_GROUP = "the label is empty", "the group is empty"
+TASK = TABLE_TASK
 MISSING = "the label is a missing value, such as NA, among numbers"
 HIDDEN = "the labels of its split are hidden"
 _HIDDEN_ROWS = 20  # fewer may all be -1 by chance, where -1 is a class of the other splits

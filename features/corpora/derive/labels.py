@@ -55,7 +55,7 @@ def _target_words(sentences: Sequence[AnnotatedSentence]) -> set[str]:
         words = chain.from_iterable(each.words for each in sentences if each.split == split)
         for word, times in tagged_forms(words):
             counts[word.form.lower()][split] += times
-            content[word.form.lower()] += times * (word_class(word) in _CONTENT)
+            content[word.form.lower()] += times if word_class(word) in _CONTENT else 0
     wanted = min(_MAX_WORDS, max(4, len(sentences) // _SENTENCES_A_WORD))
     is_tagged = content.total() > 0
     usable = [

@@ -13,6 +13,8 @@ from features.corpora.records import Note, Record, Sentence
 from features.errors import UserError
 from features.messages import counted
 
+TABLE_TASK = "labels"
+EMPTY_LABEL, EMPTY_GROUP = "the label is empty", "the group is empty"
 TITLE_ROWS = 20  # a header is looked for this far down
 
 Cells = list[str] | BadRow

@@ -8,10 +8,15 @@ from functools import partial
 
 from features.corpora.decoding import PARQUET_MAGIC, CorpusFile, split_named
 from features.corpora.label_values import as_list
-from features.corpora.labelling import EMPTY_GROUP, EMPTY_LABEL, TASK
 from features.corpora.options import option_for
 from features.corpora.readers import cells, delimited, pair_tables, table_files, targets
-from features.corpora.readers.cells import TableFile, column_key
+from features.corpora.readers.cells import (
+    EMPTY_GROUP,
+    EMPTY_LABEL,
+    TABLE_TASK,
+    TableFile,
+    column_key,
+)
 from features.corpora.readers.rows import BadRow, mostly, sentence_of, words_around
 from features.corpora.records import Layout, Note, Record, Sentence
 from features.errors import UserError
@@ -67,8 +72,8 @@ def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
                     "in an earlier file. Give the files the same header."
                 )
         if "label" not in columns and len(files) > 1:
-            yield Note(f"{table.file.name} has no column of labels.", TASK)
-        task = TASK if "label" in columns else None
+            yield Note(f"{table.file.name} has no column of labels.", TABLE_TASK)
+        task = TABLE_TASK if "label" in columns else None
         yield from table.read(partial(_sentence, columns, names), task, partial(_check, columns))
     yield Layout(header, roles)
 
