@@ -19,18 +19,26 @@ from typer.core import TyperGroup
 from features.corpora.options import ReadOptions
 from features.errors import UserError
 from features.messages import answer_first, counted, printable, send_notices_to_stderr, tell
-from features.settings import BuildOptions, Settings, expand_models
+from features.settings import BuildOptions, Settings
 from features.workspace import Workspace
 from probes.reproduction.options import ReproduceOptions
 from probes.running.applying.options import ApplyOptions
-from probes.running.filing import Filing, Showing, for_each_model, split_options
+from probes.running.filing import Filing, split_options
 from probes.running.finding import built_in_probes, find_probe
-from probes.running.flags import App, with_default_values, with_flags
+from probes.running.flags import (
+    CommandGroup,
+    expand_models,
+    for_each_model,
+    with_default_values,
+    with_flags,
+)
 from probes.running.tracking import background
 
 AsJson = Annotated[bool, Option("--json", help="Print the result as one line of JSON.")]
+Verbose = Annotated[
+    bool, Option("--verbose", help="Also show the details of the run, and every table.")
+]
 SetIds = Annotated[list[str] | None, Argument(help="Ids of feature sets, or their beginnings.")]
-AFTERWARDS = {"Filing the run": Filing, "Showing the run": Showing}
 
 
 class ProbeCommands(TyperGroup):
@@ -42,25 +50,14 @@ class ProbeCommands(TyperGroup):
         return args[0], probe_command(args[0]), args[1:]
 
 
-def group(text: str, add_completion: bool = False, **settings: Any) -> typer.Typer:
-    return App(
-        help=text,
-        no_args_is_help=True,
-        add_completion=add_completion,
-        pretty_exceptions_enable=False,
-        rich_markup_mode="markdown",
-        **settings,
-    )
-
-
-app = group(
+app = CommandGroup(
     "Find out what a language model's layers know. Start with `probe run agreement`.\n\n"
     "The workspace is the current folder, or PROBE_HOME.",
     add_completion=True,
 )
-data = group("Add, fetch and look at corpora.")
-features = group("Run a model once, and look after the stored vectors.")
-run = group("Run a probe, or your own: `probe run my_probe.py`.", cls=ProbeCommands)
+data = CommandGroup("Add, fetch and look at corpora.")
+features = CommandGroup("Run a model once, and look after the stored vectors.")
+run = CommandGroup("Run a probe, or your own: `probe run my_probe.py`.", cls=ProbeCommands)
 app.add_typer(data, name="data")
 app.add_typer(features, name="features")
 app.add_typer(run, name="run")
@@ -81,20 +78,19 @@ def show_version(
 
 def probe_command(name: str) -> Any:
     probe = find_probe(name)
-    panels = {"This probe": probe, "Shared options": Settings, **AFTERWARDS}
+    panels = {"This probe": probe, "Shared options": Settings, "Filing the run": Filing}
 
     @with_flags(panels, hidden=probe.unused_options())
-    def command(json: AsJson = False, **options: Any) -> None:
+    def command(json: AsJson = False, verbose: Verbose = False, **options: Any) -> None:
         from probes.running.computing import refuse_unused
         from probes.running.execute import execute
         from probes.running.terminal import show_run
 
         refuse_unused(probe, options)
-        showing, options = split_options(Showing, options)
         for each in for_each_model(options):
-            show_run(partial(execute, probe, Workspace(), each), json, showing.verbose)
+            show_run(partial(execute, probe, Workspace(), each), json, verbose)
 
-    single = group("")
+    single = CommandGroup()
     single.command(name, help=inspect.getdoc(probe))(command)
     return typer.main.get_command(single)
 
@@ -257,7 +253,9 @@ def sql(
 
     store = Workspace().store
     if export:
-        write_output(output or (Path(query) if query else None), [queries.export_script(store)])
+        if query or file or settings or form:
+            raise UserError("--export goes only with --output FILE. Leave out the rest.")
+        write_output(output, [queries.export_script(store)])
         return
     text, form = queries.choose_query(query, file), format_for(form, output)
     parameters = queries.parse_parameters(settings or [], text)
@@ -269,7 +267,7 @@ def sql(
 
 @app.command()
 @with_flags(
-    {"Options": ApplyOptions, "Reading the corpus": ReadOptions, **AFTERWARDS},
+    {"Options": ApplyOptions, "Reading the corpus": ReadOptions, "Filing the run": Filing},
     hidden=("split_column", "good_column", "bad_column"),
 )
 def apply(
@@ -280,6 +278,7 @@ def apply(
         Path | None, Option(help="Write every prediction to a .csv, .json or .parquet file.")
     ] = None,
     json: AsJson = False,
+    verbose: Verbose = False,
     **options: Any,
 ) -> None:
     """Score new text, labelled or not, with a run's probe. It is read just as in training.
@@ -289,14 +288,13 @@ def apply(
     from probes.running.applying.apply import apply_command
     from probes.running.terminal import show_run
 
-    showing, options = split_options(Showing, options)
     model, *others = options.pop("model") or [None]
     if others:
         raise UserError(
             "A probe applies only to the weights that it was fitted on: give one --model."
         )
     execute = partial(apply_command, Workspace(), run, {**options, "model": model}, output)
-    show_run(execute, json, showing.verbose)
+    show_run(execute, json, verbose)
 
 
 @app.command()
@@ -342,10 +340,11 @@ def compare(
 
 
 @app.command()
-@with_flags({"Options": ReproduceOptions, **AFTERWARDS})
+@with_flags({"Options": ReproduceOptions, "Filing the run": Filing})
 def reproduce(
     paper: Annotated[str, Argument(help="jawahar or nikolaev.")],
     json: AsJson = False,
+    verbose: Verbose = False,
     **options: Any,
 ) -> None:
     """Run every table and figure of a paper, and write a report with a verdict on each claim.
@@ -355,11 +354,10 @@ def reproduce(
     from probes.reproduction.running import reproduce
     from probes.running.terminal import show_run
 
-    showing, options = split_options(Showing, options)
     for each in for_each_model(options):
         filing, own = split_options(Filing, each)
         execute = partial(reproduce, Workspace(), paper, ReproduceOptions(**own), filing)
-        show_run(execute, json, showing.verbose)
+        show_run(execute, json, verbose)
 
 
 @app.command()

@@ -1,16 +1,24 @@
-"""Declaring an option once, for Python and the command line alike."""
+"""Declaring an option once, for Python and the command line alike. Pydantic checks its value."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, fields
 from os import PathLike
 from os.path import lexists
-from types import NoneType, UnionType
-from typing import Any, Literal, Self, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Self, TypeVar, get_origin, get_type_hints
 
 from features.errors import UserError
 
 T = TypeVar("T")
-_TYPE_NAMES = {bool: "True or False", int: "a whole number", float: "a number", str: "text"}
+# By the type of Pydantic's error. Only a Python caller can give a value of the wrong type.
+_MESSAGES = {
+    "bool_type": "The option {name} takes True or False",
+    "int_type": "The option {name} takes a whole number",
+    "float_type": "The option {name} takes a number",
+    "string_type": "The option {name} takes text",
+    "tuple_type": "The option {name} takes text, or a list of texts",
+    "literal_error": "{flag} takes {expected}",
+    "greater_than_equal": "{flag} must be at least {ge}",
+}
 
 
 @dataclass(frozen=True)
@@ -18,11 +26,15 @@ class Options:
     """Settings whose fields are made with `option`. Their names and values are checked."""
 
     def __new__(cls, *_: Any, **given: Any) -> Self:
-        check_names(given, [each.name for each in fields(cls)])
+        check_names(given, names_of(cls))
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
-        check_options(self)
+        kinds = get_type_hints(type(self))
+        for each in fields(self):
+            if (value := getattr(self, each.name)) is not each.default:
+                value = checked(each.name, value, kinds[each.name], each.metadata.get("minimum"))
+                object.__setattr__(self, each.name, value)
 
 
 def option(default: T, help: str, *, minimum: float | None = None) -> T:
@@ -43,59 +55,39 @@ def names_of(*kinds: type) -> list[str]:
     return [each.name for kind in kinds for each in fields(kind)]
 
 
-def option_types(options: type) -> dict[str, Any]:
-    """Each option's type, without its `| None`."""
-    hints = get_type_hints(options)
-    return {each.name: _without_none(hints[each.name])[0] for each in fields(options)}
-
-
 def check_names(given: Iterable[str], known: Collection[str]) -> None:
     if unknown := sorted(set(given).difference(known)):
         raise UserError(f"There is no option {unknown[0]}. See these: {', '.join(sorted(known))}.")
 
 
-def check_options(options: Any) -> None:
-    """Give each value its option's type, and refuse one of another type or out of range."""
-    hints = get_type_hints(type(options))
-    for each in fields(options):
-        name, value, hint = each.name, getattr(options, each.name), hints[each.name]
-        if value is None and (each.default is None or NoneType in get_args(hint)):
-            continue
-        kind, *others = _without_none(hint)
-        # A wider union is no flag's type, and a default is its author's affair.
-        if not others and (value is not each.default or get_origin(kind) is tuple):
-            object.__setattr__(options, name, value := checked(name, value, kind))
-        if (minimum := each.metadata.get("minimum")) is not None and not value >= minimum:
-            raise UserError(f"{flag(name)} must be at least {minimum}; got {value}.")
+def checked(name: str, value: Any, kind: Any, minimum: float | None = None) -> Any:
+    """`value` as a `kind`. Nothing is guessed: neither "100" nor 100.0 is a whole number."""
+    from pydantic import Field, TypeAdapter, ValidationError  # `probe --help` starts without it
+
+    adapter: TypeAdapter[Any] = TypeAdapter(
+        Annotated[kind, Field(ge=minimum)], config={"strict": True, "arbitrary_types_allowed": True}
+    )
+    try:
+        return adapter.validate_python(_plain(value, kind))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        message = _MESSAGES.get(problem["type"], "The option {name} takes another type")
+        message = message.format(name=name, flag=flag(name), **problem.get("ctx", {}))
+        raise UserError(f"{message}; got {value!r}.") from None
 
 
-def checked(name: str, value: Any, kind: Any) -> Any:
-    """`value` as a `kind`, where that leaves no doubt: a path is text, but "100" is no number."""
-    if get_origin(kind) is tuple:
-        given = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-        texts = [] if value is None else map(str, given)
-        parts = ([text] if "," in text and lexists(text) else text.split(",") for text in texts)
-        return tuple(part.strip() for of_text in parts for part in of_text)
-    if get_origin(kind) is Literal and value not in get_args(kind):
-        choices = ", ".join(map(str, get_args(kind)))
-        raise UserError(f"{flag(name)} takes one of {choices}; got {value!r}.")
-    if kind not in _TYPE_NAMES:
-        return value
+def _plain(value: Any, kind: Any) -> Any:
+    """Python's own forms of what is typed on the command line."""
     if getattr(value, "ndim", None) == 0:  # a NumPy scalar
         value = value.item()
-    if kind is bool and isinstance(value, int | None) and value in (0, 1, None):
-        return bool(value)
-    if kind is int and type(value) in (int, float) and value % 1 == 0:
-        return int(value)
-    if kind is float and type(value) in (int, float):
-        return value
-    if kind is str and isinstance(value, str):
-        return value
-    if kind is str and (isinstance(value, PathLike) or type(value) is int):
-        return str(value)
-    raise UserError(f"The option {name} takes {_TYPE_NAMES[kind]}; got {value!r}.")
+    if get_origin(kind) is tuple and value is not None:
+        items = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+        return tuple(part for item in items for part in _split_at_commas(str(item)))
+    if kind in (str, str | None) and (isinstance(value, PathLike) or type(value) is int):
+        return str(value)  # such as the number of a column, a layer or a word
+    return value
 
 
-def _without_none(kind: Any) -> list[Any]:
-    members = get_args(kind) if get_origin(kind) in (Union, UnionType) else [kind]
-    return [member for member in members if member is not NoneType]
+def _split_at_commas(text: str) -> list[str]:
+    """A file's name may have a comma of its own."""
+    return [text] if "," in text and lexists(text) else [part.strip() for part in text.split(",")]

@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
-from glob import glob
-from pathlib import Path
-from typing import Literal
+from dataclasses import dataclass
+from typing import Literal, TypeGuard
 
 from features.corpora.options import ReadOptions
 from features.errors import UserError
 from features.extraction.feed import Feed, Long, Spacing
-from features.options import check_options, option
+from features.options import Options, names_of, option
 
 DEFAULT_MODEL = "google-bert/bert-base-uncased"
 _DEEPER_THAN_ANY_MODEL = 10_000
@@ -19,7 +17,11 @@ _DEEPER_THAN_ANY_MODEL = 10_000
 @dataclass(frozen=True, kw_only=True)
 class Settings(ReadOptions):
     corpus: str = option("sample", "A stored corpus's name, or the path of a file or folder.")
-    model: str = option(DEFAULT_MODEL, "A hub name, name@revision, or a folder.")
+    model: str = option(
+        DEFAULT_MODEL,
+        "A hub name, name@revision, or a folder. "
+        "Repeat it, or quote a glob of folders, for one run each.",
+    )
     layer: str | None = option(
         None, "Such as 8, 3,6,11 or 1-12; 0 is the embeddings, -1 the last. Default: all."
     )
@@ -45,19 +47,15 @@ class Settings(ReadOptions):
     )
 
     def __post_init__(self) -> None:
-        # Python callers may give paths, and layers as a number or numbers.
-        for name in ("corpus", "model", "tokenizer", "layer"):
-            value = getattr(self, name)
-            if isinstance(value, Iterable) and not isinstance(value, str):
-                parts = list(value)
-                if name == "corpus" and (len(parts) != 1 or hasattr(value, "columns")):
-                    raise UserError(
-                        "corpus takes one name or path. Store a frame, a list of texts or several "
-                        "files first, with Workspace().add_corpus(name, ...)."
-                    )
-                value = ",".join(map(str, parts))
-            object.__setattr__(self, name, None if value is None else str(value))
-        check_options(self)
+        if _is_several(self.corpus):
+            raise UserError(
+                "corpus takes one name or path. Store a frame, a list of texts or several "
+                "files first, with Workspace().add_corpus(name, ...)."
+            )
+        object.__setattr__(self, "corpus", str(self.corpus))  # a Corpus stands for its name
+        if _is_several(self.layer):
+            object.__setattr__(self, "layer", ",".join(map(str, self.layer)))
+        super().__post_init__()
         if self.layer is not None:
             parse_layers(self.layer)
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device):
@@ -71,11 +69,11 @@ class Settings(ReadOptions):
 
     @property
     def read_options(self) -> ReadOptions:
-        return ReadOptions(**{each.name: getattr(self, each.name) for each in fields(ReadOptions)})
+        return ReadOptions(**{name: getattr(self, name) for name in names_of(ReadOptions)})
 
 
 @dataclass(frozen=True, kw_only=True)
-class BuildOptions:
+class BuildOptions(Options):
     """The options of `probe features build` alone."""
 
     site: tuple[str, ...] = option(
@@ -99,32 +97,15 @@ class BuildOptions:
         None, "Build on Ray: a cluster's address, auto, or nothing to start one here."
     )
 
-    def __post_init__(self) -> None:
-        check_options(self)
+
+def _is_several(value: object) -> TypeGuard[Iterable[object]]:
+    return isinstance(value, Iterable) and not isinstance(value, str)
 
 
 def _unescaped(text: str | None) -> str | None:
     """A shell passes a backslash and n, where a line break is meant."""
     meanings = {"n": "\n", "t": "\t", "\\": "\\"}
     return text and re.sub(r"\\([nt\\])", lambda escape: meanings[escape[1]], text)
-
-
-def expand_models(names: Iterable[str]) -> list[str]:
-    """Model names, with each glob replaced by its folders: checkpoint-9 before checkpoint-10."""
-
-    def natural(name: str) -> list[str]:
-        return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
-
-    models = []
-    for name in names:
-        if not re.search(r"[*?[]", name) or Path(name).exists():
-            models.append(name)
-            continue
-        matches = glob(str(Path(name).expanduser()))  # noqa: PTH207 (the pattern may be absolute)
-        if not (folders := [match for match in matches if Path(match).is_dir()]):
-            raise UserError(f"--model {name} matches no folder. Check the pattern.")
-        models += sorted(folders, key=natural)
-    return list(dict.fromkeys(models))
 
 
 def parse_layers(text: str, flag: str = "--layer") -> tuple[int, ...] | None:

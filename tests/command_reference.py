@@ -14,7 +14,6 @@ SHARED = {
     "`probe apply`. They describe the file, so one that a command does not list is still used to "
     "read it.",
     "Filing the run": "Of `probe run`, `probe apply` and `probe reproduce`.",
-    "Showing the run": "Likewise.",
 }
 
 

@@ -21,7 +21,7 @@ from tests.stores import finish, start
         (["run", "agreement", "--limit", "0"], "--limit"),
         (["run", "agreement", "--limit", "3"], "--limit"),
         (["run", "agreement", "--corpus", "nowhere"], "nowhere"),
-        (["run", "agreement", "--classifier", "forest"], "linear, mlp"),
+        (["run", "agreement", "--classifier", "forest"], "--classifier takes 'linear', 'mlp'"),
         (["run", "agreement", "--feature", "Gender"], "agreement_gender"),
         (["run", "agreement", "--device", "tpu"], "--device"),
         (["run", "agreement", "--drop-outliers"], "--drop-outliers plays no part in agreement"),
@@ -100,6 +100,16 @@ def test_a_users_option_cannot_take_a_shared_ones_name(probe, tmp_path, name):
         probes.run(file)
 
 
+def test_a_switch_that_is_not_off_by_default_can_be_turned_off(probe):
+    shown = probe("run", "agreement", "--help").out
+    assert "--no-lens" in shown and "--no-bos" in shown and "--no-control" not in shown
+
+
+def test_export_refuses_what_it_would_ignore(probe, tmp_path):
+    outcome = probe("sql", "--export", tmp_path / "views.sql")
+    assert (outcome.status, outcome.out) == (2, "") and "--output FILE" in outcome.err
+
+
 def test_a_folder_that_is_no_model_is_named(probe, tmp_path):
     outcome = probe("run", "agreement", "--model", tmp_path)
     assert outcome.status == 2 and str(tmp_path) in outcome.err
@@ -130,7 +140,7 @@ def imports_of(workspace, *arguments):
 
 def test_help_and_sql_import_nothing_heavy(workspace):
     heavy = {"torch", "transformers", "mlflow", "sklearn", "scipy", "matplotlib", "pandas"}
-    assert {"cli", "polars", *heavy} & imports_of(workspace, "--help") == {"cli"}
+    assert {"cli", "polars", "pydantic", *heavy} & imports_of(workspace, "--help") == {"cli"}
     assert {"cli", *heavy} & imports_of(workspace, "sql", "from results") == {"cli"}
 
 

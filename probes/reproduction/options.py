@@ -15,7 +15,9 @@ class ReproduceOptions(Options):
     quick: bool = option(False, "Small sizes: minutes in all, to see that everything runs.")
     full: bool = option(False, "Full size even where an experiment takes over half an hour.")
     dry_run: bool = option(False, "Only show the plan.")
-    model: str | None = option(None, "Default: the paper's.")
+    model: str | None = option(
+        None, "Default: the paper's. Repeat it, or quote a glob of folders, for one run each."
+    )
     seed: int = option(0, "Changes fits and random weights, never order or splits.", minimum=0)
     device: str = option("auto", "auto, cpu, cuda, cuda:N or mps.")
 

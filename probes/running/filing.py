@@ -1,15 +1,13 @@
-"""The options that say how a run is filed and shown. No result depends on them."""
+"""The options that say how a run is filed. No result depends on them."""
 
 import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from features.errors import UserError
 from features.options import Options, names_of, option
-from features.settings import expand_models
 
 if TYPE_CHECKING:  # the command line starts without Polars
     from features.store.runs import RunRecord
@@ -45,21 +43,6 @@ class Filing(Options):
             tags=dict(tag.split("=", 1) for tag in self.tag),
             experiment=self.experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME") or None,
         )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Showing(Options):
-    verbose: bool = option(False, "Also show the details of the run, and every table.")
-
-
-def for_each_model(options: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """The options of each run that a command makes. One --name would not tell them apart."""
-    models = expand_models(options["model"])
-    name = options["name"] if len(models) > 1 else None
-    return [
-        {**options, "model": model} | ({"name": f"{Path(model).name}, {name}"} if name else {})
-        for model in models
-    ] or [{**options, "model": None}]
 
 
 def split_options(kind: type[Kind], options: Mapping[str, Any]) -> tuple[Kind, dict[str, Any]]:

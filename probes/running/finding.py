@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from features.errors import UserError
 from features.options import flag, names_of
 from features.settings import Settings
-from probes.running.filing import Filing, Showing
+from probes.running.filing import Filing
 
 if TYPE_CHECKING:
     from probes.shared.contract import Probe
@@ -34,7 +34,7 @@ def built_in_probes() -> dict[str, str]:
 
 def find_probe(probe: "str | Path | type[Probe]") -> "type[Probe]":
     found = probe if isinstance(probe, type) else _import_probe(str(probe))
-    shared = ["json", "help", *names_of(Settings, Filing, Showing)]
+    shared = ["json", "verbose", "help", *names_of(Settings, Filing)]
     if taken := [name for name in names_of(found) if name in shared]:
         raise UserError(f"{flag(taken[0])} is a shared option already. Rename your probe's own.")
     return found

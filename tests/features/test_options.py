@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -24,23 +25,21 @@ class Mine(Probe):
     switch: bool = option(False, "")
     word: str | None = option(None, "")
     words: tuple[str, ...] = option((), "")
-    either: int | str = 0
-    numbers: list[int] | None = None
+    most: int | None = option(None, "", minimum=1)
+    side: Literal["left", "right"] | None = option(None, "")
 
 
 @pytest.mark.parametrize(
     ("name", "given", "taken"),
     [
-        *(("count", given, 3) for given in (np.int64(3), 3.0)),
+        ("count", np.int64(3), 3),
         *(("rate", given, 0.25) for given in (np.float32(0.25), np.float64(0.25))),
-        ("rate", 2, 2),
-        *(("switch", given, True) for given in (np.True_, 1)),
-        *(("switch", given, False) for given in (None, 0)),
+        ("rate", 2, 2.0),
+        ("switch", np.True_, True),
         *(("word", given, "6") for given in (6, np.int32(6), Path("6"), np.str_("6"))),
         *(("words", given, ("a", "1")) for given in ("a, 1", ["a", 1], ("a,1",))),
-        ("words", None, ()),
-        ("either", "all", "all"),
-        ("numbers", [1], [1]),
+        ("most", 1, 1),
+        ("side", "left", "left"),
     ],
 )
 def test_a_value_that_leaves_no_doubt_is_taken(name, given, taken):
@@ -51,15 +50,35 @@ def test_a_value_that_leaves_no_doubt_is_taken(name, given, taken):
 @pytest.mark.parametrize(
     ("name", "given"),
     [
-        *(("count", given) for given in ("100", 2.5, True, None, [1], np.nan, np.inf, -1)),
-        *(("switch", given) for given in ("false", "", 2, [], np.ones(2))),
+        *(("count", given) for given in ("100", 3.0, True, None, [1], np.nan, np.inf)),
+        *(("switch", given) for given in ("false", "", 1, None, [], np.ones(2))),
         *(("rate", given) for given in ("0.5", True)),
         *(("word", given) for given in (True, ["a"], b"a", 1.5)),
+        ("words", None),
     ],
 )
 def test_a_value_of_another_type_is_refused_by_name(name, given):
-    with pytest.raises(UserError, match=name):
+    with pytest.raises(UserError, match=f"The option {name} takes"):
         Mine(**{name: given})
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"count": -1}, "--count must be at least 0; got -1."),
+        ({"most": 0}, "--most must be at least 1; got 0."),
+        ({"side": "up"}, "--side takes 'left' or 'right'; got 'up'."),
+    ],
+)
+def test_a_value_out_of_range_is_refused_by_its_flag(given, message):
+    with pytest.raises(UserError) as error:
+        Mine(**given)
+    assert str(error.value) == message
+
+
+def test_a_comma_in_a_files_name_does_not_split_it(tmp_path):
+    (file := tmp_path / "a, b.csv").touch()
+    assert Mine(words=[file, "c,d"]).words == (str(file), "c", "d")
 
 
 @pytest.mark.parametrize(

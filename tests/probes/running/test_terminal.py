@@ -10,12 +10,11 @@ pytestmark = pytest.mark.usefixtures("undrawn")
 TALKER = '''
 from dataclasses import dataclass
 from features.messages import tell
-from probes import Probe, Result, option
+from probes import Probe, Result
 
 @dataclass(frozen=True, kw_only=True)
 class Talker(Probe):
     """Says one thing of each kind."""
-    OPTIONS
 
     def needs(self, study):
         study.tell("Mind the gap.")
@@ -27,15 +26,15 @@ class Talker(Probe):
         print("The end of the work.", file=__import__("sys").stderr)
         result = Result()
         result.add_metric("size", 7, layer=1)
-        result.set_finding(f"It is {getattr(self, 'name', 'seven')}.", "size", layer=1)
+        result.set_finding("It is seven.", "size", layer=1)
         return result
 '''
 
 
 @pytest.fixture
 def talk(probe, bert, tmp_path):
-    def run(*flags, options=""):
-        (tmp_path / "talker.py").write_text(TALKER.replace("OPTIONS", options))
+    def run(*flags):
+        (tmp_path / "talker.py").write_text(TALKER)
         return probe("run", tmp_path / "talker.py", "--model", bert, *flags)
 
     return run
@@ -57,14 +56,11 @@ def test_warnings_are_shown_before_an_error_too(talk):
     assert outcome.status == 2 and outcome.err.index("Mind the gap.") < outcome.err.index("Error")
 
 
-def test_a_probes_own_options_come_before_the_newer_shared_ones(talk, workspace):
-    own = 'name: str = option("", "."); verbose: int = option(0, "."); tag: int = option(0, ".")'
-    outcome = talk("--name", "mine", "--verbose", 2, "--tag", 3, options=own)
-
-    assert "It is mine." in outcome.out and "A small thing." not in outcome.err
+def test_the_findings_row_is_the_runs_score_in_mlflow(talk, workspace):
+    talk()
     client = open_client(workspace.store)
     (copy,) = client.search_runs([client.get_experiment_by_name("talker").experiment_id])
-    assert (copy.info.run_name, copy.data.params["tag"]) == ("tiny-bert on sample", "3")
+    assert copy.info.run_name == "tiny-bert on sample"
     assert (copy.data.metrics["score"], copy.data.metrics["score_layer"]) == (7, 1)
 
 
