@@ -1,7 +1,13 @@
-"""A workspace of every released format opens, whole. The archives stay for ever."""
+"""A workspace of every released format opens, whole. The archives stay for ever.
+
+formats-1-and-2.zip was begun by release 0.1 and continued by 0.2, with every kind of set and run.
+Its vectors.json lists requests that 0.2 served from the store, and rebuilt.json some that it added.
+"""
 
 import json
+import logging
 import shutil
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -11,75 +17,178 @@ from polars.testing import assert_frame_equal
 
 import probes
 from features import Workspace
-from probes.running.tracking.database import open_client
-from tests.planting import computed
+
+ARCHIVES = sorted(path.stem for path in Path(__file__).parent.glob("*.zip"))
+EDITING = {"erase", "patch", "steer.py"}  # their vectors need only stay readable
+# A fit may round otherwise on another processor.
+FITTING = {"agreement", "classify", "erase", "spans", "structural", "tpdn"}
+PAIRED = {"agreement", "classify", "pairs", "spans", "structural", "tpdn"}
+
+pytestmark = pytest.mark.usefixtures("undrawn")
 
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("*.zip")), ids=lambda path: path.stem)
-def old(request, probe, tmp_path, monkeypatch):
-    home = tmp_path / "old"
-    shutil.unpack_archive(request.param, home)
+def zip_file(archive):
+    return Path(__file__).with_name(f"{archive}.zip")
+
+
+def archives_with(file):
+    holding = [name for name in ARCHIVES if zipfile.Path(zip_file(name), file).exists()]
+    return pytest.mark.parametrize("archive", holding, scope="module")
+
+
+def unpack(archive, home):
+    shutil.unpack_archive(zip_file(archive), home)
+    return home
+
+
+def enter(home, monkeypatch):
+    """The archives name their models and corpora by relative paths."""
     monkeypatch.setenv("PROBE_HOME", str(home))
     monkeypatch.chdir(home)
     return Workspace(home)
 
 
-def test_every_view_has_the_rows_and_columns_that_it_had(old, probe):
+@pytest.fixture(scope="module")
+def _unpacked_once(archive, tmp_path_factory):
+    return unpack(archive, tmp_path_factory.mktemp(archive))
+
+
+@pytest.fixture
+def shared(_unpacked_once, probe, monkeypatch):
+    """For tests that only read."""
+    return enter(_unpacked_once, monkeypatch)
+
+
+@pytest.fixture
+def old(archive, probe, tmp_path, monkeypatch, caplog):
+    caplog.set_level(logging.INFO, "layerprobe")
+    return enter(unpack(archive, tmp_path / "old"), monkeypatch)
+
+
+def read_json(name):
+    return json.loads(Path(name).read_text())
+
+
+def shards_by_set(workspace):
+    return dict(workspace.sql("select feature_set, shards from feature_sets").rows())
+
+
+def assert_gives_what_it_gave(workspace, request, atol):
+    vectors, about = workspace.vectors(**request["options"]), request["about"]
+    said = f"{about}: {request['options']}"
+    assert vectors.rows[list(request["rows"])].to_dict(as_series=False) == request["rows"], said
+    assert list(vectors.layers) == request["layers"], said
+    assert vectors.left_out == request["left_out"], said
+
+    with np.load("vectors.npz") as arrays:
+        for layer, expected in zip(vectors.layers, arrays[request["array"]], strict=True):
+            if vectors.site == "attention":
+                found = np.concatenate([each.ravel() for each in vectors.maps(layer)])
+            else:
+                found = vectors.matrix(layer)
+            np.testing.assert_allclose(found, expected, rtol=0, atol=atol, err_msg=said)
+
+
+@archives_with("expected/")
+def test_every_view_has_the_rows_and_columns_that_it_had(shared):
     views = sorted(Path("expected").iterdir())
+    assert len(views) >= 9
     for path in views:
         expected = pl.read_parquet(path)
-        found = old.sql(f"from {path.stem}")[expected.columns]
+        found = shared.sql(f"from {path.stem}")[expected.columns]
         assert_frame_equal(found, expected, check_row_order=False, check_exact=True)
 
-    assert len(views) >= 9 and probe("features", "verify").status == 0
+
+@archives_with("expected/")
+def test_nothing_is_damaged(shared, probe):
+    outcome = probe("features", "verify")
+
+    assert outcome.status == 0, outcome.err
 
 
-def test_a_probe_runs_again_without_building_and_compares_with_the_old_run(old, probe):
+@archives_with("expected/")
+def test_every_run_loads_and_names_its_feature_sets(shared):
+    results = pl.read_parquet("expected/results.parquet")
+    sets_by_run = dict(shared.sql("select run_id, feature_sets from runs").rows())
+    stored = set(shards_by_set(shared))
+
+    assert set(sets_by_run) == set(results["run_id"])
+    for run_id, named in sets_by_run.items():
+        run = probes.Run.load(run_id)
+        assert run.metrics["value"].equals(results.filter(run_id=run_id)["value"])
+        assert run.artifacts and all(path.exists() for path in run.artifacts)
+        assert named and set(named) <= stored
+
+
+@archives_with("vectors.json")
+def test_vectors_that_were_in_use_stay_in_use(old, caplog):
+    requests, before = read_json("vectors.json"), shards_by_set(old)
+    assert requests
+    for request in requests:
+        assert_gives_what_it_gave(old, request, atol=0)
+        assert "Building" not in caplog.text, request["options"]
+
+    assert shards_by_set(old) == before
+
+
+@archives_with("rebuilt.json")
+def test_what_an_old_set_cannot_serve_is_computed_anew(old, caplog):
+    for request in read_json("rebuilt.json"):
+        assert_gives_what_it_gave(old, request, atol=1e-4)
+
+    assert "Building" in caplog.text
+
+
+@archives_with("expected/")
+def test_a_set_is_extended_and_equals_a_new_one(old, tmp_path):
+    wanted = {"model": "model", "corpus": "lines.txt", "unit": "word"}
+    before = shards_by_set(old)
+    extended, new = old.vectors(**wanted), Workspace(tmp_path / "new").vectors(**wanted)
+
+    assert shards_by_set(old).keys() == before.keys()
+    assert shards_by_set(old)[extended.feature_set] > before[extended.feature_set]
+    for layer in new.layers:
+        np.testing.assert_allclose(extended.matrix(layer), new.matrix(layer), atol=1e-5)
+
+
+@archives_with("expected/")
+def test_the_first_run_is_repeated_without_building_and_stays_in_mlflow(old, probe):
+    from mlflow import MlflowClient
+
+    first = old.sql("select arg_min(run_id, time) from runs").item()
     outcome = probe("run", "agreement", "--model", "model", "--corpus", "pairs", "--json")
-    now = {row.get("attractors"): row for row in outcome.json()["metrics"] if is_lm(row)}
-    then = pl.read_parquet("expected/results.parquet").filter(
-        probe="agreement", metric="lm_accuracy"
+    again = outcome.json()["run_id"]
+    then, now = (
+        probes.Run.load(run_id).metrics.filter(metric="lm_accuracy")["attractors", "value"]
+        for run_id in (first, again)
     )
 
     assert "Building" not in outcome.err
-    assert {key: row["value"] for key, row in now.items()} == dict(
-        then["attractors", "value"].rows()
-    )
-    assert probe("compare", "agreement").status == 0
+    assert then.height and now.equals(then)
+    assert probes.compare(first, again).tables["paired_tests"].height
+
+    client = MlflowClient(f"sqlite:///{old.path}/mlruns/mlflow.db")
+    experiment = client.get_experiment_by_name("agreement").experiment_id
+    (copy,) = client.search_runs([experiment], f"tags.`layerprobe.run_id` = '{first}'")
+    artifacts = client.list_artifacts(copy.info.run_id)
+    assert "accuracy_by_layer.png" in [each.path for each in artifacts]
 
 
-def is_lm(row):
-    return row["metric"] == "lm_accuracy"
+@archives_with("runs.json")
+def test_each_probe_gives_its_results_again_and_compares_with_its_old_run(old, caplog):
+    runs = read_json("runs.json")
+    # Of runs that differ only in their model, one is enough.
+    distinct = {
+        str([name, options | {"model": None}]): (run_id, name, options)
+        for run_id, (name, options) in runs.items()
+    }
+    for run_id, name, options in distinct.values():
+        caplog.clear()
+        then, now = probes.Run.load(run_id), probes.run(name, **options)
 
-
-def test_later_probes_find_their_features_and_give_their_results_again(old):
-    if not Path("runs.json").exists():
-        pytest.skip("format 1 holds only the run of agreement")
-    results = pl.read_parquet("expected/results.parquet")
-    files = sorted(Path("store/features").rglob("*.parquet"))
-    for run_id, (name, options) in json.loads(Path("runs.json").read_text()).items():
-        then = results.filter(run_id=run_id)
-        assert probes.Run.load(run_id).metrics["value"].equals(then["value"])
-        # A fit may round otherwise on another processor, and an eraser's digest with it.
-        if name == "classify":
-            assert computed(old, name, **options).metrics["n"].equals(then["n"])
-        elif name != "erase":
-            now = computed(old, name, **options).metrics["value"]
-            np.testing.assert_allclose(now, then["value"], atol=1e-3)
-
-    assert sorted(Path("store/features").rglob("*.parquet")) == files
-
-
-def test_a_set_is_extended_and_equals_a_new_one(old, tmp_path):
-    wanted = {"model": "model", "corpus": "lines.txt", "unit": "word"}
-    extended, new = old.vectors(**wanted), Workspace(tmp_path / "new").vectors(**wanted)
-
-    assert extended.feature_set in pl.read_parquet("expected/feature_sets.parquet")["feature_set"]
-    np.testing.assert_allclose(extended.matrix(2), new.matrix(2), atol=1e-5)
-
-
-def test_mlflow_lists_the_old_run_with_its_artifacts(old):
-    client = open_client(old.store)
-    (run,) = client.search_runs([client.get_experiment_by_name("agreement").experiment_id])
-
-    assert "accuracy_by_layer.png" in [each.path for each in client.list_artifacts(run.info.run_id)]
+        assert name in EDITING or "Building" not in caplog.text, name
+        assert now.metrics["metric", "n"].equals(then.metrics["metric", "n"]), name
+        if name not in FITTING:
+            np.testing.assert_allclose(now.metrics["value"], then.metrics["value"], atol=1e-3)
+        if name in PAIRED:
+            assert probes.compare(then, now).tables["paired_tests"].height, name
