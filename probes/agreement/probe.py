@@ -19,10 +19,11 @@ from features.options import option
 from features.study import Study
 from features.vectors.needs import Need
 from features.vectors.reading import Vectors
-from probes.agreement.lens import add_lens_figure
-from probes.agreement.report import SMALL_BUCKET, add_report
-from probes.shared.classifiers.classifying import ClassifyingProbe, check_classes
-from probes.shared.folds import groups_of, make_folds
+from probes.agreement.report import add_lens_figure, add_report, tell_of_buckets
+from probes.shared.classifiers.activations import needs_of
+from probes.shared.classifiers.classifying import ClassifyingProbe
+from probes.shared.folds import Mask, groups_of
+from probes.shared.labels.dataset import Dataset, once_per_study
 from probes.shared.labels.verbs import USUAL_TRAIN_ATTRACTORS, agreeing_verbs
 from probes.shared.result import Result
 from probes.shared.statistics.intervals import mean_interval
@@ -54,9 +55,7 @@ class Agreement(ClassifyingProbe):
     as_published: bool = option(
         False, "Read the position that the authors' released script reads, before the mask."
     )
-    lens: bool | None = option(
-        None, "Score the forms at each layer too. Default: yes, unless the rest is built already."
-    )
+    lens: bool = option(True, "Also score the two forms at each layer, through the output head.")
 
     real_corpus = "Linzen's sentences (probe data fetch gulordava) or a UD treebank"
     shared_options = ("seed", "storage")
@@ -69,62 +68,65 @@ class Agreement(ClassifyingProbe):
             other = "--folds" if self.folds else "--max-train-attractors"
             raise UserError(f"--paper-splits and {other} both decide the splits. Give one.")
 
+    @once_per_study
+    def dataset(self, study: Study) -> Dataset:
+        """The verbs, each to be hidden and read at its place."""
+        task = TASKS[self.feature]
+        if self.paper_splits:
+            return Dataset(
+                self.feature,
+                study.corpus,
+                _with_paper_splits(study, task),
+                unit=study.target_unit(),
+            )
+        return agreeing_verbs(
+            study, task, self.feature, self.max_train_attractors, bool(self.folds)
+        )
+
     def needs(self, study: Study) -> dict[str, Need]:
-        examples, unit = self._examples(study), study.target_unit()
-        check_classes(examples, make_folds(examples, self.folds), self.feature)
+        verbs = self.dataset(study)
+        self.check(verbs)
         if self.as_published:
             study.tell("As published: this reads a token before the mask, not the mask itself.")
         variant: Variant = "as-published" if self.as_published else "standard"
-        needs = self.with_untrained(study, {"verb": study.need(examples, unit, variant=variant)})
-        if reason := study.model.info.missing_sites.get("logits"):
-            study.tell(f"No lm_accuracy for {study.model.name}: {reason}", detail=True)
-        elif examples["wrong_form"].is_not_null().any():
-            needs["forms"] = study.need(examples, unit, "logits")
-            needs |= self._lens(study, needs["forms"])
-        return needs
+        needs = self.with_untrained(study, needs_of(study, verbs, variant=variant))
 
-    def _lens(self, study: Study, forms: Need) -> dict[str, Need]:
-        if self.lens is False:
-            return {}
-        if (reason := study.model.info.missing_sites.get("lens")) and not self.lens:
-            study.tell(f"No lens_accuracy for {study.model.name}: {reason}.")
-            return {}
-        lens = study.need(forms.rows, forms.unit, "lens")
-        # What an earlier release stored must go on serving without the model.
-        if not self.lens and not study.is_stored(lens) and study.is_stored(forms):
-            study.tell("These features were built without the lens; --lens adds it.", detail=True)
-            return {}
-        return {"lens": lens}
+        missing = study.model.info.missing_sites
+        if reason := missing.get("logits"):
+            study.tell(f"No lm_accuracy for {study.model.name}: {reason}", detail=True)
+        elif verbs.rows["wrong_form"].count():
+            needs["forms"] = study.need(verbs.rows, study.target_unit(), "logits")
+            if self.lens and (reason := missing.get("lens")):
+                study.tell(f"No lens_accuracy for {study.model.name}: {reason}.")
+            elif self.lens:
+                needs["lens"] = study.need(verbs.rows, study.target_unit(), "lens")
+        return needs
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         result, scores = Result(), {"balanced_accuracy": balanced_accuracy}
-        outcome = self.classify(study, self.labelled(study, features, "verb"), self.feature)
+        outcome = self.fit(study, self.dataset(study), features)
         outcome.report(result, scores)
-        for attractors, members in _buckets(outcome.rows).items():
+        tested = outcome.tested.rows
+        buckets = _buckets(tested)
+        for attractors, members in buckets.items():
             outcome.report_slice(result, members, scores, attractors=attractors)
-        if (known := outcome.rows.drop_nulls("distance")).height:
+        if (known := tested.drop_nulls("distance")).height:
             _add_means(result, "distance", known, known["distance"].to_numpy(), is_proportion=False)
         if "forms" in features:
             _add_head_accuracy(result, "lm_accuracy", features["forms"])
         if "lens" in features:
             _add_head_accuracy(result, "lens_accuracy", features["lens"])
 
-        _tell_of_buckets(study, outcome.rows)
+        tell_of_buckets(study, tested, buckets)
         add_report(result, outcome.best_layer, self.feature.lower(), self.as_published)
         if "lens" in features:
             add_lens_figure(result, features["lens"], self.feature.lower())
         return result
 
-    def _examples(self, study: Study) -> pl.DataFrame:
-        task = TASKS[self.feature]
-        if not self.paper_splits:
-            return agreeing_verbs(study, task, self.max_train_attractors, bool(self.folds))
-        examples = study.corpus.select_examples(task, study.limit)
-        study.tell_of(study.corpus, task, on_splits=False)
-        return _with_paper_splits(examples, study)
 
-
-def _with_paper_splits(examples: pl.DataFrame, study: Study) -> pl.DataFrame:
+def _with_paper_splits(study: Study, task: str) -> pl.DataFrame:
+    examples = study.corpus.select_examples(task, study.limit)
+    study.tell_of(study.corpus, task, on_splits=False)
     short = examples.filter(pl.col("length") <= 50)
     study.tell(
         "Split 9/1/90 by a fixed hash of the text, after leaving out "
@@ -136,7 +138,7 @@ def _with_paper_splits(examples: pl.DataFrame, study: Study) -> pl.DataFrame:
     return short.with_columns(split=pl.Series(splits, dtype=pl.String))
 
 
-def _buckets(rows: pl.DataFrame) -> dict[int, np.ndarray]:
+def _buckets(rows: pl.DataFrame) -> dict[int, Mask]:
     bucket = rows.select(BUCKET).to_series()
     return {n: bucket.eq_missing(n).to_numpy() for n in bucket.drop_nulls().unique().sort()}
 
@@ -163,22 +165,3 @@ def _add_means(
     for attractors, members in _buckets(rows).items():
         mean = mean_interval(values[members], groups[members], is_proportion=is_proportion)
         result.add_metric(metric, mean, layer=layer, attractors=attractors)
-
-
-def _tell_of_buckets(study: Study, tested: pl.DataFrame) -> None:
-    if tested["attractors"].null_count() == tested.height:
-        study.tell("This corpus does not count attractors, so there are no buckets.", detail=True)
-        return
-    sizes = {attractors: int(members.sum()) for attractors, members in _buckets(tested).items()}
-    usual = sorted(({1: 0, 2: 0} | sizes).items())  # named even if they are empty
-    if listed := ", ".join(f"{n} with {count}" for count, n in usual if n < SMALL_BUCKET):
-        study.tell(
-            f"Few test sentences by attractors ({listed}): a bucket under {SMALL_BUCKET} says "
-            "little, and is not drawn."
-        )
-    if mixed := tested.height - sum(sizes.values()):
-        study.tell(
-            f"{counted(mixed, 'test example')} in no bucket, only in the overall score: "
-            "not all their intervening nouns are attractors.",
-            detail=True,
-        )

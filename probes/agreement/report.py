@@ -1,4 +1,4 @@
-"""The table and figure of `probe run agreement`."""
+"""The table and figures of `probe run agreement`."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,10 +7,14 @@ from typing import Any
 import polars as pl
 
 from features.messages import counted
+from features.study import Study
+from features.vectors.reading import Vectors
 from probes.shared.classifiers.report import add_controls_table
 from probes.shared.display.figures import layer_curves
 from probes.shared.display.tables import in_words, join_notes, percent
+from probes.shared.folds import Mask, groups_of
 from probes.shared.result import Result
+from probes.shared.statistics.intervals import mean_interval
 
 SMALL_BUCKET = 30
 
@@ -42,6 +46,47 @@ def add_report(result: Result, best_layer: int, feature: str, as_published: bool
         f"{counted(best['n'], 'test example')}; the majority gets {percent(majority['all'])}%.",
         "best_accuracy",
     )
+
+
+def add_lens_figure(result: Result, lens: Vectors, feature: str) -> None:
+    """On the tested examples that the lens can score, so that both curves have the same items."""
+    tested = result.views["predictions"].group_by("layer", "example_id")
+    probed = tested.agg(probe=(pl.col("label") == pl.col("predicted")).mean())
+    points = []
+    for layer in lens.layers:
+        rows = lens.rows.with_columns(lens=lens.margins(layer) > 0).join(
+            probed.filter(layer=layer), on="example_id", maintain_order="left"
+        )
+        for name in ("probe", "lens") if rows.height else ():
+            mean = mean_interval(rows[name].to_numpy(), groups_of(rows), is_proportion=True)
+            numbers = {"value": mean.value, "low": mean.low, "high": mean.high, "n": mean.n}
+            points.append({"curve": name, "layer": layer, **numbers})
+    if points:
+        curves = pl.DataFrame(points).cast({"low": pl.Float64, "high": pl.Float64})
+        title = f"The verb's {feature}: probe and logit lens"
+        draw = partial(
+            layer_curves, curves, title=title, y_label="Accuracy", by="curve", percent=True
+        )
+        result.add_figure("probe_and_lens", draw, curves)
+
+
+def tell_of_buckets(study: Study, tested: pl.DataFrame, buckets: dict[int, Mask]) -> None:
+    if tested["attractors"].null_count() == tested.height:
+        study.tell("This corpus does not count attractors, so there are no buckets.", detail=True)
+        return
+    sizes = {attractors: int(members.sum()) for attractors, members in buckets.items()}
+    usual = sorted(({1: 0, 2: 0} | sizes).items())  # named even if they are empty
+    if listed := ", ".join(f"{n} with {count}" for count, n in usual if n < SMALL_BUCKET):
+        study.tell(
+            f"Few test sentences by attractors ({listed}): a bucket under {SMALL_BUCKET} says "
+            "little, and is not drawn."
+        )
+    if mixed := tested.height - sum(sizes.values()):
+        study.tell(
+            f"{counted(mixed, 'test example')} in no bucket, only in the overall score: "
+            "not all their intervening nouns are attractors.",
+            detail=True,
+        )
 
 
 def _add_table(result: Result, best_layer: int, title: str) -> None:

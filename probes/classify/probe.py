@@ -7,9 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-import polars as pl
-
-from features.corpora.splits import take
 from features.errors import UserError
 from features.extraction.requests import Pooling
 from features.extraction.units import UNITS
@@ -17,17 +14,16 @@ from features.options import option
 from features.study import Study
 from features.vectors.needs import Need
 from features.vectors.reading import Vectors
-from probes.classify.report import add_report
-from probes.classify.transfer import check_all_tested, parts_for_transfer
-from probes.classify.transfer_report import add_transfer_report
-from probes.shared.classifiers.classifying import ClassifyingProbe, check_classes
+from probes.classify.report import add_report, add_transfer_report
+from probes.classify.transfer import check_all_tested, with_test_corpora
+from probes.shared.classifiers.activations import needs_of
+from probes.shared.classifiers.classifying import ClassifyingProbe
 from probes.shared.contract import LABELS, TABLES, TARGETS
 from probes.shared.display.wording import vectors_in_words
-from probes.shared.folds import make_folds, without_leaks
-from probes.shared.labels.finding import Labels, with_whole_groups
-from probes.shared.labels.named import LabelType, check_one_source, named_labels, with_type
-from probes.shared.labels.two_targets import with_heads
-from probes.shared.labels.units import choose_unit, needs_at, rows_at
+from probes.shared.labels.dataset import Dataset, once_per_study
+from probes.shared.labels.numbers import LabelType, with_label_type
+from probes.shared.labels.reading import check_one_source, read_dataset, with_whole_groups
+from probes.shared.labels.units import at_unit, choose_unit, with_heads
 from probes.shared.result import Result
 from probes.shared.statistics.scores import macro_f1
 
@@ -73,6 +69,7 @@ class Classify(ClassifyingProbe):
 
     real_corpus = "a table of texts and labels, or a treebank (--corpus PATH)"
     shared_options = (*TABLES, *LABELS, *TARGETS, "seed", "storage", "drop_outliers")
+    has_baseline = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -80,61 +77,49 @@ class Classify(ClassifyingProbe):
         if self.test_corpus and self.folds:
             raise UserError("--test-corpus and --folds both decide what is tested. Give one.")
 
-    def needs(self, study: Study) -> dict[str, Need]:
-        labels = self._labels(study, self.label, None, self.group)
-        labels = labels if self.folds else with_whole_groups(study, labels)
-        parts = {"labels": labels}
-        study.used["label"] = None if self.query else labels.name
-        if self.test_corpus:
-            name = self.label or (None if labels.corpus.is_table else labels.name)
-            read = partial(self._labels, study, name)
-            parts = parts_for_transfer(study, labels, self.test_corpus, read, self.group)
-        unit = choose_unit(study, labels, self.site, "word" if self.unit == "arc" else self.unit)
+    @once_per_study
+    def dataset(self, study: Study) -> Dataset:
+        dataset = self._read(study, self.label, None, self.group)
+        dataset = dataset if self.folds else with_whole_groups(study, dataset)
+        study.used["label"] = None if self.query else dataset.name
+        unit = choose_unit(study, dataset, self.site, "word" if self.unit == "arc" else self.unit)
         if self.pooling and not UNITS[unit].pooled:
             raise UserError(f"--pooling is for words, and the unit is {unit}. Leave it out.")
-        rows = pl.concat(
-            (
-                rows_at(study, part, unit).with_columns(name=pl.lit(part.name), part=pl.lit(key))
-                for key, part in parts.items()
-            ),
-            how="diagonal_relaxed",
-        )
-        rows = with_type(study, labels, rows, bool(self.query), self.label_type)
+        if self.test_corpus:
+            label = self.label or (None if dataset.corpus.is_table else dataset.name)
+            read = partial(self._read, study, label)
+            dataset = with_test_corpora(study, dataset, self.test_corpus, read, self.group)
+        dataset = with_label_type(study, at_unit(study, dataset, unit), self.label_type)
         if not self.folds:
-            rows, notices = without_leaks(rows, by_word=True)
+            dataset, notices = dataset.without_leaks()
             study.tell(*notices)
-        rows = take(rows, study.limit)
-        check_all_tested(parts, rows)
-        if rows["numeric"].any():
-            self.check_numbers(rows, labels.name)
-        else:
-            check_classes(rows, make_folds(rows, self.folds), labels.name)
-        corpora = {name: part.corpus for name, part in parts.items()}
-        needs = needs_at(study, rows, corpora, unit, self.site, self.pooling)
-        return self.with_untrained(study, needs)
+        return dataset.limited(study.limit)
+
+    def needs(self, study: Study) -> dict[str, Need]:
+        dataset = self.dataset(study)
+        check_all_tested(dataset)
+        self.check(dataset)
+        return self.with_untrained(study, needs_of(study, dataset, self.site, self.pooling))
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
-        names = [name for name in features if "/untrained-" not in name]
-        data = self.labelled(study, features, *names)
-        if data.rows.is_empty():
-            raise UserError("No example has a vector; see the notices. Choose another --unit.")
-        what, result = data.rows["name"][0], Result()
-        outcome = (self.regress if data.rows["numeric"].any() else self.classify)(study, data, what)
-        corpora = [features[name].corpus for name in names]
-        outcome.report(result, {"macro_f1": macro_f1} if outcome.classes else {}, *corpora)
+        result, dataset = Result(), self.dataset(study)
+        outcome = self.fit(study, dataset, features)
+        outcome.report(result, {} if dataset.is_numeric else {"macro_f1": macro_f1})
         result.add_file("probe.safetensors", outcome.layers[outcome.best_layer].fitted.to_bytes())
-        unit = self.unit if self.unit == "arc" else data.reads["unit"]
-        unit = "both targets'" if unit == "word" and data.reads["targets"] == 2 else unit
-        title = f"Reading {what} from {vectors_in_words(self.site, unit)}"
+        unit = str(self.unit or dataset.unit)
+        unit = "both targets'" if unit == "word" and dataset.has_two_targets else unit
+        title = f"Reading {dataset.name} from {vectors_in_words(self.site, unit)}"
         if len(outcome.parts) > 1:
-            add_transfer_report(result, outcome, f"{title}, trained on {corpora[0].name}")
+            add_transfer_report(result, outcome, f"{title}, trained on {dataset.corpus.name}")
         else:
-            where = f", tested on {corpora[-1].name}" if self.test_corpus else ""
-            add_report(result, outcome, title + where)
+            (tested,) = outcome.parts
+            add_report(result, outcome, f"{title}, tested on {tested}" if tested else title)
         return result
 
-    def _labels(
-        self, study: Study, name: str | None, source: str | None, group: str | None
-    ) -> Labels:
-        labels = named_labels(study, source, name, self.query, group, self.label_type)
-        return with_heads(study, labels) if self.unit == "arc" else labels
+    def _read(
+        self, study: Study, label: str | None, source: str | None, group: str | None
+    ) -> Dataset:
+        dataset = read_dataset(
+            study, source, label=label, query=self.query, group=group, label_type=self.label_type
+        )
+        return with_heads(study, dataset) if self.unit == "arc" else dataset

@@ -17,6 +17,7 @@ from probes.shared.statistics.arrays import Array
 CLASSES_SHOWN = 20
 NEURONS_SHOWN = 10
 _LONGEST_NAME = 18
+_NAMES = {"accuracy": "Accuracy", "auroc": "AUROC", "r2": "R²"}
 
 
 def add_report(result: Result, outcome: Outcome, title: str) -> None:
@@ -50,7 +51,7 @@ def _add_scores(result: Result, outcome: Outcome, title: str) -> None:
         lines.append(line("each fold's best", _row(result, f"best_{score}")))
     lines += [line(name, row) for name, row in _baselines(result, outcome).items()]
     note = join_notes(
-        f"{counted(outcome.rows.height, 'test example')}; 95% intervals.",
+        f"{counted(len(outcome.y), 'test example')}; 95% intervals.",
         "* The best layer on validation data." if several else "",
     )
     marked = [(list(outcome.layers).index(outcome.best_layer), "layer")] if several else []
@@ -80,8 +81,7 @@ def _state_finding(result: Result, outcome: Outcome, title: str) -> None:
 
 def _baselines(result: Result, outcome: Outcome) -> dict[str, dict[str, Any]]:
     """Each one's metric row, by its name in the table and the figure."""
-    words = "word form" if "word_type" in outcome.rows else "bag of words"
-    rows = {words: _row(result, f"bow_{outcome.score}")}
+    rows = {_baseline_name(outcome): _row(result, f"bow_{outcome.score}")}
     if outcome.classes:
         rows["majority"] = _row(result, "majority", outcome.best_layer)
     return rows
@@ -96,7 +96,7 @@ def _add_curves(result: Result, outcome: Outcome, title: str) -> None:
         layer_curves,
         curves,
         title=title,
-        y_label="Accuracy" if outcome.classes else "R²",
+        y_label=_NAMES[score],
         by="curve",
         baselines={name: row["value"] for name, row in levels.items() if row["value"] is not None},
         percent=bool(outcome.classes),
@@ -181,6 +181,71 @@ def _add_neurons(result: Result, outcome: Outcome) -> None:
         note=f"Of {len(weights):,} standardised inputs, counted from 1.",
         printed=False,
     )
+
+
+def add_transfer_report(result: Result, outcome: Outcome, title: str) -> None:
+    """For several test corpora. `result` holds the outcome's metrics already."""
+    score, best = outcome.score, outcome.best_layer
+    at_best = result.metrics().filter(pl.col("layer").eq_missing(best) | pl.col("layer").is_null())
+    corpora = {
+        name: {row["metric"]: row for row in rows.iter_rows(named=True)}
+        for (name,), rows in at_best.drop_nulls("test_corpus").group_by(
+            "test_corpus", maintain_order=True
+        )
+    }
+    at = _at(outcome)
+    scores = (
+        f"{in_words(rows[score], bool(outcome.classes))} on {name}"
+        for name, rows in corpora.items()
+    )
+    result.set_finding(
+        f"{_NAMES[score]}{at}: {'; '.join(scores)}.",
+        score,
+        layer=best,
+        test_corpus=next(iter(corpora)),
+    )
+    result.add_table(
+        "scores",
+        title,
+        pl.DataFrame([_transfer_line(name, rows, outcome) for name, rows in corpora.items()]),
+        note=f"One fit{at}, which validation data chose; 95% intervals.",
+    )
+    add_controls_table(result)
+    for metric in (score, "auroc") if best is not None else ():
+        if (curves := result.metrics(metric))["value"].count():
+            _add_transfer_curves(result, curves, title)
+
+
+def _transfer_line(name: str, rows: dict[str, dict[str, Any]], outcome: Outcome) -> dict[str, str]:
+    score = outcome.score
+    show = percent if outcome.classes else decimals
+    line = {"tested on": name, "n": f"{rows[score]['n']:,}"}
+    line["accuracy (%)" if outcome.classes else "R²"] = with_interval(rows[score], show)
+    if "auroc" in rows:
+        line["AUROC"] = with_interval(rows["auroc"], decimals)
+    if "majority" in rows:
+        line["majority"] = show(rows["majority"]["value"])
+    return line | {_baseline_name(outcome): show(rows[f"bow_{score}"]["value"])}
+
+
+def _add_transfer_curves(result: Result, curves: pl.DataFrame, title: str) -> None:
+    metric = curves["metric"][0]
+    draw = partial(
+        layer_curves,
+        curves,
+        title=title,
+        y_label=_NAMES[metric],
+        by="test_corpus",
+        legend_title="Tested on",
+        baselines={"chance": 0.5} if metric == "auroc" else {},
+        percent=metric == "accuracy",
+        order=sorted(curves["test_corpus"].unique()),
+    )
+    result.add_figure(f"{metric}_by_layer", draw, curves)
+
+
+def _baseline_name(outcome: Outcome) -> str:
+    return "word form" if outcome.tested.unit == "word" else "bag of words"
 
 
 def _at(outcome: Outcome) -> str:

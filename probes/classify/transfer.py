@@ -9,43 +9,42 @@ from features.errors import UserError
 from features.messages import counted
 from features.study import Study
 from probes.shared.folds import has_own_test_split
-from probes.shared.labels.finding import Labels
-from probes.shared.labels.two_targets import has_two
+from probes.shared.labels.dataset import Dataset
 
-Reader = Callable[[str, str | None], Labels]  # from a corpus's name or path, and a group's name
+Reader = Callable[[str, str | None], Dataset]  # from a corpus's name or path, and a group's name
 
 
-def parts_for_transfer(
-    study: Study, labels: Labels, sources: Sequence[str], read: Reader, group: str | None
-) -> dict[str, Labels]:
-    """The rows that train and tune, as `labels`, and then those to test of each corpus."""
-    fitted = replace(labels, rows=labels.rows.filter(pl.col("split") != "test"))
-    parts = {"labels": fitted}
+def with_test_corpora(
+    study: Study, dataset: Dataset, sources: Sequence[str], read: Reader, group: str | None
+) -> Dataset:
+    """The examples that train and tune, and then those to test of each corpus."""
+    fitted = dataset.where(pl.col("split") != "test")
+    corpora, tests = {}, {}
     for source in sources:
         other = _with_groups_if_any(study, source, read, group)
-        if (other.corpus.hash, other.name) != (labels.corpus.hash, labels.name):
+        if (other.corpus.hash, other.name) != (dataset.corpus.hash, dataset.name):
             tested = _tested_rows(study, fitted, other)
         elif len(sources) > 1:
-            other, tested = labels, labels.rows.filter(split="test")
+            other, tested = dataset, dataset.rows.filter(split="test")
         else:
             raise UserError("--test-corpus is the corpus that is trained on. Leave it out.")
         name = other.corpus.name
-        tested = tested.with_columns(split=pl.lit("test"), test_corpus=pl.lit(name))
-        parts[f"test {name}"] = replace(other, rows=tested)
-    return parts
+        corpora[name] = other.corpus
+        tests[name] = tested.with_columns(split=pl.lit("test"), test_corpus=pl.lit(name))
+    rows = pl.concat([fitted.rows, *tests.values()], how="diagonal_relaxed")
+    return replace(dataset, rows=rows, test_corpora=corpora)
 
 
-def check_all_tested(parts: dict[str, Labels], rows: pl.DataFrame) -> None:
-    """`rows` are those that are left of the `parts`."""
-    for key, part in parts.items():
-        if key != "labels" and key not in rows["part"]:
+def check_all_tested(dataset: Dataset) -> None:
+    for name in dataset.test_corpora:
+        if name not in dataset.rows["test_corpus"]:
             raise UserError(
-                f"No example of {part.corpus.name} is left to test: its sentences are trained on, "
+                f"No example of {name} is left to test: its sentences are trained on, "
                 "or --limit is too small. Raise it, or leave that --test-corpus out."
             )
 
 
-def _with_groups_if_any(study: Study, source: str, read: Reader, group: str | None) -> Labels:
+def _with_groups_if_any(study: Study, source: str, read: Reader, group: str | None) -> Dataset:
     try:
         return read(source, group)
     except UserError:
@@ -57,11 +56,11 @@ def _with_groups_if_any(study: Study, source: str, read: Reader, group: str | No
     return plain
 
 
-def _tested_rows(study: Study, fitted: Labels, other: Labels) -> pl.DataFrame:
+def _tested_rows(study: Study, fitted: Dataset, other: Dataset) -> pl.DataFrame:
     name = other.corpus.name
     if fitted.rows["word_id"].is_null().all() != other.rows["word_id"].is_null().all():
         raise UserError("One corpus labels words and the other sentences. They must be alike.")
-    if has_two(fitted.rows) != has_two(other.rows):
+    if fitted.has_two_targets != other.has_two_targets:
         raise UserError(
             "One corpus has two targets an example, and the other not. They must be alike."
         )
@@ -72,10 +71,8 @@ def _tested_rows(study: Study, fitted: Labels, other: Labels) -> pl.DataFrame:
         detail=True,
     )
     tested = other.rows.filter(split="test") if published else other.rows
-    if "group" not in tested or "group" not in fitted.rows:
-        return tested
     unseen = tested.join(fitted.rows, on="group", how="anti", maintain_order="left")
-    if unseen.is_empty():
+    if tested.height and unseen.is_empty():
         raise UserError(
             f"Every group of {name} is also trained on. Choose another --group, or none."
         )

@@ -1,19 +1,15 @@
 """What a linear probe reads of the concept, before erasing and after."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
-import polars as pl
 
 from features.errors import UserError
 from features.vectors.reading import Matrix
 from probes.shared.classifiers.cross_fitting import CrossFitting
-from probes.shared.classifiers.fitted import Data, Fitted
-from probes.shared.classifiers.linear import fit_linear, fit_ridge
-from probes.shared.classifiers.outcome import Classification, Outcome, Regression
-from probes.shared.folds import Fold, Mask, groups_of, make_folds
+from probes.shared.folds import Fold, Mask, groups_of
+from probes.shared.labels.dataset import Dataset
 from probes.shared.result import Result
 from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.intervals import Estimate, mean_interval
@@ -23,67 +19,50 @@ _FEWEST_HELD_OUT = 4  # texts or groups: each of two halves trains and tunes for
 
 @dataclass(frozen=True)
 class ErasureCheck:
-    rows: pl.DataFrame
+    concept: Dataset
     scored: Mask  # the test rows on which the model's behaviour is scored
     device: str
 
     @cached_property
-    def numeric(self) -> bool:
-        return bool(self.rows["numeric"].any())
-
-    @cached_property
-    def y(self) -> Array:
-        labels = self.rows["label"]
-        values = labels.cast(pl.Float64) if self.numeric else labels.rank("dense").cast(int) - 1
-        return values.to_numpy()
-
-    @cached_property
     def train(self) -> Mask:
-        return np.asarray(self.rows["split"] == "train")
+        return np.asarray(self.concept.rows["split"] == "train")
 
     @cached_property
     def held_out(self) -> Mask:
         """Drawn like the training rows. Among the hard verbs alone, an attractor tells number."""
-        is_hard = self.rows.get_column("test_only", default=None)
-        return ~self.train if is_hard is None else ~self.train & ~is_hard.to_numpy()
+        return ~self.train & ~self.concept.is_test_only
 
     def report_layer(self, result: Result, layer: int, before: Matrix, after: Matrix) -> None:
-        metric = "r2" if self.numeric else "accuracy"
+        metric = "r2" if self.concept.is_numeric else "accuracy"
         result.add_metric(metric, self.before(before), layer=layer)
         result.add_metric(f"erased_{metric}", self.after(after), layer=layer)
 
     def report_majorities(self, result: Result) -> None:
-        if not self.numeric:
+        if not self.concept.is_numeric:
             result.add_metric("majority", self.majority(self.scored))
             result.add_metric("held_out_majority", self.majority(self.held_out))
 
     def before(self, x: Matrix) -> Estimate:
-        (fold,) = make_folds(self.rows, None)
-        scores = self._scores(self.rows, x, self.y, [replace(fold, test=self.scored)])
-        return self._mean(scores, self.scored)
+        (fold,) = self.concept.folds()
+        return self._score(x, [replace(fold, test=self.scored)], self.scored)
 
     def after(self, erased: Matrix) -> Estimate:
         """Cross-validated on the held-out rows, since on its own rows an eraser cannot fail."""
-        held_out, rows = self.held_out, self.rows.filter(self.held_out)
-        if len(set(groups_of(rows))) < _FEWEST_HELD_OUT:
+        held_out = self.concept.where(self.held_out)
+        if len(set(groups_of(held_out.rows))) < _FEWEST_HELD_OUT:
             raise UserError("Too few held-out texts to check the erasure. Use a larger --limit.")
-        scores = self._scores(rows, erased[held_out], self.y[held_out], make_folds(rows, 2))
-        return self._mean(scores, held_out)
+        folds = [fold.within(self.held_out) for fold in held_out.folds(2)]
+        return self._score(erased, folds, self.held_out)
 
     def majority(self, among: Mask) -> Estimate:
         """The best that one answer can do."""
-        y = self.y[among]
+        y = self.concept.y[among]
         return self._mean(y == np.bincount(y).argmax(), among)
 
-    def _scores(self, rows: pl.DataFrame, x: Matrix, y: Array, folds: list[Fold]) -> Array:
-        classes = () if self.numeric else tuple(self.rows["label"].unique().sort())
-        kind: type[Outcome] = Regression if self.numeric else Classification
-        return CrossFitting(kind, self._learner, rows, y, classes, folds).on_other_vectors([x], [0])
-
-    def _learner(self, classes: int, seed: int) -> Callable[[Data, Data], Fitted]:
-        linear = partial(fit_linear, classes=classes, device=self.device)
-        return fit_ridge if self.numeric else linear
+    def _score(self, x: Matrix, folds: list[Fold], tested: Mask) -> Estimate:
+        scores = CrossFitting(self.concept, folds, self.device).row_scores([x], seeds=[0])
+        return self._mean(scores, tested)
 
     def _mean(self, scores: Array, among: Mask) -> Estimate:
-        groups = groups_of(self.rows.filter(among))
-        return mean_interval(scores, groups, is_proportion=not self.numeric)
+        groups = groups_of(self.concept.rows.filter(among))
+        return mean_interval(scores, groups, is_proportion=not self.concept.is_numeric)

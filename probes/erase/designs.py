@@ -9,26 +9,26 @@ from features.corpora.splits import take
 from features.errors import UserError
 from features.extraction.changes import Where
 from features.messages import counted
-from features.store.corpus import Corpus
 from features.study import Study
 from features.vectors.edits import Edit
 from features.vectors.needs import Need
 from features.vectors.reading import Vectors
 from features.vectors.scores import score_rows, word_surprisals
-from probes.shared.labels.two_targets import at_second_target, has_two
+from probes.shared.labels.dataset import Dataset
+from probes.shared.labels.units import each_target
 
 TESTED = 300
 TESTED_BY_MASKING = 30  # a masked model reads a text once for each of its tokens
-_OF_A_LABEL = ("labelled_id", "sentence_id", "label", "numeric", "split", "sort_key", "group")
 
 
 @dataclass(frozen=True)
 class VerbDesign:
     """Erase at the hidden verb or at its subject. Does the model still choose the right form?"""
 
-    key: ClassVar[str] = "example_id"
+    key: ClassVar[str] = "example_id"  # of what is scored
+    label_key: ClassVar[str] = "example_id"  # of what has a label
 
-    name: str
+    dataset: Dataset
     concept: Need  # the labelled vectors, at the kind of place where they are erased
     at: Where | pl.DataFrame
     tested: pl.DataFrame
@@ -51,8 +51,9 @@ class WordDesign:
     """Erase at the labelled words. How much worse does the model predict the words of the text?"""
 
     key: ClassVar[str] = "sentence_id"
+    label_key: ClassVar[str] = "index"  # the row of the dataset that a word has its label from
 
-    name: str
+    dataset: Dataset
     concept: Need
     at: pl.DataFrame
     tested: pl.DataFrame
@@ -77,10 +78,8 @@ class WordDesign:
 Design = VerbDesign | WordDesign
 
 
-def of_verbs(
-    study: Study, name: str, verbs: pl.DataFrame, at_subject: bool, most: int | None
-) -> VerbDesign:
-    verbs = verbs.with_columns(numeric=False).with_row_index("labelled_id")
+def of_verbs(study: Study, dataset: Dataset, at_subject: bool, most: int | None) -> VerbDesign:
+    verbs = dataset.rows
     at: Where | pl.DataFrame = "target"
     if at_subject:
         verbs = _with_subjects(study, verbs)
@@ -90,20 +89,18 @@ def of_verbs(
     else:
         concept = study.need(verbs, study.target_unit())
     tested = verbs.filter(split="test").drop_nulls("wrong_form")
-    return VerbDesign(name, concept, at, _first(study, tested, most or TESTED, "test verbs"))
+    return VerbDesign(dataset, concept, at, _first(study, tested, most or TESTED, "test verbs"))
 
 
-def of_words(
-    study: Study, name: str, corpus: Corpus, labelled: pl.DataFrame, most: int | None
-) -> WordDesign:
-    """`labelled` is all of the corpus, so that a limit leaves no text half erased."""
-    words = _each_word(corpus, take(labelled, study.limit))
-    concept = study.need(words, "word", pooling="mean", corpus=corpus)
+def of_words(study: Study, dataset: Dataset, most: int | None) -> WordDesign:
+    """`dataset` is all of the corpus, so that a limit leaves no text half erased."""
+    words = _each_word(dataset.limited(study.limit))
+    concept = study.need(words, "word", pooling="mean", corpus=dataset.corpus)
     texts = words.filter(split="test").unique("sentence_id", keep="first", maintain_order=True)
     usual = TESTED if study.model.info.causal else TESTED_BY_MASKING
     tested = _first(study, texts, most or usual, "test texts")["sentence_id", "sort_key", "group"]
-    at = _each_word(corpus, labelled.filter(pl.col("split") == "test"))["sentence_id", "word_id"]
-    return WordDesign(name, concept, at, tested)
+    at = _each_word(dataset.where(pl.col("split") == "test"))["sentence_id", "word_id"]
+    return WordDesign(dataset, concept, at, tested)
 
 
 def _first(study: Study, tested: pl.DataFrame, most: int, what: str) -> pl.DataFrame:
@@ -112,21 +109,14 @@ def _first(study: Study, tested: pl.DataFrame, most: int, what: str) -> pl.DataF
     return take(tested, most)
 
 
-def _each_word(corpus: Corpus, rows: pl.DataFrame) -> pl.DataFrame:
+def _each_word(dataset: Dataset) -> pl.DataFrame:
     """The label of a text, a span or two targets goes to each of their words."""
-    rows = rows.with_row_index("labelled_id")
-    if has_two(rows):
-        rows = pl.concat([rows, at_second_target(rows)], how="vertical_relaxed")
-    absent = [pl.lit(None).alias(name) for name in ("end_word_id", "group") if name not in rows]
-    rows = rows.with_columns(absent).drop("length", strict=False)
-    last = pl.coalesce("end_word_id", "word_id", "length")
+    rows = pl.concat(each.with_row_index() for each in each_target(dataset))
+    length = pl.lit(dataset.corpus.sentences["length"]).gather(pl.col("sentence_id") - 1)
+    last = pl.coalesce("end_word_id", "word_id", length)
     ids = pl.int_ranges(pl.col("word_id").fill_null(1), last + 1, dtype=pl.Int32)
-    return (
-        rows.join(corpus.sentences["sentence_id", "length"], "sentence_id", maintain_order="left")
-        .select(*_OF_A_LABEL, word_id=ids)
-        .cast({"group": pl.String})
-        .explode("word_id")
-    )
+    kept = ("index", "sentence_id", "label", "split", "sort_key", "group")
+    return rows.select(*kept, word_id=ids).explode("word_id")
 
 
 def _with_subjects(study: Study, verbs: pl.DataFrame) -> pl.DataFrame:

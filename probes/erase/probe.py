@@ -4,7 +4,7 @@ The eraser is LEACE (Belrose et al. 2023), fitted on the training split. Its con
 of the same labels, shuffled.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -22,11 +22,11 @@ from probes.erase.designs import Design, of_verbs, of_words
 from probes.erase.effects import add_effect, add_score
 from probes.erase.leace import fit_eraser
 from probes.erase.report import add_report, tell_of_doubts
-from probes.shared.classifiers.classifying import check_classes, check_values
 from probes.shared.contract import LABELS, TABLES, TARGETS, Probe
-from probes.shared.folds import Mask, make_folds, without_leaks
-from probes.shared.labels.finding import with_whole_groups
-from probes.shared.labels.named import LabelType, check_one_source, named_labels, with_type
+from probes.shared.folds import Mask
+from probes.shared.labels.dataset import check_labels, once_per_study
+from probes.shared.labels.numbers import LabelType, with_label_type
+from probes.shared.labels.reading import check_one_source, read_dataset, with_whole_groups
 from probes.shared.labels.verbs import agreeing_verbs
 from probes.shared.layers import varying_layers
 from probes.shared.result import Result
@@ -64,7 +64,8 @@ class Erase(Probe):
 
     def needs(self, study: Study) -> dict[str, Need]:
         design = self._design(study)
-        _check_labels(design.concept.rows, design.name)
+        labelled = replace(design.dataset, rows=design.concept.rows)
+        check_labels(labelled, labelled.folds())
         needs = {"concept": design.concept, "untouched": design.behaviour(study)}
         if reason := study.model.info.missing_sites.get("lens"):
             study.tell(f"No lens for {study.model.name}: {reason}.")
@@ -83,7 +84,8 @@ class Erase(Probe):
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         result, design = Result(), self._design(study)
         concept = features["concept"]
-        study.tell(*_check_labels(concept.rows, design.name))
+        labelled = replace(design.dataset, rows=concept.rows)
+        study.tell(*check_labels(labelled, labelled.folds()))
         untouched = _among(design, design.nats(features["untouched"]), concept.rows)
         if untouched.is_empty():
             raise UserError(" ".join(["No test example can be scored.", *study.warnings]))
@@ -94,9 +96,9 @@ class Erase(Probe):
             )
         add_score(result, design, "untouched", untouched)
 
-        check = ErasureCheck(concept.rows, _are_scored(design, concept, untouched), study.device)
-        labels = check.y[check.train]
-        shuffled = _shuffled(labels, concept.rows.filter(check.train), study.seed)
+        check = ErasureCheck(labelled, _are_scored(design, concept, untouched), study.device)
+        labels = labelled.y[check.train]
+        shuffled = _shuffled(labels, concept.rows[design.label_key].filter(check.train), study.seed)
         layers, edited = [], {}
         for layer, x in varying_layers(study, "Fitting erasers", concept.layers, concept.matrix):
             eraser, control = (fit_eraser(x[check.train], y) for y in (labels, shuffled))
@@ -117,23 +119,29 @@ class Erase(Probe):
         add_report(result, design)
         return result
 
+    @once_per_study
     def _design(self, study: Study) -> Design:
         task = self._agreement_task(study)
         if task is None:
             if self.at == "subject":
                 raise UserError("--at subject is for an agreement task. Leave it out.")
-            labels = named_labels(study, None, self.label, self.query, self.group, self.label_type)
-            labels = with_whole_groups(study, labels)
-            study.used["label"] = None if self.query else labels.name
-            rows = with_type(study, labels, labels.rows, bool(self.query), self.label_type)
-            rows, notices = without_leaks(rows, by_word=True)
+            dataset = read_dataset(
+                study,
+                label=self.label,
+                query=self.query,
+                group=self.group,
+                label_type=self.label_type,
+            )
+            study.used["label"] = None if self.query else dataset.name
+            dataset = with_label_type(study, with_whole_groups(study, dataset), self.label_type)
+            dataset, notices = dataset.without_leaks()
             study.tell(*notices)
-            return of_words(study, labels.name, labels.corpus, rows, self.test_limit)
+            return of_words(study, dataset, self.test_limit)
         if self.group or self.label_type:
             raise UserError("--group and --label-type are not for an agreement task. Give --label.")
         study.used["label"] = task
-        verbs = agreeing_verbs(study, task)
-        return of_verbs(study, FEATURES[task], verbs, self.at == "subject", self.test_limit)
+        verbs = agreeing_verbs(study, task, FEATURES[task])
+        return of_verbs(study, verbs, self.at == "subject", self.test_limit)
 
     def _agreement_task(self, study: Study) -> str | None:
         if self.label or self.query:
@@ -150,15 +158,7 @@ def _are_scored(design: Design, concept: Vectors, untouched: pl.DataFrame) -> Ma
     return np.asarray(is_scored & (concept.rows["split"] == "test"))
 
 
-def _shuffled(labels: Array, rows: pl.DataFrame, seed: int) -> Array:
+def _shuffled(labels: Array, examples: pl.Series, seed: int) -> Array:
     """The words of one text or span keep one label, or the control would erase less."""
-    _, first, owner = np.unique(rows["labelled_id"], return_index=True, return_inverse=True)
+    _, first, owner = np.unique(examples, return_index=True, return_inverse=True)
     return np.asarray(np.random.default_rng(seed).permutation(labels[first])[owner])
-
-
-def _check_labels(rows: pl.DataFrame, name: str) -> list[str]:
-    folds = make_folds(rows, None)
-    if not rows["numeric"].any():
-        return check_classes(rows, folds, name)
-    check_values(rows, folds, name)
-    return []

@@ -31,8 +31,8 @@ def tell_of_doubts(study: Study, result: Result, design: Design, trained: int) -
     if left.height:
         study.tell(
             f"The erasure is not complete at layer {ranges(left['layer'].to_list())}: a fresh "
-            f"probe still reads some {design.name} from held-out text. There, a small cost does "
-            "not show that the model does without it."
+            f"probe still reads some {design.dataset.name} from held-out text. There, a small "
+            "cost does not show that the model does without it."
         )
     if isinstance(design, VerbDesign) and ((own := _one(result, "lm_accuracy"))["low"] or 0) <= 0.5:
         study.tell(
@@ -59,7 +59,7 @@ def add_report(result: Result, design: Design) -> None:
     costs, untouched = result.metrics(names["cost"]), _one(result, names["untouched"])
     costs = costs.filter(pl.col("label").is_null()) if "label" in costs else costs
     where = " at the subject" if design.concept.unit == "context" else ""
-    title, are_forms = f"Erasing {design.name}{where}", isinstance(design, VerbDesign)
+    title, are_forms = f"Erasing {design.dataset.name}{where}", isinstance(design, VerbDesign)
     levels = {"majority": majority[0]} if majority.len() else {}
     levels["model, untouched"] = untouched["value"]
     _add_table(result, title, curves, costs, levels, are_forms)

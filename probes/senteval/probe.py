@@ -5,22 +5,23 @@ Jawahar et al. (2019), section 4, on the probing tasks of Conneau et al. (2018).
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
 import polars as pl
 
-from features.corpora.splits import fraction, take
+from features.corpora.splits import fraction
 from features.errors import UserError
+from features.extraction.requests import Unit
 from features.options import option
-from features.store.corpus import Corpus
 from features.study import Study
 from features.vectors.needs import Need
 from features.vectors.reading import Vectors
 from probes.senteval.report import Heading, add_report
-from probes.shared.classifiers.classifying import ClassifyingProbe, check_classes
+from probes.shared.classifiers.activations import needs_of
+from probes.shared.classifiers.classifying import ClassifyingProbe
 from probes.shared.contract import LABELS, TABLES
-from probes.shared.folds import make_folds, without_leaks
+from probes.shared.labels.dataset import Dataset, once_per_study
 from probes.shared.result import Result
 
 T = TypeVar("T")
@@ -59,33 +60,38 @@ class SentEval(ClassifyingProbe):
     real_corpus = "SentEval's files (probe data fetch senteval) or a treebank"
     shared_options = (*TABLES, *LABELS, "seed", "storage", "drop_outliers")
 
-    def needs(self, study: Study) -> dict[str, Need]:
+    @once_per_study
+    def datasets(self, study: Study) -> dict[str, Dataset]:
+        """By task, for those that can run."""
         unit = self.unit or study.sentence_unit()
         facts: dict[str, list[str]] = defaultdict(list)  # the tasks that each is about
         warnings: dict[str, list[str]] = defaultdict(list)
 
-        def examples_of(task: str) -> pl.DataFrame:
-            examples, notices = self._examples(study, task)
-            check_classes(examples, make_folds(examples, self.folds), "it")
+        def dataset_of(task: str) -> Dataset:
+            dataset, notices = self._dataset(study, task, unit)
+            self.check(replace(dataset, name="it"))  # its failure is told under the task's name
             for fact in study.corpus.notes(task):
                 facts[fact].append(task)
             for notice in notices:
                 warnings[notice].append(task)
-            return examples
+            return dataset
 
-        examples = _for_each(self._tasks(study), examples_of, study)
+        datasets = _for_each(self._tasks(study), dataset_of, study)
         for notes in (facts, warnings):
             for notice, tasks in notes.items():
                 study.tell(f"{', '.join(tasks)}: {notice}", detail=notes is facts)
-        needs = {task: study.need(rows, unit) for task, rows in examples.items()}
+        return datasets
+
+    def needs(self, study: Study) -> dict[str, Need]:
+        needs: dict[str, Need] = {}
+        for dataset in self.datasets(study).values():
+            needs |= needs_of(study, dataset)
         return self.with_untrained(study, needs)
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
-        tasks = [task for task in self._tasks(study) if task in features]
+        datasets = self.datasets(study)
         outcomes = _for_each(
-            tasks,
-            lambda task: self.classify(study, self.labelled(study, features, task), task),
-            study,
+            datasets, lambda task: self.fit(study, datasets[task], features), study
         )
         result = Result()
         for task, outcome in outcomes.items():
@@ -97,7 +103,7 @@ class SentEval(ClassifyingProbe):
             )
         headings = {task: TASKS.get(task, Heading(task, "other")) for task in outcomes}
         classes = {task: len(outcome.classes) for task, outcome in outcomes.items()}
-        add_report(result, headings, classes, features[tasks[0]].unit)
+        add_report(result, headings, classes, next(iter(features.values())).unit)
         return result
 
     def _tasks(self, study: Study) -> list[str]:
@@ -119,24 +125,26 @@ class SentEval(ClassifyingProbe):
             study.tell(f"Not in the corpus {corpus.name}: {', '.join(absent)}.", detail=True)
         return [task for task in known if task not in absent]
 
-    def _examples(self, study: Study, task: str) -> tuple[pl.DataFrame, list[str]]:
+    def _dataset(self, study: Study, task: str, unit: Unit) -> tuple[Dataset, list[str]]:
         """A task's examples, and warnings about them."""
-        examples, notices = _whole_task(study.corpus, task), list[str]()
+        corpus, notices = study.corpus, list[str]()
+        if task not in corpus.tasks:
+            raise UserError(" ".join(corpus.notes(task)) or f"the corpus {corpus.name} lacks it.")
+        dataset = Dataset(task, corpus, corpus.select_examples(task), unit=unit)
         if not self.folds:
             # Before the limit, so that what is tested does not depend on what else is selected.
-            examples, leaks = without_leaks(examples)
-            notices += leaks
-        elif task in SPLIT_BY_TARGET and examples["group"].is_null().all():
+            dataset, notices = dataset.without_leaks()
+        elif task in SPLIT_BY_TARGET and not dataset.rows["group"].count():
             notices.append(
                 "The files do not name the target words, so --folds lets one stand in both "
                 "training and test: expect higher scores than on the published splits."
             )
-        if task == "word_content" and study.limit and study.limit < examples.height:
-            classes = examples["label"].n_unique()
-            examples = _whole_classes(examples, study.limit)
-            if (kept := examples["label"].n_unique()) < classes:
+        if task == "word_content" and study.limit and study.limit < dataset.rows.height:
+            classes = len(dataset.classes)
+            dataset = _whole_classes(dataset, study.limit)
+            if (kept := len(dataset.classes)) < classes:
                 notices.append(f"--limit keeps {kept:,} of its {classes:,} words: an easier task.")
-        return take(examples, study.limit), notices
+        return dataset.limited(study.limit), notices
 
 
 def _task_named(name: str, known: list[str]) -> str:
@@ -148,18 +156,12 @@ def _task_named(name: str, known: list[str]) -> str:
     return name if name in known else spellings[name.lower()]
 
 
-def _whole_task(corpus: Corpus, task: str) -> pl.DataFrame:
-    if task not in corpus.tasks:
-        raise UserError(" ".join(corpus.notes(task)) or f"the corpus {corpus.name} lacks it.")
-    return corpus.select_examples(task)
-
-
-def _whole_classes(examples: pl.DataFrame, limit: int) -> pl.DataFrame:
+def _whole_classes(dataset: Dataset, limit: int) -> Dataset:
     """As many classes of a fixed order as fit within the limit, and at least two."""
-    sizes = dict(examples["label"].value_counts().rows())
+    sizes = dict(dataset.rows["label"].value_counts().rows())
     order = sorted(sizes, key=lambda label: fraction(label, "class"))
     fitting = (pl.Series([sizes[label] for label in order]).cum_sum() <= limit).sum()
-    return examples.filter(pl.col("label").is_in(order[: max(2, int(fitting))]))
+    return dataset.where(pl.col("label").is_in(order[: max(2, int(fitting))]))
 
 
 def _for_each(tasks: Iterable[str], step: Callable[[str], T], study: Study) -> dict[str, T]:

@@ -1,5 +1,6 @@
 """Which labelled rows train, tune and test a fit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,16 +22,28 @@ class Fold:
     dev: Mask
     test: Mask
 
+    def within(self, among: Mask) -> "Fold":
+        """A fold of the rows that `among` marks, as one of all the rows."""
+        masks = np.zeros((3, len(among)), bool)
+        masks[:, among] = self.train, self.dev, self.test
+        return Fold(*masks)
+
 
 def groups_of(rows: pl.DataFrame) -> NDArray[np.int64]:
     """What stays within one split and is resampled whole: a row's group, or else its sentence."""
     return _numbered(rows, _group_key(rows))
 
 
-def make_folds(rows: pl.DataFrame, count: int | None) -> list[Fold]:
+def make_folds(
+    rows: pl.DataFrame,
+    count: int | None,
+    position: Sequence[str] = (),
+    test_only: Mask | None = None,
+) -> list[Fold]:
     """One fold from the `split` column, or `count` folds that test every row once.
 
-    Rows whose `test_only` column is true never train or tune.
+    The columns `position` tell the vectors of one sentence apart. The rows that `test_only` marks
+    never train or tune.
     """
     if count is None:
         return [Fold(*((rows["split"] == name).to_numpy() for name in ("train", "dev", "test")))]
@@ -42,8 +55,8 @@ def make_folds(rows: pl.DataFrame, count: int | None) -> list[Fold]:
             f"{len(order)}. Use fewer folds, or more data."
         )
     rank = keys.replace_strict(order, list(range(len(order)))).to_numpy()
-    usable = ~rows["test_only"].to_numpy() if "test_only" in rows else np.ones(len(rank), bool)
-    places, folds = _numbered(rows, _place(rows)), []
+    usable = np.ones(len(rank), bool) if test_only is None else ~test_only
+    places, folds = _numbered(rows, pl.struct("sort_key", *position)), []
     for number in range(count):
         test = rank % count == number
         # Two groups can hold the same text, and what a fold tests or tunes on must be new to it.
@@ -56,13 +69,15 @@ def make_folds(rows: pl.DataFrame, count: int | None) -> list[Fold]:
     return folds
 
 
-def without_leaks(rows: pl.DataFrame, by_word: bool = False) -> tuple[pl.DataFrame, list[str]]:
-    """Keep a sentence that stands in several splits in the first of train, dev and test only.
+def without_leaks(
+    rows: pl.DataFrame, position: Sequence[str] = ()
+) -> tuple[pl.DataFrame, list[str]]:
+    """Keep a sentence that occurs in several splits in the first of train, dev and test only.
 
-    With `by_word`, different words of one sentence may stay in different splits.
+    Rows that differ in the columns `position`, such as its words, may stay in different splits.
     """
     stage = pl.col("split").replace_strict({"train": 0, "dev": 1, "test": 2})
-    leaked = stage > stage.min().over(_place(rows) if by_word else "sort_key")
+    leaked = stage > stage.min().over("sort_key", *position)
     notices = [
         f"{counted(number, 'example')} of the {split} split kept out of its score: "
         "the same sentence stands in an earlier split."
@@ -108,13 +123,6 @@ def split_by_group(rows: pl.DataFrame) -> pl.DataFrame:
 def _group_key(rows: pl.DataFrame) -> pl.Expr:
     sentence = pl.col("sort_key").cast(pl.String)
     return pl.coalesce("group", sentence) if "group" in rows else sentence
-
-
-def _place(rows: pl.DataFrame) -> pl.Expr:
-    """Equal for rows with the same vector. A `whole_sentence` column says that no word is read."""
-    place = ("word_id", "end_word_id", "target_start", "second_word_id")
-    words = () if "whole_sentence" in rows else place
-    return pl.struct("sort_key", *(name for name in words if name in rows))
 
 
 def _numbered(rows: pl.DataFrame, key: pl.Expr) -> NDArray[np.int64]:

@@ -11,7 +11,6 @@ import polars as pl
 
 from features.corpora.label_values import equal_numbers
 from features.corpora.options import ReadOptions
-from features.corpora.splits import take
 from features.errors import UserError
 from features.messages import counted
 from features.options import check_names, names_of
@@ -29,20 +28,20 @@ from probes.running.execute import execute
 from probes.running.filing import Filing, split_options
 from probes.running.rows import format_for, write_rows
 from probes.running.stored import Run, find_run
+from probes.shared.classifiers.activations import activations_of, needs_of
 from probes.shared.classifiers.fitted import Fitted, prediction_scores
 from probes.shared.classifiers.keeping import stored_probe
-from probes.shared.classifiers.labelled import gathered
-from probes.shared.classifiers.layer_fit import LayerFit
 from probes.shared.classifiers.outcome import (
     PREDICTION_FACTS,
     Classification,
+    LayerFit,
     Outcome,
     Regression,
 )
 from probes.shared.contract import Probe
-from probes.shared.labels.query import query_labels
-from probes.shared.labels.two_targets import has_two, with_heads
-from probes.shared.labels.units import choose_unit, needs_at, rows_at
+from probes.shared.labels.dataset import Dataset, once_per_study
+from probes.shared.labels.reading import read_dataset
+from probes.shared.labels.units import at_unit, choose_unit, with_heads
 from probes.shared.result import Result
 from probes.shared.statistics.scores import macro_f1
 
@@ -96,7 +95,8 @@ class Apply(Probe):
     label: str | None = None
     query: str | None = None
 
-    def needs(self, study: Study) -> dict[str, Need]:
+    @once_per_study
+    def dataset(self, study: Study) -> Dataset:
         record, fitted = self._trained(study)
         reads = fitted.reads
         if study.model.revision != reads["revision"]:
@@ -106,27 +106,28 @@ class Apply(Probe):
                 "means nothing there: give --model the same weights, or fit a probe on these."
             )
         if self.query:
-            labels = query_labels(study, None, self.query, None)
+            dataset = read_dataset(study, query=self.query)
         else:
-            labels = examples_for(study, record, reads, self.label)
-        if record.options.get("unit") == "arc" and not has_two(labels.rows):
-            labels = with_heads(study, labels)
-        if reads["targets"] and has_two(labels.rows) != (reads["targets"] == 2):
+            dataset = examples_for(study, record, reads, self.label)
+        if record.options.get("unit") == "arc" and not dataset.has_two_targets:
+            dataset = with_heads(study, dataset)
+        if reads["targets"] and dataset.has_two_targets != (reads["targets"] == 2):
             raise UserError(
                 f"The probe reads {counted(reads['targets'], 'target')} an example, and "
-                f"{labels.corpus.name} has a different number. Name them as in training."
+                f"{dataset.corpus.name} has a different number. Name them as in training."
             )
-        unit = choose_unit(study, labels, reads["site"], reads["unit"])
-        rows = take(rows_at(study, labels, unit), study.limit).with_columns(part=pl.lit("new"))
-        how = unit, reads["site"], reads["pooling"], reads["variant"]
-        return needs_at(study, rows, {"new": labels.corpus}, *how)
+        unit = choose_unit(study, dataset, reads["site"], reads["unit"])
+        return at_unit(study, dataset, unit).limited(study.limit)
+
+    def needs(self, study: Study) -> dict[str, Need]:
+        dataset, reads = self.dataset(study), self._trained(study)[1].reads
+        return needs_of(study, dataset, reads["site"], reads["pooling"], reads["variant"])
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
-        (record, fitted), data = self._trained(study), gathered(list(features.values()))
-        if data.rows.is_empty():
-            raise UserError("No example has a vector; see the notices.")
+        record, fitted = self._trained(study)
+        vectors = activations_of(self.dataset(study), features)
         layer, result = fitted.reads["layer"], Result()
-        x, rows = data.matrix(layer), _spelt_as(data.rows, fitted.classes)
+        x, rows = vectors.matrix(layer), _spelt_as(vectors.dataset.rows, fitted.classes)
         predicted, class_scores = fitted.predict(x), fitted.class_scores(x)
         fit = LayerFit(
             predicted[None],
@@ -145,16 +146,18 @@ class Apply(Probe):
             at_best_layer=True,
         )
         kept = (*PREDICTION_FACTS, "label", "predicted", "score", "layer", "at_best_layer")
-        result.add_rows("predictions", rows.select(name for name in kept if name in rows))
+        result.add_rows("predictions", rows.select(kept))
         if (known := rows["label"].is_not_null()).any():
-            outcome = _outcome(study, rows.filter(known), fit.of_rows(known.to_numpy()))
+            tested = replace(vectors.dataset, rows=rows.filter(known))
+            outcome = _outcome(study, tested, fit.of_rows(known.to_numpy()))
             scores = {"macro_f1": macro_f1} if fitted.classes else {}
             outcome.report_slice(result, np.ones(len(outcome.y), bool), scores)
             study.tell(*outcome.notices(self.task))
-            _tell_of_known_texts(study, record, outcome.rows)
-        add_report(result, rows, next(iter(features.values())).corpus, fitted)
+            _tell_of_known_texts(study, record, tested.rows)
+        add_report(result, rows, vectors.dataset.corpus, fitted)
         return result
 
+    @once_per_study
     def _trained(self, study: Study) -> tuple[RunRecord, Fitted]:
         record, layer = find_run(study.store, self.run_id), study.settings.layer
         return record, stored_probe(study.store, record, int(layer) if layer else None, self.task)
@@ -169,9 +172,9 @@ def _spelt_as(rows: pl.DataFrame, classes: tuple[str, ...]) -> pl.DataFrame:
     return rows.with_columns(pl.col("label").replace(usual).replace(own))
 
 
-def _outcome(study: Study, rows: pl.DataFrame, fit: LayerFit) -> Outcome:
-    fitted, labels = fit.fitted, rows["label"]
-    layer, folds = fitted.reads["layer"], np.zeros(rows.height, int)
+def _outcome(study: Study, tested: Dataset, fit: LayerFit) -> Outcome:
+    fitted, labels = fit.fitted, tested.rows["label"]
+    layer, folds = fitted.reads["layer"], np.zeros(labels.len(), int)
     if fitted.regression:
         if (y := labels.cast(pl.Float64, strict=False)).null_count():
             raise UserError(
@@ -179,7 +182,7 @@ def _outcome(study: Study, rows: pl.DataFrame, fit: LayerFit) -> Outcome:
                 "not a number. Choose another column with --label."
             )
         return Regression(
-            rows, y.to_numpy(), (), [], {layer: replace(fit, class_scores=None)}, folds
+            tested, y.to_numpy(), (), [], {layer: replace(fit, class_scores=None)}, folds
         )
     unknown = sorted(set(labels) - set(fitted.classes))
     if len(unknown) == labels.n_unique():
@@ -196,7 +199,7 @@ def _outcome(study: Study, rows: pl.DataFrame, fit: LayerFit) -> Outcome:
         fit = replace(fit, class_scores=None)
     classes = (*fitted.classes, *unknown)
     indices = labels.cast(pl.Enum(classes)).to_physical().to_numpy().astype(np.int64)
-    return Classification(rows, indices, classes, [], {layer: fit}, folds)
+    return Classification(tested, indices, classes, [], {layer: fit}, folds)
 
 
 def _tell_of_known_texts(study: Study, record: RunRecord, rows: pl.DataFrame) -> None:

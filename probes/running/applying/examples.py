@@ -16,32 +16,33 @@ from features.store.importing import open_corpus
 from features.store.layout import Store
 from features.store.runs import RunRecord
 from features.study import Study
-from probes.shared.labels.finding import Labels, as_typed, has_label, places_of, read_labels
+from probes.shared.labels.dataset import Dataset, places_of
+from probes.shared.labels.numbers import LabelType
+from probes.shared.labels.reading import has_label, read_dataset
 
 
 def examples_for(
     study: Study, record: RunRecord, reads: Mapping[str, Any], label: str | None
-) -> Labels:
+) -> Dataset:
     """With the labels of `label` or, if the corpus has them, those that the probe was fitted on."""
     quiet = Study(study.store, study.settings)
     with silence():  # the notes on splits, and on rows without a label, are about training
         is_labelled = bool(label) or _has_trained_labels(quiet, record, reads)
-        typed = record.options.get("label_type") == "class"
-        labels = _examples(quiet, reads, label, is_labelled, typed)
-    if not is_labelled and (column := _roles(labels.corpus).get("label")):
+        dataset = _examples(quiet, reads, label, is_labelled, record.options.get("label_type"))
+    if not is_labelled and (column := _roles(dataset.corpus).get("label")):
         study.tell(
             f"The column {column} is not what the probe was fitted on, so the predictions are not "
             f"compared with it. If it holds the right labels, add --label {column}."
         )
-    _tell_of_punctuation(study, record, labels)
-    corpus, place = labels.corpus, ["source", "line"]
+    _tell_of_punctuation(study, record, dataset)
+    corpus, place = dataset.corpus, ["source", "line"]
     study.tell(*(note.text for note in corpus.stored_notes() if note.is_warning))
-    scored = corpus.sentences.join(labels.rows, on="sentence_id", how="semi")
+    scored = corpus.sentences.join(dataset.rows, on="sentence_id", how="semi")
     lost = corpus.left_out.filter(pl.col("malformed") | pl.col("task").is_null())
     for (reason,), rows in lost.join(scored, on=place, how="anti").group_by("reason"):
         first = ":".join(map(str, rows[place].row(0)))
         study.tell(f"{counted(rows.height, 'row')} not scored: {reason} (such as {first}).")
-    return labels
+    return dataset
 
 
 def trained_corpus(store: Store, record: RunRecord) -> Corpus:
@@ -60,11 +61,11 @@ def _has_trained_labels(study: Study, record: RunRecord, reads: Mapping[str, Any
     return bool(study.settings.label_column) or own.casefold() == trained.casefold()
 
 
-def _tell_of_punctuation(study: Study, record: RunRecord, labels: Labels) -> None:
+def _tell_of_punctuation(study: Study, record: RunRecord, dataset: Dataset) -> None:
     trained = trained_corpus(study.store, record)
-    if trained.format in UNTOKENISED or labels.corpus.format not in UNTOKENISED:
+    if trained.format in UNTOKENISED or dataset.corpus.format not in UNTOKENISED:
         return
-    words = labels.corpus.words.join(labels.rows, ["sentence_id", "word_id"], how="semi")
+    words = dataset.corpus.words.join(dataset.rows, ["sentence_id", "word_id"], how="semi")
     if (attached := words.filter(pl.col("form").str.contains(r"\w[.,;:!?]$"))).height:
         study.tell(
             f"In {counted(attached.height, 'word')}, such as {attached['form'][0]!r}, punctuation "
@@ -74,33 +75,37 @@ def _tell_of_punctuation(study: Study, record: RunRecord, labels: Labels) -> Non
 
 
 def _examples(
-    study: Study, reads: Mapping[str, Any], label: str | None, is_labelled: bool, typed: bool
-) -> Labels:
-    corpus, task, labels = study.corpus, reads["task"], None
+    study: Study,
+    reads: Mapping[str, Any],
+    label: str | None,
+    is_labelled: bool,
+    label_type: LabelType | None,
+) -> Dataset:
+    corpus, task = study.corpus, reads["task"]
     if is_labelled and not corpus.is_table:
-        return read_labels(study, None, label or task, None)
+        return read_dataset(study, label=label or task)
     if is_labelled:
-        labels = read_labels(study, None, label or (task if task in corpus.tasks else None), None)
-        labels = as_typed(labels) if typed else labels
-        corpus = labels.corpus
-    rows = _unlabelled(corpus, reads, by_word=bool(labels and labels.rows["word_id"].count()))
-    if labels:
-        rows = rows.join(labels.rows, on="sentence_id", how="anti")
-        rows = pl.concat([labels.rows, rows], how="diagonal_relaxed")
+        label = label or (task if task in corpus.tasks else None)
+        known = read_dataset(study, label=label, label_type=label_type)
+        corpus = known.corpus
+        places = _places(corpus, reads, by_word=known.rows["word_id"].count() > 0)
+        others = places.filter(pl.col("label").is_null()).join(known.rows, "sentence_id", "anti")
+        rows = pl.concat([known.rows, others], how="diagonal_relaxed")
+    else:
+        rows = _places(corpus, reads, by_word=False).drop("label")
     rows = rows.sort("sentence_id", maintain_order=True)
-    return Labels(task, corpus, rows, are_examples="end_word_id" in rows)
+    return Dataset(task, corpus, rows, source="task" if "example_id" in rows else "column")
 
 
 def _roles(corpus: Corpus) -> Mapping[str, str]:
     return corpus.layout.roles if corpus.layout else {}
 
 
-def _unlabelled(corpus: Corpus, reads: Mapping[str, Any], by_word: bool) -> pl.DataFrame:
+def _places(corpus: Corpus, reads: Mapping[str, Any], by_word: bool) -> pl.DataFrame:
     """Every place that the probe can read: a table's targets, or else each word or sentence."""
     facts = ["sentence_id", "text", "sort_key"]
     if any(role in _roles(corpus) for role in targets.ROLES) or by_word:
-        rows = corpus.targets.filter(pl.col("label").is_null())
-        return rows.join(corpus.sentences[facts], on="sentence_id", maintain_order="left")
+        return corpus.targets.join(corpus.sentences[facts], on="sentence_id", maintain_order="left")
     needs_targets = any(role in reads["columns"] for role in targets.ROLES)
     if reads["targets"] and (needs_targets or reads["unit"] != "word"):
         raise UserError(
@@ -108,8 +113,7 @@ def _unlabelled(corpus: Corpus, reads: Mapping[str, Any], by_word: bool) -> pl.D
             "--target-column or --span-columns."
         )
     places = places_of(corpus, words=bool(reads["targets"]))
-    unknown = pl.lit(None, pl.String)
-    return places.select(*facts, "example_id", "word_id", "split", label=unknown)
+    return places.select(*facts, "word_id", "split", label=pl.lit(None, pl.String))
 
 
 def columns_as_in_training(

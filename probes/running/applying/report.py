@@ -18,7 +18,7 @@ def add_report(result: Result, rows: pl.DataFrame, corpus: Corpus, fitted: Fitte
     shown = rows.head(ROWS_SHOWN)
     cells = {"text": [_shortened(text) for text in shown["text"]]}
     for heading, column in (("word", "word_id"), ("second word", "second_word_id")):
-        if column in shown and shown[column].count():
+        if shown[column].count():
             places = shown.select("sentence_id", word_id=column)
             words = places.join(corpus.words, on=places.columns, how="left", maintain_order="left")
             cells[heading] = words["form"].to_list()

@@ -1,6 +1,7 @@
 """Controls that tell what the vectors hold from what a probe can learn by itself."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -16,6 +17,17 @@ PORTIONS = (0.001, 0.002, 0.004, 0.008, 0.016, 0.032, 0.0625, 0.125, 0.25, 0.5, 
 VALIDATION_SHARE = 0.1
 # Factors on a probe's logits. Zero is the uniform code.
 SHARPNESS = (0.0, *(2 ** (exponent / 2) for exponent in range(-8, 5)))
+
+
+@dataclass(frozen=True)
+class Codelength:
+    """What it costs to send some labels."""
+
+    bits: float  # to one who has the vectors
+    uniform_bits: float  # to one who knows only the classes
+    prior_bits: float  # to one who knows how frequent each is
+    labels: int
+    first_portion: float  # the share of the labels that is sent before any probe is fitted
 
 
 def control_labels(types: Sequence[str], y: Array, train_mask: Array, seed: int) -> Array:

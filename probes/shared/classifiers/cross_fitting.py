@@ -1,65 +1,65 @@
-"""One labelled task, fitted fold by fold: the probe itself and each of its controls."""
+"""One dataset, fitted fold by fold: the probe itself and each of its controls."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Generic, TypeVar
+from functools import cached_property, partial
+from typing import Any, Literal
 
 import numpy as np
-import polars as pl
 
 from features.vectors.reading import Matrix
 from probes.shared.classifiers.bag_of_words import predict_from_form, predict_from_words
 from probes.shared.classifiers.controls import (
+    Codelength,
     control_labels,
     first_portion,
     online_codelength,
     shuffled_labels,
 )
 from probes.shared.classifiers.fitted import Data, Fitted, prediction_scores
-from probes.shared.classifiers.layer_fit import Codelength, LayerFit, by_test_corpus
-from probes.shared.classifiers.outcome import Outcome
+from probes.shared.classifiers.linear import fit_linear, fit_ridge
+from probes.shared.classifiers.mass_mean import fit_mass_mean
+from probes.shared.classifiers.outcome import Classification, LayerFit, Outcome, Regression
 from probes.shared.folds import Fold, Mask, groups_of
-from probes.shared.labels.two_targets import has_two
+from probes.shared.labels.dataset import Dataset
+from probes.shared.labels.units import word_types, words_seen
 from probes.shared.statistics.arrays import Array
 
-Fit = Callable[[Data, Data], Fitted]  # from training and validation data
-Learner = Callable[[int, int], Fit]  # from the number of classes and a seed
-Kind = TypeVar("Kind", bound=Outcome)
+Classifier = Literal["linear", "mlp", "mass-mean"]
 # AUROC needs every class's score of every example, at every layer.
 MOST_CLASSES_FOR_AUROC = 100
 
 
 @dataclass(frozen=True)
-class CrossFitting(Generic[Kind]):
-    kind: type[Kind]
-    learner: Learner
-    rows: pl.DataFrame
-    y: Array  # class indices, or numbers
-    classes: tuple[str, ...]  # none for regression
+class CrossFitting:
+    dataset: Dataset
     folds: Sequence[Fold]
+    device: str
+    classifier: Classifier = "linear"  # numbers always get ridge regression
+    wide_grid: bool = False
 
     def fit_layer(self, x: Matrix, seeds: Sequence[int]) -> LayerFit:
-        runs = [self._cross_fit(x, self.y, seed) for seed in seeds]
+        runs = [self._cross_fit(x, self.dataset.y, seed) for seed in seeds]
         predicted, validation, fits = zip(*runs, strict=True)
         scores = np.array([self._class_scores(x, of_seed) for of_seed in fits])
         return LayerFit(
             np.array(predicted),
             prediction_scores(scores),
-            scores if 0 < len(self.classes) <= MOST_CLASSES_FOR_AUROC else None,
+            scores if 0 < len(self.dataset.classes) <= MOST_CLASSES_FOR_AUROC else None,
             np.mean(validation, axis=0),
-            replace(fits[0][0], classes=self.classes),
+            replace(fits[0][0], classes=self.dataset.classes),
         )
 
     def control(self, x: Matrix, seeds: Sequence[int]) -> Array:
         """Each tested row's score on the control task."""
-        scores = [self._row_scores(x, self._control_labels(seed), seed) for seed in seeds]
+        scores = [self._scores_of(x, self._control_labels(seed), seed) for seed in seeds]
         return np.asarray(np.mean(scores, axis=0))
 
-    def on_other_vectors(self, matrices: Iterable[Matrix], seeds: Sequence[int]) -> Array:
-        """Each tested row's score, with other vectors for every seed."""
+    def row_scores(self, matrices: Iterable[Matrix], seeds: Sequence[int]) -> Array:
+        """Each tested row's score, with a matrix for each seed."""
         scores = [
-            self._row_scores(x, self.y, seed) for x, seed in zip(matrices, seeds, strict=True)
+            self._scores_of(x, self.dataset.y, seed)
+            for x, seed in zip(matrices, seeds, strict=True)
         ]
         return np.asarray(np.mean(scores, axis=0))
 
@@ -67,10 +67,10 @@ class CrossFitting(Generic[Kind]):
         """The cost of sending the first fold's training labels."""
         train = self.folds[0].train
         # A class that is never sent must not make the uniform code look worse.
-        _, y, counts = np.unique(self.y[train], return_inverse=True, return_counts=True)
-        sent, groups, classes = Data(x[train], y), groups_of(self.rows)[train], len(counts)
+        _, y, counts = np.unique(self.dataset.y[train], return_inverse=True, return_counts=True)
+        sent, groups, classes = Data(x[train], y), groups_of(self.dataset.rows)[train], len(counts)
         bits = [
-            online_codelength(self.learner(classes, s), sent, classes, s, groups) for s in seeds
+            online_codelength(self._learner(classes, s), sent, classes, s, groups) for s in seeds
         ]
         return Codelength(
             bits=float(np.mean(bits)),
@@ -80,16 +80,36 @@ class CrossFitting(Generic[Kind]):
             first_portion=float(np.mean([first_portion(groups, seed) for seed in seeds])),
         )
 
-    def outcome(self, layers: dict[Any, LayerFit], seeds: Sequence[int]) -> Kind:
+    def outcome(
+        self, layers: dict[Any, LayerFit], seeds: Sequence[int], with_baseline: bool
+    ) -> Outcome:
         tested = self._tested
-        return self.kind(
-            self.rows.filter(tested),
-            self.y[tested],
-            self.classes,
+        return self._kind(
+            self.dataset.where(tested),
+            self.dataset.y[tested],
+            self.dataset.classes,
             list(seeds),
             layers,
             fold=np.argmax([fold.test for fold in self.folds], axis=0)[tested],
-            bag_of_words=self._bag_of_words() if "bag_of_words" in self.rows else None,
+            bag_of_words=self._bag_of_words() if with_baseline else None,
+        )
+
+    @property
+    def _kind(self) -> type[Outcome]:
+        return Regression if self.dataset.is_numeric else Classification
+
+    def _learner(self, classes: int, seed: int) -> Callable[[Data, Data], Fitted]:
+        """What fits a probe to training and validation data."""
+        if self.dataset.is_numeric:
+            return fit_ridge
+        if self.classifier == "linear":
+            return partial(fit_linear, classes=classes, device=self.device)
+        if self.classifier == "mass-mean":
+            return partial(fit_mass_mean, classes=classes)
+        from probes.shared.classifiers.mlp import fit_mlp  # it imports torch, which is slow
+
+        return partial(
+            fit_mlp, classes=classes, seed=seed, wide_grid=self.wide_grid, device=self.device
         )
 
     @cached_property
@@ -99,43 +119,48 @@ class CrossFitting(Generic[Kind]):
     def _cross_fit(self, x: Matrix, y: Array, seed: int) -> tuple[Array, Array, list[Fitted]]:
         """Test predictions; each fold's score on dev, and its fit."""
         data, predicted = Data(x, y), np.zeros_like(y)
-        validation, fits = [], []
+        fit, validation, fits = self._learner(len(self.dataset.classes), seed), [], []
         for fold in self.folds:
             dev = data.take(fold.dev)
-            fits.append(fitted := self.learner(len(self.classes), seed)(data.take(fold.train), dev))
+            fits.append(fitted := fit(data.take(fold.train), dev))
             predicted[fold.test] = fitted.predict(x[fold.test])
-            validation.append(self.kind.dev_score(fitted, dev))
+            validation.append(self._kind.dev_score(fitted, dev))
         return predicted[self._tested], np.array(validation), fits
 
     def _class_scores(self, x: Matrix, fits: Sequence[Fitted]) -> Array:
-        scores = np.zeros((self._tested.sum(), len(self.classes) or 1), np.float32)
+        scores = np.zeros((self._tested.sum(), len(self.dataset.classes) or 1), np.float32)
         for fold, fitted in zip(self.folds, fits, strict=True):
             scores[fold.test[self._tested]] = fitted.class_scores(x[fold.test])
         return scores
 
-    def _row_scores(self, x: Matrix, y: Array, seed: int) -> Array:
+    def _scores_of(self, x: Matrix, y: Array, seed: int) -> Array:
         return self._scored(y, self._cross_fit(x, y, seed)[0])
 
     def _scored(self, y: Array, predicted: Array) -> Array:
         """Each test corpus by itself, since R² depends on the variance of its labels."""
         y, scores = y[self._tested], np.zeros(len(predicted))
-        for keep in by_test_corpus(self.rows.filter(self._tested)).values():
-            scores[keep] = self.kind.row_scores(y[keep], predicted[keep])
+        for keep in self.dataset.where(self._tested).by_test_corpus().values():
+            scores[keep] = self._kind.row_scores(y[keep], predicted[keep])
         return scores
 
     def _control_labels(self, seed: int) -> Array:
-        if "word_type" not in self.rows:
-            return shuffled_labels(self.y, seed)
-        return control_labels(self.rows["word_type"].to_list(), self.y, self.folds[0].train, seed)
+        if self.dataset.unit != "word":
+            return shuffled_labels(self.dataset.y, seed)
+        return control_labels(self._word_types, self.dataset.y, self.folds[0].train, seed)
+
+    @cached_property
+    def _word_types(self) -> list[str]:
+        return word_types(self.dataset).to_list()
 
     def _bag_of_words(self) -> Array:
         # Most pairs of forms are new in the test, so two targets need a model, not a list.
-        is_one_form = "word_type" in self.rows and not has_two(self.rows)
-        texts, predicted = self.rows["bag_of_words"], np.zeros_like(self.y)
+        is_one_form = self.dataset.unit == "word" and not self.dataset.has_two_targets
+        texts, y = words_seen(self.dataset), self.dataset.y
+        predicted = np.zeros_like(y)
         for fold in self.folds:
             predicted[fold.test] = (
-                predict_from_form(texts, self.y, fold.train, fold.test)
+                predict_from_form(texts, y, fold.train, fold.test)
                 if is_one_form
-                else predict_from_words(texts, self.y, fold.train, fold.dev, fold.test)
+                else predict_from_words(texts, y, fold.train, fold.dev, fold.test)
             )
-        return self._scored(self.y, predicted[self._tested])
+        return self._scored(y, predicted[self._tested])

@@ -1,22 +1,22 @@
 """What a fit takes and what it returns. A saved probe loads with NumPy and safetensors alone."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 import safetensors.numpy
 from scipy.special import expit, log_softmax, logsumexp
 
 from features.errors import UserError
-from probes.shared.classifiers.reads import check_same_space
+from features.messages import tell
+from features.vectors.reading import Vectors
 from probes.shared.statistics.arrays import Array, Scaler
 
-if TYPE_CHECKING:
-    from features.vectors.reading import Vectors
-
 FORMAT = "layerprobe-fitted-1"
+# Another feed is not refused: whether a probe survives a prompt is a fair question.
+_SAME_SPACE = ("revision", "untrained_seed", "site")
 
 
 @dataclass(frozen=True)
@@ -63,19 +63,19 @@ class Fitted:
         """What the probe adds to `x @ direction.T`."""
         return self._affine()[1]
 
-    def predict(self, x: "Array | Vectors") -> Array:
+    def predict(self, x: Array | Vectors) -> Array:
         """Class indices (n,), or values for regression."""
         outputs = self._outputs(x)
         return outputs[:, 0] if self.regression else outputs.argmax(axis=1)
 
-    def log_probabilities(self, x: "Array | Vectors") -> Array:
+    def log_probabilities(self, x: Array | Vectors) -> Array:
         """Natural logarithms (n, classes), finite also for a class that training never saw."""
         if self.regression:
             raise UserError("A regression probe has no class probabilities; use predict().")
         logits = self._outputs(x) / self.settings.get("temperature", 1)
         return np.asarray(log_softmax(logits, axis=1))
 
-    def class_scores(self, x: "Array | Vectors") -> Array:
+    def class_scores(self, x: Array | Vectors) -> Array:
         """(n, classes): each one's log-odds against the rest, or its lead over the only other.
 
         Probabilities would round to 1, and lose the order among sure examples.
@@ -127,10 +127,7 @@ class Fitted:
             Scaler(arrays["mean"], arrays["factor"]),
             tuple(arrays[f"weight.{layer}"] for layer in layers),
             tuple(arrays[f"bias.{layer}"] for layer in layers),
-            facts["settings"],
-            tuple(facts["classes"]),
-            facts["regression"],
-            facts.get("reads", {}),
+            **facts | {"classes": tuple(facts["classes"])},
         )
 
     def _affine(self) -> tuple[Array, Array]:
@@ -142,24 +139,63 @@ class Fitted:
             weight, bias = np.diff(weight, axis=0), np.diff(bias)
         return (weight[0], bias[0]) if len(bias) == 1 else (weight, bias)
 
-    def _matrix(self, x: "Array | Vectors") -> Array:
-        if hasattr(x, "feature_set"):
-            vectors = cast("Vectors", x)
-            if not self.reads:
-                raise UserError("This probe's file names no layer. Give it vectors.matrix(layer).")
-            check_same_space(self.reads, vectors)
-            x = vectors.matrix(self.reads["layer"])
+    def _matrix(self, x: Array | Vectors) -> Array:
+        if isinstance(x, Vectors):
+            _check_same_space(self.reads, x)
+            x = x.matrix(self.reads["layer"])
         matrix, dim = np.asarray(x), len(self.scaler.mean)
         if matrix.shape[1:] != (dim,):
             of = f" It was fitted on {self.reads['model']}." if self.reads else ""
             raise UserError(f"This probe takes the shape (n, {dim}), not {matrix.shape}.{of}")
         return matrix
 
-    def _outputs(self, given: "Array | Vectors") -> Array:
+    def _outputs(self, given: Array | Vectors) -> Array:
         x = self.scaler(self._matrix(given))
         for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             x = (expit(x) if layer else x) @ weight.T + bias
         return x
+
+
+def reads_of(vectors: Vectors) -> dict[str, Any]:
+    """Which vectors a probe is fitted on, so that it is never applied to others unawares."""
+    need, feed = vectors.need, asdict(vectors.need.feed)
+    return {
+        "model": need.model.label,
+        "revision": need.model.revision,
+        "untrained_seed": need.model.spec.untrained_seed,
+        "depth": need.model.info.depth,
+        "feature_set": vectors.feature_set,
+        "site": need.site,
+        "unit": "word" if need.unit == "target" else need.unit,  # the same vectors, stored apart
+        "pooling": need.pooling if need.kind.pooled else None,
+        "variant": need.variant,
+        "targets": int(need.kind.of_words and need.unit != "root"),
+        "columns": need.corpus.layout.roles if need.corpus.layout else {},
+        "feed": feed.pop("spacing"),
+        **feed,
+    }
+
+
+def _check_same_space(fitted_on: dict[str, Any], vectors: Vectors) -> None:
+    if not fitted_on:
+        raise UserError("This probe does not say what it was fitted on. Give it a matrix.")
+    given = reads_of(vectors)
+    if any(given[name] != fitted_on[name] for name in _SAME_SPACE):
+        raise UserError(
+            f"This probe was fitted on {_described(fitted_on)}, and these vectors are of "
+            f"{_described(given)}. Its direction means nothing there: fit a probe on them."
+        )
+    for name in ("unit", "pooling"):
+        if given[name] != fitted_on[name]:
+            tell(
+                f"This probe was fitted on vectors with the {name} {fitted_on[name]}, and these "
+                f"have {given[name]}."
+            )
+            break
+
+
+def _described(reads: dict[str, Any]) -> str:
+    return f"{reads['model']} (revision {reads['revision'][:8]}, site {reads['site']})"
 
 
 def prediction_scores(class_scores: Array) -> Array:

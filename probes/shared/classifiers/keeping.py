@@ -46,7 +46,7 @@ def stored_probe(store: Store, record: RunRecord, layer: int | None, task: str |
     if not probes:
         raise UserError(
             f"The run {record.run_id} ({record.probe}) keeps no fitted probes. Runs of classify, "
-            "agreement and senteval do, unless layerprobe 0.1 made them: run those again."
+            "agreement and senteval do: run one of those anew."
         )
     tasks = list(dict.fromkeys(fitted.reads["task"] for fitted in probes))
     if task not in tasks and (task or len(tasks) > 1):

@@ -10,11 +10,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import polars as pl
 
-from features.store.corpus import Corpus
+from probes.shared.classifiers.controls import Codelength
 from probes.shared.classifiers.fitted import Data, Fitted, validation_score
 from probes.shared.classifiers.keeping import weight_rows
-from probes.shared.classifiers.layer_fit import LayerFit, by_test_corpus
 from probes.shared.folds import groups_of
+from probes.shared.labels.dataset import Dataset
 from probes.shared.result import Result
 from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.auroc import auroc
@@ -23,11 +23,33 @@ from probes.shared.statistics.scores import r2, r2_shares
 
 Score = Callable[[Array, Array, Array], Estimate]  # labels, predictions by seed, groups
 
-# Kept with each prediction where the rows have them.
+# Kept with each prediction.
 PREDICTION_FACTS = (
     *("task", "example_id", "sentence_id", "word_id", "second_word_id", "group", "attractors"),
 )
 LARGE_FIRST_PORTION = 0.05
+
+
+@dataclass
+class LayerFit:
+    predicted: Array  # (seeds, tested rows) class indices, or numbers
+    scores: Array  # (seeds, tested rows)
+    class_scores: Array | None  # (seeds, tested rows, classes), where AUROC is wanted
+    validation: Array  # (folds, 2) the score on dev, and what breaks its ties
+    fitted: Fitted  # of the first seed and fold
+    untrained: Array | None = None  # (tested rows,) each one's score
+    control: Array | None = None  # likewise
+    code: Codelength | None = None
+
+    def of_rows(self, keep: Array) -> "LayerFit":
+        return replace(
+            self,
+            predicted=self.predicted[:, keep],
+            scores=self.scores[:, keep],
+            class_scores=None if self.class_scores is None else self.class_scores[:, keep],
+            untrained=None if self.untrained is None else self.untrained[keep],
+            control=None if self.control is None else self.control[keep],
+        )
 
 
 @dataclass(frozen=True)
@@ -37,7 +59,7 @@ class Outcome(ABC):
     score: ClassVar[str]
     is_proportion: ClassVar[bool]
 
-    rows: pl.DataFrame  # the tested ones
+    tested: Dataset
     y: Array
     classes: tuple[str, ...]
     seeds: list[int]
@@ -82,7 +104,7 @@ class Outcome(ABC):
         return {
             name: replace(
                 self,
-                rows=self.rows.filter(keep),
+                tested=self.tested.where(keep),
                 y=self.y[keep],
                 layers={layer: fit.of_rows(keep) for layer, fit in self.layers.items()},
                 fold=self.fold[keep],
@@ -90,7 +112,7 @@ class Outcome(ABC):
             )
             if name
             else self
-            for name, keep in by_test_corpus(self.rows).items()
+            for name, keep in self.tested.by_test_corpus().items()
         }
 
     def notices(self, what: str) -> list[str]:
@@ -136,17 +158,10 @@ class Outcome(ABC):
                     "but inverted."
                 )
 
-    def report(
-        self, result: Result, scores: Mapping[str, Score], *tested: Corpus, **slices: Any
-    ) -> None:
-        """Add the metrics, the best layer, the predictions and the fitted probes.
-
-        For transfer, give the corpora that the rows' column `test_corpus` names.
-        """
-        corpora: dict[str | None, Corpus] = {corpus.name: corpus for corpus in tested}
+    def report(self, result: Result, scores: Mapping[str, Score], **slices: Any) -> None:
+        """Add the metrics, the best layer, the predictions and the fitted probes."""
         for name, part in self.parts.items():
-            place = slices | {"test_corpus": name} if name else slices
-            part._report_test(result, scores, corpora.get(name), place)
+            part._report_test(result, scores, slices | {"test_corpus": name} if name else slices)
         for layer, fit in self.layers.items():
             place = {"layer": layer, **slices}
             result.add_metric(f"dev_{self.score}", fit.validation[:, 0].mean(), **place)
@@ -163,12 +178,9 @@ class Outcome(ABC):
         result.add_metric("best_layer", self.best_layer, **slices)
 
     def _report_test(
-        self,
-        result: Result,
-        scores: Mapping[str, Score],
-        corpus: Corpus | None,
-        slices: Mapping[str, Any],
+        self, result: Result, scores: Mapping[str, Score], slices: Mapping[str, Any]
     ) -> None:
+        corpus = self.tested.test_corpora.get(slices.get("test_corpus", ""))
         everything = np.ones(len(self.y), bool)
         self.report_slice(result, everything, scores, **slices)
         for layer, fit in self.layers.items():
@@ -202,7 +214,7 @@ class Outcome(ABC):
 
     @cached_property
     def _groups(self) -> Array:
-        return groups_of(self.rows)
+        return groups_of(self.tested.rows)
 
     def _auroc(self, class_scores: Array, keep: Array) -> Estimate:
         return auroc(self.y[keep], class_scores[:, keep], self._groups[keep], self.fold[keep])
@@ -242,9 +254,9 @@ class Outcome(ABC):
         self, layer: int | None, index: int, slices: Mapping[str, Any]
     ) -> pl.DataFrame:
         """With the seed at `index`."""
-        known, fit = [name for name in PREDICTION_FACTS if name in self.rows], self.layers[layer]
-        return self.rows.select(
-            *known,
+        fit = self.layers[layer]
+        return self.tested.rows.select(
+            *PREDICTION_FACTS,
             "label",
             predicted=self._as_text(fit.predicted[index]),
             score=pl.Series(fit.scores[index], dtype=pl.Float64),

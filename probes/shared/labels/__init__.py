@@ -1,1 +1,1 @@
-"""A user's labels: finding them, keeping their groups whole, and where to read them."""
+"""Labelled examples: the `Dataset`, where its labels come from, and where they are read."""

@@ -1,11 +1,32 @@
 """Whether labels are numbers to regress on, or classes."""
 
+from dataclasses import replace
+from typing import Literal
+
 import polars as pl
 
+from features.corpora.label_values import equal_numbers
 from features.errors import UserError
 from features.messages import counted
+from features.study import Study
+from probes.shared.labels.dataset import Dataset
 
+LabelType = Literal["class", "number"]
 FEW_INTEGERS = 10
+
+
+def with_label_type(study: Study, dataset: Dataset, label_type: LabelType | None) -> Dataset:
+    """Call it before a limit, which must change only the size."""
+    rows = dataset.rows
+    if dataset.source == "query" or dataset.corpus.is_table:  # these may spell 1 as 1.0
+        spellings, notices = equal_numbers(rows["label"].unique())
+        rows = rows.with_columns(pl.col("label").replace(spellings)) if spellings else rows
+        study.tell(*notices)
+    elif dataset.source == "task" and not label_type:
+        return dataset  # the tasks of the other formats are all classes
+    is_numeric, notices = are_numbers(rows["label"], label_type)
+    study.tell(*notices, detail=not is_numeric)
+    return replace(dataset, rows=rows, is_numeric=is_numeric)
 
 
 def are_numbers(labels: pl.Series, label_type: str | None) -> tuple[bool, list[str]]:

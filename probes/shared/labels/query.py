@@ -1,4 +1,4 @@
-"""Labelled rows from a user's SQL query over the workspace's views."""
+"""A dataset from a user's SQL query over the workspace's views."""
 
 import polars as pl
 
@@ -6,14 +6,14 @@ from features.corpora.decoding import split_named
 from features.corpora.label_values import missing_among
 from features.errors import UserError
 from features.messages import counted
+from features.query.catalogue import connect
 from features.query.queries import choose_query
 from features.store.corpus import Corpus
 from features.study import Study
 from probes.shared.folds import tell_made_splits
-from probes.shared.labels.finding import Labels, places_of, with_groups
+from probes.shared.labels.dataset import Dataset, places_of
 
 NAME = "query"
-_IDS_OF_PAIRS, _MOST_WORDS = 2 * 10**15, 10**5
 _OPTIONAL = ("word_id", "second_word_id", "split", "group", "corpus")
 _TYPES = pl.Schema(
     {
@@ -27,8 +27,13 @@ _TYPES = pl.Schema(
 )
 
 
-def query_labels(study: Study, source: str | None, query: str, group: str | None) -> Labels:
-    """The labels that a query, or a .sql file, gives to a corpus (None: the study's)."""
+def query_dataset(
+    study: Study, source: str | None, query: str, group: str | None
+) -> tuple[Dataset, str | None]:
+    """The labels that a query, or a .sql file, gives to a corpus (None: the study's).
+
+    Also `group`, unless it is one of the query's columns, and so is in the dataset already.
+    """
     corpus = study.open_corpus(source)  # first, so that the views hold it
     text = choose_query(None, query) if query.lower().endswith(".sql") else query
     found = study.sql(text).rename(str.lower)
@@ -37,10 +42,13 @@ def query_labels(study: Study, source: str | None, query: str, group: str | None
             f"--query returns no column {absent[0]}; its columns: {', '.join(found.columns)}. "
             f"It needs sentence_id and label (… as label), and may add {', '.join(_OPTIONAL)}."
         )
+    # Every corpus numbers its sentences from 1, so another's ids would pass for this one's.
     if "corpus" in found:
-        found = _of_this_corpus(study, found, corpus)
+        found = _rows_of(study, found, corpus.name)
+    elif source is None:
+        found = _run_within(study, text, corpus.name)
     else:
-        _check_corpus(study, text, corpus, is_second=source is not None)
+        raise UserError("With --test-corpus, --query must also return the column corpus.")
     if unknown := sorted(set(found.columns) - {*_TYPES, "corpus", (group or "").lower()}):
         study.tell(
             f"These columns of --query play no part: {', '.join(unknown)}. Beside sentence_id and "
@@ -48,37 +56,47 @@ def query_labels(study: Study, source: str | None, query: str, group: str | None
         )
     if group and group.lower() in found:
         found, group = found.with_columns(group=pl.col(group.lower())), None
-    labels = Labels(NAME, corpus, _placed(study, _typed(study, found), corpus))
-    return with_groups(labels, group) if group else labels
+    rows = _placed(study, _typed(study, found), corpus)
+    return Dataset(NAME, corpus, rows, source="query"), group
 
 
-def _of_this_corpus(study: Study, found: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
-    ours = found.filter(pl.col("corpus").cast(pl.String) == corpus.name)
+def _rows_of(study: Study, found: pl.DataFrame, corpus: str) -> pl.DataFrame:
+    ours = found.filter(pl.col("corpus").cast(pl.String) == corpus)
     if ours.height < found.height:
         names = ", ".join(found["corpus"].drop_nulls().cast(pl.String).unique().sort())
         if ours.is_empty():
             raise UserError(
-                f"--query returns no row of the corpus {corpus.name}, only of {names}. "
+                f"--query returns no row of the corpus {corpus}, only of {names}. "
                 "Choose that one with --corpus."
             )
         study.tell(
-            f"Using the query's {counted(ours.height, 'row')} of the corpus {corpus.name}.",
-            detail=True,
+            f"Using the query's {counted(ours.height, 'row')} of the corpus {corpus}.", detail=True
         )
     return ours
 
 
-def _check_corpus(study: Study, query: str, corpus: Corpus, is_second: bool) -> None:
-    """Every corpus numbers its sentences from 1, so another's ids would pass for this one's."""
-    if is_second:
-        raise UserError("With --test-corpus, --query must also return the column corpus.")
-    stored = study.sql("select distinct corpus from sentences")["corpus"]
-    named = [name for name in stored if f"'{name}'" in query]
-    if named and corpus.name not in named:
+def _run_within(study: Study, query: str, corpus: str) -> pl.DataFrame:
+    """The query's rows, where the views hold nothing of any other corpus."""
+    stored = study.sql("select distinct corpus from sentences order by 1")["corpus"]
+    if others := [name for name in stored if name != corpus and f"'{name}'" in query]:
         raise UserError(
-            f"--query names the corpus {named[0]}, and --corpus is {corpus.name}. "
-            f"Give --corpus {named[0]}, or let the query return the column corpus."
+            f"--query names the corpus {others[0]}, and --corpus is {corpus}. "
+            f"Give --corpus {others[0]}, or let the query return the column corpus."
         )
+    with connect(study.store, query) as connection:
+        views = connection.sql("""
+            select table_name from information_schema.columns
+            where table_schema = 'main' and column_name = 'corpus'""").fetchall()
+    narrowed = ", ".join(
+        f'"{view}" as (from main."{view}" where corpus = $text${corpus}$text$)' for (view,) in views
+    )
+    found = study.sql(f"with {narrowed} from query($text${query}$text$)" if views else query)
+    if found.is_empty():
+        raise UserError(
+            f"--query returns no row of the corpus {corpus}. If it is about another, choose that "
+            "one with --corpus."
+        )
+    return found.rename(str.lower)
 
 
 def _typed(study: Study, found: pl.DataFrame) -> pl.DataFrame:
@@ -114,7 +132,6 @@ def _typed(study: Study, found: pl.DataFrame) -> pl.DataFrame:
 
 def _placed(study: Study, found: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
     keys = [name for name in ("sentence_id", "word_id", "second_word_id") if name in found]
-    places = places_of(corpus, words="word_id" in found)
 
     def first_of(rows: pl.DataFrame) -> str:
         return ", ".join(f"{key} {rows[key][0]}" for key in keys)
@@ -133,9 +150,12 @@ def _placed(study: Study, found: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
             detail=True,
         )
         found = kept
+    facts = ["sentence_id", "word_id", "text", "sort_key", *([] if "split" in found else ["split"])]
+    rows = found.join(places_of(corpus, words="word_id" in found)[facts], on=keys[:2]).sort(keys)
     if "second_word_id" in found:
-        places = _pairs_of(places, found)
-    if not (strays := found.join(places, on=keys, how="anti")).is_empty():
+        seconds = corpus.words.select("sentence_id", second_word_id="word_id")
+        rows = rows.join(seconds, on=seconds.columns, how="semi", maintain_order="left")
+    if not (strays := found.join(rows, on=keys, how="anti")).is_empty():
         raise UserError(
             f"--query returns {counted(strays.height, 'row')} that the corpus {corpus.name} lacks "
             f"(the first: {first_of(strays)}). Words count from 1, so a root's head is none. "
@@ -145,19 +165,7 @@ def _placed(study: Study, found: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
         names = {name: split_named(name) for name in found["split"].unique()}
         if unknown := [name for name, split in names.items() if split is None]:
             raise UserError(f"--query's split takes train, dev or test; got {min(unknown)!r}.")
-        found = found.with_columns(pl.col("split").replace_strict(names))
+        rows = rows.with_columns(pl.col("split").replace_strict(names))
     else:
         tell_made_splits(study, corpus)
-    facts = ["example_id", "sentence_id", "word_id", *keys[2:], "text", "sort_key"]
-    places = places.select(facts if "split" in found else [*facts, "split"])
-    return places.join(found, on=keys, maintain_order="left").with_columns(task=pl.lit(NAME))
-
-
-def _pairs_of(words: pl.DataFrame, found: pl.DataFrame) -> pl.DataFrame:
-    """The pairs of words that the query names and the corpus has, each with an id of its own."""
-    seconds = words.select("sentence_id", second_word_id="word_id")
-    named = found.select("sentence_id", "word_id", "second_word_id")
-    named = named.join(seconds, on=seconds.columns, how="semi").sort(named.columns)
-    pairs = words.join(named, on=["sentence_id", "word_id"], maintain_order="left_right")
-    own = pl.col("example_id") * _MOST_WORDS + pl.col("second_word_id")
-    return pairs.with_columns(example_id=_IDS_OF_PAIRS + own)
+    return rows.with_columns(task=pl.lit(NAME))

@@ -1,29 +1,16 @@
-"""The unit at which labels are read, and the words that a baseline sees there."""
+"""The unit at which a dataset's vectors are read, and the words that a baseline sees there."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import polars as pl
 
-from features.corpora.tables import WORD
+from features.corpora.tables import PLACE, WORD
 from features.errors import UserError
-from features.extraction.requests import Pooling, Site, Unit, Variant
-from features.extraction.units import UNITS
+from features.extraction.requests import Site, Unit
 from features.messages import counted
-from features.store.corpus import Corpus
 from features.study import Study
-from features.vectors.needs import Need
-from probes.shared.labels.finding import Labels
-from probes.shared.labels.two_targets import (
-    at_second_target,
-    has_two,
-    one_row_a_target,
-    with_both_forms,
-)
+from probes.shared.labels.dataset import SENTENCE_UNITS, Dataset
 
-SENTENCE_UNITS = tuple(
-    unit for unit, kind in UNITS.items() if kind.places in ("sentences", "roots")
-)
 _TEXT, _START, _END = pl.col("text").str, pl.col("target_start"), pl.col("target_end")
 # The words of a text whose target is only part of the corpus's words.
 _CUT = {
@@ -33,113 +20,133 @@ _CUT = {
 }
 
 
-def choose_unit(study: Study, labels: Labels, site: Site, given: Unit | None) -> Unit:
+def choose_unit(study: Study, dataset: Dataset, site: Site, given: Unit | None) -> Unit:
     """The unit that the user gave, if it fits the labels, or else their natural one."""
-    fitting = _fitting_units(labels)
+    fitting = _fitting_units(dataset)
     if given or site == "pooler":
         unit = given or "cls"
     elif fitting == SENTENCE_UNITS:
         unit = study.sentence_unit()
-    elif "mask" in fitting and labels.rows["right_form"].count():
+    elif "mask" in fitting and dataset.rows["right_form"].count():
         unit = study.target_unit()  # an agreeing verb would give its own label away
     else:
         unit = fitting[0]
     if unit not in fitting:
         raise UserError(
-            f"{labels.name} cannot be read at {site}/{unit}. "
+            f"{dataset.name} cannot be read at {site}/{unit}. "
             f"--unit takes {', '.join(fitting)} for these labels."
         )
     return unit
 
 
-def rows_at(study: Study, labels: Labels, unit: Unit) -> pl.DataFrame:
-    """The rows to read, with the words that the baseline and the control task go by."""
-    if unit == "word" and has_two(labels.rows):
-        sides = (labels.rows, at_second_target(labels.rows))
-        return with_both_forms(
-            *(_rows_at(study, replace(labels, rows=rows), unit) for rows in sides)
+def at_unit(study: Study, dataset: Dataset, unit: Unit) -> Dataset:
+    """At the unit word, one word stands for a phrase."""
+    if unit != "word":
+        return replace(dataset, unit=unit)
+    rows, causal = dataset.rows, study.model.info.causal
+    if spans := dataset.spans + rows["second_end_word_id"].count():
+        which = "last" if causal else "first"
+        why = f", since {study.model.name} reads left to right" if causal else ""
+        study.tell(
+            f"{counted(spans, 'span')} among the targets: the {which} word is read{why}.",
+            detail=True,
         )
-    return _rows_at(study, labels, unit)
+    if causal:
+        rows = rows.with_columns(
+            word_id=pl.coalesce("end_word_id", "word_id"),
+            second_word_id=pl.coalesce("second_end_word_id", "second_word_id"),
+        ).drop("end_word_id", "second_end_word_id")
+    return replace(dataset, rows=rows, unit=unit, reads_last_word=causal)
 
 
-def needs_at(
-    study: Study,
-    rows: pl.DataFrame,
-    corpora: Mapping[str, Corpus],
-    unit: Unit,
-    site: Site,
-    pooling: Pooling | None,
-    variant: Variant = "standard",
-) -> dict[str, Need]:
-    """For rows from `rows_at`, whose column `part` is a key of `corpora`."""
-    two = unit == "word" and has_two(rows)
-    rows, needs = rows.with_row_index("example_row") if two else rows, {}
-    for name, corpus in corpora.items():
-        own = rows.filter(part=name)
-        for ending, part in (one_row_a_target(own) if two else {"": own}).items():
-            needs[name + ending] = study.need(
-                part, unit, site, pooling=pooling, variant=variant, corpus=corpus
-            )
-    return needs
+def with_heads(study: Study, dataset: Dataset) -> Dataset:
+    """Each labelled word with its head as the second target."""
+    heads = dataset.corpus.words.select("sentence_id", "word_id", second_word_id="head")
+    rows = dataset.rows.drop("second_word_id")
+    if not heads["second_word_id"].count() or rows["word_id"].null_count() or dataset.spans:
+        raise UserError(
+            "--unit arc reads a word and its head, so it needs a treebank and a label of single "
+            "words, such as --label deprel. In a table, name the two with --target-column and "
+            "--second-target-column."
+        )
+    if dataset.has_two_targets:
+        raise UserError("The examples name a second word already. Leave out --unit arc.")
+    rows = rows.join(heads, on=["sentence_id", "word_id"], maintain_order="left")
+    arcs = rows.filter(pl.col("second_word_id") > 0)
+    study.tell(
+        f"{counted(rows.height - arcs.height, 'word')} of {dataset.corpus.name} left out: a root "
+        "has no head.",
+        detail=True,
+    )
+    return replace(dataset, rows=arcs)
 
 
-def _rows_at(study: Study, labels: Labels, unit: Unit) -> pl.DataFrame:
-    rows = labels.rows
-    is_cut = "target_start" in rows and rows["target_start"].count()
-    if unit in SENTENCE_UNITS:
-        return rows.with_columns(bag_of_words="text", whole_sentence=True)
-    words = labels.corpus.read("words", "sentence_id", "word_id", "form")
-    if unit == "word":
-        rows = _phrases_as_words(study, labels) if labels.spans else rows
-        types = words.select("sentence_id", "word_id", word_type="form")
-        rows = rows.join(types, on=["sentence_id", "word_id"], maintain_order="left")
-        if is_cut:
-            at = -1 if study.model.info.causal else 0
-            form = _CUT["target"].list.get(at, null_on_oob=True)
-            rows = rows.with_columns(word_type=pl.coalesce(form, "word_type"))
-        return rows.with_columns(bag_of_words="word_type")
+def each_target(dataset: Dataset) -> list[pl.DataFrame]:
+    """The rows; with two targets also the same rows, as if the second were their only one."""
+    if not dataset.has_two_targets:
+        return [dataset.rows]
+    return [dataset.rows, dataset.rows.with_columns(**{name: f"second_{name}" for name in PLACE})]
+
+
+def word_types(dataset: Dataset) -> pl.Series:
+    """At the unit word: the form that is read, or the pair of forms."""
+    return _forms(dataset).select(pl.concat_str(pl.all(), separator="\t")).to_series()
+
+
+def words_seen(dataset: Dataset) -> pl.Series:
+    """What the bag of words knows of each example, as a text."""
+    if dataset.unit in SENTENCE_UNITS:
+        return dataset.rows["text"]
+    if dataset.unit == "word" and dataset.has_two_targets:
+        # One token for each form in its place, and one for the pair.
+        terms = (*_forms(dataset), word_types(dataset))
+        return pl.select(pl.format("a{} b{} c{}", *(pl.lit(t).hash() for t in terms))).to_series()
+    if dataset.unit == "word":
+        return word_types(dataset)
     forms, word = pl.col("form"), pl.col("word_id")
-    parts = {
+    whole = {
         "before": forms.list.head(word - 1),
         "target": forms.list.slice(word - 1, pl.coalesce("end_word_id", word) - word + 1),
         "after": forms.list.slice(word),
     }
-    if is_cut:
-        whole = pl.col("target_start").is_null()
-        parts = {name: pl.when(whole).then(parts[name]).otherwise(_CUT[name]) for name in parts}
-    seen = {
-        "span": parts["target"],
-        "mask": pl.concat_list(parts["before"], parts["after"]),
-        "before": parts["before"],
-    }
-    sentences = words.group_by("sentence_id").agg("form")
-    rows = rows.join(sentences, on="sentence_id", maintain_order="left")
-    return rows.with_columns(bag_of_words=seen[unit].list.join(" ")).drop("form")
-
-
-def _fitting_units(labels: Labels) -> tuple[Unit, ...]:
-    """The natural one first. The store has spans and masks only for a corpus's own examples."""
-    if labels.rows["word_id"].null_count():
-        return SENTENCE_UNITS
-    if not labels.are_examples:
-        return ("word",)
-    if has_two(labels.rows):
-        return ("word", *SENTENCE_UNITS)
-    if labels.spans == labels.rows.height:
-        return ("span", "word", *SENTENCE_UNITS)
-    if labels.spans:
-        return ("word", *SENTENCE_UNITS)
-    return ("word", "mask", "before", *SENTENCE_UNITS)
-
-
-def _phrases_as_words(study: Study, labels: Labels) -> pl.DataFrame:
-    among = f"{counted(labels.spans, 'span')} among the targets"
-    if not study.model.info.causal:
-        study.tell(f"{among}: the first word is read.", detail=True)
-        return labels.rows
-    study.tell(
-        f"{among}: the last word is read, since {study.model.name} reads left to right.",
-        detail=True,
+    before, target, after = (
+        pl.when(_START.is_null()).then(whole[part]).otherwise(_CUT[part]) for part in whole
     )
-    last = pl.coalesce("end_word_id", "word_id")
-    return labels.rows.with_columns(word_id=last, end_word_id=pl.lit(None, pl.Int32))
+    seen = {"span": target, "mask": pl.concat_list(before, after), "before": before}
+    keys = ["test_corpus", "sentence_id"]
+    sentences = _words(dataset).group_by(keys).agg("form")
+    rows = dataset.rows.join(sentences, on=keys, nulls_equal=True, maintain_order="left")
+    return rows.select(seen[str(dataset.unit)].list.join(" ")).to_series()
+
+
+def _forms(dataset: Dataset) -> pl.DataFrame:
+    """A column for each target."""
+    words, keys = _words(dataset), ["test_corpus", "sentence_id", "word_id"]
+    cut = _CUT["target"].list.get(-1 if dataset.reads_last_word else 0, null_on_oob=True)
+    columns = []
+    for number, rows in enumerate(each_target(dataset)):
+        found = rows.join(words, on=keys, how="left", nulls_equal=True, maintain_order="left")
+        columns.append(found.select(pl.coalesce(cut, "form").alias(str(number))).to_series())
+    return pl.DataFrame(columns)
+
+
+def _words(dataset: Dataset) -> pl.DataFrame:
+    return pl.concat(
+        corpus.read("words", "sentence_id", "word_id", "form").with_columns(
+            test_corpus=pl.lit(name, pl.String)
+        )
+        for name, corpus in dataset.corpora.items()
+    )
+
+
+def _fitting_units(dataset: Dataset) -> tuple[Unit, ...]:
+    """The natural one first. Only the examples of a corpus's tasks have spans and masks."""
+    if dataset.rows["word_id"].null_count():
+        return SENTENCE_UNITS
+    if dataset.source != "task":
+        return ("word",)
+    if dataset.has_two_targets or 0 < dataset.spans < dataset.rows.height:
+        return ("word", *SENTENCE_UNITS)
+    if dataset.spans == dataset.rows.height:
+        return ("span", "word", *SENTENCE_UNITS)
+    return ("word", "mask", "before", *SENTENCE_UNITS)

@@ -5,6 +5,7 @@ import polars as pl
 from features.corpora.splits import take
 from features.study import Study
 from probes.shared.folds import without_leaks
+from probes.shared.labels.dataset import Dataset
 
 USUAL_TRAIN_ATTRACTORS = 1
 
@@ -12,21 +13,22 @@ USUAL_TRAIN_ATTRACTORS = 1
 def agreeing_verbs(
     study: Study,
     task: str,
+    name: str,
     max_train_attractors: int = USUAL_TRAIN_ATTRACTORS,
     in_folds: bool = False,
-) -> pl.DataFrame:
+) -> Dataset:
     """Up to the study's limit. Those with more attractors are `test_only`."""
     examples = study.corpus.examples_in_brief(task, "attractors")
     study.tell_of(study.corpus, task)
     # A sentence with one hard verb is tested with all its verbs, so none of it is trained on.
-    hard = pl.col("attractors").fill_null(0).max().over("sort_key") > max_train_attractors
-    examples = examples.with_columns(test_only=hard)
+    hard = frozenset(examples.filter(pl.col("attractors") > max_train_attractors)["sort_key"])
+    is_hard = pl.col("sort_key").is_in(hard)
     if not in_folds:
         # Before the limit, so that what is tested does not depend on what else is selected.
-        easy, notices = without_leaks(examples.filter(test_only=False))
+        easy, notices = without_leaks(examples.filter(~is_hard))
         study.tell(*notices)
         is_kept = pl.col("example_id").is_in(easy["example_id"].implode())
-        examples = examples.filter(pl.col("test_only") | is_kept)
-    chosen = take(examples, study.limit)
-    rows = study.corpus.examples_in_full(chosen).with_columns(chosen["test_only"])
-    return rows.with_columns(split=pl.when("test_only").then(pl.lit("test")).otherwise("split"))
+        examples = examples.filter(is_hard | is_kept)
+    rows = study.corpus.examples_in_full(take(examples, study.limit))
+    rows = rows.with_columns(split=pl.when(is_hard).then(pl.lit("test")).otherwise("split"))
+    return Dataset(name, study.corpus, rows, unit=study.target_unit(), test_only=hard)

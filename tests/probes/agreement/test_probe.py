@@ -131,14 +131,14 @@ def test_leaks_go_before_the_limit(workspace, bert, tmp_path, limit):
         (corpus / f"{split}.tsv").write_text("".join(own))
     needs, notices = planned(workspace, "agreement", model=bert, corpus=corpus, limit=limit)
 
-    rows = needs["verb"].rows
+    rows = needs["Number"].rows
     assert rows.height == rows["text"].n_unique() == (limit or 120)
     assert rows.filter(split="test").height == rows.height / 4
     assert "20 examples of the test split kept out" in notices
 
 
 def test_the_papers_splits_test_nine_in_ten(workspace, bert):
-    rows = planned(workspace, "agreement", model=bert, paper_splits=True)[0]["verb"].rows
+    rows = planned(workspace, "agreement", model=bert, paper_splits=True)[0]["Number"].rows
 
     assert 0.87 < rows.filter(split="test").height / workspace.corpus().tasks["agreement"] < 0.93
     assert 0.07 < (rows["split"] == "train").mean() < 0.11
@@ -181,16 +181,15 @@ def test_bert_knows_the_number_at_its_last_layer_and_not_at_its_first(workspace)
     assert metric(run, "lm_accuracy")["value"] > 0.9
 
 
-def test_the_lens_ends_at_the_model_and_adds_no_activations(workspace, bert):
-    options = {"model": bert, "limit": 200}
-    assert (
-        "lens_accuracy"
-        not in computed(workspace, "agreement", lens=False, **options).metrics["metric"]
-    )
+def test_the_lens_ends_at_the_model_and_is_given_whatever_was_stored(
+    probe, workspace, bert, undrawn
+):
+    without = probe("run", "agreement", "--model", bert, "--limit", 200, "--no-lens", "--json")
+    metrics = {row["metric"] for row in without.json()["metrics"]}
+    assert "lm_accuracy" in metrics and "lens_accuracy" not in metrics
     rows = workspace.sql("select count(*) from activations").item()
-    assert "--lens adds it" in planned(workspace, "agreement", **options)[1]
 
-    run = computed(workspace, "agreement", lens=True, **options)
+    run = computed(workspace, "agreement", model=bert, limit=200)
     assert run.metrics.filter(metric="lens_accuracy")["layer"].unique().to_list() == [0, 1, 2, 3]
     assert metric(run, "lens_accuracy", layer=3)["value"] == metric(run, "lm_accuracy")["value"]
     assert run.result.figures["probe_and_lens"][1]["n"].n_unique() == 1

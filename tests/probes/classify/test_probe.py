@@ -7,6 +7,8 @@ from sklearn.metrics import f1_score
 
 import probes
 from features import UserError
+from probes.running.computing import configure
+from probes.shared.labels.units import word_types, words_seen
 from tests.planting import computed, metric, noise, planned, plant, signal_at
 from tests.tiny_models import tiny_gpt2
 
@@ -18,6 +20,15 @@ def needs(workspace, bert):
     def ask(**options):
         found, notices = planned(workspace, "classify", **{"model": bert, **options})
         return *found.values(), notices
+
+    return ask
+
+
+@pytest.fixture
+def dataset(workspace, bert):
+    def ask(**options):
+        experiment, study = configure("classify", workspace.store, {"model": bert, **options})
+        return experiment.dataset(study)
 
     return ask
 
@@ -147,17 +158,18 @@ def test_a_sentences_vector_is_not_tested_for_another_of_its_words(needs, tmp_pa
     ("causal", "read", "told"),
     [(False, "old", "the first word is read"), (True, "book", "the last word is read")],
 )
-def test_a_causal_model_reads_a_phrase_at_its_last_word(needs, tmp_path, causal, read, told):
+def test_a_causal_model_reads_a_phrase_at_its_last_word(
+    needs, dataset, tmp_path, causal, read, told
+):
     texts = [f"the old book {n} is here" for n in range(60)]
     corpus = reviews(tmp_path / "r.csv", 60, text=texts, target=["old book", "here"] * 30)
     model = {"model": tiny_gpt2(tmp_path / "gpt2")} if causal else {}
-    need, notices = needs(corpus=corpus, label="mood", target_column="target", **model)
+    options = {"corpus": corpus, "label": "mood", "target_column": "target", **model}
+    need, notices = needs(**options)
 
     forms = need.rows.join(need.corpus.words, on=["sentence_id", "word_id"])
-    assert set(forms["label", "form", "word_type"].rows()) == {
-        ("bad", read, read),
-        ("good", "here", "here"),
-    }
+    assert set(forms["label", "form"].rows()) == {("bad", read), ("good", "here")}
+    assert word_types(dataset(**options)).to_list() == [read, "here"] * 30
     assert need.unit == "word" and f"30 spans among the targets: {told}" in notices
 
 
@@ -185,25 +197,25 @@ def test_a_label_is_read_where_it_belongs(needs, label, unit, expected):
     assert expected in need.rows["label"]
 
 
-def test_the_end_of_the_input_stands_for_a_sentence(needs):
-    need, _ = needs(label="length", unit="end", limit=100)
-    assert need.unit == "end" and need.rows["bag_of_words"].equals(need.rows["text"])
+def test_the_end_of_the_input_stands_for_a_sentence(dataset):
+    lengths = dataset(label="length", unit="end", limit=100)
+    assert lengths.unit == "end" and words_seen(lengths).equals(lengths.rows["text"])
 
 
-def test_the_baseline_does_not_see_a_masked_word(needs):
-    need, _ = needs(label="agreement", limit=100)
-    for row in need.rows.iter_rows(named=True):
-        words = need.corpus.words.filter(sentence_id=row["sentence_id"])["form"].to_list()
+def test_the_baseline_does_not_see_a_masked_word(dataset):
+    verbs = dataset(label="agreement", limit=100)
+    for row, seen in zip(verbs.rows.iter_rows(named=True), words_seen(verbs), strict=True):
+        words = verbs.corpus.words.filter(sentence_id=row["sentence_id"])["form"].to_list()
         del words[row["word_id"] - 1]
-        assert row["bag_of_words"].split() == words
+        assert seen.split() == words
 
 
-def test_a_limit_takes_few_sentences_and_changes_no_id(needs):
+def test_a_limit_takes_few_sentences_and_a_larger_one_only_adds(needs):
     (few, _), (many, _) = needs(limit=300), needs(limit=900)
-    ids = ["example_id", "sentence_id", "word_id", "split"]
+    ids = ["sentence_id", "word_id", "split"]
 
     assert set(few.rows[ids].rows()) < set(many.rows[ids].rows())
-    assert few.rows["example_id"].min() > few.corpus.examples["example_id"].max()
+    assert not few.rows["example_id"].count()  # words are not in `examples`
     assert few.rows["sentence_id"].n_unique() < 40
 
 
@@ -226,7 +238,7 @@ def test_grouping_by_lemma_tests_only_new_words(needs):
 
 def test_a_query_in_a_file_gives_the_same_rows_as_the_label(needs, tmp_path):
     (path := tmp_path / "tags.sql").write_text("select *, upos as label from words")
-    columns = ["example_id", "label", "split", "word_type"]
+    columns = ["sentence_id", "word_id", "label", "split"]
     by_query, by_name = needs(query=str(path), limit=200)[0], needs(label="upos", limit=200)[0]
     assert by_query.rows[columns].equals(by_name.rows[columns])
 
@@ -276,6 +288,26 @@ def test_a_query_about_another_corpus_is_not_applied_to_this_one(needs, workspac
         needs(query="select sentence_id, length as label from sentences where corpus = 'shop'")
 
 
+@pytest.mark.parametrize("condition", ["corpus like 'sh%'", "text like 'the book % is %'"])
+def test_a_query_without_the_column_corpus_gets_no_other_corpus(
+    needs, workspace, tmp_path, condition
+):
+    workspace.corpus(reviews(tmp_path / "shop.csv"))
+    query = f"select sentence_id, text like '%good%' as label from sentences where {condition}"
+    other = reviews(tmp_path / "other.csv", text=[f"cat {n}" for n in range(150)])
+    with pytest.raises(UserError, match="no row of the corpus other"):
+        needs(corpus=other, query=query)
+
+
+def test_a_query_labels_each_text_by_itself_whatever_else_is_stored(needs, workspace, tmp_path):
+    workspace.corpus(reviews(tmp_path / "other.csv"))
+    query = """with own as (select * from sentences)
+        select sentence_id, text like '%good%' as label from own; -- the mood"""
+    rows = needs(corpus=reviews(tmp_path / "shop.csv", start=1), query=query)[0].rows
+    assert rows.height == 150
+    assert rows["label"].equals(rows["text"].str.contains("good").cast(str))
+
+
 CASES = Path(__file__).parents[2] / "cases"
 
 
@@ -316,9 +348,9 @@ def test_a_files_only_tags_can_be_named_ner(needs, tmp_path):
     ("unit", "seen"), [("word", "book"), ("mask", "the ( 's 0 ) is bad"), ("cls", None)]
 )
 def test_a_target_that_is_chosen_later_is_cut_for_the_baseline(
-    needs, workspace, tmp_path, unit, seen
+    dataset, workspace, tmp_path, unit, seen
 ):
     texts = [f"the (book's {n} ) is {('bad', 'good')[n % 2]}" for n in range(60)]
     workspace.corpus(path := reviews(tmp_path / "cut.csv", 60, text=texts, word=["book"] * 60))
-    need, _ = needs(corpus=path, label="mood", target_column="word", unit=unit)
-    assert (need.corpus.name, need.rows["bag_of_words"][0]) == ("cut", seen or texts[0])
+    moods = dataset(corpus=path, label="mood", target_column="word", unit=unit)
+    assert (moods.corpus.name, words_seen(moods)[0]) == ("cut", seen or texts[0])

@@ -5,7 +5,8 @@ import torch
 from transformers import AutoModel, AutoTokenizer
 
 from features import UserError
-from probes.shared.classifiers.labelled import gathered
+from probes.shared.classifiers.activations import activations_of
+from probes.shared.labels.units import word_types
 from tests.planting import computed, metric, noise, planned, plant
 
 OFFSETS = {"span_columns": "a,b", "second_span_columns": "c,d"}
@@ -33,7 +34,7 @@ def read(workspace, **options):
     from probes.running.computing import configure
 
     experiment, study = configure("classify", workspace.store, {"layer": 2, **options})
-    return gathered(list(study.vectors(experiment.needs(study)).values())), study.notices
+    return activations_of(experiment.dataset(study), study.vectors(experiment.needs(study)))
 
 
 def by_hand(folder, rows):
@@ -54,29 +55,29 @@ def test_the_two_vectors_are_transformers_own(workspace, bert, tmp_path, columns
     path = relations(tmp_path / "r.csv")
     if stored_first:
         workspace.corpus(path)
-    data, _ = read(workspace, model=bert, corpus=path, **columns)
+    data = read(workspace, model=bert, corpus=path, **columns)
 
-    table = data.rows[["text"]].join(pl.read_csv(path), on="text", maintain_order="left")
+    table = data.dataset.rows[["text"]].join(pl.read_csv(path), on="text", maintain_order="left")
     expected = by_hand(bert, [([text], a, c) for text, a, c in table["text", "a", "c"].rows()])
-    assert data.rows.height == 60 and data.rows["word_type"].n_unique() == 3
+    assert data.dataset.rows.height == 60 and word_types(data.dataset).n_unique() == 3
     np.testing.assert_allclose(data.matrix(2), list(expected), atol=1e-4)
 
 
 def test_the_second_target_lies_in_the_second_text(workspace, bert, tmp_path):
     path = relations(tmp_path / "r.csv", more=pl.lit("my keys, here"), c=3, d=7)
-    data, _ = read(workspace, model=bert, corpus=path, pair_column="more", **OFFSETS)
+    data = read(workspace, model=bert, corpus=path, pair_column="more", **OFFSETS)
 
-    table = pl.read_csv(path)[data.rows["sentence_id"] - 1]
+    table = pl.read_csv(path)[data.dataset.rows["sentence_id"] - 1]
     pairs = [([text, more], a, 3) for text, more, a in table["text", "more", "a"].rows()]
     np.testing.assert_allclose(data.matrix(2), list(by_hand(bert, pairs)), atol=1e-4)
 
 
 def test_an_arc_is_a_word_and_its_head_from_the_stored_word_vectors(workspace, bert):
     words = workspace.vectors(model=bert, unit="word", layer=2, limit=40)
-    data, _ = read(workspace, model=bert, label="deprel", unit="arc", limit=150)
+    data = read(workspace, model=bert, label="deprel", unit="arc", limit=150)
 
     place = {ids: at for at, ids in enumerate(words.rows["sentence_id", "word_id"].rows())}
-    ours = [place[ids] for ids in data.rows["sentence_id", "word_id"].rows()]
+    ours = [place[ids] for ids in data.dataset.rows["sentence_id", "word_id"].rows()]
     heads = [place[ids] for ids in words.rows[ours]["sentence_id", "head"].rows()]
     x = words.matrix(2)
     np.testing.assert_array_equal(data.matrix(2), np.hstack([x[ours], x[heads]]))
@@ -100,7 +101,8 @@ def test_what_only_the_second_word_holds_is_found_and_nothing_in_noise(workspace
     assert metric(run, "auroc", layer=1)["low"] < 0.5 < metric(run, "auroc", layer=1)["high"]
     assert any("play no part: end_word_id" in notice for notice in run.notices)
     tested = run.views["predictions"].filter(layer=2)
-    assert tested["example_id"].is_unique().all() and set(tested["second_word_id"]) == {2, 3}
+    assert tested["sentence_id", "word_id", "second_word_id"].is_unique().all()
+    assert set(tested["second_word_id"]) == {2, 3}
 
 
 def test_the_baseline_sees_the_second_form_beside_a_new_first(workspace, bert, tmp_path):

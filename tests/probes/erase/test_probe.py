@@ -10,6 +10,7 @@ from concept_erasure import LeaceEraser
 from features import UserError
 from probes.erase.checking import ErasureCheck
 from probes.erase.leace import fit_eraser
+from probes.shared.labels.dataset import Dataset
 from tests.planting import computed, metric, planned
 from tests.tiny_models import tiny_gpt2
 from tests.wired_model import NOUNS, wired_gpt2
@@ -71,7 +72,7 @@ def test_the_check_tells_a_complete_erasure_from_a_partial_one():
     y = random.integers(2, size=3000)
     splits = np.repeat(["train", "dev", "test"], [2400, 300, 300])
     rows = pl.DataFrame({"label": y.astype(str), "split": splits, "sort_key": range(3000)})
-    check = ErasureCheck(rows.with_columns(numeric=False), splits == "test", "cpu")
+    check = ErasureCheck(Dataset("it", None, rows), splits == "test", "cpu")
     x = (random.normal(size=(3000, 8)) + np.eye(8)[0] * 3 * y[:, None]).astype(np.float32)
     eraser, majority = fit_eraser(x[:2400], y[:2400]), check.majority(check.held_out)
     assert check.before(x).low > 0.85
@@ -148,7 +149,7 @@ def test_a_masked_model_equals_plain_hooks(workspace, bert, at):
         return (logits[right] - logits[wrong]).item()
 
     # The same items as the probe `agreement` trains on.
-    trained = planned(workspace, "agreement", model=bert, limit=250)[0]["verb"].rows
+    trained = planned(workspace, "agreement", model=bert, limit=250)[0]["Number"].rows
     trained, seen = trained.filter(split="train"), []
     for verb in trained.iter_rows(named=True):
         run_on(verb, lambda vectors: (seen.append(vectors.mean(0)), vectors)[1])

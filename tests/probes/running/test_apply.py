@@ -90,7 +90,8 @@ def test_every_row_is_scored_and_the_labelled_ones_are_measured(train):
 @pytest.mark.slow
 def test_a_probe_of_a_treebank_reads_its_words_again(workspace, bert, unit):
     run = probes.run("classify", model=bert, label="deprel", unit=unit, layer=1, limit=300)
-    both = run.predictions.join(run.apply("sample", limit=600).predictions, on="example_id")
+    again = run.apply("sample", limit=600).predictions
+    both = run.predictions.join(again, on=["sentence_id", "word_id"])
     assert both.height == run.predictions.height
     assert both["predicted"].equals(both["predicted_right"])
     if unit == "word":
@@ -121,6 +122,11 @@ def test_another_column_of_labels_is_not_taken_for_the_right_ones(train):
     unasked, asked = run.apply(other), run.apply(other, label="label")
     assert unasked.metrics.is_empty() and "add --label label" in " ".join(unasked.warnings)
     assert asked.metrics.filter(metric="accuracy")["n"].item() == 20
+
+
+def test_targets_are_scored_also_beside_another_column_of_labels(train):
+    run = train(unit="word", target_column="noun")
+    assert run.apply(claims(500, 20).rename({"truth": "label"})).predictions.height == 20
 
 
 def test_words_with_their_punctuation_are_named(workspace, bert):

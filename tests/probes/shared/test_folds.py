@@ -47,8 +47,8 @@ def test_a_text_in_several_groups_is_never_both_fitted_and_scored():
 
 
 def test_rows_for_testing_only_never_train_or_tune():
-    rows = pl.DataFrame({"sort_key": range(60), "test_only": np.arange(60) % 3 == 0})
-    for fold in make_folds(rows, 3):
+    rows = pl.DataFrame({"sort_key": range(60)})
+    for fold in make_folds(rows, 3, test_only=np.arange(60) % 3 == 0):
         assert not (fold.train | fold.dev)[::3].any()
 
 
@@ -67,7 +67,7 @@ def test_a_repeated_sentence_stays_in_its_earliest_split():
 
     assert kept.rows() == [(1, 1, "train"), (2, 1, "dev")]
     assert "3 examples of the test split" in notices[0]
-    assert without_leaks(rows, by_word=True)[0].rows() == rows[1:4].rows()
+    assert without_leaks(rows, ["word_id"])[0].rows() == rows[1:4].rows()
 
 
 @settings(max_examples=25, deadline=None)

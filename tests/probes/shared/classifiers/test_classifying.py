@@ -1,4 +1,4 @@
-"""The mechanism on arrays made here, with no store and no model."""
+"""The mechanism on arrays made here, with no model."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +12,10 @@ from features import UserError
 from features.settings import Settings
 from features.store.layout import Store
 from features.study import Study
-from probes.shared.classifiers.classifying import ClassifyingProbe, Labelled
+from probes.shared.classifiers.activations import Activations
+from probes.shared.classifiers.classifying import ClassifyingProbe
 from probes.shared.classifiers.report import add_controls_table
+from probes.shared.labels.dataset import Dataset
 from probes.shared.result import Result
 from probes.shared.statistics.intervals import mean_interval
 from probes.shared.statistics.scores import r2_shares
@@ -24,17 +26,20 @@ class Bare(ClassifyingProbe):
     needs = run = None
 
 
-def labelled(labels, layers, **columns):
+def labelled(labels, layers, corpus=None, **columns):
+    """Of sentences; with a corpus, of their first words. Labels that are floats are numbers."""
     size = len(labels)
     splits = np.array(["train", "train", "train", "dev", "test"])[np.arange(size) % 5]
-    ids = dict.fromkeys(("example_id", "sentence_id", "sort_key"), np.arange(size))
+    ids = dict.fromkeys(("sentence_id", "sort_key"), np.arange(1, size + 1))
     rows = pl.DataFrame({"label": list(map(str, labels)), "split": splits, **ids, **columns})
-    return Labelled(rows, range(len(layers)), lambda layer: layers[layer].astype(np.float32))
+    rows, unit = (rows.with_columns(word_id=1), "word") if corpus else (rows, "mean")
+    dataset = Dataset("it", corpus, rows, is_numeric=labels.dtype.kind == "f", unit=unit)
+    return Activations(dataset, range(len(layers)), lambda at: layers[at].astype(np.float32), {})
 
 
-def measured(data, method="classify", **options):
+def measured(data, **options):
     study = Study(Store(Path("unused")), Settings(device="cpu"))
-    outcome = getattr(Bare(**options), method)(study, data, "it")
+    outcome = Bare(**options).fit_layers(study, data)
     outcome.report(result := Result(), {})
     add_controls_table(result)
     rows = result.metrics().iter_rows(named=True)
@@ -74,12 +79,13 @@ def test_with_folds_no_row_helps_to_choose_the_layer_that_scores_it():
     assert (before.best_predictions != before.layers[before.best_layer].predicted).any()
 
 
-def test_vectors_that_only_name_the_word_have_no_selectivity():
+def test_vectors_that_only_name_the_word_have_no_selectivity(workspace):
     random = np.random.default_rng(3)
     types = random.integers(30, size=1000)
     y, identity = types % 3, np.eye(30)[types]
     only_the_label = np.eye(3)[y] + 0.1 * random.normal(size=(1000, 3))
-    data = labelled(y, [identity, only_the_label], word_type=types.astype(str))
+    corpus = workspace.add_corpus("words", [f"{word} {n}" for n, word in enumerate(types)])
+    data = labelled(y, [identity, only_the_label], corpus)
     values, _ = measured(data, control=True)
 
     assert values["accuracy", 0] == values["accuracy", 1] == 1
@@ -113,7 +119,7 @@ def test_regression_finds_a_planted_signal_and_nothing_in_noise():
     random = np.random.default_rng(5)
     x = random.normal(size=(2, 600, 8))
     y = 50 + 3 * x[1, :, 0] + random.normal(size=600)
-    values, outcome = measured(labelled(y, list(x)), "regress", control=True)
+    values, outcome = measured(labelled(y, list(x)), control=True)
 
     predicted = outcome.layers[1].predicted[0]
     assert values["best_layer", None] == 1
@@ -131,7 +137,7 @@ def test_the_interval_of_an_error_does_not_depend_on_the_labels_unit():
     x = np.random.default_rng(8).normal(size=(200, 2))
 
     def interval(unit):
-        _, outcome = measured(labelled(unit * x.sum(axis=1), [x[:, :1]]), "regress")
+        _, outcome = measured(labelled(unit * x.sum(axis=1), [x[:, :1]]))
         outcome.report(result := Result(), {})
         return result.metrics("mae")["low", "high"].to_numpy() / unit
 
@@ -153,4 +159,4 @@ def test_the_interval_of_a_difference_in_r2_covers_at_its_stated_rate():
 @pytest.mark.parametrize("option", [{"mdl": True}, {"classifier": "mlp"}])
 def test_what_needs_classes_is_refused_for_numbers(option):
     with pytest.raises(UserError, match=r"needs classes.*--label-type class"):
-        measured(labelled(np.arange(50.0), [np.eye(50)]), "regress", **option)
+        measured(labelled(np.arange(50.0), [np.eye(50)]), **option)

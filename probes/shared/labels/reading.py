@@ -1,6 +1,6 @@
-"""Labelled rows of a corpus, from whatever the user names: a column, a feature or a task."""
+"""A dataset from whatever the user names: a column, a feature, a task or a query."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import polars as pl
 
@@ -12,53 +12,76 @@ from features.store.corpus import Corpus
 from features.store.importing import open_corpus
 from features.study import Study
 from probes.shared.folds import divided_groups, split_by_group, tell_made_splits
+from probes.shared.labels.dataset import Dataset, places_of
+from probes.shared.labels.numbers import LabelType
+from probes.shared.labels.query import query_dataset
 
 WORD_COLUMNS = ("upos", "xpos", "deprel", "lemma", "chunk", "form")
 SENTENCE_COLUMNS = ("genre", "document", "length")
 
 
-@dataclass(frozen=True)
-class Labels:
-    """`rows` has the columns of `examples` that apply, and each sentence's text and sort_key."""
-
-    name: str
-    corpus: Corpus
-    rows: pl.DataFrame
-    are_examples: bool = False  # whether the corpus's own `examples` holds these rows
-
-    @property
-    def spans(self) -> int:
-        """How many rows label a span."""
-        return self.rows["end_word_id"].count() if self.are_examples else 0
+def check_one_source(label: str | None, query: str | None) -> None:
+    if label and query:
+        raise UserError("--label and --query both name the labels. Give one.")
 
 
-def read_labels(study: Study, source: str | None, name: str | None, group: str | None) -> Labels:
-    """The labels called `name` in a corpus (None: the study's), with their `group` if given."""
+def read_dataset(
+    study: Study,
+    source: str | None = None,
+    *,
+    label: str | None = None,
+    query: str | None = None,
+    group: str | None = None,
+    label_type: LabelType | None = None,
+) -> Dataset:
+    """Of the corpus `source`, by default the study's. The keywords are the flags of `classify`."""
+    if query:
+        dataset, group = query_dataset(study, source, query, group)
+        return _with_groups(dataset, group)
     # Without its notes, which may be about other columns than these.
     source = study.settings.corpus if source is None else source
     corpus = open_corpus(study.store, source, study.settings.read_options)
     if corpus.is_table:
-        return _of_table(study, source, corpus, name, group)
+        dataset = _of_table(study, source, corpus, label, group)
+        return _as_typed(dataset) if label_type == "class" else dataset
     study.tell_of(corpus)
-    name = name and corpus.task_named(name)
+    name = label and corpus.task_named(label)
     if name is None:
         name = _default_label(corpus)
         study.tell(f"Classifying {name}. --label chooses another: {_choices(corpus)}.", detail=True)
-    labels = (
-        _of_task(study, corpus, name) if name in corpus.tasks else _of_column(study, corpus, name)
-    )
-    return with_groups(labels, group) if group else labels
+    read = _of_task if name in corpus.tasks else _of_column
+    return _with_groups(read(study, corpus, name), group)
 
 
 def has_label(corpus: Corpus, name: str) -> bool:
-    """Whether `read_labels` would find it, in a corpus that is no table."""
+    """Whether `read_dataset` would find it, in a corpus that is no table."""
     columns = *_filled(corpus.sentences, SENTENCE_COLUMNS), *_filled(corpus.words, WORD_COLUMNS)
     return corpus.task_named(name) in (*corpus.tasks, *columns, *_keys(corpus))
 
 
-def with_groups(labels: Labels, name: str) -> Labels:
+def with_whole_groups(study: Study, dataset: Dataset) -> Dataset:
+    """Keep the splits if they keep each group whole; else make ones that do."""
+    rows = dataset.rows
+    if not rows["group"].count():
+        return dataset
+    divided, groups = divided_groups(rows), rows["group"].n_unique()
+    if divided.is_empty() and rows["split"].n_unique() == 3:
+        return dataset
+    if groups < 3:
+        raise UserError(f"Three splits need three groups, not {groups}. Choose another --group.")
+    rows = split_by_group(rows)
+    sizes = rows.group_by("split").agg(pl.col("group").n_unique())
+    made = ", ".join(f"{count:,} {split}" for split, count in sizes.sort("split").rows())
+    why = f"divided {divided.len():,} of them" if divided.len() else "left a split empty"
+    study.tell(f"Split anew by whole groups ({made}), since the earlier splits {why}.")
+    return replace(dataset, rows=rows)
+
+
+def _with_groups(dataset: Dataset, name: str | None) -> Dataset:
     """Group by a column of the sentences or, where words are labelled, of the words."""
-    corpus, rows = labels.corpus, labels.rows.drop("group", strict=False)
+    if not name:
+        return dataset
+    corpus, rows = dataset.corpus, dataset.rows.drop("group")
     words = WORD_COLUMNS if rows["word_id"].null_count() == 0 else ()
     cells = corpus.column_names()
     known = [*cells, *_filled(corpus.sentences, SENTENCE_COLUMNS), *_filled(corpus.words, words)]
@@ -75,54 +98,23 @@ def with_groups(labels: Labels, name: str) -> Labels:
             f"first in sentence {rows.filter(pl.col('group').is_null())['sentence_id'][0]}). "
             "Choose another --group, or select the others with --query."
         )
-    return replace(labels, rows=rows)
+    return replace(dataset, rows=rows)
 
 
-def with_whole_groups(study: Study, labels: Labels) -> Labels:
-    """Keep the splits if they keep each group whole; else make ones that do."""
-    rows = labels.rows
-    if "group" not in rows or rows["group"].null_count() == rows.height:
-        return labels
-    divided, groups = divided_groups(rows), rows["group"].n_unique()
-    if divided.is_empty() and rows["split"].n_unique() == 3:
-        return labels
-    if groups < 3:
-        raise UserError(f"Three splits need three groups, not {groups}. Choose another --group.")
-    rows = split_by_group(rows)
-    sizes = rows.group_by("split").agg(pl.col("group").n_unique())
-    made = ", ".join(f"{count:,} {split}" for split, count in sizes.sort("split").rows())
-    why = f"divided {divided.len():,} of them" if divided.len() else "left a split empty"
-    study.tell(f"Split anew by whole groups ({made}), since the earlier splits {why}.")
-    return replace(labels, rows=rows)
-
-
-def places_of(corpus: Corpus, words: bool) -> pl.DataFrame:
-    """Every word, or every sentence, with an `example_id` that no other place or example has."""
-    last = int(corpus.examples.select(pl.col("example_id").max().fill_null(0)).item())
-    sentences = corpus.select_sentences()
-    if not words:
-        return sentences.with_columns(
-            example_id=last + pl.col("sentence_id"), word_id=pl.lit(None, pl.Int32)
-        )
-    first = last + corpus.sentences.height + 1
-    numbered = corpus.words.with_columns(example_id=first + pl.int_range(pl.len(), dtype=pl.Int64))
-    return numbered.join(sentences, on="sentence_id", maintain_order="left")
-
-
-def as_typed(labels: Labels) -> Labels:
+def _as_typed(dataset: Dataset) -> Dataset:
     """With the commas that the reader took for decimal marks: as classes, they are none."""
-    corpus, layout = labels.corpus, labels.corpus.layout
-    if not (labels.are_examples and layout):
-        return labels
-    typed = corpus.columns[layout.roles["label"]].gather(labels.rows["sentence_id"] - 1)
+    corpus, layout = dataset.corpus, dataset.corpus.layout
+    if not layout:
+        return dataset
+    typed = corpus.columns[layout.roles["label"]].gather(dataset.rows["sentence_id"] - 1)
     if not typed.str.contains(r"^[^\[]*,").any():
-        return labels
-    return replace(labels, rows=labels.rows.with_columns(label=typed.str.strip_chars()))
+        return dataset
+    return replace(dataset, rows=dataset.rows.with_columns(label=typed.str.strip_chars()))
 
 
 def _of_table(
     study: Study, source: str, corpus: Corpus, name: str | None, group: str | None
-) -> Labels:
+) -> Dataset:
     """`name` is a column or, failing that, a task such as the spans of a column of tags."""
     task = corpus.task_named(name or TABLE_TASK)
     if name and (task not in corpus.tasks or find_column(corpus.column_names(), name)):
@@ -136,12 +128,12 @@ def _of_table(
     return _of_task(study, corpus, task, name or "label")
 
 
-def _of_task(study: Study, corpus: Corpus, task: str, name: str | None = None) -> Labels:
+def _of_task(study: Study, corpus: Corpus, task: str, name: str | None = None) -> Dataset:
     study.tell_of(corpus, task)
-    return Labels(name or task, corpus, corpus.select_examples(task), are_examples=True)
+    return Dataset(name or task, corpus, corpus.select_examples(task))
 
 
-def _of_column(study: Study, corpus: Corpus, name: str) -> Labels:
+def _of_column(study: Study, corpus: Corpus, name: str) -> Dataset:
     keys = _keys(corpus)
     if name in _filled(corpus.sentences, SENTENCE_COLUMNS):
         places, label, noun = places_of(corpus, words=False), pl.col(name), "sentence"
@@ -156,7 +148,7 @@ def _of_column(study: Study, corpus: Corpus, name: str) -> Labels:
             + f" --label takes: {_choices(corpus, shown=40)}."
         )
     rows = places.select(
-        *("example_id", "sentence_id", "word_id", "split", "text", "sort_key"),
+        *("sentence_id", "word_id", "split", "text", "sort_key"),
         label=label.cast(pl.String),
         task=pl.lit(name),
     ).drop_nulls("label")
@@ -166,7 +158,7 @@ def _of_column(study: Study, corpus: Corpus, name: str) -> Labels:
             detail=True,
         )
     tell_made_splits(study, corpus)
-    return Labels(name, corpus, rows)
+    return Dataset(name, corpus, rows, source="column")
 
 
 def _default_label(corpus: Corpus) -> str:

@@ -1,0 +1,104 @@
+"""A dataset's vectors: asking for them, and putting them together as a row for each example."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from features.errors import UserError
+from features.extraction.requests import Pooling, Site, Variant
+from features.store.corpus import Corpus
+from features.study import Study
+from features.vectors.needs import Need
+from features.vectors.reading import Matrix, Vectors
+from probes.shared.classifiers.fitted import reads_of
+from probes.shared.labels.dataset import Dataset
+from probes.shared.labels.units import each_target
+
+
+@dataclass(frozen=True)
+class Activations:
+    """Row i of each layer's matrix belongs to example i of the dataset."""
+
+    dataset: Dataset  # without the examples that have no vector
+    layers: Sequence[int | None]
+    matrix: Callable[[int | None], Matrix]
+    reads: dict[str, Any]  # as in a `Fitted`
+
+
+def needs_of(
+    study: Study,
+    dataset: Dataset,
+    site: Site = "hidden",
+    pooling: Pooling | None = None,
+    variant: Variant = "standard",
+) -> dict[str, Need]:
+    """At the dataset's unit. Their names begin with the dataset's."""
+    assert dataset.unit
+    return {
+        name: study.need(rows, dataset.unit, site, pooling=pooling, variant=variant, corpus=corpus)
+        for name, corpus, rows in _parts(dataset)
+    }
+
+
+def activations_of(
+    dataset: Dataset, features: Mapping[str, Vectors], suffix: str = ""
+) -> Activations:
+    """From the vectors for `needs_of`, under its names and `suffix`."""
+    parts = [features[name + suffix] for name, _, _ in _parts(dataset)]
+    rows = pl.concat([part.rows for part in parts], how="diagonal_relaxed")
+
+    def stacked(layer: int | None) -> Matrix:
+        matrices = [part.matrix(layer) for part in parts]
+        return matrices[0] if len(parts) == 1 else np.concatenate(matrices)
+
+    found = Activations(replace(dataset, rows=rows), parts[0].layers, stacked, reads_of(parts[0]))
+    if _reads_two_words(dataset):
+        found = _side_by_side(dataset, found)
+    if found.dataset.rows.is_empty():
+        raise UserError(f"No example of {dataset.name} has a vector; see the notices.")
+    return found
+
+
+def _reads_two_words(dataset: Dataset) -> bool:
+    return dataset.unit == "word" and dataset.has_two_targets
+
+
+def _parts(dataset: Dataset) -> Iterator[tuple[str, Corpus, pl.DataFrame]]:
+    """The name, corpus and rows of each need.
+
+    Each of two targets is read as a single one would be, so the word vectors that are stored
+    serve. Targets that are only part of a word have a feature set of their own, so they go apart.
+    """
+    two = _reads_two_words(dataset)
+    rows = pl.concat(each_target(dataset)).with_row_index() if two else dataset.rows
+    for test_name, corpus in dataset.corpora.items():
+        name = f"{dataset.name} in {test_name}" if test_name else dataset.name
+        own = rows.filter(pl.col("test_corpus").eq_missing(test_name))
+        if own["example_id"].count() and not two:
+            yield name, corpus, own
+            continue
+        cut, whole = own.drop_nulls("target_start"), own.filter(pl.col("target_start").is_null())
+        if whole.height or not cut.height:
+            yield name, corpus, whole.drop("target_start")
+        if cut.height:
+            yield f"{name}/cut", corpus, cut
+
+
+def _side_by_side(dataset: Dataset, targets: Activations) -> Activations:
+    """From a vector for each target to both together (edge probing)."""
+    # `_parts` numbered the first targets, and then the second ones.
+    found = targets.dataset.rows["index"].to_numpy()
+    row_of = np.full(2 * dataset.rows.height, -1)
+    row_of[found] = np.arange(len(found))
+    first, second = row_of.reshape(2, -1)
+    has_both = (first >= 0) & (second >= 0)
+
+    def matrix(layer: int | None) -> Matrix:
+        x = targets.matrix(layer)
+        return np.hstack([x[first[has_both]], x[second[has_both]]])
+
+    reads = targets.reads | {"targets": 2}
+    return Activations(dataset.where(has_both), targets.layers, matrix, reads)

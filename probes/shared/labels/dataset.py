@@ -1,0 +1,177 @@
+"""Labelled examples, as every probe that learns from labels holds them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, wraps
+from typing import Literal, Self, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import polars as pl
+
+from features.corpora.splits import take
+from features.corpora.tables import EXAMPLES
+from features.errors import UserError
+from features.extraction.requests import Unit
+from features.extraction.units import UNITS
+from features.messages import counted
+from features.store.corpus import Corpus
+from features.study import Study
+from probes.shared.folds import Fold, Mask, make_folds, without_leaks
+from probes.shared.statistics.arrays import Array
+
+P = TypeVar("P")
+T = TypeVar("T")
+
+COLUMNS = {**EXAMPLES, "text": pl.String(), "sort_key": pl.Int64(), "test_corpus": pl.String()}
+SENTENCE_UNITS = tuple(
+    unit for unit, kind in UNITS.items() if kind.places in ("sentences", "roots")
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """`rows` has a row for each example, and all of `COLUMNS`, null where they do not apply.
+
+    Only the examples of a corpus's own tasks have an `example_id`. Examples with the same input
+    have the same `sort_key`: splits, groups and --limit go by it.
+    """
+
+    name: str  # what the labels are, for messages
+    corpus: Corpus
+    rows: pl.DataFrame
+    source: Literal["task", "column", "query"] = "task"
+    is_numeric: bool = False  # whether the labels are numbers to regress on, and not classes
+    unit: Unit | None = None  # where the vectors are read
+    reads_last_word: bool = False  # of a phrase at the unit word; otherwise its first
+    test_only: frozenset[int] = frozenset()  # the sort keys of inputs that never train or tune
+    test_corpora: Mapping[str, Corpus] = field(default_factory=dict)  # those of `test_corpus`
+
+    def __post_init__(self) -> None:
+        absent = {name: kind for name, kind in COLUMNS.items() if name not in self.rows}
+        nulls = (pl.lit(None, kind).alias(name) for name, kind in absent.items())
+        object.__setattr__(self, "rows", self.rows.with_columns(nulls))
+
+    @property
+    def corpora(self) -> dict[str | None, Corpus]:
+        """Each row's corpus, by its `test_corpus`."""
+        return {None: self.corpus} | dict(self.test_corpora)
+
+    @property
+    def spans(self) -> int:
+        """How many examples label a span."""
+        return self.rows["end_word_id"].count()
+
+    @property
+    def has_two_targets(self) -> bool:
+        return self.rows["second_word_id"].count() > 0
+
+    @cached_property
+    def classes(self) -> tuple[str, ...]:
+        return () if self.is_numeric else tuple(sorted(self.rows["label"].unique()))
+
+    @cached_property
+    def y(self) -> Array:
+        """The labels as numbers, or as indices into `classes`."""
+        labels = self.rows["label"]
+        if self.is_numeric:
+            return labels.cast(pl.Float64).to_numpy()
+        return labels.cast(pl.Enum(self.classes)).to_physical().to_numpy().astype(np.int64)
+
+    @property
+    def is_test_only(self) -> Mask:
+        return self.rows["sort_key"].is_in(self.test_only).to_numpy()
+
+    def where(self, keep: Mask | pl.Series | pl.Expr) -> Self:
+        return replace(self, rows=self.rows.filter(keep))
+
+    def limited(self, limit: int | None) -> Self:
+        return replace(self, rows=take(self.rows, limit))
+
+    def without_leaks(self) -> tuple[Self, list[str]]:
+        """With each vector in its earliest split only; and notices."""
+        rows, notices = without_leaks(self.rows, self._position)
+        return replace(self, rows=rows), notices
+
+    def folds(self, count: int | None = None) -> list[Fold]:
+        """One fold from the splits, or `count` folds that test every example once."""
+        return make_folds(self.rows, count, self._position, self.is_test_only)
+
+    def by_test_corpus(self) -> dict[str | None, Mask]:
+        """Which examples each test corpus has. Without transfer, all are under None."""
+        names = self.rows["test_corpus"]
+        return {
+            name: names.eq_missing(name).to_numpy() for name in names.unique(maintain_order=True)
+        }
+
+    @property
+    def _position(self) -> tuple[str, ...]:
+        """The columns that tell the vectors of one input apart."""
+        if self.unit in SENTENCE_UNITS:
+            return ()
+        return ("word_id", "end_word_id", "target_start", "second_word_id")
+
+
+def once_per_study(method: Callable[[P, Study], T]) -> Callable[[P, Study], T]:
+    """For a probe's method that reads its examples: `needs` and `run` then get the same ones."""
+    results: WeakKeyDictionary[Study, T] = WeakKeyDictionary()
+
+    @wraps(method)
+    def remembered(probe: P, study: Study) -> T:
+        if study not in results:
+            results[study] = method(probe, study)
+        return results[study]
+
+    return remembered
+
+
+def places_of(corpus: Corpus, words: bool) -> pl.DataFrame:
+    """Every word with its sentence's columns, or every sentence."""
+    sentences = corpus.select_sentences()
+    if not words:
+        return sentences.with_columns(word_id=pl.lit(None, pl.Int32))
+    return corpus.words.join(sentences, on="sentence_id", maintain_order="left")
+
+
+def check_labels(dataset: Dataset, folds: Sequence[Fold]) -> list[str]:
+    """Refuse labels that cannot be learned and tested; return notices on those that barely can."""
+    labels = dataset.rows["label"]
+    counts = labels.value_counts().sort("count", "label", descending=[True, False])
+    sizes = ", ".join(f"{label}: {count}" for label, count in counts.head(6).rows())
+    if counts.height < 2 and not dataset.is_numeric:
+        raise UserError(
+            f"{dataset.name} needs two classes, and has {sizes or 'no example'}. Use other data."
+        )
+    for fold in folds:
+        _, trained = np.unique(dataset.y[fold.train], return_counts=True)
+        if dataset.is_numeric:
+            can_train, needed = len(trained) >= 2, "two different values"
+        else:
+            can_train, needed = (trained >= 2).sum() >= 2, "two classes of two or more"
+        if not (can_train and fold.dev.any() and fold.test.any()):
+            raise UserError(
+                f"{dataset.name} has too few examples to split ({sizes}): {fold.train.sum()} would "
+                f"train, {fold.dev.sum()} tune and {fold.test.sum()} test, and training needs "
+                f"{needed}. Use more data, a larger --limit, or --folds."
+            )
+    return [] if dataset.is_numeric else _check_unseen_classes(dataset, folds)
+
+
+def _check_unseen_classes(dataset: Dataset, folds: Sequence[Fold]) -> list[str]:
+    rows, y = dataset.rows, dataset.y
+    unseen = pl.concat(rows.filter(fold.test & ~np.isin(y, y[fold.train])) for fold in folds)
+    if unseen.is_empty():
+        return []
+    labels = unseen["label"].unique(maintain_order=True)
+    named = ", ".join(labels[:5]) + (", …" if labels.len() > 5 else "")
+    if unseen.height == sum(fold.test.sum() for fold in folds):
+        trained = rows["label"].filter(folds[0].train).unique(maintain_order=True)
+        raise UserError(
+            f"{dataset.name}: no tested label ({named}) is among those of training "
+            f"({', '.join(trained[:5])}). Spell them alike, or split the data another way."
+        )
+    return [
+        f"{dataset.name}: {counted(labels.len(), 'label')} of the test split never in training "
+        f"({named}; first in sentence {unseen['sentence_id'][0]}). That makes "
+        f"{counted(unseen.height, 'error')}, and lowers macro F1 for each such label."
+    ]
