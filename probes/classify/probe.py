@@ -109,10 +109,10 @@ class Classify(ClassifyingProbe):
         unit = str(self.unit or dataset.unit)
         unit = "both targets'" if unit == "word" and dataset.has_two_targets else unit
         title = f"Reading {dataset.name} from {vectors_in_words(self.site, unit)}"
-        if len(outcome.parts) > 1:
+        tested, *others = outcome.tested.by_test_corpus()
+        if others:
             add_transfer_report(result, outcome, f"{title}, trained on {dataset.corpus.name}")
         else:
-            (tested,) = outcome.parts
             add_report(result, outcome, f"{title}, tested on {tested}" if tested else title)
         return result
 

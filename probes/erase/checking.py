@@ -60,7 +60,7 @@ class ErasureCheck:
         return self._mean(y == np.bincount(y).argmax(), among)
 
     def _score(self, x: Matrix, folds: list[Fold], tested: Mask) -> Estimate:
-        scores = CrossFitting(self.concept, folds, self.device).row_scores([x], seeds=[0])
+        scores = CrossFitting(self.concept, folds, self.device).scores_on([x], seeds=[0])
         return self._mean(scores, tested)
 
     def _mean(self, scores: Array, among: Mask) -> Estimate:

@@ -31,18 +31,13 @@ from probes.running.stored import Run, find_run
 from probes.shared.classifiers.activations import activations_of, needs_of
 from probes.shared.classifiers.fitted import Fitted, prediction_scores
 from probes.shared.classifiers.keeping import stored_probe
-from probes.shared.classifiers.outcome import (
-    PREDICTION_FACTS,
-    Classification,
-    LayerFit,
-    Outcome,
-    Regression,
-)
+from probes.shared.classifiers.outcome import PREDICTION_FACTS, LayerFit, Outcome, as_labels
 from probes.shared.contract import Probe
 from probes.shared.labels.dataset import Dataset, once_per_study
 from probes.shared.labels.reading import read_dataset
 from probes.shared.labels.units import at_unit, choose_unit, with_heads
 from probes.shared.result import Result
+from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.scores import macro_f1
 
 _WRITTEN = [
@@ -129,27 +124,18 @@ class Apply(Probe):
         layer, result = fitted.reads["layer"], Result()
         x, rows = vectors.matrix(layer), _spelt_as(vectors.dataset.rows, fitted.classes)
         predicted, class_scores = fitted.predict(x), fitted.class_scores(x)
-        fit = LayerFit(
-            predicted[None],
-            prediction_scores(class_scores)[None],
-            class_scores[None],
-            np.zeros((1, 2)),
-            fitted,
-        )
         rows = rows.with_columns(
-            predicted=pl.Series(fitted.classes).gather(predicted)
-            if fitted.classes
-            else pl.Series(predicted).cast(pl.String),
-            score=pl.Series(fit.scores[0], dtype=pl.Float64),
+            predicted=as_labels(predicted, fitted.classes),
+            score=pl.Series(prediction_scores(class_scores), dtype=pl.Float64),
             task=pl.lit(self.task),
             layer=pl.lit(layer, pl.Int32),
             at_best_layer=True,
         )
         kept = (*PREDICTION_FACTS, "label", "predicted", "score", "layer", "at_best_layer")
         result.add_rows("predictions", rows.select(kept))
-        if (known := rows["label"].is_not_null()).any():
+        if (known := rows["label"].is_not_null().to_numpy()).any():
             tested = replace(vectors.dataset, rows=rows.filter(known))
-            outcome = _outcome(study, tested, fit.of_rows(known.to_numpy()))
+            outcome = _outcome(study, tested, fitted, predicted[known], class_scores[known])
             scores = {"macro_f1": macro_f1} if fitted.classes else {}
             outcome.report_slice(result, np.ones(len(outcome.y), bool), scores)
             study.tell(*outcome.notices(self.task))
@@ -172,18 +158,25 @@ def _spelt_as(rows: pl.DataFrame, classes: tuple[str, ...]) -> pl.DataFrame:
     return rows.with_columns(pl.col("label").replace(usual).replace(own))
 
 
-def _outcome(study: Study, tested: Dataset, fit: LayerFit) -> Outcome:
-    fitted, labels = fit.fitted, tested.rows["label"]
-    layer, folds = fitted.reads["layer"], np.zeros(labels.len(), int)
+def _outcome(
+    study: Study, tested: Dataset, fitted: Fitted, predicted: Array, class_scores: Array
+) -> Outcome:
+    y, classes = _in_terms_of(study, fitted, tested.rows["label"])
+    for_auroc = class_scores[None] if classes and classes == fitted.classes else None
+    scores, no_validation = prediction_scores(class_scores), np.zeros((1, 2))
+    fit = LayerFit(predicted[None], scores[None], for_auroc, no_validation, fitted)
+    return Outcome(tested, y, classes, [], {fitted.reads["layer"]: fit}, np.zeros(len(y), int))
+
+
+def _in_terms_of(study: Study, fitted: Fitted, labels: pl.Series) -> tuple[Array, tuple[str, ...]]:
+    """The labels as numbers; or as indices into the probe's classes and then any others."""
     if fitted.regression:
         if (y := labels.cast(pl.Float64, strict=False)).null_count():
             raise UserError(
                 f"The probe predicts numbers, and the label {labels.filter(y.is_null())[0]!r} is "
                 "not a number. Choose another column with --label."
             )
-        return Regression(
-            tested, y.to_numpy(), (), [], {layer: replace(fit, class_scores=None)}, folds
-        )
+        return y.to_numpy(), ()
     unknown = sorted(set(labels) - set(fitted.classes))
     if len(unknown) == labels.n_unique():
         raise UserError(
@@ -196,10 +189,8 @@ def _outcome(study: Study, tested: Dataset, fit: LayerFit) -> Outcome:
             f"its own are {', '.join(fitted.classes[:10])}. Their examples count as errors, and "
             "there is no AUROC."
         )
-        fit = replace(fit, class_scores=None)
     classes = (*fitted.classes, *unknown)
-    indices = labels.cast(pl.Enum(classes)).to_physical().to_numpy().astype(np.int64)
-    return Classification(tested, indices, classes, [], {layer: fit}, folds)
+    return labels.cast(pl.Enum(classes)).to_physical().to_numpy().astype(np.int64), classes
 
 
 def _tell_of_known_texts(study: Study, record: RunRecord, rows: pl.DataFrame) -> None:

@@ -94,7 +94,7 @@ class ClassifyingProbe(Probe):
             fit.code = fitting.codelength(x, seeds) if self.mdl else None
             if untrained:
                 twins = (twin.matrix(layer) for twin in untrained)
-                fit.untrained = fitting.row_scores(twins, seeds)
+                fit.untrained = fitting.scores_on(twins, seeds)
         outcome = fitting.outcome(fits, fitted_seeds, self.has_baseline)
         study.tell(*outcome.notices(what))
         study.tell(*_details(outcome, what), detail=True)
@@ -107,7 +107,7 @@ def _details(outcome: Outcome, what: str) -> Iterator[str]:
             f"With --folds, best_{outcome.score} scores each fold at the layer that its own "
             f"validation data chose. It can differ from the {outcome.score} at best_layer."
         )
-    for name, part in outcome.parts.items():
-        if layers := [each for each in part.layers_of_one_answer() if each != part.best_layer]:
+    for name, keep in outcome.tested.by_test_corpus().items():
+        if layers := [at for at in outcome.layers_of_one_answer(keep) if at != outcome.best_layer]:
             on = f" on {name}" if name else ""
             yield f"{what}{on}: every prediction is one class at layer {ranges(layers)}."

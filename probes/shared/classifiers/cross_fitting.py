@@ -16,10 +16,10 @@ from probes.shared.classifiers.controls import (
     online_codelength,
     shuffled_labels,
 )
-from probes.shared.classifiers.fitted import Data, Fitted, prediction_scores
+from probes.shared.classifiers.fitted import Data, Fitted, prediction_scores, validation_score
 from probes.shared.classifiers.linear import fit_linear, fit_ridge
 from probes.shared.classifiers.mass_mean import fit_mass_mean
-from probes.shared.classifiers.outcome import Classification, LayerFit, Outcome, Regression
+from probes.shared.classifiers.outcome import LayerFit, Outcome, row_scores
 from probes.shared.folds import Fold, Mask, groups_of
 from probes.shared.labels.dataset import Dataset
 from probes.shared.labels.units import word_types, words_seen
@@ -55,7 +55,7 @@ class CrossFitting:
         scores = [self._scores_of(x, self._control_labels(seed), seed) for seed in seeds]
         return np.asarray(np.mean(scores, axis=0))
 
-    def row_scores(self, matrices: Iterable[Matrix], seeds: Sequence[int]) -> Array:
+    def scores_on(self, matrices: Iterable[Matrix], seeds: Sequence[int]) -> Array:
         """Each tested row's score, with a matrix for each seed."""
         scores = [
             self._scores_of(x, self.dataset.y, seed)
@@ -84,7 +84,7 @@ class CrossFitting:
         self, layers: dict[Any, LayerFit], seeds: Sequence[int], with_baseline: bool
     ) -> Outcome:
         tested = self._tested
-        return self._kind(
+        return Outcome(
             self.dataset.where(tested),
             self.dataset.y[tested],
             self.dataset.classes,
@@ -93,10 +93,6 @@ class CrossFitting:
             fold=np.argmax([fold.test for fold in self.folds], axis=0)[tested],
             bag_of_words=self._bag_of_words() if with_baseline else None,
         )
-
-    @property
-    def _kind(self) -> type[Outcome]:
-        return Regression if self.dataset.is_numeric else Classification
 
     def _learner(self, classes: int, seed: int) -> Callable[[Data, Data], Fitted]:
         """What fits a probe to training and validation data."""
@@ -124,7 +120,7 @@ class CrossFitting:
             dev = data.take(fold.dev)
             fits.append(fitted := fit(data.take(fold.train), dev))
             predicted[fold.test] = fitted.predict(x[fold.test])
-            validation.append(self._kind.dev_score(fitted, dev))
+            validation.append(_dev_score(fitted, dev))
         return predicted[self._tested], np.array(validation), fits
 
     def _class_scores(self, x: Matrix, fits: Sequence[Fitted]) -> Array:
@@ -140,7 +136,7 @@ class CrossFitting:
         """Each test corpus by itself, since R² depends on the variance of its labels."""
         y, scores = y[self._tested], np.zeros(len(predicted))
         for keep in self.dataset.where(self._tested).by_test_corpus().values():
-            scores[keep] = self._kind.row_scores(y[keep], predicted[keep])
+            scores[keep] = row_scores(y[keep], predicted[keep])
         return scores
 
     def _control_labels(self, seed: int) -> Array:
@@ -164,3 +160,11 @@ class CrossFitting:
                 else predict_from_words(texts, y, fold.train, fold.dev, fold.test)
             )
         return self._scored(y, predicted[self._tested])
+
+
+def _dev_score(fitted: Fitted, dev: Data) -> tuple[float, float]:
+    """The score on validation data, and what breaks its ties."""
+    if not fitted.regression:
+        return validation_score(fitted.log_probabilities(dev.x), dev.y)
+    error = float(np.square(fitted.predict(dev.x) - dev.y).mean())
+    return (1 - error / dev.y.var() if dev.y.min() < dev.y.max() else -np.inf), -error

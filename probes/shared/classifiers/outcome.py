@@ -1,19 +1,18 @@
 """From a probe's test predictions to metric rows."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from operator import itemgetter
-from typing import Any, ClassVar, Self
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from probes.shared.classifiers.controls import Codelength
-from probes.shared.classifiers.fitted import Data, Fitted, validation_score
+from probes.shared.classifiers.fitted import Fitted
 from probes.shared.classifiers.keeping import weight_rows
-from probes.shared.folds import groups_of
+from probes.shared.folds import Mask, groups_of
 from probes.shared.labels.dataset import Dataset
 from probes.shared.result import Result
 from probes.shared.statistics.arrays import Array
@@ -41,48 +40,22 @@ class LayerFit:
     control: Array | None = None  # likewise
     code: Codelength | None = None
 
-    def of_rows(self, keep: Array) -> "LayerFit":
-        return replace(
-            self,
-            predicted=self.predicted[:, keep],
-            scores=self.scores[:, keep],
-            class_scores=None if self.class_scores is None else self.class_scores[:, keep],
-            untrained=None if self.untrained is None else self.untrained[keep],
-            control=None if self.control is None else self.control[keep],
-        )
-
 
 @dataclass(frozen=True)
-class Outcome(ABC):
+class Outcome:
     """Every layer's test predictions. The score is the mean of the tested rows' scores."""
-
-    score: ClassVar[str]
-    is_proportion: ClassVar[bool]
 
     tested: Dataset
     y: Array
-    classes: tuple[str, ...]
+    classes: tuple[str, ...]  # none for a regression
     seeds: list[int]
     layers: dict[Any, LayerFit]
     fold: Array  # which fold tested each row
     bag_of_words: Array | None = None  # each row's score without a model
 
-    @staticmethod
-    @abstractmethod
-    def row_scores(y: Array, predicted: Array) -> Array:
-        """(rows,) each row's part in the score, from predictions (rows,) or (seeds, rows)."""
-
-    @staticmethod
-    @abstractmethod
-    def dev_score(fitted: Fitted, dev: Data) -> tuple[float, float]:
-        """The score on validation data, and what breaks its ties."""
-
-    @abstractmethod
-    def _estimates(self, predicted: Array, keep: Array) -> dict[str, Estimate]:
-        """The score, and the metrics that go with it, over the rows that `keep` marks."""
-
-    @abstractmethod
-    def _as_text(self, predicted: Array) -> pl.Series: ...
+    @property
+    def score(self) -> str:
+        return "accuracy" if self.classes else "r2"
 
     @property
     def best_layer(self) -> Any:
@@ -98,29 +71,12 @@ class Outcome(ABC):
             predicted[:, chosen] = fit.predicted[:, chosen]
         return predicted
 
-    @cached_property
-    def parts(self) -> dict[str | None, Self]:
-        """The outcome on each test corpus; without transfer, this one under None."""
-        return {
-            name: replace(
-                self,
-                tested=self.tested.where(keep),
-                y=self.y[keep],
-                layers={layer: fit.of_rows(keep) for layer, fit in self.layers.items()},
-                fold=self.fold[keep],
-                bag_of_words=None if self.bag_of_words is None else self.bag_of_words[keep],
-            )
-            if name
-            else self
-            for name, keep in self.tested.by_test_corpus().items()
-        }
-
     def notices(self, what: str) -> list[str]:
         """What could change how the scores are read."""
         notices = [
             f"{what}{f' on {name}' if name else ''}: {notice}"
-            for name, part in self.parts.items()
-            for notice in part._notices_on_the_test()
+            for name, keep in self.tested.by_test_corpus().items()
+            for notice in self._notices_on(keep)
         ]
         code = self.layers[self.best_layer].code
         if code and code.first_portion > LARGE_FIRST_PORTION:
@@ -131,27 +87,28 @@ class Outcome(ABC):
             )
         return notices
 
-    def layers_of_one_answer(self) -> list[Any]:
-        """Those at which every prediction is one class."""
-        if not self.classes or len(self.y) < 2:
+    def layers_of_one_answer(self, keep: Mask) -> list[Any]:
+        """Those at which every prediction for these rows is one class."""
+        if not self.classes or keep.sum() < 2:
             return []
-        return [layer for layer, fit in self.layers.items() if not np.ptp(fit.predicted)]
+        return [layer for layer, fit in self.layers.items() if not np.ptp(fit.predicted[:, keep])]
 
-    def _notices_on_the_test(self) -> Iterator[str]:
+    def _notices_on(self, keep: Mask) -> Iterator[str]:
         best, fit = self.best_layer, self.layers[self.best_layer]
         at = "" if best is None else f" at layer {best}"
-        if self._groups.max() == 1:
+        if not np.ptp(self._groups[keep]):
             yield (
                 "only one sentence or group is tested, so there are no intervals. "
                 "--folds tests them all."
             )
-        if best in self.layers_of_one_answer():
+        if best in self.layers_of_one_answer(keep):
+            only = self.classes[fit.predicted[0, keep][0]]
             yield (
-                f"every prediction{at} is {self.classes[fit.predicted[0, 0]]!r}, so accuracy is "
-                "only that class's share. AUROC tells whether the scores still order the classes."
+                f"every prediction{at} is {only!r}, so accuracy is only that class's share. "
+                "AUROC tells whether the scores still order the classes."
             )
         if fit.class_scores is not None:
-            area = self._auroc(fit.class_scores, np.ones(len(self.y), bool))
+            area = self._auroc(fit.class_scores, keep)
             if area.high is not None and area.high < 0.5:
                 yield (
                     f"AUROC{at} is {area.value:.2f}, below chance: the probe orders the classes, "
@@ -160,8 +117,10 @@ class Outcome(ABC):
 
     def report(self, result: Result, scores: Mapping[str, Score], **slices: Any) -> None:
         """Add the metrics, the best layer, the predictions and the fitted probes."""
-        for name, part in self.parts.items():
-            part._report_test(result, scores, slices | {"test_corpus": name} if name else slices)
+        for name, keep in self.tested.by_test_corpus().items():
+            place = slices | {"test_corpus": name} if name else slices
+            self.report_slice(result, keep, scores, **place)
+            self._report_test(result, keep, place)
         for layer, fit in self.layers.items():
             place = {"layer": layer, **slices}
             result.add_metric(f"dev_{self.score}", fit.validation[:, 0].mean(), **place)
@@ -177,32 +136,26 @@ class Outcome(ABC):
             result.add_metric("prior_compression", compression, n=code.labels, **slices)
         result.add_metric("best_layer", self.best_layer, **slices)
 
-    def _report_test(
-        self, result: Result, scores: Mapping[str, Score], slices: Mapping[str, Any]
-    ) -> None:
+    def _report_test(self, result: Result, keep: Mask, slices: Mapping[str, Any]) -> None:
         corpus = self.tested.test_corpora.get(slices.get("test_corpus", ""))
-        everything = np.ones(len(self.y), bool)
-        self.report_slice(result, everything, scores, **slices)
         for layer, fit in self.layers.items():
             if len(self.seeds) > 1:
-                by_seed = [self.row_scores(self.y, each).mean() for each in fit.predicted]
+                by_seed = [row_scores(self.y[keep], each[keep]).mean() for each in fit.predicted]
                 deviation = float(np.std(by_seed, ddof=1))
                 result.add_metric(f"{self.score}_sd", deviation, layer=layer, **slices)
             for index in range(len(self.seeds)):
-                result.add_rows("predictions", self._predictions(layer, index, slices), corpus)
-        best = self._estimates(self.best_predictions, everything)[self.score]
+                predictions = self._predictions(layer, index, slices).filter(keep)
+                result.add_rows("predictions", predictions, corpus)
+        best = self._estimates(self.best_predictions, keep)[self.score]
         result.add_metric(f"best_{self.score}", best, **slices)
 
     def report_slice(
-        self, result: Result, keep: Array, scores: Mapping[str, Score], **slices: Any
+        self, result: Result, keep: Mask, scores: Mapping[str, Score], **slices: Any
     ) -> None:
         """Add the metrics of the tested rows that `keep` marks, for each layer."""
         y, groups = self.y[keep], self._groups[keep]
         if self.bag_of_words is not None:
-            baseline = mean_interval(
-                self.bag_of_words[keep], groups, is_proportion=self.is_proportion
-            )
-            result.add_metric(f"bow_{self.score}", baseline, **slices)
+            result.add_metric(f"bow_{self.score}", self._mean(self.bag_of_words, keep), **slices)
         for layer, fit in self.layers.items():
             estimates = self._estimates(fit.predicted, keep) | self._against_controls(fit, keep)
             if fit.class_scores is not None:
@@ -216,7 +169,24 @@ class Outcome(ABC):
     def _groups(self) -> Array:
         return groups_of(self.tested.rows)
 
-    def _auroc(self, class_scores: Array, keep: Array) -> Estimate:
+    def _mean(self, scores: Array, keep: Mask) -> Estimate:
+        return mean_interval(scores[keep], self._groups[keep], is_proportion=bool(self.classes))
+
+    def _estimates(self, predicted: Array, keep: Mask) -> dict[str, Estimate]:
+        """The score, and the metric that goes with it, over the rows that `keep` marks."""
+        y = self.y[keep]
+        if not self.classes:
+            return {
+                "r2": r2(y, predicted[:, keep], self._groups[keep]),
+                "mae": self._mean(np.abs(predicted - self.y).mean(axis=0), keep),
+            }
+        return {
+            "accuracy": self._mean(row_scores(self.y, predicted), keep),
+            # The best that any constant answer does on these very rows.
+            "majority": self._mean(self.y == np.bincount(y).argmax(), keep),
+        }
+
+    def _auroc(self, class_scores: Array, keep: Mask) -> Estimate:
         return auroc(self.y[keep], class_scores[:, keep], self._groups[keep], self.fold[keep])
 
     def _best(self, score_of: Callable[..., Array]) -> Any:
@@ -231,20 +201,18 @@ class Outcome(ABC):
         folds = range(len(self.layers[layer].validation))
         return np.array([self._best(itemgetter(fold)) == layer for fold in folds])[self.fold]
 
-    def _against_controls(self, fit: LayerFit, keep: Array) -> dict[str, Estimate]:
+    def _against_controls(self, fit: LayerFit, keep: Mask) -> dict[str, Estimate]:
         """Each control's score, and the probe's lead over it, on the rows that `keep` marks."""
-        own, groups = self.row_scores(self.y, fit.predicted), self._groups[keep]
+        own, groups = row_scores(self.y[keep], fit.predicted[:, keep]), self._groups[keep]
 
         def lead_over(other: Array) -> Estimate:
-            return difference_interval((own - other)[keep], groups, of_hits=self.is_proportion)
+            return difference_interval(own - other[keep], groups, of_hits=bool(self.classes))
 
         estimates = {}
         controls = (("untrained", "gain", fit.untrained), ("control", "selectivity", fit.control))
         for name, lead, other in controls:
             if other is not None:
-                estimates[f"{name}_{self.score}"] = mean_interval(
-                    other[keep], groups, is_proportion=self.is_proportion
-                )
+                estimates[f"{name}_{self.score}"] = self._mean(other, keep)
                 estimates[lead] = lead_over(other)
         if self.bag_of_words is not None:
             estimates["gain_over_bow"] = lead_over(self.bag_of_words)
@@ -258,7 +226,7 @@ class Outcome(ABC):
         return self.tested.rows.select(
             *PREDICTION_FACTS,
             "label",
-            predicted=self._as_text(fit.predicted[index]),
+            predicted=as_labels(fit.predicted[index], self.classes),
             score=pl.Series(fit.scores[index], dtype=pl.Float64),
             layer=pl.lit(layer, pl.Int32),
             seed=pl.lit(self.seeds[index], pl.Int64),
@@ -267,53 +235,15 @@ class Outcome(ABC):
         ).with_columns(**{name: pl.lit(value) for name, value in slices.items()})
 
 
-class Classification(Outcome):
-    score = "accuracy"
-    is_proportion = True
+def row_scores(y: Array, predicted: Array) -> Array:
+    """Each row's part in R², or the share of seeds that got its class right.
 
-    @staticmethod
-    def row_scores(y: Array, predicted: Array) -> Array:
-        """The share of seeds that got each row right."""
-        return np.asarray((np.atleast_2d(predicted) == y).mean(axis=0))
-
-    @staticmethod
-    def dev_score(fitted: Fitted, dev: Data) -> tuple[float, float]:
-        return validation_score(fitted.log_probabilities(dev.x), dev.y)
-
-    def _estimates(self, predicted: Array, keep: Array) -> dict[str, Estimate]:
-        y, groups = self.y[keep], self._groups[keep]
-        return {
-            "accuracy": mean_interval(
-                self.row_scores(y, predicted[:, keep]), groups, is_proportion=True
-            ),
-            # The best that any constant answer does on these very rows.
-            "majority": mean_interval(y == np.bincount(y).argmax(), groups, is_proportion=True),
-        }
-
-    def _as_text(self, predicted: Array) -> pl.Series:
-        return pl.Series(self.classes).gather(predicted)
-
-
-class Regression(Outcome):
-    score = "r2"
-    is_proportion = False
-
-    @staticmethod
-    def row_scores(y: Array, predicted: Array) -> Array:
+    `predicted` is (rows,) or (seeds, rows).
+    """
+    if y.dtype.kind == "f":
         return r2_shares(y, predicted)
+    return np.asarray((np.atleast_2d(predicted) == y).mean(axis=0))
 
-    @staticmethod
-    def dev_score(fitted: Fitted, dev: Data) -> tuple[float, float]:
-        error = float(np.square(fitted.predict(dev.x) - dev.y).mean())
-        return (1 - error / dev.y.var() if dev.y.min() < dev.y.max() else -np.inf), -error
 
-    def _estimates(self, predicted: Array, keep: Array) -> dict[str, Estimate]:
-        y, guesses, groups = self.y[keep], predicted[:, keep], self._groups[keep]
-        errors = np.abs(guesses - y).mean(axis=0)
-        return {
-            "r2": r2(y, guesses, groups),
-            "mae": mean_interval(errors, groups, is_proportion=False),
-        }
-
-    def _as_text(self, predicted: Array) -> pl.Series:
-        return pl.Series(predicted).cast(pl.String)
+def as_labels(predicted: Array, classes: tuple[str, ...]) -> pl.Series:
+    return pl.Series(classes).gather(predicted) if classes else pl.Series(predicted).cast(pl.String)
