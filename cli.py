@@ -82,11 +82,11 @@ def probe_command(name: str) -> Any:
 
     @with_flags(panels, hidden=probe.unused_options())
     def command(json: AsJson = False, verbose: Verbose = False, **options: Any) -> None:
-        from probes.running.computing import refuse_unused
+        from probes.running.computing import warn_of_unused
         from probes.running.execute import execute
         from probes.running.terminal import show_run
 
-        refuse_unused(probe, options)
+        warn_of_unused(probe, options)
         for each in for_each_model(options):
             show_run(partial(execute, probe, Workspace(), each), json, verbose)
 
@@ -213,14 +213,20 @@ def verify_features(
 def remove_features(
     sets: SetIds = None,
     everything: Annotated[bool, Option("--all", help="Delete every feature set.")] = False,
+    edited: Annotated[bool, Option("--edited", help="Only the sets of edited vectors.")] = False,
+    model: Annotated[str | None, Option(help="Only the sets of this model.")] = None,
+    corpus: Annotated[
+        str | None, Option(help="Only the sets of this corpus, or of its version NAME@HASH.")
+    ] = None,
 ) -> None:
-    """Delete feature sets. Corpora and results stay.
+    """Delete feature sets, and the vectors that no other set uses. Corpora and results stay.
 
-    Example: probe features rm 3fa2
+    Example: probe features rm --edited --model openai-community/gpt2
     """
     from features.building.maintenance import remove_sets
 
-    removed = remove_sets(Workspace().store, sets or [], everything)
+    store = Workspace().store
+    removed = remove_sets(store, sets or [], everything, edited=edited, model=model, corpus=corpus)
     print(f"Deleted {counted(len(removed), 'feature set')}.")
 
 

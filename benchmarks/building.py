@@ -13,6 +13,7 @@ from benchmarks.timing import check_equal, race, race_to_equal
 from features import Workspace
 from features.extraction.extractor import Extractor
 from features.settings import DEFAULT_MODEL
+from features.store.files import remove
 
 BATCH_TOKENS = 1024 if by_hand.DEVICE == "cpu" else 16384
 
@@ -28,7 +29,8 @@ def lines_of(folder: Path, corpus: str, count: int) -> list[str]:
 
 
 def without_features(home: Path) -> Workspace:
-    shutil.rmtree(home / "store" / "features", ignore_errors=True)
+    for folder in ("features", "vectors"):
+        shutil.rmtree(home / "store" / folder, ignore_errors=True)
     return Workspace(home)
 
 
@@ -47,12 +49,12 @@ def again(folder: Path, corpus: str, count: int, rounds: int) -> None:
     def after(name: str, *built: str) -> Callable[[], np.ndarray]:
         for table in built:
             build(folder / name, table)
-        sets = folder / name / "store" / "features"
-        kept = set(sets.glob("*"))
+        (store := folder / name / "store").mkdir(parents=True, exist_ok=True)
+        kept = set(store.rglob("*"))
 
         def contestant() -> np.ndarray:
-            for each in set(sets.glob("*")) - kept:
-                shutil.rmtree(each)
+            for each in sorted(set(store.rglob("*")) - kept):
+                remove(each)
             with patch.object(Extractor, "run", autospec=True, side_effect=Extractor.run) as run:
                 matrix = build(folder / name, "after")
             inputs[name] = sum(len(call.args[1].sequences) for call in run.call_args_list)

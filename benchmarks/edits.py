@@ -17,7 +17,6 @@ from benchmarks.timing import race_to_equal
 from features.corpora.sample.contrasts import sample_contrasts
 from features.settings import Settings
 from features.study import Study
-from probes import Edit
 from probes.erase.leace import fit_eraser
 
 LAYERS = range(13)
@@ -85,7 +84,7 @@ def erase(folder: Path, corpus: str, count: int, rounds: int) -> None:
 
     def ours() -> np.ndarray:
         without_features(folder)
-        edits = [Edit(at, "target", matrix=each.matrix, add=each.add) for at, each in erasers]
+        edits = [each.as_edit(at, "target") for at, each in erasers]
         needs = {str(n): study.need(tested, "mask", "logits", edit=e) for n, e in enumerate(edits)}
         return np.array([forms.margins() for forms in study.vectors(needs).values()])
 
@@ -113,7 +112,8 @@ def _erase_by_hand(name: str, texts: list[str], forms: list[Any], erasers: list[
         given = tokenizer([texts[at] for at in batch], padding=True, return_tensors="pt").to(DEVICE)
         masks = given.input_ids == tokenizer.mask_token_id
         for number, (layer, eraser) in enumerate(erasers):
-            matrix, add = (torch.from_numpy(a).to(DEVICE) for a in (eraser.matrix, eraser.add))
+            dense = np.eye(len(eraser.add), dtype=np.float32) + eraser.left @ eraser.right
+            matrix, add = (torch.from_numpy(a).to(DEVICE) for a in (dense, eraser.add))
             with _hooked(places[layer], masks, lambda h, m=matrix, b=add: h @ m.T + b):
                 logits = model.cls(model.bert(**given).last_hidden_state[masks])
             margins[number, batch] = -logits.gather(1, ids[batch]).diff()[:, 0].cpu()

@@ -9,10 +9,12 @@ import numpy as np
 from benchmarks.commands import probe, python
 from benchmarks.timing import race
 from features import Workspace
+from features.building.passes import store_block
+from features.building.provide import missing
+from features.extraction.requests import Extracted
 from features.settings import Settings
-from features.store.shard_format import Rows, write_shard
-from features.study import Study, whole_corpus_need
-from features.vectors.placement import Placement
+from features.study import Study
+from features.whole_corpus import whole_corpus_need
 
 
 def reading(folder: Path, count: int, rounds: int) -> None:
@@ -76,14 +78,11 @@ def _synthetic(folder: Path, sentences: int, words: int, layer: str) -> Workspac
     (folder / "lines.txt").write_text(text)
     workspace = Workspace(folder)
     study = Study(workspace.store, Settings(corpus=str(folder / "lines.txt"), layer=layer))
-    placement = Placement(workspace.store, need := whole_corpus_need(study, "hidden", "cls"))
-    placement.register()
-    random = np.random.default_rng(0)
-    for block, items in placement.blocks.items():
-        rows = Rows({"item": np.array(items, np.int32)}, {})
-        for each in need.layers:
-            vectors = random.random((len(items), need.model.info.dim), np.float32)
-            write_shard(
-                placement.feature_set.layer_folder(each), block, rows, vectors, None, "float32"
-            )
+    need, random = whole_corpus_need(study, "hidden", "cls"), np.random.default_rng(0)
+    for block in missing(workspace.store, [need]):
+        (part,) = block.parts
+        shape = len(part.items), need.model.info.dim
+        vectors = {layer: random.random(shape, np.float32) for layer in need.layers}
+        readings = np.arange(len(part.items), dtype=np.int32)
+        store_block(part, list(part.items.values()), Extracted(readings, vectors))
     return workspace

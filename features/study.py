@@ -1,30 +1,27 @@
 """The corpus, model and settings of one build or run, and how it asks for vectors."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any, overload
 
 import polars as pl
 
-from features.building.planning import to_run
 from features.building.provide import missing, provide
-from features.errors import UserError
-from features.extraction.feed import Feed
 from features.extraction.requests import Layer, Pooling, Site, Unit, Variant
-from features.extraction.sites import SITES, kind_of, units_of
+from features.extraction.sites import SITES, kind_of
 from features.messages import Notices, counted, keeping, tell
 from features.settings import Settings, parse_layers
 from features.store.corpus import Corpus
 from features.store.importing import corpus_of_text, open_corpus
 from features.store.layout import Store
-from features.store.pairs import both_sides, select_pairs
+from features.store.recipe import Recipe
 from features.vectors.edits import Edit
+from features.vectors.feeds import feed_for
 from features.vectors.models import Model, open_model
 from features.vectors.needs import Need
 from features.vectors.notices import notices_of
 from features.vectors.reading import Vectors
-from features.vectors.texts import MESSAGES, feed_for
 
 MANY_MALFORMED = 0.01  # for each sentence that was read
 
@@ -145,25 +142,19 @@ class Study:
             )
         return unit
 
-    def usual_unit(self, site: Site) -> Unit:
-        """Where a site is read if the user does not say."""
-        units = units_of(site)
-        if len(units) == 1 or site == "scores":
-            return units[0]
-        return self.target_unit() if SITES[site].scores_forms else self.sentence_unit()
-
     def need(
         self,
         rows: pl.DataFrame,
         unit: Unit,
         site: Site = "hidden",
         *,
-        layers: Sequence[int] | None = None,
+        layers: Iterable[int] | None = None,
         pooling: Pooling | None = None,
         variant: Variant = "standard",
         model: Model | None = None,
         corpus: Corpus | None = None,
         edit: Edit | None = None,
+        texts: pl.DataFrame | None = None,
     ) -> Need:
         """Ask for a vector for each of `rows`, by default at the layers that the user chose.
 
@@ -173,59 +164,61 @@ class Study:
         corpus, model = corpus or self.corpus, model or self.model
         if unit == "word" and "target_start" in rows and corpus.has_cut_targets:
             unit = "target"  # not all are words of the corpus, and must not pass for them
-        wanted: tuple[Layer, ...] = model.layers(site)
-        if wanted != (None,):
-            wanted = wanted[-1:] if site == "scores" else wanted  # the model's own
-            if edit:  # --layer then says where to edit
-                reached = tuple(at for at in wanted if edit.reaches(site, at))
-                wanted = model.counted_up(layers or ()) or reached
-            else:
-                wanted = model.counted_up(layers or self._named_layers or ()) or wanted
-        if pooling is None and model.info.causal and kind_of(site, unit).pooled:
-            self.tell(
-                f"{model.name} reads left to right: a word's vector is its last subword's.",
-                detail=True,
-            )
-            pooling = "last"
+        wanted = self._layers(model, site, layers, edit)
+        with keeping(self.told):
+            feed = feed_for(corpus, rows, model, self.settings.as_feed())
+        # Half precision would round the difference of two scores away.
+        is_score = SITES[site].uses_head or SITES[site].scores_forms
+        self._warn_of_pitfalls(model, unit, is_score)
+        recipe = Recipe(
+            **model.in_recipe,
+            site=site,
+            unit=unit,
+            pooling=self._pooling(model, pooling) if kind_of(site, unit).pooled else None,
+            variant=variant,
+            drop_outliers=self.settings.drop_outliers and unit == "mean",
+            **{name: value for name, value in asdict(feed).items() if name != "spacing"},
+            edited=edit is not None,
+            storage="float32" if is_score else self.settings.storage,
+        )
+        return Need(corpus, model, recipe, rows, wanted, feed.spacing, edit, texts)
+
+    def _layers(
+        self, model: Model, site: Site, given: Iterable[int] | None, edit: Edit | None
+    ) -> tuple[Layer, ...]:
+        every = model.layers(site)
+        if every == (None,):
+            return every
+        usual = every[-1:] if site == "scores" else every  # the model's own
+        named = () if given is None else model.counted_up(given)
+        if edit:  # --layer then says where to edit
+            return named or tuple(layer for layer in usual if edit.reaches(site, layer))
+        return named or model.counted_up(self._named_layers or ()) or usual
+
+    def _pooling(self, model: Model, given: Pooling | None) -> Pooling:
+        if given or not model.info.causal:
+            return given or "first"
+        self.tell(
+            f"{model.name} reads left to right: a word's vector is its last subword's.", detail=True
+        )
+        return "last"
+
+    def _warn_of_pitfalls(self, model: Model, unit: Unit, is_score: bool) -> None:
         if unit == "cls" and (trained := model.info.sentence_pooling) not in (None, "cls"):
             way_out = {"mean": " Use --unit mean.", "lasttoken": " Use --unit end."}
             self.tell(
                 f"{model.name} is a sentence-transformers model whose own sentence vector is "
                 f"{trained} pooling, not [CLS].{way_out.get(str(trained), '')}"
             )
-        # Half precision would round the difference of two scores away.
-        is_score = SITES[site].uses_head or SITES[site].scores_forms
         if is_score and (precision := model.spec.precision) != "float32":
             self.tell(
                 f"--precision {precision} rounds the model's logits, so close scores can tie or "
                 "change places. Check a result in float32 before you report it."
             )
-        return Need(
-            *(corpus, model, site, unit, rows, wanted, pooling or "first", variant),
-            storage="float32" if is_score else self.settings.storage,
-            feed=self._feed(corpus, model, rows),
-            drop_outliers=self.settings.drop_outliers and unit == "mean",
-            edit=edit,
-        )
-
-    def _feed(self, corpus: Corpus, model: Model, rows: pl.DataFrame) -> Feed:
-        feed = feed_for(corpus, self.settings.as_feed())
-        if not feed.bos and model.info.adds_bos and model.info.causal and not feed.chat:
-            self.tell(f"--no-bos changes nothing: {model.name}'s tokenizer adds that token itself.")
-        if not feed.chat and MESSAGES in corpus.column_names():
-            self.tell(f"Of the column {MESSAGES}, only --chat gives the model more than the text.")
-        if feed.spacing == "text" and _has_perturbed_sentences(corpus, rows):
-            self.tell(
-                "Tasks with perturbed sentences are fed as words, since only the intact ones have "
-                "a text as written: its spacing would give the label away.",
-                detail=True,
-            )
-            return replace(feed, spacing="words")
-        return feed
 
     def is_stored(self, *needs: Need) -> bool:
         """Whether the needs can be met without running the model."""
-        return not to_run(missing(self.store, needs))
+        return not missing(self.store, needs)
 
     @overload
     def vectors(self, needs: Need, /) -> Vectors: ...
@@ -245,55 +238,3 @@ class Study:
             self.tell(*notices_of(vectors), detail=aside)
         self.provided += provided
         return dict(zip(needs, provided, strict=True))
-
-
-def _has_perturbed_sentences(corpus: Corpus, rows: pl.DataFrame) -> bool:
-    """Whether the rows, or others of their tasks, lie in one."""
-    if not corpus.has("sentences", "origin_id"):
-        return False
-    perturbed = corpus.read("sentences", "sentence_id", "origin_id").drop_nulls()["sentence_id"]
-    if "task" in rows and rows["task"].dtype == pl.String:
-        rows = corpus.read("examples", "sentence_id", "task").join(rows, on="task", how="semi")
-    return "sentence_id" in rows and rows["sentence_id"].is_in(perturbed.implode()).any()
-
-
-def whole_corpus_need(
-    study: Study,
-    site: Site,
-    unit: Unit | None,
-    *,
-    task: str | None = None,
-    pooling: Pooling | None = None,
-    variant: Variant = "standard",
-    untrained: bool = False,
-) -> Need:
-    """Vectors for everything in the corpus that the unit applies to, up to the study's limit."""
-    corpus = study.corpus
-    if unit is None:
-        unit = study.usual_unit(site)
-    places = kind_of(site, unit).places
-
-    if places == "pairs":
-        rows = both_sides(select_pairs(corpus, study.limit, study.settings.feed))
-    elif task is not None:
-        rows = corpus.select_examples(task, study.limit)
-    elif places in ("spans", "targets", "target words", "contexts"):
-        spans = pl.col("end_word_id").is_not_null() & (places != "target words")
-        fitting = corpus.examples.drop_nulls("word_id").filter(
-            spans if places == "spans" else ~spans
-        )
-        tasks = fitting["task"].unique(maintain_order=True)
-        rows = pl.concat([corpus.select_examples(each, study.limit) for each in tasks] or [fitting])
-    else:
-        rows = corpus.select_sentences(study.limit)
-        if places == "words":
-            rows = corpus.words_of(rows).join(
-                rows["sentence_id", "split"], on="sentence_id", maintain_order="left"
-            )
-    if places == "contexts":
-        words = corpus.words_of(rows)["sentence_id", "word_id", "form"]
-        rows = rows.drop("word_id").join(words, on="sentence_id", maintain_order="left_right")
-    if task is not None and unit == "word" and rows["word_id"].null_count():
-        raise UserError(f"The task {task} labels whole sentences. Use the unit cls, mean or last.")
-    model = study.model.untrained(study.seed) if untrained else study.model
-    return study.need(rows, unit, site, pooling=pooling, variant=variant, model=model)

@@ -9,6 +9,7 @@ from features.messages import tell
 from features.options import checked
 from features.settings import Settings
 from features.store.layout import Store
+from features.store.migrations import migrate
 
 if TYPE_CHECKING:
     import duckdb
@@ -25,6 +26,7 @@ class Workspace:
     def __init__(self, path: str | Path | None = None) -> None:
         self.path = Path(path or os.environ.get("PROBE_HOME") or ".").expanduser().resolve()
         self.store = Store(self.path)
+        migrate(self.store)
 
     def __repr__(self) -> str:
         return f"Workspace({str(self.path)!r})"
@@ -67,8 +69,9 @@ class Workspace:
         `settings` are the shared flags: `corpus`, `model`, `layer`, `limit`, `device` and so on.
         """
         from features.building.provide import provide
-        from features.study import Study, whole_corpus_need
+        from features.study import Study
         from features.vectors.notices import notices_of
+        from features.whole_corpus import whole_corpus_need
 
         study = Study(self.store, Settings(**settings))
         untrained = checked("untrained", untrained, bool)

@@ -1,12 +1,15 @@
 """Running a probe in memory, on vectors of a test's own making that lie in the real store."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
 
-from features.building.planning import place
-from features.store.shard_format import Rows, write_shard
+from features.building.passes import store_block
+from features.building.planning import plan
+from features.building.wanted import wanted_by
+from features.extraction.requests import Extracted
 from probes.running.computing import compute, configure
 from probes.shared.result import Result
 
@@ -40,15 +43,26 @@ def plant(workspace, probe, vectors_for, **options):
     words); or None, to leave that need to the model.
     """
     experiment, study = configure(probe, workspace.store, options)
-    needs = experiment.needs(study)
-    for (name, need), placement in zip(
-        needs.items(), place(workspace.store, needs.values()), strict=True
-    ):
-        placement.register()
-        rows = placement.locate(need.rows).drop_nulls("item").unique("item").sort("item")
-        for layer in () if need.site == "lens" else need.layers:
-            if (vectors := vectors_for(name, rows, layer)) is not None:
-                _store(placement, layer, rows["item"].to_numpy(), vectors)
+    for name, need in experiment.needs(study).items():
+        if need.site != "lens":
+            plant_need(workspace, need, partial(vectors_for, name))
+
+
+def plant_need(workspace, need, vectors_for):
+    """Store `vectors_for(rows, layer)` for the need's items that are missing."""
+    keys = pl.Series("key", [item.key for item in need.items])
+    read = need.positions.with_columns(keys).unique("key", keep="first", maintain_order=True)
+    rows, number = need.rows[read["row"]], {key: at for at, key in enumerate(read["key"])}
+    if need.unit == "root":
+        rows = rows.with_columns(read["word_id"])
+    (wanted,) = wanted_by(workspace.store, [need])
+    for layer in need.layers:
+        if (vectors := vectors_for(rows, layer)) is None:
+            continue
+        for block in plan([replace(wanted, layers=(layer,))]):
+            for part in block.parts:
+                own = [vectors[number[key]] for key in part.items]
+                store_block(part, list(part.items.values()), _extracted(need, layer, own))
 
 
 def noise(seed, rows, dim=32):
@@ -79,34 +93,17 @@ def metric(run, name, **place):
     return run.metrics.filter(pl.col("metric") == name, *wanted).row(0, named=True)
 
 
-def _store(placement, layer, items, vectors):
-    feature_set = placement.feature_set
-    for block, span in placement.blocks.items():
-        stored = placement.stored_items(block, feature_set.shards(layer, block))
-        chosen = np.flatnonzero(
-            (items >= span.start) & (items < span.stop) & ~np.isin(items, stored)
-        )
-        if chosen.size:
-            columns, values, widths = _rows(
-                placement.need, items[chosen], [vectors[i] for i in chosen]
-            )
-            columns = {name: np.asarray(column, np.int32) for name, column in columns.items()}
-            write_shard(
-                feature_set.layer_folder(layer), block, Rows(columns, {}), values, widths, "float32"
-            )
-
-
-def _rows(need, items, vectors):
+def _extracted(need, layer, vectors):
+    readings, columns, widths = np.arange(len(vectors), dtype=np.int32), {}, None
     if need.site == "attention":
         ids = [
-            (item, head + 1, word + 1, len(maps[0]))
-            for item, maps in zip(items, vectors, strict=True)
+            (reading, head + 1, word + 1, len(maps[0]))
+            for reading, maps in enumerate(vectors)
             for head, word in np.ndindex(maps.shape[:2])
         ]
-        item, head, word_id, widths = np.array(ids).T
-        values = np.concatenate([maps.ravel() for maps in vectors])
-        return {"item": item, "head": head, "word_id": word_id}, values, widths
-    if need.unit == "span":
-        columns = {"item": items.repeat(2), "part": np.tile([0, 1], len(items))}
-        return columns, np.reshape(vectors, (2 * len(items), -1)), None
-    return {"item": items}, np.array(vectors), None
+        readings, columns["head"], columns["word_id"], widths = np.array(ids, np.int32).T.copy()
+        vectors = np.concatenate([maps.ravel() for maps in vectors])
+    elif need.unit == "span":
+        readings, columns["part"] = readings.repeat(2), np.tile(np.int32([0, 1]), len(vectors))
+        vectors = np.reshape(vectors, (len(readings), -1))
+    return Extracted(readings, {layer: np.array(vectors)}, columns, widths)

@@ -38,7 +38,7 @@ def write_pairs(path, sentences=120, attractors=lambda number: number % 3):
 
 
 def shards(home):
-    return sorted(Path(home).glob("store/features/*/[lo]*/[0-9]*.parquet"))
+    return sorted(Path(home).glob("store/vectors/*/[lo]*/[!.]*.parquet"))
 
 
 def contents(home):

@@ -25,7 +25,6 @@ from tests.stores import finish, start
         (["run", "agreement", "--feature", "Gender"], "agreement_gender"),
         (["run", "agreement", "--device", "tpu"], "--device"),
         (["run", "agreement", "--drop-outliers"], "--drop-outliers plays no part in agreement"),
-        (["run", "pairs", "--seed", "1"], "--seed plays no part in pairs"),
         (["run", "agreemnt"], "agreement"),
         (["run", "missing.py"], "missing.py"),
         (["features", "build", "--site", "nowhere"], "attention"),
@@ -59,9 +58,10 @@ def test_help_shows_only_the_flags_that_play_a_part(probe, command, shown, left_
     assert flags_in_help(probe, *command.split()) & (shown | left_out) == shown
 
 
-def test_python_refuses_an_unused_option_too(workspace, bert):
-    with pytest.raises(features.UserError, match="--storage plays no part in surprisal"):
-        probes.run("surprisal", model=bert, seed=0, storage="float16")
+def test_an_option_that_plays_no_part_is_named(workspace, bert, undrawn, caplog):
+    probes.run("surprisal", model=bert, limit=2, seed=0, storage="float16")
+
+    assert "--storage plays no part in surprisal" in caplog.text and "--seed" not in caplog.text
 
 
 def test_a_file_is_described_alike_whichever_probe_runs_on_it(probe, bert, tmp_path, undrawn):

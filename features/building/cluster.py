@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from features.building.filling import Advance, fill
-from features.building.planning import BlockPass
+from features.building.planning import Block
 from features.errors import UserError
 
 DEFAULT_CLUSTER = "default"
@@ -22,36 +22,29 @@ _CORES_A_WORKER = 4  # the most that one forward pass uses well
 class _Worker:
     """Lives as long as the build, so it loads the model once."""
 
-    def __init__(self, tasks: Sequence[BlockPass], device: str) -> None:
-        self.tasks, self.device = tasks, device
-
-    def fill(self, start: int, stop: int) -> int:
-        tasks = self.tasks[start:stop]
-        placement = tasks[0].placement
-        if not placement.feature_set.folder.exists():
+    def fill(self, blocks: Sequence[Block], device: str) -> int:
+        store = blocks[0].parts[0].feature_set.store
+        if not store.root.exists():
             raise UserError(
-                f"The worker on {socket.gethostname()} cannot see {placement.store.root}. "
+                f"The worker on {socket.gethostname()} cannot see {store.root}. "
                 "Set PROBE_HOME to a folder that every node has under the same path."
             )
-        fill(tasks, self.device)
-        return sum(task.words for task in tasks)
+        fill(blocks, device)
+        return sum(block.words for block in blocks)
 
 
-def fill_on_ray(tasks: Sequence[BlockPass], device: str, address: str, advance: Advance) -> None:
+def fill_on_ray(blocks: Sequence[Block], device: str, address: str, advance: Advance) -> None:
     """A killed worker is restarted: its locks died with it, and it looks at its block again."""
     with _connected(address) as ray:
         count, resources = _workers(ray.nodes(), device)
         kind = ray.remote(**resources, max_restarts=_RESTARTS, max_task_retries=_RESTARTS)(_Worker)
-        shared = ray.put(tasks)
-        pool = ray.util.ActorPool(
-            [kind.remote(shared, device) for _ in range(min(count, len(tasks)))]
-        )
+        pool = ray.util.ActorPool([kind.remote() for _ in range(min(count, len(blocks)))])
         # Several blocks a call let a worker write one while it runs the next.
-        step = max(1, min(16, len(tasks) // (8 * count)))
+        step = max(1, min(16, len(blocks) // (8 * count)))
         try:
             for words in pool.map_unordered(
-                lambda worker, start: worker.fill.remote(start, start + step),
-                range(0, len(tasks), step),
+                lambda worker, start: worker.fill.remote(blocks[start : start + step], device),
+                range(0, len(blocks), step),
             ):
                 advance(words)
         except ray.exceptions.RayTaskError as error:

@@ -1,155 +1,142 @@
-"""What a build still has to do, and how much room that takes."""
+"""Cutting what is missing into blocks, each of which is one piece of work for a builder."""
 
+import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from features.building.gaps import SUBWORDS_A_WORD, Gap, size_of
-from features.building.reuse import Donors
-from features.extraction.changes import Change
-from features.extraction.requests import PUBLISHED_LENGTH, Layer
+from features.building.wanted import Wanted
+from features.errors import UserError
+from features.extraction.inputs import Item
+from features.extraction.sites import width_of
+from features.store import positions
 from features.store.files import digest
-from features.store.layout import Store
-from features.store.shard_format import Integers
-from features.vectors.edited_placement import EditedPlacement
-from features.vectors.models import identity
-from features.vectors.needs import Need
-from features.vectors.placement import Placement
+from features.vectors.models import Model
 
+# About a quarter of a minute of BERT on a laptop: the most that a killed build can lose.
+BLOCK_WORDS = 4096
 EVERY_LAYER_BELOW = 2e9  # bytes
+SUBWORDS_A_WORD = 1.25  # a guess, for sizing before any text is tokenised
 
 
 @dataclass(frozen=True, eq=False)
-class BlockPass:
-    """One forward pass over one block, and the copies that spare it a part."""
+class Block:
+    """Items that share a forward pass. Builders of the same request cut the same blocks."""
 
-    gaps: list[Gap]
-
-    @property
-    def block(self) -> int:
-        return self.gaps[0].block
+    name: str  # of its lock
+    number: int
+    parts: list[Wanted]
 
     @property
-    def placement(self) -> Placement:
-        """Any of them: all have the same model and inputs."""
-        return self.gaps[0].placement
-
-    def items(self) -> pl.DataFrame:
-        return pl.concat((gap.rows for gap in self.gaps), how="diagonal")
+    def model(self) -> Model:
+        return self.parts[0].model
 
     @property
+    def pass_key(self) -> tuple[str, str]:
+        return _pass_key(self.parts[0])
+
+    @cached_property
     def words(self) -> int:
-        return int(self.items().unique("input")["length"].sum())
+        items = (item for part in self.parts for item in part.items.values())
+        return sum({passage(item): words_of(item) for item in items}.values())
 
-    @property
-    def masks_each_token(self) -> bool:
-        return any(gap.placement.need.masks_each_token for gap in self.gaps)
-
-    @property
-    def edits(self) -> set[Change]:
-        return {edit.change for gap in self.gaps if (edit := gap.placement.need.edit)}
-
-    @property
-    def passes(self) -> float:
-        """The work, in whole passes: one, and for each edit the layers above it."""
-        depth = self.placement.need.model.info.depth
-        return 1 + sum(1 - change.start / depth for change in self.edits)
-
-    @property
-    def tokens(self) -> float:
-        need, inputs = self.placement.need, self.items()["input"].n_unique()
-        if need.is_padded:
-            return inputs * min(PUBLISHED_LENGTH, need.model.info.window)
-        whole = self.words * SUBWORDS_A_WORD + 2 * inputs
-        if not (masked := [gap.rows for gap in self.gaps if gap.placement.need.masks_each_token]):
-            return whole
-        lengths = pl.concat(masked, how="diagonal").unique("input")["length"].to_numpy()
-        lengths = lengths * SUBWORDS_A_WORD
-        copies = float(lengths @ np.minimum(lengths + 2, need.model.info.window))
-        return copies if len(masked) == len(self.gaps) else copies + whole
+    @cached_property
+    def size(self) -> float:
+        """In bytes."""
+        return sum(size_of(part) * len(part.layers) for part in self.parts)
 
 
-def place(store: Store, needs: Iterable[Need]) -> list[Placement]:
-    """A placement for each need; needs that differ only in rows and layers share one."""
-    shared: dict[tuple[object, ...], Placement] = {}
-    placements = []
-    for need in needs:
-        key = (
-            *(need.corpus.name, need.corpus.hash, need.model.label, digest(identity(need.model))),
-            *(need.feed, need.drop_outliers, need.own_targets),
-            *(need.site, need.unit, need.pooling, need.variant, need.storage),
-        )
-        placement = shared.setdefault(key, Placement(store, replace(need, edit=None)))
-        if need.edit:
-            edited = EditedPlacement(store, need, need.edit, placement)
-            placement = shared.setdefault((*key, need.edit.change), edited)
-        placements.append(placement)
-    return placements
+def plan(wanted: Iterable[Wanted], every_layer: bool = False) -> list[Block]:
+    """The blocks that are missing. `every_layer` adds the other layers where they are cheap."""
+    by_pass: dict[tuple[str, str], list[Wanted]] = defaultdict(list)
+    for each in dict.fromkeys(wanted):
+        by_pass[_pass_key(each)].append(each)
+    blocks = []
+    for key in sorted(by_pass):  # model by model, so that each is loaded once
+        missing = [part for each in by_pass[key] for part in _missing(each, every_layer)]
+        if missing:
+            blocks += _cut(missing, asked=by_pass[key])
+    return blocks
 
 
-def plan(
-    needs: Sequence[Need], placements: Sequence[Placement], every_layer: bool = False
-) -> list[BlockPass]:
-    """The passes that are missing. `every_layer` adds the other layers where they are cheap."""
-    wanted: dict[str, dict[Layer, list[Integers]]] = defaultdict(lambda: defaultdict(list))
-    sets: dict[str, Placement] = {}
-    for need, placement in zip(needs, placements, strict=True):
-        items = placement.locate(need.rows)["item"].drop_nulls().unique().sort().to_numpy()
-        sets.setdefault(placement.feature_set.id, placement)
-        for layer in need.layers:
-            wanted[placement.feature_set.id][layer].append(items)
-
-    passes: dict[tuple[object, ...], list[Gap]] = defaultdict(list)
-    donors = {each.store: Donors(each.store) for each in placements}
-    for set_id, placement in sets.items():
-        by_layer = {layer: _union(parts) for layer, parts in wanted[set_id].items()}
-        gaps = _gaps(placement, by_layer)
-        # Scores take the head for every token, and an edit is made for what it was asked for.
-        is_cheap = placement.need.site != "scores" and not placement.need.edit
-        if gaps and every_layer and is_cheap:
-            items = _union(list(by_layer.values()))
-            layers = placement.need.model.layers(placement.need.site)
-            if size_of(placement, items) * len(layers) < EVERY_LAYER_BELOW:
-                gaps = _gaps(placement, dict.fromkeys(layers, items))
-        if gaps:  # in one read, and not one for each block
-            placement.need.corpus.excerpt(pl.concat(gap.rows["sentence_id"] for gap in gaps))
-        for gap in donors[placement.store].find_copies(gaps):
-            if (gap := _only_where_asked(gap, by_layer)).missing or gap.copies:
-                passes[placement.pass_key, gap.block].append(gap)
-    # Model by model, so that each is loaded once.
-    return [BlockPass(gaps) for _, gaps in sorted(passes.items(), key=lambda entry: entry[0])]
+def part_of(blocks: Sequence[Block], shard: str) -> list[Block]:
+    """The part of the work that `--shard I/N` names. It is the same whatever is built."""
+    match = re.fullmatch(r"(\d+)/(\d+)", shard.strip())
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise UserError(f"--shard takes I/N with I from 1 to N, such as 3/8; got {shard!r}.")
+    return [block for block in blocks if block.number % int(match[2]) == int(match[1]) - 1]
 
 
-def to_run(tasks: Iterable[BlockPass]) -> list[BlockPass]:
-    """Without the gaps that copies fill."""
-    return [BlockPass(gaps) for task in tasks if (gaps := [g for g in task.gaps if g.missing])]
+def passage(item: Item) -> tuple[int, int]:
+    """The stretch of text that is run for an item: its input or, of a long one, a part."""
+    return item.input.key, (item.word or 0) // positions.PART_WORDS
 
 
-def _only_where_asked(gap: Gap, asked: Collection[Layer]) -> Gap:
-    """No item runs only for the sake of layers that nobody asked for."""
-    if all(layer in asked for layer in gap.missing):
-        return gap
-    needed = gap.lacking({at: items for at, items in gap.missing.items() if at in asked}).items
-    return gap.lacking({at: np.intersect1d(items, needed) for at, items in gap.missing.items()})
+def words_of(item: Item) -> int:
+    """Of its passage."""
+    length = item.input.length
+    if item.word is None:
+        return length
+    return min(positions.PART_WORDS, length - passage(item)[1] * positions.PART_WORDS)
 
 
-def _union(parts: list[Integers]) -> Integers:
-    return parts[0] if len(parts) == 1 else np.unique(np.concatenate(parts))
+def size_of(wanted: Wanted) -> float:
+    """Bytes at one layer."""
+    recipe, info = wanted.recipe, wanted.model.info
+    dim, rows = width_of(recipe.site, recipe.unit, info), recipe.kind.rows
+    numbers: float
+    if dim and rows:
+        numbers = dim * rows * len(wanted.items)
+    else:
+        words = np.array([words_of(item) for item in wanted.items.values()], np.float64)
+        # A map has a row for each head and word, whose ids take as much as four numbers.
+        each = dim * (words * SUBWORDS_A_WORD + 2) if dim else info.heads * words * (words + 4)
+        numbers = each.sum()
+    return float(numbers * np.dtype(recipe.storage).itemsize)
 
 
-def _gaps(placement: Placement, wanted: dict[Layer, Integers]) -> list[Gap]:
-    missing: dict[int, dict[Layer, Integers]] = defaultdict(dict)
-    for layer, items in wanted.items():
-        shards = placement.feature_set.shards_by_block(layer)
-        for block, positions in placement.places.by_block(items):
-            inside = items[positions]
-            if block in shards:
-                stored = placement.stored_items(block, shards[block])
-                is_whole = stored.size == len(placement.blocks[block])
-                inside = inside[:0] if is_whole else np.setdiff1d(inside, stored)
-            if inside.size:
-                missing[block][layer] = inside
-    return [Gap(placement, block, layers) for block, layers in missing.items()]
+def _pass_key(wanted: Wanted) -> tuple[str, str]:
+    return wanted.model.identity, repr(wanted.recipe.feed)
+
+
+def _missing(wanted: Wanted, every_layer: bool) -> list[Wanted]:
+    missing, recipe = wanted.missing(), wanted.recipe
+    # Scores take the head for every token, and an edit is made for what it was asked for.
+    if not (missing and every_layer) or recipe.site == "scores" or recipe.edited:
+        return missing
+    layers = wanted.model.layers(recipe.site)
+    if layers == wanted.layers or size_of(wanted) * len(layers) >= EVERY_LAYER_BELOW:
+        return missing
+    # No item runs only for the sake of layers that nobody asked for.
+    return [more for part in missing for more in replace(part, layers=layers).missing()]
+
+
+def _cut(missing: list[Wanted], asked: list[Wanted]) -> list[Block]:
+    """The cuts follow from all that was asked for, so they do not move as the build goes on."""
+    numbers: dict[tuple[int, int], int] = {}
+    names: dict[int, str] = {}
+    words = 0
+    for item in (item for each in asked for item in each.items.values()):
+        if (bundle := _bundle(item)) not in numbers:
+            numbers[bundle] = number = words // BLOCK_WORDS
+            words += words_of(item) + (item.rival.length if item.rival else 0)
+            if number not in names:
+                names[number] = digest(_pass_key(asked[0]), bundle)
+
+    parts: dict[int, list[Wanted]] = defaultdict(list)
+    for each in missing:
+        by_key = {key: numbers[_bundle(item)] for key, item in each.items.items()}
+        rows = each.rows.with_columns(number=pl.col("key").replace_strict(by_key))
+        for (number,), own_rows in rows.group_by("number", maintain_order=True):
+            items = {key: each.items[key] for key in own_rows["key"]}
+            parts[number].append(replace(each, items=items, rows=own_rows.drop("number")))
+    return [Block(names[number], number, parts[number]) for number in sorted(parts)]
+
+
+def _bundle(item: Item) -> tuple[int, int]:
+    """Equal for the items that must not be parted."""
+    return (item.input.key + item.rival.key, -1) if item.rival else passage(item)

@@ -62,7 +62,6 @@ def with_labels(tables: Tables, layout: Layout) -> Tables:
         left_out=pl.concat([typed, others]),
         notes=(*tables.notes, *found.notes),
         published_splits=found.published_splits,
-        spare_rows=spare.len(),
     )
 
 

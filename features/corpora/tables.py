@@ -104,8 +104,6 @@ class Tables:
     pairs: pl.DataFrame  # the minimal pairs that the files spell out
     layout: Layout | None  # of a table
     unlabelled: pl.DataFrame = field(default_factory=EXAMPLES.to_frame)  # targets without a label
-    spare_rows: int = 0  # the last sentences, which lack a label, group or target
-    lacks_spare_rows: bool = False
 
     @property
     def words(self) -> pl.DataFrame:

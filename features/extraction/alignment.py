@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from features.extraction.aligned import Aligned, Tokens
 from features.extraction.feed import Feed
+from features.extraction.inputs import Input, Range, pack_spans
 from features.extraction.prompts import Prompt, render
-from features.extraction.requests import Input, ModelInfo, Range, Skip
+from features.extraction.requests import ModelInfo, Skip
 from features.extraction.tokenizing import Token, Tokenizer
 from features.extraction.units import NO_SUBWORD, NOTHING_BEFORE
 
@@ -117,7 +118,7 @@ def _with_form(given: Input, target: int, form: str) -> Input:
     return replace(
         given,
         text=given.text[:start] + form + given.text[end:],
-        words=tuple((move(first), move(last)) for first, last in given.words),
+        spans=pack_spans((move(first), move(last)) for first, last in given.words),
         pair_start=None if given.pair_start is None else move(given.pair_start),
         target=None,
     )

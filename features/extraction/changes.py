@@ -1,13 +1,11 @@
-"""An edit as a forward pass knows it: what changes, and at which tokens of which sequence."""
+"""An edit as a forward pass knows it. Importing this loads neither torch nor NumPy."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from features.extraction.aligned import Aligned
-from features.extraction.requests import Skip
+from features.extraction.places import untouched_layer
 
 if TYPE_CHECKING:
     import numpy as np
@@ -15,64 +13,29 @@ if TYPE_CHECKING:
 
 Where = Literal["target", "words", "all"]
 
-NOTHING_TO_EDIT = "the model is given no token of a word that is to be edited"
-NOT_ALIGNED = "the edit's source has other words than the text"
-
 
 @dataclass(frozen=True)
 class Change:
-    name: str  # equal for equal changes
-    state: Literal["hidden", "ff"]
+    """A vector h becomes `h + left @ right @ h + add`, after any source's has been put in.
+
+    With `along`, which has length 1, only that coordinate of the source's vector is put in.
+    """
+
+    digest: str  # of all else
+    place: str
     layer: int
-    at: Where | None  # None: each reading names its words
-    matrix: NDArray[np.float32] | None = field(default=None, compare=False)
-    add: NDArray[np.float32] | None = field(default=None, compare=False)
-    along: NDArray[np.float32] | None = field(default=None, compare=False)  # of length 1
+    at: Where | None  # None: each item names its words
+    arrays: dict[str, NDArray[np.float32]] = field(compare=False)  # those of the four that it has
 
     @property
     def tap(self) -> tuple[str, int]:
-        return self.state, self.layer
+        return self.place, self.layer
 
     @property
     def start(self) -> int:
         """The highest layer that is as in the untouched model, until the change is made."""
-        return self.layer - (self.state == "ff")
+        return untouched_layer(self.place, self.layer)
 
-
-@dataclass(frozen=True, slots=True)
-class Edited:
-    """One sequence of a job, run with a change at some of its positions."""
-
-    sequence: int
-    change: Change
-    positions: tuple[int, ...]
-    source: int | None = None  # the sequence whose vectors are put in
-    source_positions: tuple[int, ...] = ()  # one for each of `positions`
-
-
-def edited_tokens(text: Aligned, at: Where | None, words: Sequence[int]) -> list[Sequence[int]]:
-    """The positions to change, word by word."""
-    parts: list[Sequence[int]]
-    if at == "all":
-        parts = [range(len(text.tokens))]
-    elif at == "target":
-        parts = [] if text.target is None else [[text.target]]
-    elif at == "words":
-        return list(text.words)
-    else:
-        parts = [text.word(word) if word < len(text.words) else () for word in words]
-    if not parts or not all(parts):
-        raise Skip(NOTHING_TO_EDIT)
-    return parts
-
-
-def paired(own: list[Sequence[int]], source: list[Sequence[int]]) -> dict[int, int]:
-    """For each position, the source's. A word's subwords are paired from its end, where a causal
-    model has seen all of it; those left over take the source's first."""
-    if list(map(bool, own)) != list(map(bool, source)):
-        raise Skip(NOT_ALIGNED)
-    return {
-        position: theirs[max(0, len(theirs) - len(ours) + index)]
-        for ours, theirs in zip(own, source, strict=True)
-        for index, position in enumerate(ours)
-    }
+    @property
+    def only_swaps(self) -> bool:
+        return self.arrays.keys() <= {"along"}

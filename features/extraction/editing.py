@@ -11,7 +11,8 @@ from torch import Tensor
 
 from features.extraction.aligned import Tokens
 from features.extraction.batching import Batch
-from features.extraction.changes import Change, Edited
+from features.extraction.changes import Change
+from features.extraction.edited_tokens import Edited
 from features.extraction.forward import ForwardPass, Pass, Start, Tap
 from features.extraction.jobs import Job
 
@@ -97,13 +98,13 @@ def _pass(
 
 def _changed(change: Change, vectors: Tensor, source: Tensor | None) -> Tensor:
     """In float32, whatever the model computes in."""
-    if source is not None and change.along is not None:
-        along = vectors.new_tensor(change.along)
+    arrays = {name: vectors.new_tensor(array) for name, array in change.arrays.items()}
+    if source is not None and (along := arrays.get("along")) is not None:
         vectors = vectors + ((source.to(vectors) - vectors) @ along)[:, None] * along
     elif source is not None:
         vectors = source.to(vectors)
-    if change.matrix is not None:
-        vectors = vectors @ vectors.new_tensor(change.matrix).T
-    if change.add is not None:
-        vectors = vectors + vectors.new_tensor(change.add)
+    if "left" in arrays:
+        vectors = vectors + vectors @ arrays["right"].T @ arrays["left"].T
+    if "add" in arrays:
+        vectors = vectors + arrays["add"]
     return vectors

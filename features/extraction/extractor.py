@@ -21,11 +21,12 @@ from features.extraction.forward import ForwardPass, Pass
 from features.extraction.gathering import Gatherer, MapGatherer, Part
 from features.extraction.general import GeneralPass
 from features.extraction.head import HEAD_ROWS
+from features.extraction.inputs import Input
 from features.extraction.jobs import Job, Plan, plan_job
 from features.extraction.loading import load, quietly
 from features.extraction.prefixes import prefix_pass
 from features.extraction.products import quicken_linears
-from features.extraction.requests import Extracted, Input, Layer, ModelSpec, Request
+from features.extraction.requests import Extracted, Layer, ModelSpec, Request
 from features.extraction.score_gathering import ScoreGatherer
 from features.extraction.tokenizing import Tokenizer
 from features.messages import tell

@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 from features.errors import UserError
 from features.extraction.aligned import Aligned, Tokens, shared_length
 from features.extraction.alignment import Aligner
-from features.extraction.changes import Change, Edited, edited_tokens, paired
-from features.extraction.requests import PUBLISHED_LENGTH, Input, Reading, Remarks, Request, Skip
+from features.extraction.changes import Change
+from features.extraction.edited_tokens import Edited, edited_tokens, paired
+from features.extraction.inputs import Input
+from features.extraction.requests import PUBLISHED_LENGTH, Reading, Remarks, Request, Skip
 from features.extraction.scoring import Scorer, Term
 from features.extraction.sites import SITES, check_request, kind_of
 from features.extraction.units import NO_SUBWORD, NOTHING_TO_SCORE, Positions
@@ -144,7 +146,7 @@ class _Planner:
         labels = [
             (place.reading, *label)
             for place in places
-            for label in kind.label_rows(place.text, heads)
+            for label in kind.labels(place.text, request.readings[place.reading], heads)
         ]
         readings, *columns = np.array(labels, np.int32).reshape(-1, 1 + len(kind.columns)).T.copy()
         named = dict(zip(kind.columns, columns, strict=True))
@@ -179,7 +181,7 @@ class _Planner:
         if reading.source is not None:
             other = self._prepare(reading.source, padded)
             taken = paired(own, edited_tokens(other.windowed.text, change.at, reading.edited))
-            if self._aligner.info.causal and change.matrix is None and change.add is None:
+            if self._aligner.info.causal and change.only_swaps:
                 # Until the two texts differ, the source's vectors are the text's own.
                 same = shared_length(place.text.tokens, other.windowed.text.tokens)
                 taken = {at: theirs for at, theirs in taken.items() if at != theirs or at >= same}

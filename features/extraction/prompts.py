@@ -8,7 +8,7 @@ from typing import Any
 
 from features.errors import UserError
 from features.extraction.feed import Feed, template_parts
-from features.extraction.requests import Input, Range
+from features.extraction.inputs import Input, Range
 
 # Some chat templates print today's date, which would change a set's vectors from day to day.
 CHAT_DATE = datetime(2024, 7, 26)

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
+from features.extraction.changes import Change
+
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
-
-    from features.extraction.changes import Change
 
 # Raise this when a change alters any vector: it is part of every feature set's identity.
 EXTRACTION_VERSION = 2
@@ -37,7 +37,6 @@ Pooling = Literal["first", "last", "mean"]
 Variant = Literal["standard", "as-published", "original-pll", "first-token"]
 Precision = Literal["float32", "float16", "bfloat16"]
 Layer = int | None  # None at the sites that belong to no layer: pooler, input and logits
-Range = tuple[int, int]  # of characters: from 0, the end excluded
 # What is odd about some readings or items, each with the token at fault if there is one:
 # they are `truncated`, read a token that is `shared` between words, average a `huge` vector,
 # begin with a token that is `unscored`, or score an `unknown` one.
@@ -83,22 +82,6 @@ class ModelInfo:
 
 
 @dataclass(frozen=True, slots=True)
-class Input:
-    """A text that the model reads, and where its words lie. Words count from 0.
-
-    A `target` word is hidden from the model: it becomes one mask token or, for a model that is
-    causal or has no mask token, the input ends before it.
-    """
-
-    text: str
-    words: tuple[Range, ...]
-    pair_start: int | None = None  # the character at which a second text begins, after a space
-    target: int | None = None
-    columns: tuple[tuple[str, str], ...] = ()  # name and value of those that a template names
-    messages: tuple[tuple[str, str], ...] = ()  # role and content; the text is the user's last
-
-
-@dataclass(frozen=True, slots=True)
 class Reading:
     """One place to read, in the input with the index `input`."""
 
@@ -117,7 +100,7 @@ class Request:
     A reading gives one row, except:
     - `span`: two, the first word's first subword and the last word's last;
     - `subword`: one per token, special tokens included, with `word_id` (from 1; 0 for a token
-      of no word), `token_id` and `position`;
+      of no word), `token_id` and `position`. With `word` and `end_word`, only that part's;
     - `subword` at the site `scores`: likewise, but only for the tokens that are scored;
     - `attention` (unit `word`; a reading is a whole input): one per `head` (from 1) and `word_id`,
       in that order, as wide as the input has words.

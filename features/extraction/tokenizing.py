@@ -6,8 +6,8 @@ from itertools import groupby
 from threading import Lock
 from typing import Any, NamedTuple
 
+from features.extraction.inputs import Range
 from features.extraction.prompts import Prompt
-from features.extraction.requests import Range
 
 
 class Token(NamedTuple):

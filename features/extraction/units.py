@@ -63,7 +63,29 @@ class UnitKind:
     @property
     def of_words(self) -> bool:
         """Whether a vector is filed under a word, not under a sentence or a token."""
-        return self.places not in ("sentences", "pairs") and "position" not in self.columns
+        return self.places not in ("sentences", "pairs") and not self.of_tokens
+
+    @property
+    def of_tokens(self) -> bool:
+        return "position" in self.columns
+
+    def labels(self, text: Aligned, reading: Reading, heads: int) -> list[tuple[int, ...]]:
+        """The values of `columns` in each of a reading's rows."""
+        labels = self.label_rows(text, heads)
+        if not self.of_tokens:
+            return labels
+        part, position = _part(text, reading), self.columns.index("position")
+        return [label for label in labels if label[position] in part]
+
+
+def _part(text: Aligned, reading: Reading) -> range:
+    """The tokens from a reading's first word up to the word after its last; by default all."""
+
+    def start_of(word: int) -> int:
+        return next((tokens[0] for tokens in text.words[word:] if tokens), len(text.tokens))
+
+    end = len(text.tokens) if reading.end_word is None else start_of(reading.end_word + 1)
+    return range(start_of(reading.word) if reading.word else 0, end)
 
 
 def _first_token(text: Aligned, reading: Reading, request: Request) -> Positions:
@@ -75,7 +97,7 @@ def _last_token(text: Aligned, reading: Reading, request: Request) -> Positions:
 
 
 def _every_token(text: Aligned, reading: Reading, request: Request) -> Positions:
-    return [[position] for position in range(len(text.tokens))]
+    return [[position] for position in _part(text, reading)]
 
 
 def _all_subwords(text: Aligned, reading: Reading, request: Request) -> Positions:
@@ -117,7 +139,8 @@ def _scored(text: Aligned) -> list[int]:
 
 
 def _each_scored_token(text: Aligned, reading: Reading, request: Request) -> Positions:
-    return [[at] for at in _scored(text)]
+    part = _part(text, reading)
+    return [[at] for at in _scored(text) if at in part]
 
 
 def _all_scored_tokens(text: Aligned, reading: Reading, request: Request) -> Positions:

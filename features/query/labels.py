@@ -1,76 +1,92 @@
-"""What SQL calls the model of a feature set, so that no vector passes for another."""
+"""What SQL calls a model and a corpus, so that no vector passes for another."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Sequence
 
+from features.store.corpus_versions import corpus_entries
 from features.store.files import digest, read_manifest
 from features.store.layout import Store
-from features.store.sets import WORD_BY_WORD, WORD_PIECE_FAMILY, SetManifest
+from features.store.recipe import Recipe, untrained_suffix
+from features.store.sets import FeatureSet
 
 SUPERSEDED = "superseded"
+# The fields of a recipe that are columns of `activations`.
+SHOWN = ("revision", "variant", "untrained_seed", "site", "unit", "pooling", "precision", "storage")
 
 
-@dataclass(frozen=True)
-class ModelLabels:
-    store: Store
-
-    @cached_property
-    def _architectures(self) -> dict[tuple[str, str], str]:
-        """Of the weights that each name stands for now."""
-        records = map(read_manifest, self.store.models.glob("[!.]*.json"))
-        return {(each["name"], each["revision"]): each["info"]["architecture"] for each in records}
-
-    def of_weights(self, name: str, revision: str) -> str:
-        """A folder's earlier weights never answer to its plain name."""
-        return name if (name, revision) in self._architectures else f"{name}@{revision[:8]}"
-
-    def of_sets(self, sets: Sequence[tuple[SetManifest, str]]) -> list[str]:
-        """For each set, given with the corpus that it serves.
-
-        Of sets that differ only in how the text was fed, one at most has the plain name.
-        """
-        feeds: dict[Any, set[str]] = defaultdict(set)
-        for manifest, corpus in sets:
-            feeds[_kind(manifest), corpus].add(self._feed(manifest))
-        return [self._of_set(each, feeds[_kind(each), corpus]) for each, corpus in sets]
-
-    def _of_set(self, manifest: SetManifest, rivals: set[str]) -> str:
-        label = self.of_weights(manifest.model_name, manifest.revision)
-        label += manifest.model.removeprefix(manifest.model_name)
-        label += f" (edited: {manifest.edit})" if manifest.edit else ""
-        feed, others = self._feed(manifest), rivals - {SUPERSEDED}
-        if manifest.is_word_by_word:
-            return f"{label} ({SUPERSEDED})" if feed == SUPERSEDED or "" in others else label
-        # A prompt's set must not hold the plain name until another is built.
-        is_marked = manifest.as_feed().is_prompt or not manifest.bos or others != {feed}
-        return f"{label} ({feed})" if feed and is_marked else label
-
-    def earlier_feed(self, name: str, revision: str) -> str:
-        """How 0.1's way of feeding these weights stands today."""
-        architecture = self._architectures.get((name, revision))
-        return WORD_BY_WORD if architecture in (*WORD_PIECE_FAMILY, None) else SUPERSEDED
-
-    def _feed(self, manifest: SetManifest) -> str:
-        """In a few words; none for the default."""
-        if manifest.is_word_by_word:
-            return self.earlier_feed(manifest.model_name, manifest.revision)
-        feed = manifest.as_feed()
-        facts = {
-            "feed words": feed.spacing == "words",
-            f"template {digest(feed.template)[:6]}": feed.template is not None,
-            "chat": feed.chat,
-            f"system {digest(feed.system)[:6]}": feed.system is not None,
-            "no bos": not feed.bos,
-            f"long {feed.long}": feed.long != "leave-out",
-            "outliers dropped": manifest.drop_outliers,
-        }
-        return ", ".join(fact for fact, holds in facts.items() if holds)
+def corpus_labels(store: Store) -> Callable[[str, str], str]:
+    """From a name and a hash. An earlier version never answers to the plain name."""
+    current = {(entry.name, entry.hash) for entry in corpus_entries(store).values()}
+    return lambda name, content: name if (name, content) in current else f"{name}@{content[:8]}"
 
 
-def _kind(manifest: SetManifest) -> tuple[Any, ...]:
-    """What a query can filter on in `activations`, beside the corpus."""
-    names = ("model", "revision", "site", "unit", "pooling", "variant", "precision", "storage")
-    return (*(getattr(manifest, name) for name in names), manifest.edit)
+def weights_labels(store: Store) -> Callable[[str, str], str]:
+    """From a name and a revision. Nor do a folder's earlier weights."""
+    records = map(read_manifest, store.models.glob("[!.]*.json"))
+    current = {(each["name"], each["revision"]) for each in records}
+    return lambda name, revision: name if (name, revision) in current else f"{name}@{revision[:8]}"
+
+
+def model_labels(store: Store, sets: Sequence[FeatureSet]) -> list[tuple[str, str]]:
+    """For each set, the column `model` before and after the place where an edit is named.
+
+    Of sets that differ only in how the text was fed, one at most has the plain name.
+    """
+    weights_label = weights_labels(store)
+    feeds: dict[object, set[str]] = defaultdict(set)
+    tokenizers, draws = defaultdict(set), defaultdict(set)
+    for each in sets:
+        recipe = each.recipe
+        feeds[_rivalry(each)].add(_feed(each))
+        tokenizers[each.manifest.model, recipe.revision].add(recipe.tokenizer_revision)
+        draws[recipe.revision, recipe.untrained_seed].add(recipe.drawn_by)
+
+    def label(each: FeatureSet) -> tuple[str, str]:
+        recipe, name = each.recipe, each.manifest.model
+        marks = [_feed_mark(each, feeds[_rivalry(each)] - {SUPERSEDED})]
+        if recipe.tokenizer_revision and len(tokenizers[name, recipe.revision]) > 1:
+            marks.insert(0, f"tokenizer {recipe.tokenizer_revision[:8]}")
+        if len(draws[recipe.revision, recipe.untrained_seed]) > 1:
+            marks.insert(0, f"drawn by {recipe.drawn_by}")
+        weights = weights_label(name, recipe.revision) + untrained_suffix(recipe.untrained_seed)
+        return weights, "".join(f" ({mark})" for mark in marks if mark)
+
+    return list(map(label, sets))
+
+
+def _feed_mark(feature_set: FeatureSet, rivals: set[str]) -> str:
+    feed, recipe = _feed(feature_set), feature_set.recipe
+    if feed == SUPERSEDED or _is_outdated(recipe):
+        return SUPERSEDED if feed == SUPERSEDED or "" in rivals else ""
+    # A prompt's set must not hold the plain name until another is built.
+    return feed if recipe.feed.is_prompt or not recipe.bos or rivals != {feed} else ""
+
+
+def _is_outdated(recipe: Recipe) -> bool:
+    """Such a set gives way to one that is built today. An edit has a name of its own anyway."""
+    return not recipe.is_current and not recipe.edited
+
+
+def _feed(feature_set: FeatureSet) -> str:
+    """In a few words; none for the default."""
+    manifest, recipe = feature_set.manifest, feature_set.recipe
+    if manifest.superseded:
+        return SUPERSEDED
+    facts = {
+        f"feed {manifest.spacing}": manifest.spacing != "text",
+        f"template {digest(recipe.template)[:6]}": recipe.template is not None,
+        "chat": recipe.chat,
+        f"system {digest(recipe.system)[:6]}": recipe.system is not None,
+        "no bos": not recipe.bos,
+        f"long {recipe.long}": recipe.long != Recipe.long,
+        "outliers dropped": recipe.drop_outliers,
+    }
+    return ", ".join(fact for fact, holds in facts.items() if holds)
+
+
+def _rivalry(feature_set: FeatureSet) -> tuple[object, ...]:
+    """Equal for the sets that no column of `activations` but `model` tells apart."""
+    recipe = feature_set.recipe
+    shown = [getattr(recipe, name) for name in SHOWN]
+    corpus = feature_set.corpus, feature_set.corpus_hash
+    return feature_set.manifest.model, corpus, recipe.tokenizer_revision, recipe.edited, *shown

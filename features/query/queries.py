@@ -10,7 +10,7 @@ import duckdb
 import polars as pl
 
 from features.errors import UserError
-from features.query.catalogue import SQL, connect, view_statements
+from features.query.catalogue import SQL, connect, view_names, view_statements
 from features.store.layout import Store
 
 BATCH_ROWS = 2048
@@ -54,7 +54,7 @@ def answering(store: Store, query: str, parameters: Mapping[str, str]) -> Iterat
                 connection.execute(f'set variable "{name}" = ?', [value])
             yield Answer(_fit_for_polars(connection.sql(query)))
     except duckdb.Error as error:
-        views = ", ".join(sorted(path.stem for path in SQL.glob("views/*.sql")))
+        views = ", ".join(view_names(store))
         hint = f"\nThe views: {views}." if isinstance(error, duckdb.CatalogException) else ""
         raise UserError(f"{str(error).strip()}{hint}") from error
 

@@ -1,25 +1,24 @@
 """The stored runs in SQL. A view is one scan, since DuckDB is slow to plan a branch a run."""
 
 import json
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from features.query.labels import ModelLabels
+from features.query.labels import corpus_labels, weights_labels
 from features.query.writing import constants, literal, parquet, union
 from features.store.layout import Store
 from features.store.runs import RunRecord, stored_runs
 
 _FILE = "layerprobe_file"
+_TYPED = """options::json as options, "time"::timestamp as "time",
+    feature_sets::json::varchar[] as feature_sets, notices::json::varchar[] as notices"""
 
 
-@dataclass(frozen=True)
 class RunViews:
-    store: Store
-    model_labels: ModelLabels
-    corpus_label: Callable[[str, str], str]
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._weights_label, self._corpus_label = weights_labels(store), corpus_labels(store)
 
     @cached_property
     def _records(self) -> list[RunRecord]:
@@ -37,7 +36,7 @@ class RunViews:
         if not rows:
             return union([])
         values = ",\n".join(f"({', '.join(map(literal, row.values()))})" for row in rows)
-        return f"select * from (values {values}) as runs({', '.join(rows[0])})"
+        return f"select * replace ({_TYPED}) from (values {values}) as runs({', '.join(rows[0])})"
 
     def rows(self, view: str) -> str:
         """Those that the runs added to a view."""
@@ -57,8 +56,8 @@ class RunViews:
         return {
             "run_id": record.run_id,
             "probe": record.probe,
-            "model": self.model_labels.of_weights(record.model, record.revision),
-            "corpus": self.corpus_label(*corpus),
+            "model": self._weights_label(record.model, record.revision),
+            "corpus": self._corpus_label(*corpus),
         }
 
 

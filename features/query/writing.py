@@ -1,6 +1,5 @@
 """Pieces of SQL, written from Python's values."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -14,9 +13,9 @@ def literal(value: Any) -> str:
     return "'" + str(value).replace("'", "''") + "'"
 
 
-def parquet(paths: Iterable[Path], *options: str) -> str:
+def parquet(paths: Iterable[Path | str], *options: str) -> str:
     """Exactly these files, whatever `[`, `*` or `layer=9` their path holds."""
-    escaped = (re.sub(r"([\[*?])", r"[\1]", str(path)) for path in paths)
+    escaped = (str(p).replace("[", "[[]").replace("*", "[*]").replace("?", "[?]") for p in paths)
     given = ", ".join(["hive_partitioning = false", *options])
     return f"read_parquet([{', '.join(map(literal, escaped))}], {given})"
 

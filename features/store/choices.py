@@ -15,7 +15,8 @@ from features.corpora.splits import stable_hash
 from features.corpora.tables import PLACE
 from features.errors import UserError
 from features.options import flag
-from features.store.corpus import Corpus, task_sizes
+from features.store.corpus import Corpus
+from features.store.corpus_versions import task_sizes
 from features.store.files import atomically, digest, write_manifest
 from features.store.frames import write_frame
 from features.store.layout import Store

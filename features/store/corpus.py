@@ -1,30 +1,27 @@
 """One version of a stored corpus."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
 from pathlib import Path
 from typing import Any, Literal, cast
 
 import polars as pl
 
 from features.corpora.formats import TABLE
-from features.corpora.offsets import add_offsets, note_on_replaced_texts
 from features.corpora.records import Layout, Note
-from features.corpora.splits import SPLITS, describe_completion, take
-from features.corpora.tables import EXAMPLES, SCHEMAS, Tables
+from features.corpora.splits import take
 from features.corpora.word_labels import SPANS
 from features.errors import UserError
 from features.messages import counted
 from features.store.excerpt import Excerpt
-from features.store.files import manifests, read_manifest, write_manifest
-from features.store.frames import read_frame, rows_with, scan_frame, write_frame
+from features.store.files import manifests, read_manifest
+from features.store.frames import read_frame, rows_with, scan_frame
 
 SAMPLE = "sample"
 LARGE = 50_000  # sentences. Of a corpus with more, only the rows that a run uses are held.
 
-Table = Literal["sentences", "words", "columns", "examples"]
+Table = Literal["sentences", "words", "columns", "examples", "targets"]
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,6 @@ class Corpus:
     name: str
     _folder: Path
     choice: str | None = None  # of a table's columns, if not those that it was first read with
-    origin: "Corpus | None" = None  # that a probe made this one from, and files its run under
 
     def __str__(self) -> str:
         """Stands wherever a name does, and tells this version and choice of columns from others."""
@@ -48,11 +44,6 @@ class Corpus:
         """Identifies the parsed content."""
         return self._folder.name
 
-    @property
-    def content(self) -> tuple[str | None, str | None]:
-        """Tells apart what can lie under one hash: choices, and a version that gained columns."""
-        return self._about.get("content"), self.choice
-
     @cached_property
     def size(self) -> int:
         """How many sentences it has, with the perturbed ones."""
@@ -62,23 +53,19 @@ class Corpus:
     def is_large(self) -> bool:
         return self.size > LARGE
 
-    @property
-    def cache_folder(self) -> Path:
-        return self._folder / "cache"
-
     @cached_property
     def sentences(self) -> pl.DataFrame:
-        return self._read("sentences") if self._has_offsets else self._with_offsets[0]
+        return read_frame(self._path("sentences"))
 
     @cached_property
     def words(self) -> pl.DataFrame:
         """A word is `text[char_start:char_end]` of its sentence."""
-        return self._read("words") if self._has_offsets else self._with_offsets[1]
+        return read_frame(self._path("words"))
 
     @cached_property
     def columns(self) -> pl.DataFrame:
         """`sentence_id` and, for a table, each of its columns as strings."""
-        return self._read("columns") if self._has_offsets else self.sentences[["sentence_id"]]
+        return read_frame(self._path("columns"))
 
     def column_names(self) -> list[str]:
         """Those of `columns` after `sentence_id`, without reading them."""
@@ -86,33 +73,26 @@ class Corpus:
 
     @cached_property
     def _column_names(self) -> list[str]:
-        return self.scan("columns").collect_schema().names()
+        return scan_frame(self._path("columns")).collect_schema().names()
 
     @cached_property
     def examples(self) -> pl.DataFrame:
-        return self._read_examples("examples")
+        return read_frame(self._path("examples"))
 
     @cached_property
     def targets(self) -> pl.DataFrame:
         """The examples, and a table's targets that have no label."""
-        if not (self.labels_folder / "unlabelled.parquet").exists():
-            return self.examples
-        return pl.concat([self.examples, self._read_examples("unlabelled")])
+        return read_frame(self._path("examples"), self._path("unlabelled"))
 
     @cached_property
     def has_cut_targets(self) -> bool:
         """Whether some target is only part of a word."""
-        tables = (self.labels_folder / f"{name}.parquet" for name in ("examples", "unlabelled"))
-        return any(_has(scan_frame(path), "target_start") for path in tables if path.exists())
-
-    def _read_examples(self, table: str) -> pl.DataFrame:
-        stored = read_frame(self.labels_folder / f"{table}.parquet")
-        return pl.concat([EXAMPLES.to_frame(), stored], how="diagonal")  # 0.1 had fewer columns
+        return self.has("targets", "target_start")
 
     @cached_property
     def left_out(self) -> pl.DataFrame:
         """Malformed rows, and rows that a task could not use, each with its reason."""
-        return read_frame(self.labels_folder / "left_out.parquet")
+        return read_frame(self._path("left_out"))
 
     @property
     def labels_folder(self) -> Path:
@@ -131,29 +111,22 @@ class Corpus:
 
     @property
     def layout(self) -> Layout | None:
-        """A table's columns and their roles. Version 0.1 did not store them."""
+        """A table's columns and their roles."""
         return Layout(**stored) if (stored := self._about.get("layout")) else None
-
-    @property
-    def lacks_spare_rows(self) -> bool:
-        """Whether rows without a label are missing, as in the tables that version 0.1 stored."""
-        return bool(self._about.get("lacks_spare_rows"))
 
     def scan(self, table: Table) -> pl.LazyFrame:
         """For reading some of a table's rows or columns."""
-        if table in self.__dict__ or not (self._has_offsets and self.is_large):
+        if table in self.__dict__ or not self.is_large:
             return cast(pl.DataFrame, getattr(self, table)).lazy()
-        if table == "examples":
-            rows = scan_frame(self.labels_folder / "examples.parquet")
-            return pl.concat([EXAMPLES.to_frame(eager=False), rows], how="diagonal")
-        return scan_frame(self._folder / f"{table}.parquet")
+        files = ("examples", "unlabelled") if table == "targets" else (table,)
+        return pl.concat(scan_frame(self._path(name)) for name in files)
 
     def read(self, table: Table, *columns: str) -> pl.DataFrame:
         return self.scan(table).select(columns).collect()
 
     def has(self, table: Table, column: str) -> bool:
         """Whether the column holds anything."""
-        return _has(self.scan(table), column)
+        return bool(self.scan(table).select(pl.col(column).count()).collect().item())
 
     def words_of(self, rows: pl.DataFrame) -> pl.DataFrame:
         """At least the words of these rows' sentences."""
@@ -169,27 +142,9 @@ class Corpus:
     def _excerpt(self) -> Excerpt:
         return Excerpt(self.scan("sentences"), self.scan("words"))
 
-    def _read(self, table: str) -> pl.DataFrame:
-        return read_frame(self._folder / f"{table}.parquet")
-
-    @property
-    def _has_offsets(self) -> bool:
-        """Version 0.1 stored none, and no columns. Reading the same files again adds both."""
-        return "content" in self._about
-
-    @cached_property
-    def _with_offsets(self) -> tuple[pl.DataFrame, pl.DataFrame, list[Note]]:
-        unknown = pl.lit(None, pl.Int32)
-        words = self._read("words").with_columns(char_start=unknown, char_end=unknown)
-        joined = words.group_by("sentence_id", maintain_order=True).agg(
-            pl.col("form").str.join(" ")
-        )
-        sentences, words, replaced = add_offsets(self._read("sentences"), words, joined["form"])
-        starts = words.select("sentence_id", pair_start="word_id", pair_char_start="char_start")
-        sentences = sentences.drop("pair_char_start", strict=False).join(
-            starts, on=["sentence_id", "pair_start"], how="left", maintain_order="left"
-        )
-        return sentences, words, note_on_replaced_texts(replaced)
+    def _path(self, table: str) -> Path:
+        is_chosen = table in ("examples", "unlabelled", "left_out")
+        return (self.labels_folder if is_chosen else self._folder) / f"{table}.parquet"
 
     @cached_property
     def _about(self) -> dict[str, Any]:
@@ -202,7 +157,7 @@ class Corpus:
 
     @property
     def synthetic(self) -> bool:
-        return (self.origin or self).format == SAMPLE
+        return self.format == SAMPLE
 
     @property
     def is_table(self) -> bool:
@@ -220,12 +175,7 @@ class Corpus:
         return dict(self._about["tasks"])
 
     def stored_notes(self) -> list[Note]:
-        # Version 0.1 did not mark the notes that say which splits were made.
-        on_splits = {
-            describe_completion(c) for size in range(3) for c in combinations(SPLITS, size)
-        }
-        notes = self._about["notes"]
-        return [Note(**{"about_splits": note["text"] in on_splits, **note}) for note in notes]
+        return [Note(**note) for note in self._about["notes"]]
 
     def notes(self, task: str | None = None, *, on_splits: bool = True) -> list[str]:
         """What a user of the corpus, or of one task, should know: also what was left out.
@@ -233,8 +183,6 @@ class Corpus:
         Without `on_splits`, nothing is said of how the splits were made.
         """
         known = self.stored_notes()
-        if task is None and not self._has_offsets:
-            known += self._with_offsets[2]
         notes = [n.text for n in known if n.task == task and (on_splits or not n.about_splits)]
         # A task's malformed row costs its sentence too, so it concerns every user of the corpus.
         mine = pl.col("task").eq_missing(task) | (pl.col("malformed") & (task is None))
@@ -305,32 +253,5 @@ class Corpus:
 
     @property
     def own_pairs(self) -> pl.DataFrame:
-        """The minimal pairs that its files spell out. Version 0.1 stored none."""
-        return self._read("pairs") if (self._folder / "pairs.parquet").exists() else pl.DataFrame()
-
-
-def _has(rows: pl.LazyFrame, column: str) -> bool:
-    if column not in rows.collect_schema():
-        return False
-    return bool(rows.select(pl.col(column).count()).collect().item())
-
-
-def task_sizes(examples: pl.DataFrame) -> dict[str, int]:
-    return dict(examples.group_by("task", maintain_order=True).len().rows())
-
-
-def write_tables(tables: Tables, content: str, folder: Path) -> None:
-    """Over a stored version too: each file only gains columns, so every step leaves it whole."""
-    for name in (*SCHEMAS, "unlabelled", "columns", "pairs"):
-        frame = tables.packed_words if name == "words" else getattr(tables, name)
-        write_frame(frame, folder / f"{name}.parquet")
-    about = {
-        "content": content,
-        "format": tables.format,
-        "published_splits": tables.published_splits,
-        "tasks": task_sizes(tables.examples),
-        "layout": tables.layout and asdict(tables.layout),
-        "lacks_spare_rows": tables.lacks_spare_rows,
-        "notes": [asdict(note) for note in tables.notes],
-    }
-    write_manifest(folder / "manifest.json", about)  # last: it marks the version as whole
+        """The minimal pairs that its files spell out."""
+        return read_frame(self._path("pairs"))

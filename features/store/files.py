@@ -15,8 +15,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from features.errors import UserError
 
-# A store of any earlier version must still open. Version 2 only adds fields and files to 1.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3  # see `migrations`
 
 _DISK_FAULTS = {
     errno.ENOSPC: "the disk is full. Free some space (`probe features list`, `probe features rm`)",
@@ -25,6 +24,7 @@ _DISK_FAULTS = {
     errno.EROFS: "the workspace is read-only. Copy it, or set PROBE_HOME to a writable folder",
     errno.EACCES: "it is read-only for you. Mend its permissions, or set PROBE_HOME elsewhere",
     errno.EPERM: "it is read-only for you. Mend its permissions, or set PROBE_HOME elsewhere",
+    errno.ENOENT: "its folder was deleted meanwhile. Let `probe features rm` finish",
     errno.ENOTDIR: "a file stands where a folder is needed. Set PROBE_HOME to a folder",
 }
 
@@ -99,6 +99,17 @@ def write_manifest(path: Path, content: dict[str, Any]) -> None:
 
 
 def read_manifest(path: Path) -> dict[str, Any]:
+    version, content = read_any_manifest(path)
+    if version < FORMAT_VERSION:
+        raise UserError(
+            f"{path} has an earlier format than the rest of its workspace, so it was probably "
+            "copied in. Delete store/manifest.json, and the next command converts it."
+        )
+    return content
+
+
+def read_any_manifest(path: Path) -> tuple[int, dict[str, Any]]:
+    """With the version of its format. A later one than ours is refused."""
     try:
         content: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
         version = int(content.pop("format_version"))
@@ -111,7 +122,7 @@ def read_manifest(path: Path) -> dict[str, Any]:
             f"{path} has store format version {version}, and this layerprobe reads up to version "
             f"{FORMAT_VERSION}. Upgrade layerprobe, or set PROBE_HOME to another workspace."
         )
-    return content
+    return version, content
 
 
 def manifests(folder: Path) -> list[Path]:

@@ -3,7 +3,6 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 
 import polars as pl
@@ -23,9 +22,10 @@ def write_frame(frame: pl.DataFrame | Packed, path: Path) -> None:
         draft.write_bytes(frame.parquet if isinstance(frame, Packed) else encoded.getbuffer())
 
 
-def read_frame(path: Path) -> pl.DataFrame:
-    with _explaining_damage(path):
-        return scan_frame(path).collect()
+def read_frame(path: Path, *more: Path) -> pl.DataFrame:
+    """Several files must have the same columns."""
+    with _explaining_damage(f"A file in {path.parent}" if more else path):
+        return pl.scan_parquet([path, *more], glob=False, hive_partitioning=False).collect()
 
 
 def scan_frame(path: Path) -> pl.LazyFrame:
@@ -44,7 +44,7 @@ def rows_with(rows: pl.LazyFrame, values: pl.Series) -> pl.DataFrame:
 
 
 @contextmanager
-def _explaining_damage(path: Path) -> Iterator[None]:
+def _explaining_damage(path: Path | str) -> Iterator[None]:
     try:
         yield
     except (OSError, pl.exceptions.PolarsError) as error:
@@ -54,29 +54,12 @@ def _explaining_damage(path: Path) -> Iterator[None]:
         ) from error
 
 
-def digest_frames(*frames: pl.DataFrame | tuple[int, Iterator[pl.DataFrame]]) -> str:
-    """A name for the frames' values. Polars' own hashes change between its versions.
-
-    A frame may also be given as its height and its parts.
-    """
+def digest_frames(*frames: pl.DataFrame) -> str:
+    """A name for the frames' values. Polars' own hashes change between its versions."""
     content = xxhash.xxh3_64()
     for frame in frames:
-        height, parts = frame if isinstance(frame, tuple) else (frame.height, iter([frame]))
-        first = next(parts)
-        content.update(f"{height, first.width}".encode())
-        for part in chain([first], parts):
-            for rows in part.iter_slices(50_000):
-                content.update(_as_csv(rows))
+        text = io.BytesIO()
+        frame.write_csv(text, include_header=False, quote_style="always")
+        content.update(f"{frame.shape}".encode())
+        content.update(text.getbuffer())
     return content.hexdigest()
-
-
-def _as_csv(rows: pl.DataFrame) -> memoryview:
-    """Empty columns at the end are written as part of the line's ending, which is quicker."""
-    width, text = rows.width, io.BytesIO()
-    while width > 1 and not rows.to_series(width - 1).count():
-        width -= 1
-    ending = ',""' * (rows.width - width) + "\n"
-    rows[:, :width].write_csv(
-        text, include_header=False, quote_style="always", line_terminator=ending
-    )
-    return text.getbuffer()

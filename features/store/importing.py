@@ -12,13 +12,20 @@ from typing import Any
 from features.corpora.options import ReadOptions, options_naming
 from features.corpora.reading import corpus_files, read_corpus, refuse_malformed
 from features.corpora.records import Sentence, Word
+from features.corpora.tables import Tables
 from features.corpora.tabulate import tabulate
 from features.errors import UserError
 from features.messages import counted, tell
 from features.store.choices import CHOSEN, choose, layout_for, without_choice
-from features.store.corpus import SAMPLE, Corpus, write_tables
-from features.store.corpus_names import CorpusEntry, corpus_entries
-from features.store.corpus_versions import Content, stored_content
+from features.store.corpus import SAMPLE, Corpus
+from features.store.corpus_versions import (
+    CorpusEntry,
+    content_of,
+    corpus_entries,
+    has_content,
+    hash_for,
+    write_version,
+)
 from features.store.files import digest, digest_files
 from features.store.layout import Store
 
@@ -87,21 +94,9 @@ def corpus_of_text(store: Store, text: str) -> Corpus:
     if not words:
         raise UserError("The sentence is empty. Give at least one word.")
     tables = tabulate([Sentence(words, text, source="", line=1)], "text")
-    content = Content(tables)
+    content = content_of(tables)
     with store.lock("corpora"):
-        return _save(store, CorpusEntry(f"sentence-{content.hash[:8]}", content.hash), content)
-
-
-def derived_corpus(
-    store: Store, origin: Corpus, kind: str, sentences: Sequence[Sentence]
-) -> Corpus:
-    """The inputs that a probe makes of a corpus, as a corpus of their own."""
-    content = Content(tabulate(sentences, "text"))
-    entry = CorpusEntry(f"{kind}-{content.hash[:8]}", content.hash)
-    if entry.name not in corpus_entries(store) or not entry.folder(store).exists():
-        with store.lock("corpora"):
-            _save(store, entry, content)
-    return Corpus(entry.name, entry.folder(store), origin=origin)
+        return _save(store, CorpusEntry(f"sentence-{content[:8]}", content), tables, content)
 
 
 def _sample(store: Store) -> Corpus:
@@ -110,9 +105,10 @@ def _sample(store: Store) -> Corpus:
     digests, entry = _reading_digests(), corpus_entries(store).get(SAMPLE)
     if entry and entry.was_read_from(_up_to_date(digests, store), store):
         return Corpus(SAMPLE, entry.folder(store))
-    content = Content(tabulate(sample_records(), SAMPLE))
+    content = content_of(tables := tabulate(sample_records(), SAMPLE))
     with store.lock("corpora"):
-        return _save(store, CorpusEntry(SAMPLE, content.hash, digests=digests[:1]), content)
+        entry = CorpusEntry(SAMPLE, hash_for(store.corpora / SAMPLE, content), digests=digests[:1])
+        return _save(store, entry, tables, content)
 
 
 def _reading_digests(*inputs: object) -> list[str]:
@@ -139,7 +135,7 @@ def _reopen(store: Store, entry: CorpusEntry, options: ReadOptions) -> Corpus:
         if only_chooses and not _earlier_name(others, replace(entry, options=wanted)):
             return _choosing(store, entry, paths, options)
         return import_files(store, paths, options)
-    first = corpus.layout if only_chooses and not corpus.lacks_spare_rows else None
+    first = corpus.layout if only_chooses else None
     if first:
         corpus = choose(store, corpus, first, layout_for(corpus, first, wanted), READING_VERSION)
     if (wanted != entry.options and not first) or (options.strict and _has_malformed_rows(corpus)):
@@ -164,7 +160,7 @@ def _host_of(store: Store, path: Path, given: dict[str, Any]) -> CorpusEntry | N
     ]
     found = [entry for entry in alike if entry.paths == stored_paths]
     if not found and any(entry.options != given for entry in alike):  # the file may have moved
-        content = _content_of([path])
+        content = _digest_of_files([path])
         found = [e for e in alike if e.was_read_from(_reading_digests(*content, e.options), store)]
     if any(entry.options == given for entry in found):
         return None
@@ -180,42 +176,31 @@ def _choosing(
         corpus = import_files(store, paths, ReadOptions(**host.options), name)
     except UserError:  # the columns that it was first read with may be gone
         return import_files(store, paths, options, name)
-    if not (first := corpus.layout):  # as version 0.1 stored it, and it cannot be read anew
+    if not (first := corpus.layout):  # its columns were not stored, and it cannot be read anew
         return import_files(store, paths, options)
     layout = layout_for(corpus, first, _given_options(options))
-    if corpus.lacks_spare_rows and not first.roles.items() <= layout.roles.items():
-        corpus = import_files(store, paths, ReadOptions(**host.options), host.name, anew=True)
     corpus = choose(store, corpus, first, layout, READING_VERSION)
     if options.strict:
         refuse_malformed(corpus.left_out)
     return corpus
 
 
-def _content_of(paths: Sequence[Path]) -> tuple[object, list[str]]:
+def _digest_of_files(paths: Sequence[Path]) -> tuple[object, list[str]]:
     files = corpus_files(paths)
     # A folder's name can name a task, so it is part of what was read.
     return digest_files(files), [file.absolute().parent.name for file in files]
 
 
 def import_files(
-    store: Store,
-    paths: Sequence[Path],
-    options: ReadOptions,
-    name: str | None = None,
-    *,
-    anew: bool = False,
+    store: Store, paths: Sequence[Path], options: ReadOptions, name: str | None = None
 ) -> Corpus:
-    """Without a name, the corpus takes that of its earlier version, its twin, or its path.
-
-    `anew` adds the rows without a label to a table that version 0.1 stored without them.
-    """
+    """Without a name, the corpus takes that of its earlier version, its twin, or its path."""
     given, stored_paths = _given_options(options), _stored_paths(store, paths)
-    digests = _reading_digests(*_content_of(paths), given)
+    digests = _reading_digests(*_digest_of_files(paths), given)
     known = [
         entry
         for entry in corpus_entries(store).values()
-        if not anew
-        and (name is None or (entry.name, entry.paths) == (name, stored_paths))
+        if (name is None or (entry.name, entry.paths) == (name, stored_paths))
         and entry.was_read_from(digests, store)
         and not (options.strict and _has_malformed_rows(Corpus(entry.name, entry.folder(store))))
     ]
@@ -224,7 +209,7 @@ def import_files(
         if entry.was_read_from(_up_to_date(digests, store), store):
             return _under_stored_name(store, entry, stored_paths)
     try:
-        content = Content(read_corpus(paths, options))
+        tables = read_corpus(paths, options)
     except UserError as error:
         if not known:
             raise
@@ -233,30 +218,24 @@ def import_files(
             level="status",
         )
         return _under_stored_name(store, known[0], stored_paths)
-    if content.tables.spare_rows and not anew:
-        fewer, stored = content.without_spare_rows(), corpus_entries(store).values()
-        if any(name in (None, each.name) and fewer.is_in(each.folder(store)) for each in stored):
-            content = fewer
-
-    entry = CorpusEntry(name or "", content.hash, stored_paths, given, digests[:1])
+    content = content_of(tables)
+    entry = CorpusEntry(name or "", content, stored_paths, given, digests[:1])
     with store.lock("corpora"):
         entries = corpus_entries(store)
         name = name or _earlier_name(entries.values(), entry)
-        twins = (other for other in entries.values() if content.is_in(other.folder(store)))
+        twins = (other for other in entries.values() if has_content(other.folder(store), content))
         if not name and (twin := next(twins, None)):
-            if stored_content(twin.folder(store)) is None:
-                write_tables(content.tables, content.hash, twin.folder(store))
             replace(twin, digests=[*twin.digests, digests[0]]).save(store)
             return _under_stored_name(store, twin, stored_paths)
         name = name or _free_name(Path(commonpath([path.resolve() for path in paths])), entries)
-        entry = replace(entry, name=name, hash=content.version_in(store.corpora / name))
+        entry = replace(entry, name=name, hash=hash_for(store.corpora / name, content))
         if (earlier := entries.get(name)) and earlier.hash != entry.hash:
             tell(
                 f"The corpus {name} has changed. In SQL, its earlier version and the runs "
                 f"on it are now called {name}@{earlier.hash[:8]}.",
                 level="status",
             )
-        corpus = _save(store, entry, content)
+        corpus = _save(store, entry, tables, content)
     sentences = counted(corpus.originals("sentence_id").height, "sentence")
     tell(f"Read {sentences} ({corpus.format} format) as the corpus {name}.", level="status")
     return corpus
@@ -272,8 +251,8 @@ def _under_stored_name(store: Store, entry: CorpusEntry, stored_paths: list[str]
     return Corpus(entry.name, entry.folder(store))
 
 
-def _save(store: Store, entry: CorpusEntry, content: Content) -> Corpus:
-    write_tables(content.tables, content.hash, entry.folder(store))
+def _save(store: Store, entry: CorpusEntry, tables: Tables, content: str) -> Corpus:
+    write_version(tables, content, entry.folder(store))
     entry.save(store)
     return Corpus(entry.name, entry.folder(store))
 

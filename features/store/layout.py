@@ -6,7 +6,7 @@ from pathlib import Path
 from filelock import BaseFileLock
 
 from features.errors import UserError
-from features.store.files import lock, read_manifest, write_manifest
+from features.store.files import lock, write_manifest
 
 
 @dataclass(frozen=True)
@@ -18,8 +18,6 @@ class Store:
     def __post_init__(self) -> None:
         if self.home.exists() and not self.home.is_dir():
             raise UserError(f"The workspace {self.home} is a file. Set PROBE_HOME to a folder.")
-        if self._manifest.exists():
-            read_manifest(self._manifest)  # refuses a newer format
 
     @property
     def root(self) -> Path:
@@ -42,16 +40,20 @@ class Store:
         return self.root / "features"
 
     @property
+    def vectors(self) -> Path:
+        return self.root / "vectors"
+
+    @property
     def runs(self) -> Path:
         return self.root / "runs"
 
     @property
-    def _manifest(self) -> Path:
+    def manifest(self) -> Path:
         return self.root / "manifest.json"
 
     def lock(self, name: str) -> BaseFileLock:
         """The lock to hold while writing the thing called `name`."""
-        if not self._manifest.exists():
+        if not self.manifest.exists():
             with lock(self.root / ".locks" / "store"):
-                write_manifest(self._manifest, {})
+                write_manifest(self.manifest, {})
         return lock(self.root / ".locks" / name)

@@ -1,121 +1,136 @@
-"""A feature set on disk: its manifest, its shards, and the corpora that it serves."""
+"""A feature set: the rows of one corpus that were read by one recipe.
 
-from collections import defaultdict
-from dataclasses import asdict, dataclass, fields
+It holds no vectors. For each block of its recipe's pool that it uses, it has a table of links,
+which tells SQL what row of the corpus each item is. So corpora with the same inputs share vectors.
+"""
+
+import os
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Final, Literal
 
-from features.extraction.feed import Feed, Long, Spacing
-from features.extraction.requests import Pooling, Precision, Site, Unit, Variant
+import polars as pl
+
+from features.extraction.requests import Layer
 from features.store.files import digest, manifests, read_manifest, write_manifest
+from features.store.frames import read_frame, write_frame
 from features.store.layout import Store
-from features.store.shards import Shard, list_shards
+from features.store.pools import KEYS, Pool
+from features.store.recipe import Recipe
+from features.store.shards import Shard
 
-Storage = Literal["float32", "float16"]
-_NO_LAYER = "output"
-# Architectures whose usual tokenizer gives a word the same tokens, whatever stands around it.
-WORD_PIECE_FAMILY = ("bert", "distilbert", "electra", "mobilebert", "mpnet")
-WORD_BY_WORD = "word by word"  # the feed of a set of layerprobe 0.1, in SQL
-LEFT_OUT: Final = "left out"  # how a manifest spells --long leave-out
+IDS = pl.Schema(
+    {
+        "sentence_id": pl.Int64,
+        "example_id": pl.Int64,
+        "word_id": pl.Int32,
+        "end_word_id": pl.Int32,
+        "pair_id": pl.Int64,
+        "side": pl.String,
+        "edit": pl.String,  # its name in SQL
+    }
+)
+LINKS = pl.Schema(
+    [*IDS.items(), *((name, KEYS[name]) for name in ("key", "block", "item", "rows"))]
+)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SetManifest:
-    """All that decides a set's vectors. A new field needs a default, at which it changes no id."""
-
-    model: str
-    revision: str
-    tokenizer_revision: str | None
-    untrained_seed: int | None
-    precision: Precision
-    site: Site
-    unit: Unit
-    pooling: Pooling | None
-    variant: Variant
-    storage: Storage
-    long_sentences: Long | Literal["left out"]
-    extraction_version: int
-    places: str  # a digest of the words fed and the positions read
+    model: str  # the name under which these weights were first given
+    recipe: Recipe
+    pool: str  # that its links point into
+    spacing: str  # how the corpus's words were put together: see --feed
     dim: int | None  # None for attention, where a row is as wide as its sentence is long
-    depth: int
-    heads: int
-    feed: Spacing = "text"
-    template: str | None = None
-    chat: bool = False
-    system: str | None = None
-    bos: bool = True
-    drop_outliers: bool = False
-    edit: str | None = None  # its site, layer and digest, if the model's vectors were changed
-
-    @property
-    def id(self) -> str:
-        values = asdict(self) | {"model": None}  # the same weights under another name are the same
-        at_default = {each.name for each in fields(self) if values[each.name] == each.default}
-        return digest({name: value for name, value in values.items() if name not in at_default})
-
-    @property
-    def model_name(self) -> str:
-        return self.model.removesuffix(untrained_suffix(self.untrained_seed))
-
-    @property
-    def is_word_by_word(self) -> bool:
-        """As layerprobe 0.1 built it, and not yet found to be right."""
-        return self.extraction_version == 1
-
-    def as_feed(self) -> Feed:
-        long: Long = "leave-out" if self.long_sentences == LEFT_OUT else self.long_sentences
-        return Feed(self.feed, self.template, self.chat, self.system, self.bos, long)
-
-
-def untrained_suffix(seed: int | None) -> str:
-    """What follows a model's name, so that random weights never pass for the trained ones."""
-    return "" if seed is None else f" (untrained, seed {seed})"
+    superseded: bool = False  # whether the model was fed wrongly, so that no probe is given it
 
 
 @dataclass(frozen=True)
 class FeatureSet:
-    folder: Path
+    store: Store
+    id: str
     manifest: SetManifest
+    corpus: str
+    corpus_hash: str
 
     @property
-    def id(self) -> str:
-        return self.folder.name
+    def recipe(self) -> Recipe:
+        return self.manifest.recipe
 
-    def save(self) -> None:
-        write_manifest(self.folder / "manifest.json", asdict(self.manifest))
+    @property
+    def folder(self) -> Path:
+        return self.store.features / self.id
 
-    def layer_folder(self, layer: int | None) -> Path:
-        return self.folder / (_NO_LAYER if layer is None else f"layer-{layer:02}")
+    @property
+    def links_folder(self) -> Path:
+        return self.folder / "corpora" / f"{self.corpus}@{self.corpus_hash}"
 
-    def layers(self) -> list[int | None]:
-        """The layers that building has begun on."""
-        if self.layer_folder(None).exists():
-            return [None]
-        numbers = (int(path.name.removeprefix("layer-")) for path in self.folder.glob("layer-*"))
-        return [*sorted(numbers)]
+    @cached_property
+    def pool(self) -> Pool:
+        return Pool(self.store, self.manifest.pool)
 
-    def shards(self, layer: int | None, block: int | None = None) -> list[Shard]:
-        return list_shards(self.layer_folder(layer), block)
+    def blocks(self) -> set[str]:
+        names = os.listdir(self.links_folder) if self.links_folder.exists() else ()  # noqa: PTH208
+        return {name.removesuffix(".parquet") for name in names if name[0] != "."}
 
-    def shards_by_block(self, layer: int | None) -> dict[int, list[Shard]]:
-        blocks = defaultdict(list)
-        for shard in self.shards(layer):
-            blocks[shard.block].append(shard)
-        return blocks
+    def shards(self) -> dict[Layer, dict[str, Shard]]:
+        """Those that it points at, by layer and block."""
+        blocks = self.blocks()
+        by_layer = {layer: self.pool.shards(layer, blocks) for layer in self.pool.layers()}
+        return {layer: shards for layer, shards in by_layer.items() if shards}
 
-    def index_path(self, corpus: str, content: str) -> Path:
-        """The table that ties the set's items to the ids of one version of a corpus."""
-        return self.folder / "corpora" / f"{corpus}@{content}.parquet"
+    def links_path(self, block: str) -> str:
+        return f"{self.links_folder}{os.sep}{block}.parquet"
 
-    def corpora(self) -> list[tuple[str, str]]:
-        """The name and hash of each corpus version that has an index."""
-        stems = sorted(path.stem for path in self.folder.glob("corpora/*.parquet"))
-        return [(name, content) for name, _, content in (stem.rpartition("@") for stem in stems)]
+    def links(self, blocks: set[str] | None = None) -> pl.DataFrame:
+        """All of them, or those to some blocks."""
+        own = self.blocks()
+        paths = [
+            self.links_path(block) for block in sorted(own if blocks is None else own & blocks)
+        ]
+        return read_frame(*map(Path, paths)) if paths else LINKS.to_frame()
+
+    def link(self, links: pl.DataFrame) -> None:
+        """Point at stored items, also for the first time. Nothing is written if it does already."""
+        links = links.select(LINKS.names()).cast(LINKS).unique(maintain_order=True)
+        if self._unlinked(links).is_empty() and self.links_folder.exists():
+            return
+        with self.pool.lock():
+            if not (path := self.folder / "manifest.json").exists():
+                write_manifest(path, asdict(self.manifest))
+            self.links_folder.mkdir(parents=True, exist_ok=True)
+            for (block,), new in self._unlinked(links).group_by("block"):
+                own = Path(self.links_path(block))
+                write_frame(pl.concat([read_frame(own), new]) if own.exists() else new, own)
+
+    def _unlinked(self, links: pl.DataFrame) -> pl.DataFrame:
+        known = self.links(set(links["block"].unique()))
+        same = [*IDS, "block", "item"]
+        return links.join(known, on=same, how="anti", nulls_equal=True, maintain_order="left")
 
 
-def read_set(folder: Path) -> FeatureSet:
-    return FeatureSet(folder, SetManifest(**read_manifest(folder / "manifest.json")))
+def new_set(store: Store, manifest: SetManifest, corpus: str, corpus_hash: str) -> FeatureSet:
+    name = digest(manifest.recipe.id, manifest.spacing, corpus, corpus_hash)
+    return FeatureSet(store, name, manifest, corpus, corpus_hash)
+
+
+def read_sets(store: Store, set_id: str) -> list[FeatureSet]:
+    """One for each corpus that the folder has links for."""
+    folder = store.features / set_id
+    fields = read_manifest(folder / "manifest.json")
+    manifest = SetManifest(recipe=Recipe(**fields.pop("recipe")), **fields)
+    corpora = (path.name.rpartition("@") for path in sorted(folder.glob("corpora/[!.]*")))
+    return [FeatureSet(store, set_id, manifest, name, content) for name, _, content in corpora]
 
 
 def stored_sets(store: Store) -> list[FeatureSet]:
-    return [read_set(path.parent) for path in manifests(store.features)]
+    return [
+        each for path in manifests(store.features) for each in read_sets(store, path.parent.name)
+    ]
+
+
+def sets_of_corpus(store: Store, corpus: str, corpus_hash: str) -> list[FeatureSet]:
+    """Without reading the other sets' manifests."""
+    folders = sorted(store.features.glob(f"[!.]*/corpora/{corpus}@{corpus_hash}"))
+    sets = (each for folder in folders for each in read_sets(store, folder.parents[1].name))
+    return [each for each in sets if (each.corpus, each.corpus_hash) == (corpus, corpus_hash)]

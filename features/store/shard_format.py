@@ -6,7 +6,6 @@ footer starts. Any Parquet reader opens the file; ours needs no decoding.
 
 import json
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,8 @@ from numpy.typing import NDArray
 
 from features.errors import UserError
 from features.extraction.requests import Remarks
-from features.store.files import atomically
-from features.store.sets import Storage
-from features.store.shards import Shard, checksum, damage
+from features.store.recipe import Storage
+from features.store.shards import REPAIR, Shard, deleted_meanwhile, describe_damage
 
 Integers = NDArray[np.int32]
 
@@ -26,52 +24,38 @@ Integers = NDArray[np.int32]
 @dataclass(frozen=True)
 class Rows:
     columns: dict[str, Integers]  # `item`, ascending, and what tells an item's rows apart
-    left_out: dict[int, str]  # item: why it has no rows
-    remarks: Remarks = field(default_factory=dict)
+    widths: Integers | None = None  # where the rows differ in width, and lie end to end
+    remarks: Remarks = field(default_factory=dict)  # by `item`
 
 
-def write_shard(
-    folder: Path,
-    block: int,
-    rows: Rows,
-    vectors: NDArray[np.float32],
-    widths: Integers | None,
-    storage: Storage,
-    twin: memoryview | None = None,
+def encode_shard(
+    rows: Rows, vectors: NDArray[np.float32], storage: Storage, twin: memoryview | None = None
 ) -> memoryview:
-    """`vectors` is (rows, dim), or with `widths`, rows of those widths end to end.
+    """A file's content.
 
-    Returns the file's content. Given back as the `twin` of another layer with the same rows, it
-    gets that layer's numbers in place, which is far quicker than encoding them.
+    That of another layer with the same rows can be given as `twin`. It gets these vectors in
+    place, which is far quicker than encoding them.
     """
     with np.errstate(over="ignore"):
         values = np.ascontiguousarray(vectors, dtype=storage)
     if not np.isfinite(values).all():
         advice = "Use --storage float32." if storage == "float16" else "Check the model's weights."
         raise UserError(f"Some activations are NaN or overflow {storage}; none were kept. {advice}")
-    if (content := twin) is None:
-        content = _encoded(rows, values, widths, storage)
-    else:
-        stored_values(content, values.size, storage)[:] = values.reshape(-1)
-
-    items = np.unique(rows.columns["item"]).size + len(rows.left_out)
-    shard = Shard(folder, block, items, len(rows.columns["item"]), checksum(content))
-    with atomically(shard.path, draft_name=f"{block:06}") as draft:
-        draft.write_bytes(content)
-    return content
+    if twin is None:
+        return _encoded(rows, values, storage)
+    stored_values(twin, values.size, storage)[:] = values.reshape(-1)
+    return twin
 
 
-def _encoded(
-    rows: Rows, vectors: NDArray[Any], widths: Integers | None, storage: Storage
-) -> memoryview:
+def _encoded(rows: Rows, vectors: NDArray[Any], storage: Storage) -> memoryview:
     values = vectors.reshape(-1)
     element = pa.field("element", pa.from_numpy_dtype(values.dtype), nullable=False)
-    if widths is None:
+    if rows.widths is None:
         column = pa.FixedSizeListArray.from_arrays(values, type=pa.list_(element, vectors.shape[1]))
     else:
-        offsets = np.concatenate([[0], np.cumsum(widths)]).astype(np.int32)
+        offsets = np.concatenate([[0], np.cumsum(rows.widths)]).astype(np.int32)
         column = pa.ListArray.from_arrays(offsets, values, type=pa.list_(element))
-    metadata = {"left_out": json.dumps(rows.left_out), "remarks": json.dumps(rows.remarks)}
+    metadata = {"remarks": json.dumps(rows.remarks)}
     table = pa.table({**rows.columns, "vector": column}, metadata=metadata)
     sink = pa.BufferOutputStream()
     pq.write_table(
@@ -98,36 +82,24 @@ def stored_values(content: bytes | memoryview, count: int, storage: Storage) -> 
     return np.frombuffer(content, kind, count, offset=end - count * kind.itemsize)
 
 
-def stored_rows(content: bytes) -> Rows:
-    return _rows(pq.ParquetFile(pa.BufferReader(content)))
-
-
-def listed_items(shard: Shard) -> list[int]:
-    """Without reading the vectors, and so unchecked. A shard that cannot be opened has none."""
-    try:
-        with shard.path.open("rb") as file:
-            rows = _rows(pq.ParquetFile(file))
-        return [*rows.columns["item"].tolist(), *rows.left_out]
-    except (OSError, ValueError, KeyError, TypeError, pa.ArrowException):
-        return []
-
-
-def _rows(file: pq.ParquetFile) -> Rows:
+def stored_columns(content: bytes) -> dict[str, Any]:
+    """All but the vectors."""
+    file = pq.ParquetFile(pa.BufferReader(content))
     names = [name for name in file.schema_arrow.names if name != "vector"]
     table = file.read(names, use_threads=False)
-    left_out = json.loads(file.schema_arrow.metadata[b"left_out"])
     # Arrow's own `to_numpy` imports pandas.
-    columns: dict[str, Any] = {name: np.from_dlpack(table[name].combine_chunks()) for name in names}
-    return Rows(columns, {int(item): reason for item, reason in left_out.items()})
+    return {name: np.from_dlpack(table[name].combine_chunks()) for name in names}
 
 
 def stored_remarks(shard: Shard) -> Remarks:
     """From the footer alone, which is far quicker than reading the shard."""
     try:
-        with shard.path.open("rb") as file:
+        with open(shard.path, "rb") as file:  # noqa: PTH123
             remarks = json.loads(pq.read_schema(file).metadata.get(b"remarks", "{}"))
+    except FileNotFoundError as error:
+        raise deleted_meanwhile() from error
     except (OSError, ValueError) as error:
-        raise damage([shard]) from error
+        raise UserError(f"{describe_damage(shard)} {REPAIR}") from error
     return {
         kind: {int(item): token for item, token in each.items()} for kind, each in remarks.items()
     }

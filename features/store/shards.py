@@ -2,61 +2,101 @@
 
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import xxhash
 
 from features.errors import UserError
+from features.store.files import atomically, last_change
 
-_NAME = re.compile(r"(\d+)-(\d+)-(\d+)-([0-9a-f]{16})\.parquet")
+REPAIR = "Run `probe features verify --repair`, which rebuilds it."
+_NAME = re.compile(r"([0-9a-f]{16})-(\d+)-([0-9a-f]{16})\.parquet")
 
 
-@dataclass(frozen=True, slots=True)
-class Shard:
-    """Some items of one block, at one layer. It never changes."""
+class Shard(NamedTuple):
+    """One block's vectors at one layer, or its keys. It never changes."""
 
     folder: Path
-    block: int
-    items: int  # those that were left out count too
+    block: str
     rows: int
     checksum: str
 
     @property
     def name(self) -> str:
-        return f"{self.block:06}-{self.items}-{self.rows}-{self.checksum}.parquet"
+        return f"{self.block}-{self.rows}-{self.checksum}.parquet"
 
     @property
-    def path(self) -> Path:
-        return self.folder / self.name
+    def path(self) -> str:
+        """As text: a store may have 100,000 shards, and a `Path` is slow to make."""
+        return f"{self.folder}{os.sep}{self.name}"
 
     def read(self) -> bytes:
-        content = self.path.read_bytes()
-        if checksum(content) != self.checksum:
-            raise damage([self])
+        try:
+            content = Path(self.path).read_bytes()
+        except FileNotFoundError as error:
+            raise deleted_meanwhile() from error
+        if _checksum(content) != self.checksum:
+            raise UserError(f"{describe_damage(self)} {REPAIR}")
         return content
 
     def is_intact(self) -> bool:
-        return checksum(self.path.read_bytes()) == self.checksum
+        return _checksum(Path(self.path).read_bytes()) == self.checksum
 
 
-def checksum(content: bytes | memoryview) -> str:
+def save_shard(folder: Path, block: str, rows: int, content: bytes | memoryview) -> None:
+    """Under the block's lock."""
+    shard = Shard(folder, block, rows, _checksum(content))
+    with atomically(Path(shard.path), draft_name=block) as draft:
+        draft.write_bytes(content)
+
+
+def _checksum(content: bytes | memoryview) -> str:
     return xxhash.xxh3_64_hexdigest(content)
 
 
-def damage(shards: list[Shard]) -> UserError:
-    others = f" (and {len(shards) - 1} more)" if len(shards) > 1 else ""
-    return UserError(
-        f"The shard {shards[0].path}{others} is cut short, altered, or repeats another's rows, so "
-        "it is not used. Run `probe features verify --repair`, which rebuilds it."
-    )
-
-
-def list_shards(folder: Path, block: int | None = None) -> list[Shard]:
-    prefix = "" if block is None else f"{block:06}-"
+def list_shards(folder: Path, blocks: Collection[str] | None = None) -> dict[str, Shard]:
+    """By block: all of them, or those of some blocks."""
     try:
-        names = sorted(entry.name for entry in os.scandir(folder) if entry.name.startswith(prefix))
+        names = sorted(name for name in os.listdir(folder) if blocks is None or name[:16] in blocks)  # noqa: PTH208
     except FileNotFoundError:
-        return []
+        return {}
     matches = filter(None, map(_NAME.fullmatch, names))
-    return [Shard(folder, int(m[1]), int(m[2]), int(m[3]), m[4]) for m in matches]
+    return {match[1]: Shard(folder, match[1], int(match[2]), match[3]) for match in matches}
+
+
+def newly_damaged(folder: Path, shards: Collection[Shard]) -> list[Shard]:
+    """Check those of a folder's shards that have changed since this was last asked.
+
+    DuckDB opens shards itself, and hashing a whole store before every query would be too slow.
+    """
+    marker, draft = folder / ".checked", folder / f".checking-{os.getpid()}"
+    last_check = marker.stat().st_mtime_ns if marker.exists() else 0
+    changed = {
+        entry.name
+        for entry in os.scandir(folder)
+        if entry.name[0] != "." and last_change(entry.stat()) >= last_check
+    }
+    if not changed:
+        return []
+    with suppress(OSError):  # a read-only store is simply checked every time
+        draft.touch()
+    damaged = [shard for shard in shards if shard.name in changed and not shard.is_intact()]
+    # A shard that arrived after the caller's listing has not been checked yet.
+    complete = not damaged and {name[:16] for name in changed} <= {each.block for each in shards}
+    with suppress(OSError):
+        draft.replace(marker) if complete else draft.unlink()
+    return damaged
+
+
+def describe_damage(shard: Shard) -> str:
+    return f"The shard {shard.path} is cut short or altered, so it is not used."
+
+
+def deleted_meanwhile() -> UserError:
+    return UserError(
+        "Some of the vectors were deleted while this command needed them, as by `probe features "
+        "rm`. Run the command again, which builds them anew."
+    )

@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import numpy as np
 import polars as pl
@@ -10,6 +10,7 @@ import xxhash
 
 from features.errors import UserError
 from features.extraction.changes import Change, Where
+from features.extraction.places import EDITABLE, order_of
 from features.extraction.requests import Layer, ModelInfo, Site
 from features.extraction.sites import SITES
 from features.extraction.units import UnitKind
@@ -17,15 +18,15 @@ from features.options import checked
 from features.store.files import digest
 from features.store.frames import digest_frames
 
-EditedSite = Literal["hidden", "ff"]
-_ARRAYS = {"matrix": 2, "add": 1, "along": 1}  # and their dimensions
 _IDS = ("example_id", "sentence_id", "word_id", "source_id")
+_ROUNDING = 1e-6  # what float32 leaves of a singular value that is zero
 
 
 @dataclass(frozen=True, eq=False)
 class Edit:
     """At one layer and some positions, a vector h becomes `matrix @ h + add`.
 
+    The matrix may be given as a pair `(left, right)`, for the identity plus `left @ right`.
     With `source`, h is first replaced by the vector at the same place of another input, or with
     `along` only its coordinate in that direction is.
     """
@@ -33,7 +34,7 @@ class Edit:
     layer: int
     at: Where | pl.DataFrame
     _: KW_ONLY
-    site: EditedSite = "hidden"
+    site: str = "hidden"
     matrix: Any = None
     add: Any = None
     source: pl.DataFrame | None = None
@@ -41,8 +42,8 @@ class Edit:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "layer", checked("layer", self.layer, int))
-        if self.site not in get_args(EditedSite):
-            raise UserError(f"An edit's site is hidden or ff; got {self.site!r}.")
+        if self.site not in EDITABLE:
+            raise UserError(f"An edit's site is {' or '.join(EDITABLE)}; got {self.site!r}.")
         is_named = isinstance(self.at, str) and self.at in get_args(Where)
         if not is_named and not isinstance(self.at, pl.DataFrame):
             raise UserError("An edit's `at` is target, words, all, or a Polars frame of words.")
@@ -50,65 +51,74 @@ class Edit:
             raise UserError("An edit's `source` is a Polars frame, with the column source_id.")
         if self.matrix is None and self.add is None and self.source is None:
             raise UserError("This edit changes nothing. Give it add, matrix or source.")
-        for name in _ARRAYS:
-            if (given := getattr(self, name)) is not None:
-                object.__setattr__(self, name, _frozen(name, given))
-        if self.along is not None and (self.source is None or not self.along.any()):
+        arrays = self._arrays  # copied now, since the caller may go on to change them
+        if "along" in arrays and (self.source is None or not arrays["along"].any()):
             raise UserError("An edit's `along` needs a source, and a direction that is not zero.")
 
     @cached_property
+    def _arrays(self) -> dict[str, Any]:
+        given = {"matrix": self.matrix, "add": self.add, "along": self.along}
+        if isinstance(self.matrix, tuple) and len(self.matrix) == 2:
+            given["left"], given["right"] = given.pop("matrix")
+        return {name: _copied(name, each) for name, each in given.items() if each is not None}
+
+    @cached_property
     def change(self) -> Change:
-        at = self.at if isinstance(self.at, str) else None
-        arrays = (getattr(self, name) for name in _ARRAYS)
+        """What happens to a vector, whichever words and sources are named."""
+        at, arrays = self.at if isinstance(self.at, str) else None, dict(self._arrays)
+        hashes = {name: xxhash.xxh3_64_hexdigest(each.tobytes()) for name, each in arrays.items()}
+        if "matrix" in arrays:
+            arrays["left"], arrays["right"] = _in_low_rank(arrays.pop("matrix"))
+        if "along" in arrays:
+            exact = arrays["along"].astype(np.float64)
+            arrays["along"] = (exact / np.linalg.norm(exact)).astype(np.float32)
+        return Change(digest(self.site, self.layer, at, hashes), self.site, self.layer, at, arrays)
+
+    @cached_property
+    def name(self) -> str:
+        """In SQL."""
         frames = (each for each in (self.at, self.source) if isinstance(each, pl.DataFrame))
-        content = digest(
-            at,
-            [each if each is None else xxhash.xxh3_64_hexdigest(each.tobytes()) for each in arrays],
-            [_digest_ids(frame) for frame in frames],
-        )
-        along = None if self.along is None else _of_length_one(self.along)
-        name = f"{self.site} {self.layer}, {content}"
-        return Change(name, self.site, self.layer, at, self.matrix, self.add, along)
+        content = digest(self.change.digest, [_digest_ids(frame) for frame in frames])
+        return f"{self.site} {self.layer}, {content}"
 
     def reaches(self, site: Site, layer: Layer) -> bool:
         """Whether the edit comes before what is read there."""
-        order = ["attention", "ff", "hidden"]  # within a layer
-        if (state := SITES[site].state) is None:
+        if (place := SITES[site].state) is None:
             return False
-        own = (self.layer, order.index(self.site))
-        return layer is None or (layer, order.index(state)) >= own
+        return layer is None or order_of(place, layer) >= order_of(self.site, self.layer)
 
     def check(self, info: ModelInfo, kind: UnitKind) -> None:
         """Refuse what does not fit the model, or the unit that is read."""
         if reason := info.missing_sites.get(self.site):
             raise UserError(f"This model has no site {self.site} to edit: {reason}.")
-        if self.layer not in (layers := SITES[self.site].layers(info.depth)):
+        site = next(each for name, each in SITES.items() if name == self.site)
+        if self.layer not in (layers := site.layers(info.depth)):
             raise UserError(
                 f"There is no layer {self.layer} to edit: the site {self.site} has layers "
                 f"{layers[0]} to {info.depth} in this model. Choose another --layer."
             )
-        for name, dimensions in _ARRAYS.items():
-            array, shape = getattr(self, name), (info.dim,) * dimensions
-            if array is not None and array.shape != shape:
-                raise UserError(f"An edit's `{name}` needs the shape {shape}, not {array.shape}.")
+        self._check_shapes(site.width(info))
         if self.change.at == "target" and not kind.hides_target:
             raise UserError("Only the units mask and before have a target. Edit at words or all.")
+        self._check_frames(kind)
+
+    def _check_shapes(self, dim: int | None) -> None:
+        rank = self._arrays["left"].shape[-1:] if "left" in self._arrays else ()
+        shapes = {"matrix": (dim, dim), "left": (dim, *rank), "right": (*rank, dim)}
+        for name, array in self._arrays.items():
+            if array.shape != (shape := shapes.get(name, (dim,))):
+                raise UserError(f"An edit's `{name}` needs the shape {shape}, not {array.shape}.")
+
+    def _check_frames(self, kind: UnitKind) -> None:
         key = input_key(kind)
-        for frame, name, column in (
-            (self.at, "at", "word_id"),
-            (self.source, "source", "source_id"),
-        ):
+        frames = {"at": (self.at, "word_id"), "source": (self.source, "source_id")}
+        for name, (frame, column) in frames.items():
             if not isinstance(frame, pl.DataFrame):
                 continue
             if kind.places == "pairs":
                 raise UserError("Minimal pairs can be edited only at words or all, with no source.")
             for wanted in (key, column):
-                ids = frame.get_column(wanted, default=None)
-                if (
-                    ids is None
-                    or not ids.dtype.is_integer()
-                    or not (ids > 0).all(ignore_nulls=False)
-                ):
+                if wanted not in frame or not _are_ids(frame[wanted]):
                     raise UserError(f"An edit's `{name}` needs the column {wanted}: ids from 1.")
         if self.source is not None and self.source[key].is_duplicated().any():
             raise UserError(f"An edit's `source` names some {key} twice. Give each one source.")
@@ -119,22 +129,27 @@ def input_key(kind: UnitKind) -> str:
     return "example_id" if "example_id" in kind.keys else "sentence_id"
 
 
-def _frozen(name: str, given: Any) -> Any:
+def _are_ids(column: pl.Series) -> bool:
+    return column.dtype.is_integer() and bool((column > 0).all(ignore_nulls=False))
+
+
+def _copied(name: str, given: Any) -> Any:
     try:
         array = np.array(given, np.float32, order="C")
     except (TypeError, ValueError) as error:
         raise UserError(f"An edit's `{name}` takes an array of numbers.") from error
     if not np.isfinite(array).all():
         raise UserError(f"An edit's `{name}` holds NaN or infinity.")
-    array.flags.writeable = False
     return array
 
 
-def _of_length_one(direction: Any) -> Any:
-    exact = direction.astype(np.float64)
-    return (exact / np.linalg.norm(exact)).astype(np.float32)
+def _in_low_rank(matrix: Any) -> tuple[Any, Any]:
+    """`left` and `right`, as narrow as they can be, whose product is `matrix` less the identity."""
+    left, values, right = np.linalg.svd(matrix - np.eye(len(matrix)))
+    kept = values > _ROUNDING * max(1, values[0])
+    return (left[:, kept] * values[kept]).astype(np.float32), right[kept].astype(np.float32)
 
 
 def _digest_ids(frame: pl.DataFrame) -> list[str]:
     names = [name for name in _IDS if name in frame]
-    return [*names, digest_frames(frame.select(names).sort(names))] if names else []
+    return [*names, digest_frames(frame.select(names).sort(names))]

@@ -1,8 +1,9 @@
 """Models as the store knows them: pinned to exact weights, and described without loading."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,9 +19,11 @@ from features.extraction.requests import (
 )
 from features.extraction.sites import SITES, units_of
 from features.messages import tell
+from features.options import checked
 from features.store.files import digest, digest_files, last_change, read_manifest, write_manifest
 from features.store.layout import Store
-from features.store.sets import SetManifest, untrained_suffix
+from features.store.recipe import random_source, untrained_suffix
+from features.store.sets import SetManifest
 
 if TYPE_CHECKING:
     from features.extraction.extractor import Extractor
@@ -30,7 +33,7 @@ _TRAINING_STATE = re.compile(
     r"(optimizer|scheduler|rng_state|trainer_state|training_args|events\.out).*|.*\.(md|log|out)"
 )
 _loaded: dict[tuple[str, str], "Extractor"] = {}
-_keepers: list[None] = []
+_keeping_loaded = ContextVar("keeping_loaded", default=False)
 
 
 @dataclass(frozen=True)
@@ -46,12 +49,30 @@ class Model:
         """The name in results and views."""
         return self.name + untrained_suffix(self.spec.untrained_seed)
 
+    @property
+    def in_recipe(self) -> dict[str, Any]:
+        """Its fields of a `Recipe`."""
+        seed = self.spec.untrained_seed
+        return {
+            "extraction_version": EXTRACTION_VERSION,
+            "revision": self.revision,
+            "tokenizer_revision": self.tokenizer_revision,
+            "untrained_seed": seed,
+            "drawn_by": None if seed is None else random_source(),
+            "precision": self.spec.precision,
+        }
+
+    @property
+    def identity(self) -> str:
+        return digest(self.in_recipe)
+
     def untrained(self, seed: int) -> "Model":
         """The same architecture and tokenizer with seeded random weights."""
         return replace(self, spec=replace(self.spec, untrained_seed=seed))
 
-    def counted_up(self, layers: Sequence[int]) -> tuple[int, ...]:
+    def counted_up(self, layers: Iterable[int]) -> tuple[int, ...]:
         """With -1 as the last layer, -2 as the one below it, and so on."""
+        layers = [checked("layers", layer, int) for layer in layers]
         if min(layers, default=0) >= 0:
             return tuple(layers)
         size = self.info.depth + 1
@@ -62,16 +83,6 @@ class Model:
     def layers(self, site: Site = "hidden") -> tuple[Layer, ...]:
         units_of(site)  # refuses an unknown one
         return SITES[site].layers(self.info.depth)
-
-
-def identity(model: Model) -> dict[str, Any]:
-    """All about a model that changes its vectors."""
-    return {
-        "revision": model.revision,
-        "tokenizer_revision": model.tokenizer_revision,
-        "untrained_seed": model.spec.untrained_seed,
-        "precision": model.spec.precision,
-    }
 
 
 def open_model(
@@ -108,7 +119,7 @@ def open_model(
     def described_anew(spec: ModelSpec) -> Model:
         extractor = _load(spec, device)
         model = described(extractor.info)
-        _loaded[digest(identity(model)), device] = extractor
+        _loaded[model.identity, device] = extractor
         record = {"name": name, "tokenizer_name": tokenizer, "revision": model.revision}
         found = {"weights": weights, "tokenizer": vocabulary, "info": asdict(model.info)}
         with store.lock("models"):
@@ -136,7 +147,7 @@ def _forget_other_weights(store: Store, name: str, revision: str) -> None:
 
 def reopen_model(store: Store, built: SetManifest, device: str, trust_remote_code: bool) -> Model:
     """The model that a feature set was built from, as its name now stands."""
-    name = built.model_name
+    name, recipe = built.model, built.recipe
     records = (read_manifest(path) for path in store.models.glob("[!.]*.json"))
     candidates = (
         open_model(
@@ -144,22 +155,24 @@ def reopen_model(store: Store, built: SetManifest, device: str, trust_remote_cod
             name,
             tokenizer=record["tokenizer_name"],
             trust_remote_code=trust_remote_code,
-            precision=built.precision,
+            precision=recipe.precision,
             device=device,
         )
         for record in records
         if record["name"] == name
     )
-    model = next(
-        (each for each in candidates if each.tokenizer_revision == built.tokenizer_revision), None
+    for model in candidates:
+        model = model if recipe.untrained_seed is None else model.untrained(recipe.untrained_seed)
+        if replace(recipe, **model.in_recipe) == recipe:
+            return model
+    raise UserError(
+        f"The damaged shards of {name} cannot be rebuilt, since that model has changed. They were "
+        "left as they are. Restore them from a copy, or delete their sets with `probe features rm`."
     )
-    if model is None:
-        raise UserError(f"The store no longer knows the model {name}. Run the build again.")
-    return model if built.untrained_seed is None else model.untrained(built.untrained_seed)
 
 
 def extractor_of(model: Model, device: str) -> "Extractor":
-    key = (digest(identity(model)), device)
+    key = (model.identity, device)
     if key not in _loaded:
         extractor = _load(model.spec, device)
         _check_unchanged(model.spec.name, model.revision)
@@ -185,12 +198,12 @@ def unload() -> None:
 @contextmanager
 def keeping_loaded() -> Iterator[None]:
     """The latest model stays in memory until the outermost such block ends."""
-    _keepers.append(None)
+    token = _keeping_loaded.set(True)
     try:
         yield
     finally:
-        _keepers.pop()
-        if not _keepers:
+        _keeping_loaded.reset(token)
+        if not _keeping_loaded.get():
             unload()
 
 

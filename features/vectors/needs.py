@@ -1,18 +1,22 @@
-"""A request for vectors."""
+"""A request for vectors, and the items that it comes to."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import polars as pl
 
 from features.errors import UserError
-from features.extraction.feed import Feed, template_names
-from features.extraction.requests import Layer, Pooling, Reading, Request, Site, Unit, Variant
-from features.extraction.sites import check_request, kind_of
+from features.extraction.feed import Feed, Spacing, template_names
+from features.extraction.inputs import Input, Item
+from features.extraction.requests import Layer, Pooling, Site, Unit, Variant
+from features.extraction.sites import check_request
 from features.extraction.units import UnitKind
 from features.store.corpus import Corpus
-from features.store.sets import Storage
-from features.vectors.edits import Edit
+from features.store.items import items_at
+from features.store.positions import positions_of, rows_of_inputs
+from features.store.recipe import Recipe
+from features.vectors.edits import Edit, input_key
 from features.vectors.models import Model
 
 
@@ -22,20 +26,16 @@ class Need:
 
     corpus: Corpus
     model: Model
-    site: Site
-    unit: Unit
+    recipe: Recipe
     rows: pl.DataFrame
     layers: tuple[Layer, ...]
-    pooling: Pooling = "first"
-    variant: Variant = "standard"
-    storage: Storage = "float32"
-    feed: Feed = Feed()  # noqa: RUF009 (it is frozen)
-    drop_outliers: bool = False
+    spacing: Spacing = "text"  # see --feed
     edit: Edit | None = None
+    texts: pl.DataFrame | None = None  # a probe's own, in place of the corpus's: see `positions_of`
 
     def __post_init__(self) -> None:
         try:
-            check_request(self.request(self.layers), self.model.info, self.feed)
+            check_request(self.recipe.request(self.layers), self.model.info, self.feed)
             if self.edit:
                 self._check_edit(self.edit)
         except UserError as error:
@@ -57,30 +57,88 @@ class Need:
             )
         if self.feed.long == "window":
             raise UserError("An edit needs its whole input in one window. Use --long truncate.")
-        if edit.source is not None and self.masks_each_token:
+        if edit.source is not None and self.site == "scores" and not self.model.info.causal:
             raise UserError(
                 "A masked model's scores cannot take vectors from a source, whose words are not "
                 "masked alike. Read the site logits."
             )
 
     @property
+    def site(self) -> Site:
+        return self.recipe.site
+
+    @property
+    def unit(self) -> Unit:
+        return self.recipe.unit
+
+    @property
     def kind(self) -> UnitKind:
-        return kind_of(self.site, self.unit)
+        return self.recipe.kind
 
     @property
-    def own_targets(self) -> tuple[str, str] | None:
-        """Tells apart the places that depend on which of a table's columns were chosen."""
-        choice = self.corpus.choice
-        return (choice, self.kind.places) if choice and "example_id" in self.kind.keys else None
+    def feed(self) -> Feed:
+        return replace(self.recipe.feed, spacing=self.spacing)
 
     @property
-    def is_padded(self) -> bool:
-        return self.request(self.layers).is_padded
+    def pooling(self) -> Pooling | None:
+        return self.recipe.pooling
 
     @property
-    def masks_each_token(self) -> bool:
-        return self.site == "scores" and not self.model.info.causal
+    def variant(self) -> Variant:
+        return self.recipe.variant
 
-    def request(self, layers: Sequence[Layer], readings: Sequence[Reading] = ()) -> Request:
-        how = self.pooling, self.variant, self.drop_outliers
-        return Request(self.site, self.unit, tuple(layers), readings, *how)
+    @cached_property
+    def positions(self) -> pl.DataFrame:
+        """Of the rows that have one, whether or not an edit names them."""
+        return positions_of(self.corpus, self.recipe, self.rows, self.texts)
+
+    @cached_property
+    def items(self) -> list[Item | None]:
+        """One for each position; None where an edit names no word or source."""
+        items = self._items_at(self.positions)
+        return list(self._edited(self.edit, items) if self.edit else items)
+
+    @property
+    def effective_spacing(self) -> str:
+        """`text` also where the texts are their words with one space between them."""
+        if self.spacing == "text" or self.kind.places == "pairs":
+            return self.spacing
+        as_written = items_at(self.corpus, self.recipe, "text", self.positions)
+        pairs = zip(self.items, as_written, strict=True)
+        return "words" if any(own and own.input != other.input for own, other in pairs) else "text"
+
+    def _items_at(self, positions: pl.DataFrame) -> Iterator[Item]:
+        return items_at(self.corpus, self.recipe, self.spacing, positions)
+
+    def _edited(self, edit: Edit, items: Iterator[Item]) -> Iterator[Item | None]:
+        key, at = input_key(self.kind), edit.at
+        names_ids = isinstance(at, pl.DataFrame) or edit.source is not None
+        if names_ids and self.positions["target_start"].count():
+            raise UserError(
+                "Some targets of this corpus are only part of a word, so an edit cannot name words "
+                "or sources by their ids. Edit at target, words or all, with no source."
+            )
+        words: dict[int, list[int]] = {}
+        if isinstance(at, pl.DataFrame):
+            words = dict(at.group_by(key).agg((pl.col("word_id") - 1).unique().sort()).rows())
+        sources = {} if edit.source is None else self._sources(edit.source, key)
+        for own_id, item in zip(self.positions[key], items, strict=True):
+            lacks_words = isinstance(at, pl.DataFrame) and own_id not in words
+            if lacks_words or (edit.source is not None and own_id not in sources):
+                yield None
+            else:
+                edited = tuple(words.get(own_id, ()))
+                yield replace(item, change=edit.change, edited=edited, source=sources.get(own_id))
+
+    def _sources(self, given: pl.DataFrame, key: str) -> dict[int, Input]:
+        """By the id of the input that each is for."""
+        given = given.select(pl.col(key, "source_id").cast(pl.Int64))
+        given = given.filter(pl.col(key).is_in(self.positions[key].implode()))
+        ids = given["source_id"].unique().alias(key)
+        if self.texts is None:
+            rows = rows_of_inputs(self.corpus, self.recipe, ids)
+        else:
+            rows = ids.to_frame().with_columns(word_id=1)
+        positions = positions_of(self.corpus, self.recipe, rows, self.texts)
+        inputs = dict(zip(positions[key], self._items_at(positions), strict=True))
+        return {own: inputs[source].input for own, source in given.rows() if source in inputs}

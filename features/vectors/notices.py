@@ -84,7 +84,7 @@ def _about_huge_vectors(vectors: Vectors, tokens: Counter[str]) -> str:
     named = ", ".join(f"{token!r} ({count:,})" for token, count in tokens.most_common(4))
     huge = f"over {OUTLIER_NORM} times the median norm of their text"
     means = f"{tokens.total():,} of {counted(vectors.rows.height, 'mean')}"
-    if vectors.need.drop_outliers:
+    if vectors.need.recipe.drop_outliers:
         return f"Vectors {huge} were left out of {means}, at the tokens {named}."
     return (
         f"At some layers, a few vectors {huge} outweigh all the others in {means}, at the tokens "

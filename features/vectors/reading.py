@@ -12,20 +12,21 @@ import polars as pl
 from numpy.typing import NDArray
 
 from features.errors import UserError
-from features.extraction.requests import Layer, Remarks, Site, Unit
-from features.extraction.sites import SITES
+from features.extraction.requests import Layer, Site, Unit
+from features.extraction.sites import SITES, width_of
 from features.store.corpus import Corpus
-from features.store.shard_format import Integers, Rows, stored_remarks, stored_rows, stored_values
-from features.store.shards import Shard, damage
+from features.store.pools import Found
+from features.store.shard_format import stored_columns, stored_remarks, stored_values
+from features.store.shards import Shard
 from features.vectors.models import Model
 from features.vectors.needs import Need
-from features.vectors.placement import Placement
 
 Matrix = NDArray[np.float32]
 Positions = NDArray[np.intp]
-_Block = tuple[list[Shard], Positions]  # a block's shards, and the rows that they should serve
+# A shard, and the rows that it serves: each one's `number`, and its `item` and `start` there.
+_Part = tuple[Shard, pl.DataFrame]
 _MOST_READERS = 4
-_NO_PLACE = {
+_NO_POSITION = {
     "root": "the sentence has no single root",
     **dict.fromkeys(("logits", "lens"), "no wrong form is known"),
 }
@@ -38,15 +39,12 @@ class Vectors:
     rows: pl.DataFrame
     layers: tuple[Any, ...]  # integers; (None,) at the sites pooler, input and logits
     left_out: dict[str, int]  # how many of the rows asked for have no vector, by reason
+    feature_set: str
     need: Need
     skipped: pl.DataFrame  # the rows that the model could not read, each with its `reason`
-    _placement: Placement
-    _items: Integers
-    _offsets: Integers  # which of its item's stored rows each row is
-
-    @property
-    def feature_set(self) -> str:
-        return self._placement.feature_set.id
+    _found: Found
+    # For each row: its item's `key`, its `offset` among that item's rows, and `right_is_first`.
+    _items: pl.DataFrame
 
     @property
     def corpus(self) -> Corpus:
@@ -66,153 +64,138 @@ class Vectors:
 
     def where(self, keep: pl.Expr | pl.Series | NDArray[np.bool_]) -> "Vectors":
         """The same vectors, for some of the rows."""
-        mask = self.rows.select(keep).to_series() if isinstance(keep, pl.Expr) else pl.Series(keep)
-        chosen = mask.arg_true().to_numpy()
-        items, offsets = self._items[chosen], self._offsets[chosen]
-        return replace(self, rows=self.rows.filter(mask), _items=items, _offsets=offsets)
+        try:
+            condition = keep if isinstance(keep, pl.Expr) else pl.Series(keep)
+            mask = self.rows.with_columns(condition.alias("kept"))["kept"]
+            return replace(self, rows=self.rows.filter(mask), _items=self._items.filter(mask))
+        except pl.exceptions.PolarsError as error:
+            raise UserError(
+                f"where() takes a condition on the columns {', '.join(self.rows.columns)}, or one "
+                f"True or False for each of the {self.rows.height:,} rows: {error}"
+            ) from error
 
     def matrix(self, layer: Layer = None) -> Matrix:
         """(rows, dim) in float32. A span's row is its two ends side by side: (rows, 2 * dim)."""
-        matrix = np.empty((self.rows.height, self._width()), dtype=np.float32)
+        matrix = np.empty((self.rows.height, self._dim * self._rows_a_vector), dtype=np.float32)
 
-        def fill(blocks: list[_Block]) -> None:
-            for positions, batch in self._batches(blocks):
-                matrix[positions] = batch
+        def fill(parts: list[_Part]) -> None:
+            for numbers, batch in self._batches(parts):
+                matrix[numbers] = batch
 
         # Reading, hashing and copying all let other threads run.
-        blocks, readers = self._blocks(layer), min(os.cpu_count() or 1, _MOST_READERS)
+        parts, readers = self._parts(layer), min(os.cpu_count() or 1, _MOST_READERS)
         with ThreadPoolExecutor(readers) as pool:
-            list(pool.map(fill, (blocks[first::readers] for first in range(readers))))
+            list(pool.map(fill, (parts[first::readers] for first in range(readers))))
         return matrix
 
     def batches(self, layer: Layer = None) -> Iterator[tuple[Positions, Matrix]]:
         """The matrix in pieces, for data larger than memory: row numbers, and those rows."""
-        return self._batches(self._blocks(layer))
+        return self._batches(self._parts(layer))
 
     def maps(self, layer: int) -> list[Matrix]:
         """For the site attention: each sentence's (heads, attending words, attended words)."""
-        manifest = self._placement.feature_set.manifest
-        if manifest.dim is not None:
+        if self.site != "attention":
             raise UserError(f"Only the site attention has maps; for {self.site} use matrix().")
         maps: dict[int, Matrix] = {}
-        for positions, starts, content, rows in self._shards(self._blocks(layer)):
-            widths = self._placement.places.items_at(rows.columns["item"])["length"].to_numpy()
-            offsets = np.concatenate([[0], np.cumsum(widths)])
-            values = stored_values(content, offsets[-1], manifest.storage)
-            for position, start in zip(positions, starts, strict=True):
-                shape = (manifest.heads, widths[start], widths[start])
-                flat = values[offsets[start] : offsets[start] + np.prod(shape)]
-                maps[position] = flat.reshape(shape).astype(np.float32)
-        return [maps[position] for position in range(self.rows.height)]
+        heads = self.model.info.heads
+        for shard, rows in self._parts(layer):
+            content = shard.read()
+            items, counts = np.unique(stored_columns(content)["item"], return_counts=True)
+            words = counts // heads  # an item has a row for each head and word
+            ends = np.cumsum(counts * words)
+            values = np.split(stored_values(content, ends[-1], self.need.recipe.storage), ends)
+            for number, at in zip(rows["number"], items.searchsorted(rows["item"]), strict=True):
+                maps[number] = values[at].reshape(heads, words[at], words[at]).astype(np.float32)
+        return [maps[number] for number in range(self.rows.height)]
 
     def margins(self, layer: Layer = None) -> NDArray[np.float32]:
         """At the sites logits and lens: the right form's log-probability minus the wrong one's."""
         if not SITES[self.site].scores_forms:
             raise UserError(f"Only the sites logits and lens have margins, and not {self.site}.")
-        first, second = self.matrix(layer).T  # the two forms are stored in alphabetical order
-        right_is_first = (self.rows["right_form"] < self.rows["wrong_form"]).to_numpy()
-        return np.asarray(np.where(right_is_first, first - second, second - first))
+        first, second = self.matrix(layer).T
+        return np.asarray(np.where(self._items["right_is_first"], first - second, second - first))
 
     def remarks(self) -> dict[str, Counter[str]]:
         """How many rows have each kind of remark, at any layer, by the token at fault."""
+        found: dict[str, dict[int, str]] = defaultdict(dict)
         # Only the remarks on a mean differ from layer to layer.
-        layers = self.layers if self.unit == "mean" else self.layers[:1]
-        found: Remarks = defaultdict(dict)
-        for shard in (s for layer in layers for shards, _ in self._blocks(layer) for s in shards):
-            for kind, tokens in stored_remarks(shard).items():
-                found[kind] |= tokens
-        counts: dict[str, Counter[str]] = defaultdict(Counter)
-        for kind, tokens in found.items():
-            remarked = self._items[np.isin(self._items, list(tokens))]
-            counts[kind].update(tokens[item] for item in remarked.tolist())
-        return counts
+        for layer in self.layers if self.unit == "mean" else self.layers[:1]:
+            for shard, rows in self._parts(layer):
+                for kind, tokens in stored_remarks(shard).items():
+                    remarked = rows.filter(pl.col("item").is_in(list(tokens)))["number", "item"]
+                    found[kind] |= {number: tokens[item] for number, item in remarked.rows()}
+        counts = {kind: Counter(tokens.values()) for kind, tokens in found.items() if tokens}
+        return defaultdict(Counter, counts)
 
-    def _width(self) -> int:
-        dim = self._placement.feature_set.manifest.dim
-        if dim is None:
+    @property
+    def _dim(self) -> int:
+        if (dim := width_of(self.site, self.unit, self.model.info)) is None:
             raise UserError("Attention maps differ in size, so they form no matrix: use maps().")
-        return dim * (self.need.kind.rows or 1)
+        return dim
 
-    def _blocks(self, layer: Layer) -> list[_Block]:
+    @property
+    def _rows_a_vector(self) -> int:
+        return self.need.kind.rows or 1
+
+    def _parts(self, layer: Layer) -> list[_Part]:
         if layer is not None:
             (layer,) = self.model.counted_up([layer])
         if layer not in self.layers:
             raise UserError(f"These vectors have the layers {list(self.layers)}, not {layer}.")
-        return _blocks_holding(self._placement, layer, self._items)
+        stored = self._items.with_row_index("number").join(self._found.at(layer), on="key")
+        rows = stored.select("block", "number", "item", start=pl.col("start") + pl.col("offset"))
+        by_block = rows.sort("block", "start", "number").partition_by("block")
+        return [(self._found.shards[layer][part["block"][0]], part) for part in by_block]
 
-    def _batches(self, blocks: list[_Block]) -> Iterator[tuple[Positions, Matrix]]:
-        width, manifest = self._width(), self._placement.feature_set.manifest
-        rows_an_item = width // (manifest.dim or width)
-        for positions, starts, content, rows in self._shards(blocks):
-            values = stored_values(
-                content, len(rows.columns["item"]) * width // rows_an_item, manifest.storage
-            ).reshape(-1, width)
-            chosen = starts // rows_an_item + self._offsets[positions]
-            whole = np.array_equal(chosen, np.arange(len(values)))
-            yield positions, (values if whole else values[chosen]).astype(np.float32, copy=False)
-
-    def _shards(self, blocks: list[_Block]) -> Iterator[tuple[Positions, Positions, bytes, Rows]]:
-        """Each shard with the rows that it serves, and where in it their items start."""
-        for shards, positions in blocks:
-            items, served = self._items[positions], np.zeros(len(positions), dtype=bool)
-            for shard in shards:
-                content = shard.read()
-                rows = _plain_rows(self._placement, shard) or stored_rows(content)
-                starts = rows.columns["item"].searchsorted(items)
-                here = rows.columns["item"].searchsorted(items, "right") > starts
-                if (served & here).any():
-                    raise damage([shard])
-                served |= here
-                if here.any():
-                    yield positions[here], starts[here], content, rows
-            if not served.all():
-                raise UserError(
-                    f"The feature set {self.feature_set} changed while it was read. "
-                    "Run `probe features verify --repair`, then the command again."
-                )
+    def _batches(self, parts: list[_Part]) -> Iterator[tuple[Positions, Matrix]]:
+        dim, storage = self._dim, self.need.recipe.storage
+        for shard, rows in parts:
+            values = stored_values(shard.read(), shard.rows * dim, storage)
+            values = values.reshape(-1, dim * self._rows_a_vector)
+            chosen = rows["start"].to_numpy() // self._rows_a_vector
+            if not np.array_equal(chosen, np.arange(len(values))):
+                values = values[chosen]
+            yield rows["number"].to_numpy().astype(np.intp), values.astype(np.float32, copy=False)
 
 
-def open_vectors(need: Need, placement: Placement) -> Vectors:
-    """The stored vectors of a need, without the rows that the model could not give one."""
-    located = placement.locate(need.rows)
-    rows = located.drop_nulls("item")
-    left_out: Counter[str] = Counter()
-    if unplaced := located.height - rows.height:
-        reason = _NO_PLACE.get(need.site) or _NO_PLACE.get(need.unit)
-        if need.edit and placement.unedited.locate(need.rows)["item"].count() > rows.height:
-            reason = f"the edit names no word or source there{f', or {reason}' if reason else ''}"
-        left_out[reason or f"the corpus has no {need.unit} there"] = unplaced
+def open_vectors(need: Need, feature_set: str, found: Found) -> Vectors:
+    """`found` holds each of the need's items. Rows that the model could not read are left out."""
+    keys = pl.Series("key", [item and item.key for item in need.items], pl.Int64)
+    read = need.positions.with_columns(keys).drop_nulls("key")
+    read = read.join(found.at(need.layers[0]), on="key", maintain_order="left")
+    lost = read.drop_nulls("left_out").unique("row", keep="first", maintain_order=True)
+    skipped = need.rows[lost["row"]].with_columns(reason=lost["left_out"])
 
-    blocks = _blocks_holding(placement, need.layers[0], rows["item"].to_numpy())
-    shards = [shard for each, _ in blocks for shard in each]
-    contents = [stored_rows(shard.read()) for shard in shards if not _plain_rows(placement, shard)]
-    reasons = {item: reason for each in contents for item, reason in each.left_out.items()}
-    is_skipped = pl.col("item").is_in(list(reasons))
-    skipped = rows.filter(is_skipped)
-    why = [reasons[item] for item in skipped["item"]]
-    skipped = skipped.drop("item").with_columns(reason=pl.Series(why, dtype=pl.String))
-    left_out.update(why)
-    rows = rows.filter(~is_skipped).with_columns(offset=pl.lit(0, pl.Int32))
-    if "position" in need.kind.columns and contents:  # each token becomes a row
-        subwords = pl.concat(pl.DataFrame(each.columns) for each in contents).with_columns(
-            pl.col("word_id").replace(0, None),
-            offset=pl.int_range(pl.len(), dtype=pl.Int32).over("item"),
-        )
-        rows = rows.drop("word_id", "offset", strict=False)
-        rows = rows.join(subwords, on="item", maintain_order="left_right")
-    items, offsets = rows["item"].to_numpy(), rows["offset"].to_numpy()
-    rows = rows.drop("item", "offset")
-    return Vectors(rows, need.layers, dict(left_out), need, skipped, placement, items, offsets)
+    left_out = Counter(lost["left_out"])
+    reason = _NO_POSITION.get(need.site) or _NO_POSITION.get(need.unit)
+    unplaced = need.rows.height - need.positions["row"].n_unique()
+    left_out[reason or f"the corpus has no {need.unit} there"] = unplaced
+    left_out["the edit names no word or source there"] = keys.null_count()
+
+    read = read.filter(pl.col("left_out").is_null()).with_columns(offset=0)
+    added = ["word_id"] if need.kind.places == "roots" else []
+    if need.kind.of_tokens:
+        read, added = _by_token(read, found.shards[need.layers[0]], need), list(need.kind.columns)
+    rows = (
+        need.rows[read["row"]].drop(added, strict=False).with_columns(read[name] for name in added)
+    )
+    # The two forms are stored in alphabetical order.
+    items = read.select("key", "offset", right_is_first=pl.col("right_form") < pl.col("wrong_form"))
+    return Vectors(rows, need.layers, dict(+left_out), feature_set, need, skipped, found, items)
 
 
-def _blocks_holding(placement: Placement, layer: Layer, items: Integers) -> list[_Block]:
-    shards = placement.feature_set.shards_by_block(layer)
-    return [(shards[block], positions) for block, positions in placement.places.by_block(items)]
-
-
-def _plain_rows(placement: Placement, shard: Shard) -> Rows | None:
-    """The rows of a shard whose name tells them: a whole block with one row an item."""
-    span = placement.blocks[shard.block]
-    if placement.need.kind.columns or not shard.rows == shard.items == len(span):
-        return None
-    return Rows({"item": np.arange(span.start, span.stop, dtype=np.int32)}, {})
+def _by_token(read: pl.DataFrame, shards: dict[str, Shard], need: Need) -> pl.DataFrame:
+    """A row for each token of each item."""
+    schema = dict.fromkeys(need.kind.columns, pl.Int32)
+    tokens = [pl.DataFrame(schema={**schema, "block": pl.String, "at": pl.Int32})]
+    for block in read["block"].unique():
+        own = pl.DataFrame(stored_columns(shards[block].read()))
+        tokens.append(own.select(*schema, block=pl.lit(block), at=pl.row_index().cast(pl.Int32)))
+    return (
+        read.drop("word_id")
+        .with_columns(offset=pl.int_ranges("rows", dtype=pl.Int32))
+        .explode("offset")
+        .with_columns(at=pl.col("start") + pl.col("offset"))
+        .join(pl.concat(tokens), on=["block", "at"], maintain_order="left")
+        .with_columns(pl.col("word_id").replace(0, None))
+    )

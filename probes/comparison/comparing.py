@@ -14,8 +14,6 @@ from features.query.labels import SUPERSEDED
 from features.store.files import read_manifest
 from features.store.layout import Store
 from features.store.runs import RunRecord
-from features.store.sets import read_set
-from probes.comparison.vintage import feeds_of_old_runs
 from probes.running.differences import (
     TASK_OPTIONS,
     as_text,
@@ -41,11 +39,7 @@ class Comparison:
 
     @cached_property
     def every_parameter(self) -> list[dict[str, Any]]:
-        feeds = feeds_of_old_runs(self.store, self.records)
-        return [
-            each | ({"feed": feeds[record.run_id]} if record.run_id in feeds else {})
-            for record, each in zip(self.records, comparable_parameters(self.records), strict=True)
-        ]
+        return comparable_parameters(self.records)
 
     @cached_property
     def results(self) -> list[pl.DataFrame]:
@@ -148,12 +142,9 @@ class Comparison:
         models = map(read_manifest, self.store.models.glob("[!.]*.json"))
         known = {each["revision"]: each["info"]["depth"] for each in models}
         for record in self.records:
-            folders = [self.store.features / set_id for set_id in record.feature_sets]
-            manifests = [read_set(folder).manifest for folder in folders if folder.exists()]
-            known |= {manifest.revision: manifest.depth for manifest in manifests}
             if record.revision not in known:
                 raise UserError(
-                    f"The weights and features of the run {record.run_id} are gone, and with "
+                    f"The weights of the run {record.run_id} are gone, and with "
                     "them its model's depth. Leave out --relative-depth."
                 )
         return [known[record.revision] for record in self.records]

@@ -12,16 +12,17 @@ from probes.shared.statistics.arrays import Array
 
 @dataclass(frozen=True)
 class Eraser:
-    """A vector h becomes `matrix @ h + add`."""
+    """A vector h becomes `h + left @ right @ h + add`. The rank is at most the classes'."""
 
-    matrix: Array
+    left: Array
+    right: Array
     add: Array
 
     def __call__(self, x: Array) -> Array:
-        return np.asarray(x @ self.matrix.T + self.add)
+        return np.asarray(x + x @ self.right.T @ self.left.T + self.add)
 
     def as_edit(self, layer: int, at: Where | pl.DataFrame) -> Edit:
-        return Edit(layer, at, matrix=self.matrix, add=self.add)
+        return Edit(layer, at, matrix=(self.left, self.right), add=self.add)
 
 
 def fit_eraser(x: Array, y: Array) -> Eraser:
@@ -39,5 +40,5 @@ def fit_eraser(x: Array, y: Array) -> Eraser:
         svd_tol=1e-8,
         constrain_cov_trace=False,
     )
-    matrix, mean = fitted.P.numpy(), fitted.bias.numpy()
-    return Eraser(matrix.astype(np.float32), (mean - matrix @ mean).astype(np.float32))
+    left, right, mean = -fitted.proj_left.numpy(), fitted.proj_right.numpy(), fitted.bias.numpy()
+    return Eraser(*(each.astype(np.float32) for each in (left, right, -left @ (right @ mean))))

@@ -1,4 +1,4 @@
-"""A table's texts and contrasts, aligned word by word, as a corpus that a model can be given."""
+"""A table's texts and contrasts, aligned word by word, as inputs for a model."""
 
 import re
 from collections import defaultdict
@@ -8,14 +8,13 @@ from typing import Any
 import polars as pl
 
 from features.corpora.readers.cells import find_column, listed
-from features.corpora.records import Example, Sentence, Word
 from features.corpora.sample.contrasts import sample_contrasts
 from features.corpora.splits import completed_split, sort_key
 from features.corpora.tables import WORD
 from features.errors import UserError
+from features.extraction.inputs import Range, pack_spans
 from features.messages import counted
 from features.store.corpus import Corpus
-from features.store.importing import derived_corpus
 from features.study import Study
 from probes.shared.folds import divided_groups, split_by_group
 
@@ -30,27 +29,33 @@ class _Unusable(Exception):
 
 
 @dataclass(frozen=True)
+class _Filled:
+    """A text with its answer in place, as the target that the model will not see."""
+
+    sentence_id: int | None  # of the table's row
+    text: str
+    words: list[Range]
+    target: int  # from 1
+    right_form: str
+    wrong_form: str
+
+
+@dataclass(frozen=True)
 class Items:
-    """`rows` has the table's columns, and the `example_id` of each text in `corpus`; its
+    """`rows` has the table's columns, and the `example_id` of each text in `texts`; its
     contrast's is `source_id`. `words` and `contrast_words` are those that the model sees, and
     the answer is read at the word `last`."""
 
-    corpus: Corpus
+    texts: pl.DataFrame  # as a need takes them
     rows: pl.DataFrame
 
     def side(self, rows: pl.DataFrame, name: str) -> pl.DataFrame:
-        """The examples of some items' texts, or of their contrasts."""
-        ids = rows.select(
-            text_id="example_id", example_id="example_id" if name == "text" else "source_id"
-        )
-        forms = self.corpus.examples["example_id", "right_form", "wrong_form"]
-        return ids.join(forms, on="example_id", maintain_order="left")
+        """The ids of some items' texts, or of their contrasts."""
+        own_id = "example_id" if name == "text" else "source_id"
+        return rows.select(text_id="example_id", example_id=own_id)
 
     def positions(self, rows: pl.DataFrame) -> dict[int | str, pl.DataFrame]:
-        """Word numbers if `rows` are all laid out alike, or else roles; each with its words.
-
-        They are given for the whole table, so that a larger limit adds to the same sets.
-        """
+        """Word numbers if `rows` are all laid out alike, or else roles; each with its words."""
         words = (
             self.rows.select("example_id", "last", "changed")
             .explode("changed")
@@ -78,7 +83,7 @@ def as_slice(position: int | str) -> dict[str, Any]:
 def read_items(study: Study, sees_all: bool) -> Items:
     """Unless the model `sees_all`, its input ends before the answer."""
     source, rows = study.corpus, []
-    sentences: list[Sentence] = []
+    texts: list[_Filled] = []
     left_out: dict[str, list[int]] = defaultdict(list)
     for row in _table(source):
         try:
@@ -87,11 +92,11 @@ def read_items(study: Study, sees_all: bool) -> Items:
         except _Unusable as reason:
             left_out[str(reason)].append(row["line"])
             continue
-        ids = {"example_id": len(sentences) + 1, "source_id": len(sentences) + 2}
-        # An item and its mirror image are one draw.
+        ids = {"example_id": len(texts) + 1, "source_id": len(texts) + 2}
+        # An item and its mirror image are one independent unit.
         group = row.get("group") or "\t".join(sorted(row[side] for side in SIDES))
-        rows.append({**row, **aligned, **ids, "group": group, "cells": None})
-        sentences += pair
+        rows.append({**row, **aligned, **ids, "group": group})
+        texts += pair
     notices = [
         f"{counted(len(lines), 'row')} left out: {reason} (the first: line {lines[0]})."
         for reason, lines in left_out.items()
@@ -99,17 +104,17 @@ def read_items(study: Study, sees_all: bool) -> Items:
     if not rows:
         raise UserError(" ".join([f"No row of {source.name} can be patched.", *notices]))
     study.tell(*notices)
-    frame = pl.DataFrame(rows, infer_schema_length=None).drop("cells")
+    frame = pl.DataFrame(rows, infer_schema_length=None)
     if source.layout and "group" in source.layout.roles and divided_groups(frame).len():
         frame = split_by_group(frame)
-    return Items(derived_corpus(study.store, source, "contrasts", sentences), frame)
+    return Items(_as_frame(texts), frame)
 
 
 def _table(corpus: Corpus) -> list[dict[str, Any]]:
     if corpus.synthetic:
         return [
             row
-            | {"split": completed_split(row["text"], None, ()), "line": line, "cells": None}
+            | {"split": completed_split(row["text"], None, ()), "line": line, "sentence_id": None}
             | {"sort_key": sort_key(row["text"].split())}
             for line, row in enumerate(sample_contrasts(), 1)
         ]
@@ -122,17 +127,14 @@ def _table(corpus: Corpus) -> list[dict[str, Any]]:
         )
     if corpus.layout:
         found |= {role: corpus.layout.roles.get(role) for role in ("label", "group")}
-    own = corpus.sentences["text", "split", "sort_key", "line"].rows(named=True)
+    own = corpus.sentences["sentence_id", "text", "split", "sort_key", "line"].rows(named=True)
     return [
-        row
-        | {name: (cells[column] or "") if column else "" for name, column in found.items()}
-        | {"cells": {name: cells[name] for name in header}}  # for a template
+        row | {name: (cells[column] or "") if column else "" for name, column in found.items()}
         for row, cells in zip(own, corpus.columns.rows(named=True), strict=True)
     ]
 
 
-def _filled(row: dict[str, Any], side: str) -> Sentence:
-    """A text with its answer in place, as the target that the model will not see."""
+def _filled(row: dict[str, Any], side: str) -> _Filled:
     answers = [row[name].strip() for name in SIDES.values()]
     answer, other = answers if side == "text" else answers[::-1]
     before, *blanks = _BLANKS.split(row[side])
@@ -147,18 +149,19 @@ def _filled(row: dict[str, Any], side: str) -> Sentence:
     text, start, end = before + answer + "".join(blanks), len(before), len(before) + len(answer)
     first = [word.span() for word in re.finditer(WORD, before)]
     rest = [word.span() for word in re.compile(WORD).finditer(text, end)]
-    ranges = [*first, (start, end), *rest]
-    words = [Word(text[a:b]) for a, b in ranges]
-    example = Example("answer", answer, len(first) + 1, right_form=answer, wrong_form=other)
-    sentence = Sentence(words, text, side, row["line"], row["split"], cells=row["cells"])
-    sentence.examples, sentence.offsets = [example], [at for ends in ranges for at in ends]
-    return sentence
+    words = [*first, (start, end), *rest]
+    return _Filled(row["sentence_id"], text, words, len(first) + 1, answer, other)
 
 
-def _aligned(pair: list[Sentence], sees_all: bool) -> dict[str, Any]:
+def _as_frame(texts: list[_Filled]) -> pl.DataFrame:
+    rows = [vars(each) | {"spans": pack_spans(each.words), "words": None} for each in texts]
+    return pl.DataFrame(rows).drop("words").with_columns(example_id=pl.int_range(1, pl.len() + 1))
+
+
+def _aligned(pair: list[_Filled], sees_all: bool) -> dict[str, Any]:
     seen, blanks = [], []
-    for sentence in pair:
-        forms, blank = [word.form for word in sentence.words], sentence.examples[0].word_id or 0
+    for each in pair:
+        forms, blank = [each.text[start:end] for start, end in each.words], each.target
         seen.append([*forms[: blank - 1], *([BLANK, *forms[blank:]] if sees_all else [])])
         blanks.append(blank)
     if len(seen[0]) != len(seen[1]) or blanks[0] != blanks[1]:

@@ -5,6 +5,7 @@ mean d to the contrast's that a patch at one layer and word goes (Arora et al. 2
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -14,7 +15,7 @@ from features.errors import UserError
 from features.messages import counted, progress, ranges
 from features.options import option
 from features.study import Study
-from features.vectors.edits import Edit, EditedSite
+from features.vectors.edits import Edit
 from features.vectors.needs import Need
 from features.vectors.reading import Vectors
 from probes.patch.directions import Direction, fit_direction, held_out, training_words
@@ -50,7 +51,7 @@ class Patch(Probe):
     Example: probe run patch --corpus number.csv --model openai-community/gpt2 --direction mean
     """
 
-    site: EditedSite = option("hidden", "Which output of a layer to patch.")
+    site: Literal["hidden", "ff"] = option("hidden", "Which output of a layer to patch.")
     direction: Direction | None = option(
         None, "Swap only the coordinate in this direction, which is fitted on training items."
     )
@@ -73,7 +74,7 @@ class Patch(Probe):
                 self.site,
                 layers=design.layers,
                 pooling="last",
-                corpus=design.items.corpus,
+                texts=design.items.texts,
             )
         return needs
 
@@ -157,7 +158,7 @@ def _answers(
         study.target_unit(),
         "logits",
         variant="standard" if study.model.info.has_mask else "first-token",
-        corpus=items.corpus,
+        texts=items.texts,
         edit=edit,
     )
 

@@ -10,7 +10,7 @@ from features.corpora.reading import corpora_in, corpus_files
 from features.errors import UserError
 from features.messages import tell
 from features.store.corpus import SAMPLE, Corpus
-from features.store.corpus_names import corpus_entries
+from features.store.corpus_versions import corpus_entries
 from features.store.importing import add_corpus, import_files, open_corpus
 from features.store.layout import Store
 

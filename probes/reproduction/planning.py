@@ -4,7 +4,8 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from features.building.provide import cost_of, missing
+from features.building.costs import cost_of, guess_tokens
+from features.building.provide import missing
 from features.errors import UserError
 from features.messages import silence
 from features.store.layout import Store
@@ -104,15 +105,18 @@ def _with_cost(store: Store, step: Step, earlier: list[Step]) -> Step:
 def _seconds(store: Store, step: Step, before: list[Need]) -> tuple[float, float]:
     """The time and the bytes that a step adds to building `before`."""
     before = [need for need in before if need.corpus.hash == step.needs[0].corpus.hash]
-    total, shared = (cost_of(missing(store, needs)) for needs in ([*before, *step.needs], before))
-    building = 2 * step.needs[0].model.info.parameters * (total.tokens - shared.tokens)
+    total, shared = (missing(store, needs) for needs in ([*before, *step.needs], before))
+    size = cost_of(total).size - cost_of(shared).size
+    building = (
+        2 * step.needs[0].model.info.parameters * (guess_tokens(total) - guess_tokens(shared))
+    )
     cores = _cores(step.options["device"])
     if step.experiment.probe == "tpdn":
         fitting = _network_seconds(step) / cores
     else:
         vectors = sum(need.rows.height * len(need.layers) for need in step.needs)
         fitting = vectors * _SECONDS_A_VECTOR.get(step.experiment.probe, 0) / min(cores, 4) ** 0.5
-    return building / _OPERATIONS_A_SECOND / cores + fitting + 3, total.size - shared.size
+    return building / _OPERATIONS_A_SECOND / cores + fitting + 3, size
 
 
 def _network_seconds(step: Step) -> float:

@@ -25,7 +25,7 @@ class Source:
 
 def source_of(study: Study) -> Source:
     models = dict.fromkeys(Path(vectors.model.name).name for vectors in study.provided)
-    corpora = dict.fromkeys((each.corpus.origin or each.corpus).name for each in study.provided)
+    corpora = dict.fromkeys(each.corpus.name for each in study.provided)
     text = f"{' and '.join(models)} on {', '.join(corpora)}"
     text += ", outliers dropped" if study.settings.drop_outliers else ""
     return Source(text, any(vectors.corpus.synthetic for vectors in study.provided))

@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from features.corpora.options import ReadOptions
-from features.errors import UserError
-from features.messages import keeping
+from features.messages import keeping, tell
 from features.options import check_names, flag, names_of
 from features.settings import Settings
 from features.store.layout import Store
@@ -29,8 +28,8 @@ def configure(
     return kind(**own), Study(store, settings)
 
 
-def refuse_unused(probe: type[Probe], options: Mapping[str, Any]) -> None:
-    """Refuse a shared option that the user set, and that plays no part in the probe.
+def warn_of_unused(probe: type[Probe], options: Mapping[str, Any]) -> None:
+    """Name each shared option that the user set, and that plays no part in the probe.
 
     Those for reading a corpus are let through: they describe the file, whichever probe runs on it,
     and the reader refuses those that do not fit.
@@ -39,7 +38,7 @@ def refuse_unused(probe: type[Probe], options: Mapping[str, Any]) -> None:
     for name in probe.unused_options():
         is_set = name in options and options[name] != getattr(usual, name)
         if is_set and name not in names_of(ReadOptions):
-            raise UserError(f"{flag(name)} plays no part in {name_of(probe)}. Leave it out.")
+            tell(f"{flag(name)} plays no part in {name_of(probe)}.")
 
 
 def compute(experiment: Probe, study: Study, needs: dict[str, Need]) -> Result:

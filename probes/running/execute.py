@@ -21,7 +21,7 @@ from features.vectors.needs import Need
 from features.vectors.reading import Vectors
 from features.workspace import Workspace
 from probes.running.artifacts import Source, source_of, write_artifacts
-from probes.running.computing import compute, configure, refuse_unused
+from probes.running.computing import compute, configure, warn_of_unused
 from probes.running.filing import Filing, split_options
 from probes.running.finding import find_probe, name_of
 from probes.running.stored import Run, workspace_or_default
@@ -39,7 +39,7 @@ def run(
 ) -> Run:
     """Run a probe, given by name, file or class. The options are its flags, with `_` for `-`."""
     probe = find_probe(probe)
-    refuse_unused(probe, options)
+    warn_of_unused(probe, options)
     return execute(probe, workspace_or_default(workspace), options)[0]
 
 
@@ -114,7 +114,7 @@ def _record_of(experiment: Probe, study: Study, needs: dict[str, Need]) -> RunRe
         raise UserError("The probe's needs() asked for no vectors. Return at least one need.")
     corpus = next(iter(needs.values())).corpus
     options = asdict(study.settings) | asdict(experiment)
-    record = begin_record(name_of(type(experiment)), study.model, corpus.origin or corpus, options)
+    record = begin_record(name_of(type(experiment)), study.model, corpus, options)
     return replace(record, used=_used(options, list(needs.values())) | study.used)
 
 
@@ -124,7 +124,7 @@ def _used(options: Mapping[str, Any], needs: list[Need]) -> dict[str, Any]:
     found: dict[str, Sequence[str]] = {
         "site": [need.site for need in needs],
         "unit": [need.unit for need in needs],
-        "pooling": [need.pooling for need in needs if need.kind.pooled],
+        "pooling": [need.pooling for need in needs if need.pooling],
     }
     used = {
         name: ",".join(dict.fromkeys(values))

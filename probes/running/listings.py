@@ -1,15 +1,16 @@
 """What a workspace holds, as tables for `probe data` and `probe features`."""
 
 from dataclasses import asdict
+from pathlib import Path
 
 import polars as pl
 
 from features.messages import counted, ranges, readable_size
 from features.query.queries import run_query
 from features.store.corpus import SAMPLE, Corpus
-from features.store.corpus_names import corpus_entries
+from features.store.corpus_versions import corpus_entries
 from features.store.layout import Store
-from features.store.sets import WORD_BY_WORD, FeatureSet
+from features.store.sets import FeatureSet
 from probes.shared.display.tables import Table
 
 
@@ -77,23 +78,23 @@ def feature_sets_table(store: Store) -> Table:
         for row in sets.iter_rows(named=True)
     ]
     note = "" if rows else "None yet. Run `probe features build`."
-    if (sets["feed"] == WORD_BY_WORD).any():
-        note = "Some sets are of layerprobe 0.1. A run checks their tokens before it uses them."
     if damaged := sets["damaged_shards"].sum():
         note = f"{counted(int(damaged), 'shard')} damaged: run `probe features verify --repair`."
     return Table("Feature sets", pl.DataFrame(rows), note)
 
 
 def feature_set_table(feature_set: FeatureSet) -> Table:
-    layers = feature_set.layers()
-    shards = [shard for layer in layers for shard in feature_set.shards(layer)]
+    by_layer = feature_set.shards()
+    shards = [shard for own in by_layer.values() for shard in own.values()]
     facts = {
-        **asdict(feature_set.manifest),
-        "corpora": ", ".join(f"{name} ({content[:8]})" for name, content in feature_set.corpora()),
-        "layers": ranges([layer for layer in layers if layer is not None]),
+        "model": feature_set.manifest.model,
+        "corpus": f"{feature_set.corpus} ({feature_set.corpus_hash[:8]})",
+        "feed": feature_set.manifest.spacing,
+        **asdict(feature_set.recipe),
+        "layers": ranges([layer for layer in by_layer if layer is not None]),
         "shards": len(shards),
-        "size": readable_size(sum(shard.path.stat().st_size for shard in shards)),
-        "folder": feature_set.folder,
+        "size": readable_size(sum(Path(shard.path).stat().st_size for shard in shards)),
+        "folder": feature_set.pool.folder,
     }
     return Table(f"Feature set {feature_set.id}", _facts(facts))
 

@@ -5,16 +5,20 @@ from dataclasses import fields
 from itertools import product
 from typing import Any, cast
 
-from features.building.planning import place, plan
-from features.building.provide import build, cost_of, count_tokens, part_of, show_input
+from features.building.costs import cost_of
+from features.building.dry_run import count_tokens, show_input
+from features.building.planning import part_of, plan
+from features.building.provide import build
+from features.building.wanted import wanted_by
 from features.errors import UserError
 from features.extraction.requests import Site, Unit
 from features.messages import counted, readable_size
 from features.options import flag
 from features.settings import BuildOptions, Settings
 from features.store.layout import Store
-from features.study import Study, whole_corpus_need
+from features.study import Study
 from features.vectors.needs import Need
+from features.whole_corpus import whole_corpus_need
 from probes.running.finding import find_probe
 
 
@@ -24,23 +28,21 @@ def prebuild(store: Store, probes: list[str], options: Mapping[str, Any]) -> str
     wanted = BuildOptions(**{name: value for name, value in options.items() if name in own})
     study = Study(store, Settings(**{k: v for k, v in options.items() if k not in own}))
     needs = _needs(study, probes, wanted)
-    placements = place(store, needs)
-    tasks = plan(needs, placements)
-    if wanted.shard:
-        tasks = part_of(tasks, wanted.shard)
+    sets = wanted_by(store, needs)
+    blocks = part_of(plan(sets), wanted.shard) if wanted.shard else plan(sets)
+    shown = f"{show_input(sets, study.device)}\n\n" if wanted.dry_run else ""
     if not wanted.dry_run:
-        build(store, placements, tasks, study.device, wanted.ray)
-    shown = f"{show_input(needs, placements, study.device)}\n\n" if wanted.dry_run else ""
-    if not tasks:
+        build(store, blocks, study.device, wanted.ray)
+        for each in dict.fromkeys(sets):
+            each.link() if wanted.shard else each.link_all()
+    if not blocks:
         return f"{shown}Nothing to build: these features are stored already."
-    cost = cost_of(tasks)
-    sets, size = counted(cost.sets, "feature set"), readable_size(cost.size)
+    cost, model = cost_of(blocks), study.model.name
+    count, size = counted(cost.sets, "feature set"), readable_size(cost.size)
     if wanted.dry_run:
-        tokens = counted(count_tokens(tasks, study.device), "token")
-        model = study.model.name
-        copy = f" and copy {counted(cost.copied, 'stored item')}" if cost.copied else ""
-        return f"{shown}Would run {tokens} through {model}{copy}, for {sets}: about {size} on disk."
-    return f"Built {sets} of {study.model.name} on {study.corpus.name}: about {size}."
+        tokens = counted(count_tokens(blocks, study.device), "token")
+        return f"{shown}Would run {tokens} through {model}, for {count}: about {size} on disk."
+    return f"Built {count} of {model} on {study.corpus.name}: about {size}."
 
 
 def _needs(study: Study, probes: list[str], wanted: BuildOptions) -> list[Need]:

@@ -19,7 +19,7 @@ select
     one.* exclude (mean), other.label as other, list_distance(one.mean, other.mean) as distance,
     vector_subtract(one.mean, other.mean) as direction
 from means as one
-join means as other using (feature_set, corpus, layer, task)
+join means as other using (feature_set, model, corpus, layer, task)
 where one.part is not distinct from other.part and one.label <> other.label
     and one.label = coalesce(getvariable('label'), one.label)
     and other.label = coalesce(getvariable('other'), other.label)

@@ -16,7 +16,7 @@ with candidates as not materialized (
         and layer = coalesce(getvariable('layer')::integer, layer)
 ),
 target as (
-    select feature_set, corpus, layer, sentence_id, word_id, form, text, vector
+    select feature_set, model, corpus, layer, sentence_id, word_id, form, text, vector
     from candidates
     where (getvariable('word') is null or lower(form) = lower(getvariable('word')))
         and contains(lower(text), lower(coalesce(getvariable('text'), '')))
@@ -30,7 +30,7 @@ select
     list_cosine_similarity(other.vector, target.vector) as similarity,
     other.sentence_id, other.word_id, other.text, unit, target.text as target_text
 from candidates as other
-join target using (feature_set, corpus, layer)
+join target using (feature_set, model, corpus, layer)
 where other.sentence_id <> target.sentence_id or other.word_id <> target.word_id
 order by similarity desc
 limit coalesce(getvariable('count')::integer, 10)

@@ -15,18 +15,11 @@ with chosen as (
     order by runs.time desc, probe_weights.task, label desc
     limit 1
 ),
-readings as (
-    select distinct feature_set, dim, (
-        revision, untrained_seed, variant, site, unit, pooling, "precision", storage,
-        feed, template, chat, system, bos, long, drop_outliers, edit
-    )::varchar as reading
-    from feature_sets
-),
 alike as (
-    select other.feature_set, chosen.* exclude (feature_set)
+    select distinct other.feature_set, chosen.* exclude (feature_set)
     from chosen
-    join readings as own using (feature_set)
-    join readings as other using (reading)
+    join feature_sets as own using (feature_set)
+    join feature_sets as other using (recipe, feed)
     where len(weights) = own.dim
 )
 select

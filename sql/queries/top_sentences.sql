@@ -21,6 +21,6 @@ select
 from excited
 join sentences using (corpus, sentence_id)
 left join words using (corpus, sentence_id, word_id)
-qualify row_number() over (partition by feature_set, corpus order by excited.activation desc)
+qualify row_number() over (partition by feature_set, model, corpus order by excited.activation desc)
     <= coalesce(getvariable('count')::integer, 10)
-order by feature_set, corpus, activation desc
+order by feature_set, model, corpus, activation desc

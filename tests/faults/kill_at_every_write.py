@@ -24,9 +24,9 @@ def attempt(home, fatal_write=None):
     """The exit status of the command in a child process."""
     if child := os.fork():
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    from features.vectors import places
+    from features.building import planning
 
-    places.BLOCK_WORDS = 60
+    planning.BLOCK_WORDS = 60
     os.environ["PROBE_HOME"] = str(home)
     writes, rename, run = count(), Path.replace, Extractor.run
 

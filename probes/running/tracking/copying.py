@@ -33,7 +33,6 @@ from probes.running.tracking.database import (
 from probes.running.tracking.describing import (
     LETTERS_SHOWN,
     experiment_of,
-    features_name,
     logged_results,
     metric_key,
     note,
@@ -267,7 +266,7 @@ def _log_result(client: "MlflowClient", copy: str, store: Store, record: RunReco
     inputs = [
         DatasetInput(
             Dataset(
-                features_name(store, record, set_id),
+                record.features[set_id],
                 set_id,
                 "local",
                 json.dumps({"uri": f"store/features/{set_id}"}),

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -10,7 +9,6 @@ import polars as pl
 from features.store.files import digest
 from features.store.layout import Store
 from features.store.runs import RunRecord
-from features.store.sets import read_set
 from probes.running.differences import TASK_OPTIONS, as_text, parameters, phrase
 from probes.shared.result import METRIC_COLUMNS, slice_text
 
@@ -89,16 +87,6 @@ def metric_key(row: dict[str, Any]) -> str:
     ]
     key = "/".join(safe)[:240]
     return key if key.split("/") == parts else f"{key}_{digest(parts)[:6]}"
-
-
-def features_name(store: Store, record: RunRecord, set_id: str) -> str:
-    """A run of 0.1 did not record its layers and rows."""
-    if set_id in record.features:
-        return record.features[set_id]
-    if not (store.features / set_id).exists():
-        return "deleted features"
-    manifest = read_set(store.features / set_id).manifest
-    return f"{Path(manifest.model).name} {manifest.site}/{manifest.unit}"
 
 
 def note(record: RunRecord) -> str:

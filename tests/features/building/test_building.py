@@ -9,16 +9,19 @@ from transformers import AutoModel, AutoTokenizer
 from features import UserError, Workspace
 from features.building import planning
 from features.extraction.extractor import Extractor
-from features.store.shard_format import Rows, write_shard
-from features.vectors import models, places
-from tests.planting import computed, planned
+from features.settings import Settings
+from features.store import positions
+from features.store.shard_format import Rows, encode_shard
+from features.study import Study
+from features.vectors import models
+from tests.planting import computed, metric, planned
 from tests.stores import assert_same_store, shards, write_text
-from tests.tiny_models import tiny_bert
+from tests.tiny_models import tiny_bert, tiny_gpt2
 
 
 @pytest.fixture
 def text(tmp_path, monkeypatch):
-    monkeypatch.setattr(places, "BLOCK_WORDS", 60)
+    monkeypatch.setattr(planning, "BLOCK_WORDS", 60)
     return write_text(tmp_path / "lines.txt")
 
 
@@ -299,15 +302,12 @@ def test_batches_and_subsets_agree_with_the_matrix(workspace, bert, text):
 
 
 @pytest.mark.parametrize("storage", ["float32", "float16"])
-def test_a_shard_made_from_its_twin_equals_one_encoded_anew(tmp_path, storage):
-    rows = Rows({"item": np.array([0, 2, 3], np.int32)}, {1: "too long"})
+def test_a_shard_made_from_its_twin_equals_one_encoded_anew(storage):
+    rows = Rows({"item": np.array([0, 2, 3], np.int32)})
     first, second = np.random.default_rng(0).standard_normal((2, 3, 8), np.float32)
-    twin = write_shard(tmp_path / "first", 0, rows, first, None, storage)
-    write_shard(tmp_path / "twin", 0, rows, second, None, storage, twin)
-    write_shard(tmp_path / "anew", 0, rows, second, None, storage)
+    twin = encode_shard(rows, first, storage)
 
-    (made,), (expected,) = (tmp_path / "twin").iterdir(), (tmp_path / "anew").iterdir()
-    assert (made.name, made.read_bytes()) == (expected.name, expected.read_bytes())
+    assert encode_shard(rows, second, storage, twin) == encode_shard(rows, second, storage)
 
 
 def test_a_run_loads_its_model_once_and_then_gives_it_back(workspace, bert, passes):
@@ -315,3 +315,64 @@ def test_a_run_loads_its_model_once_and_then_gives_it_back(workspace, bert, pass
 
     assert passes.count(None) == 1 and len(passes) > 2
     assert not models._loaded
+
+
+@pytest.mark.parametrize(
+    ("condition", "count"), [(pl.lit(True), 40), (pl.lit(False), 0), (pl.lit(None, bool), 0)]
+)
+def test_a_constant_condition_holds_for_every_row(workspace, bert, text, condition, count):
+    vectors = workspace.vectors(model=bert, corpus=text, layer=1)
+
+    np.testing.assert_array_equal(vectors.where(condition).matrix(1), vectors.matrix(1)[:count])
+    with pytest.raises(UserError, match="each of the 40 rows"):
+        vectors.where(np.ones(3, bool))
+
+
+def test_a_need_takes_numpys_layers_and_margins_need_only_the_rows_ids(workspace, bert):
+    study = Study(workspace.store, Settings(model=bert))
+    verbs = study.corpus.select_examples("agreement", 12)
+    whole, bare = (
+        study.vectors(study.need(rows, "mask", "lens", layers=np.arange(3)))
+        for rows in (verbs, verbs[["example_id"]])
+    )
+
+    assert bare.layers == (0, 1, 2) and whole.rows.height
+    np.testing.assert_array_equal(bare.margins(2), whole.margins(2))
+
+
+@pytest.mark.parametrize(
+    "options", [{"unit": "word"}, {"unit": "subword"}, {"site": "scores"}], ids=str
+)
+def test_a_long_document_is_several_blocks(workspace, tmp_path, monkeypatch, options):
+    model = tiny_gpt2(tmp_path / "gpt2", n_positions=32)
+    path = write_text(tmp_path / "long.txt", sentences=1, words=(150, 150))
+    options = {"model": model, "corpus": path, "long": "window", "layer": 3, **options}
+    whole = Workspace(tmp_path / "whole").vectors(**options)
+    monkeypatch.setattr(planning, "BLOCK_WORDS", 40)
+    monkeypatch.setattr(positions, "PART_WORDS", 40)
+    in_parts = workspace.vectors(**options)
+
+    assert (len(shards(tmp_path / "whole")), len(shards(workspace.path))) == (1, 4)
+    assert in_parts.rows.equals(whole.rows)
+    np.testing.assert_allclose(in_parts.matrix(3), whole.matrix(3), atol=1e-4)
+    assert workspace.sql("select rows from feature_sets").item() == whole.rows.height
+
+
+def test_vectors_of_two_tokenizers_have_two_names(workspace, bert, text, tmp_path):
+    other = shutil.copytree(bert, tmp_path / "other")
+    (other / "notes.txt").write_text("another folder")
+    for tokenizer in (None, other):
+        workspace.vectors(model=bert, tokenizer=tokenizer, corpus=text, layer=1)
+
+    plain, marked = workspace.sql(
+        "select model, count(*) from activations group by 1 order by 1"
+    ).rows()
+    assert plain == (bert, 40) and marked[0].startswith(f"{bert} (tokenizer ")
+
+
+def test_a_pair_of_the_same_tokens_ties_although_one_side_is_stored(workspace, bert, tmp_path):
+    for name, rows in {"a": ["the cat,a very old dog runs here"], "b": ["the cat,The cat"]}.items():
+        (tmp_path / f"{name}.csv").write_text("\n".join(["good,bad", *rows]))
+        run = computed(workspace, "pairs", model=bert, corpus=tmp_path / f"{name}.csv")
+
+    assert metric(run, "ties")["value"] == 1

@@ -4,13 +4,16 @@ import shutil
 import pytest
 
 from features import UserError, Workspace
-from features.vectors import places
+from features.building import passes, planning
+from features.building.maintenance import remove_sets
+from tests.planting import computed
 from tests.stores import assert_same_store, shards, write_text
+from tests.tiny_models import tiny_gpt2
 
 
 @pytest.fixture
 def built(workspace, bert, tmp_path, monkeypatch):
-    monkeypatch.setattr(places, "BLOCK_WORDS", 100)
+    monkeypatch.setattr(planning, "BLOCK_WORDS", 100)
     return workspace.vectors(model=bert, corpus=write_text(tmp_path / "lines.txt"), limit=30)
 
 
@@ -48,7 +51,7 @@ def test_a_deleted_shard_is_built_again(workspace, built, bert):
     before = built.matrix(0)
     shards(workspace.path)[0].unlink()
 
-    with pytest.raises(UserError, match="changed while it was read"):
+    with pytest.raises(UserError, match="deleted while"):
         built.matrix(0)
     assert (workspace.vectors(model=bert, corpus="lines", limit=30).matrix(0) == before).all()
 
@@ -81,18 +84,12 @@ def test_rm_does_not_follow_a_link_out_of_the_store(probe, workspace, built, tmp
 
 def test_stores_copied_into_one_never_serve_a_vector_twice(probe, workspace, bert, tmp_path):
     text, other = write_text(tmp_path / "lines.txt", sentences=12), Workspace(tmp_path / "other")
-    # Five and seven rows add up to the block's twelve, but five of them are the same.
     workspace.vectors(model=bert, corpus=text, limit=5, layer=1)
     other.vectors(model=bert, corpus=text, limit=7, layer=1)
     shutil.copytree(other.path / "store", workspace.path / "store", dirs_exist_ok=True)
 
-    with pytest.raises(UserError, match="--repair"):
-        workspace.vectors(model=bert, corpus=text, layer=1).matrix(1)
-    with pytest.raises(UserError, match="--repair"):
-        workspace.sql("select count(*) from activations")
-    assert probe("features", "verify").status == 1
-
-    assert probe("features", "verify", "--repair").status == 0
+    assert workspace.sql("select count(*) from activations").item() == 7
+    assert probe("features", "verify").status == 0
     for each in (workspace, other):
         each.vectors(model=bert, corpus=text, layer=1)
     assert_same_store(workspace.path, other.path)
@@ -115,3 +112,54 @@ def test_rm_deletes_a_set_whose_manifest_is_damaged(probe, workspace, built, ber
 
     assert "2 feature sets" in probe("features", "rm", "--all").out
     assert not shards(workspace.path)
+
+
+def test_rm_during_a_build_is_an_error_and_leaves_nothing_unseen(
+    probe, workspace, bert, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(planning, "BLOCK_WORDS", 60)
+    text, store, calls = write_text(tmp_path / "lines.txt"), passes.store_block, []
+
+    def store_after_rm(*given):
+        calls.append(None)
+        if len(calls) == 3:
+            remove_sets(workspace.store, [], everything=True)
+        store(*given)
+
+    monkeypatch.setattr(passes, "store_block", store_after_rm)
+    outcome = probe("run", "surprisal", "--model", tiny_gpt2(tmp_path / "gpt2"), "--corpus", text)
+
+    assert outcome.status == 2 and "deleted while" in outcome.err
+    assert workspace.sql("from runs").is_empty()
+    assert workspace.sql("select shards from feature_sets").item() == len(shards(workspace.path))
+
+
+def test_rm_leaves_the_vectors_that_another_corpus_points_at(probe, workspace, bert, tmp_path):
+    (path := tmp_path / "mine.txt").write_text("the cat\nthe dog\n")
+    first = workspace.vectors(model=bert, corpus=path, layer=1)
+    path.write_text("the cat\nthe key\n")
+    second = workspace.vectors(model=bert, corpus=path, layer=1)
+    expected = second.matrix(1)
+
+    assert probe("features", "rm", first.feature_set).status == 0
+    assert (second.matrix(1) == expected).all()
+    assert workspace.sql("select corpus from activations")["corpus"].to_list() == ["mine"] * 2
+    probe("features", "rm", second.feature_set)
+    assert not list(workspace.store.vectors.iterdir())
+
+
+def test_rm_by_edit_model_and_corpus(probe, workspace, built, bert, tmp_path):
+    computed(workspace, "patch", model=bert, layer=1, limit=4)
+    workspace.vectors(model=(gpt2 := tiny_gpt2(tmp_path / "gpt2")), corpus="lines", limit=2)
+
+    def left_after(*flags):
+        assert probe("features", "rm", *flags).status == 0
+        return sorted(workspace.sql("select model, corpus from feature_sets").rows())
+
+    assert probe("features", "rm", "--model", "misspelt").status == 2
+    assert left_after("--edited") == sorted(
+        [(bert, "lines"), (bert, "sample"), (str(gpt2), "lines")]
+    )
+    assert left_after("--model", gpt2) == [(bert, "lines"), (bert, "sample")]
+    assert left_after("--corpus", "sample") == [(bert, "lines")]
+    assert len(list(workspace.store.vectors.iterdir())) == 1

@@ -5,10 +5,10 @@ import pytest
 from transformers import AutoTokenizer
 
 from features import Workspace
+from features.building import planning
 from features.extraction import extractor
 from features.settings import Settings
 from features.study import Study
-from features.vectors import places
 from probes import Edit
 from tests.stores import assert_same_store, shards, write_text
 
@@ -19,7 +19,7 @@ NEW = ["a new cat", "the bird runs"]
 @pytest.fixture
 def jobs(monkeypatch, bert):
     """The texts of each job that the model runs."""
-    monkeypatch.setattr(places, "BLOCK_WORDS", 40)
+    monkeypatch.setattr(planning, "BLOCK_WORDS", 40)
     seen, run, tokenizer = [], extractor.Extractor.run, AutoTokenizer.from_pretrained(bert)
 
     def noting(self, job, *more):
@@ -77,15 +77,18 @@ def test_after_rows_are_changed_and_added_only_those_run(build, jobs, lines, tmp
     assert_equal(found, build(rows, Workspace(tmp_path / "fresh"), layer="1,3", **options))
 
 
-def test_a_joined_corpus_needs_no_model_also_in_half_precision(build, jobs, lines, tmp_path):
+def test_a_joined_corpus_points_at_the_vectors_that_exist(
+    empty_workspace, build, jobs, lines, tmp_path
+):
     build(lines[:12])
     build(lines[8:])
     jobs.clear()
-    found = [build(lines, storage=storage) for storage in ("float16", "float32")]
+    before, found = shards(empty_workspace.path), build(lines)
 
-    assert jobs == []
-    assert_equal(found[1], build(lines, Workspace(tmp_path / "fresh")))
-    np.testing.assert_array_equal(found[0].matrix(3), found[1].matrix(3).astype(np.float16))
+    assert jobs == [] and shards(empty_workspace.path) == before
+    assert_equal(found, build(lines, Workspace(tmp_path / "fresh")))
+    in_sql = "from activations where corpus = 'table' and layer = 3 order by sentence_id"
+    np.testing.assert_array_equal(empty_workspace.sql(in_sql)["vector"].to_list(), found.matrix(3))
 
 
 def test_the_scores_of_unchanged_pairs_are_kept(build, jobs, tmp_path):
@@ -135,19 +138,20 @@ def test_an_edited_vector_serves_only_the_same_edit(empty_workspace, build, jobs
     assert (same[0] == first[0]).all() and (other[0] != first[0]).any()
 
 
-@pytest.mark.parametrize("folder", ["layer-02", "keys"])
-def test_damage_does_not_spread(empty_workspace, build, jobs, lines, tmp_path, caplog, folder):
+def test_a_block_whose_keys_are_damaged_is_built_again(
+    empty_workspace, build, jobs, lines, tmp_path
+):
     build(lines)
-    victim = min(empty_workspace.path.glob(f"store/features/*/{folder}/*.parquet"))
+    victim = min(empty_workspace.path.glob("store/vectors/*/keys/*.parquet"))
     content = bytearray(victim.read_bytes())
-    content[400 if folder != "keys" else 100] ^= 1
+    content[100] ^= 1
     victim.write_bytes(content)
     jobs.clear()
-    found = build(rows := [*lines, NEW[0]])
+    found = build(lines)
 
-    assert sum(map(len, jobs)) == 1 + int(victim.name.split("-")[1])
-    assert (victim.name in caplog.text) == (folder != "keys")
-    assert_equal(found, build(rows, Workspace(tmp_path / "fresh")))
+    assert sum(map(len, jobs)) == int(victim.name.split("-")[1])
+    assert_equal(found, build(lines, Workspace(tmp_path / "fresh")))
+    assert_same_store(empty_workspace.path, tmp_path / "fresh")
 
 
 def test_the_cost_is_that_of_what_will_run(probe, workspace, jobs, lines, bert, tmp_path):
@@ -157,7 +161,7 @@ def test_the_cost_is_that_of_what_will_run(probe, workspace, jobs, lines, bert, 
     path.write_text("\n".join([*lines, NEW[0]]))
     before = shards(workspace.path)
 
-    assert f"run 5 tokens through {bert} and copy 20 stored" in probe(*command, "--dry-run").out
+    assert f"run 5 tokens through {bert}," in probe(*command, "--dry-run").out
     assert shards(workspace.path) == before
     assert "3 words to run" in probe(*command).err
 

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 import transformers as hf
 
-from features.extraction.requests import Input, Reading, Request
+from features.extraction.inputs import Input, pack_spans
+from features.extraction.requests import Reading, Request
 
 PROJECTIONS = {
     "bert": "encoder.layer.{}.output.dense",
@@ -39,7 +40,7 @@ def marked(text, **facts):
         if part.strip(" \n\t"):
             words.append((len(plain), len(plain) + len(part)))
         plain += part
-    return Input(plain, tuple(words), **facts)
+    return Input(plain, pack_spans(words), **facts)
 
 
 TEXTS = [

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from features.extraction import alignment, units
 from features.extraction.extractor import Extractor
 from features.extraction.feed import Feed
-from features.extraction.requests import Input, ModelSpec, Reading, Request
+from features.extraction.inputs import Input, pack_spans
+from features.extraction.requests import ModelSpec, Reading, Request
 from tests.features.extraction.plain import difference, extract, marked, token_ids
 from tests.tiny_models import WORDS
 
@@ -80,7 +81,7 @@ def test_special_tokens_in_the_text_stay_text(extractor_of, plain_of, kind):
     request = Request("input", "subword", (None,), [Reading(0)])
     ends = np.cumsum([len(word) + 1 for word in words]).tolist()
     ranges = tuple((end - len(word) - 1, end - 1) for word, end in zip(words, ends, strict=True))
-    text = Input(" ".join(words), ranges, pair_start=ends[1])
+    text = Input(" ".join(words), pack_spans(ranges), pair_start=ends[1])
     columns = extract(extractor_of(kind), [text], request)[0].columns
     for word_id, word in enumerate(words, 1):
         ids = columns["token_id"][columns["word_id"] == word_id].tolist()

@@ -7,7 +7,8 @@ import pytest
 from features.errors import UserError
 from features.extraction.extractor import Extractor
 from features.extraction.feed import Feed, template_parts
-from features.extraction.requests import Input, ModelSpec, Reading, Request
+from features.extraction.inputs import Input, pack_spans
+from features.extraction.requests import ModelSpec, Reading, Request
 from tests.features.extraction.plain import difference, extract, marked, token_ids
 from tests.tiny_models import CHAT_TEMPLATE
 
@@ -52,7 +53,7 @@ def test_a_template_places_both_texts_of_a_pair(extractor_of, plain_of):
 
 def test_special_tokens_are_real_in_a_template_and_text_in_the_corpus(extractor_of, plain_of):
     encode = plain_of("roberta").tokenizer.encode
-    text = Input("a </s> dog", ((0, 1), (2, 6), (7, 10)), columns=(("more", "<mask>"),))
+    text = Input("a </s> dog", pack_spans([(0, 1), (2, 6), (7, 10)]), columns=(("more", "<mask>"),))
     found = token_ids(extractor_of("roberta"), text, Feed(template="{text}</s>so {more}"))
 
     def as_text(part):
@@ -89,7 +90,7 @@ def test_a_chat_equals_transformers_own(chatting, plain_of):
 
 def test_a_special_token_in_any_message_stays_text(chatting):
     messages = (("user", "so </s>"), ("assistant", "no"), ("user", "the </s>"))
-    text = Input("the </s>", ((0, 3), (4, 8)), messages=messages)
+    text = Input("the </s>", pack_spans([(0, 3), (4, 8)]), messages=messages)
     assert token_ids(chatting(CHAT_TEMPLATE), text, Feed(chat=True)).count(2) == len(messages)
 
 

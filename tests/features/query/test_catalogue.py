@@ -1,6 +1,8 @@
 import csv
 import io
 import json
+import re
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -48,11 +50,20 @@ def test_the_views_have_the_same_columns_and_types_when_empty_and_when_full(
     assert not empty.path.exists()
 
 
+def test_every_view_of_the_manual_exists_before_its_probe_has_run(empty_workspace):
+    page = (Path(__file__).parents[3] / "docs/store.md").read_text()
+    table = page.partition("| View |")[2].partition("\n\n")[0]
+    views = re.findall(r"^\| `(\w+)`", table, re.M)
+
+    assert "tree_scores" in views
+    assert all(empty_workspace.sql(f"from {view}").is_empty() for view in views)
+
+
 def test_a_filter_on_set_and_layer_opens_only_those_files(workspace, bert, words):
     workspace.vectors(model=bert, corpus="lines", unit="cls")
     connection = workspace.connect()
     for shard in shards(workspace.path):
-        if (shard.parents[1].name, shard.parent.name) != (words.feature_set, "layer-02"):
+        if (shard.parents[1].name, shard.parent.name) != (words.need.recipe.id, "layer-02"):
             shard.write_bytes(shard.read_bytes()[:4] + b"\xff" * 40 + shard.read_bytes()[44:])
 
     query = "select count(*), sum(vector[1]) from activations where "

@@ -1,8 +1,5 @@
 """One file is one corpus, whichever of its columns are the labels, groups and targets."""
 
-import shutil
-from pathlib import Path
-
 import numpy as np
 import polars as pl
 import pytest
@@ -133,22 +130,7 @@ def test_a_chosen_targets_vectors_can_be_repaired(workspace, table, bert):
     workspace.corpus(table)
     options = {"corpus": table, "model": bert, "layer": 1, "unit": "mask", "target_column": "word"}
     before = workspace.vectors(**options).matrix(1)
-    next(workspace.store.features.glob("*/layer-01/*.parquet")).write_bytes(b"lost")
+    next(workspace.store.vectors.glob("*/layer-01/*.parquet")).write_bytes(b"lost")
 
     assert verify(workspace.store, [], True, "cpu", False)[1]
     np.testing.assert_allclose(workspace.vectors(**options).matrix(1), before, atol=1e-5)
-
-
-def test_tables_that_version_0_1_stored_keep_their_names_and_hashes(tmp_path, caplog):
-    """It stored gaps.csv, whose second row has no label, with three choices of columns."""
-    shutil.unpack_archive(Path(__file__).with_name("tables-0.1.zip"), tmp_path)
-    old, path = Workspace(tmp_path), tmp_path / "gaps.csv"
-    stored = {each.parent.name: each.name for each in old.store.corpora.glob("*/*/")}
-    choices = [{}, {"label_column": "mood"}, {"target_column": "word"}]
-    opened = [old.corpus(path, **chosen) for chosen in choices]
-
-    assert {corpus.name: corpus.hash for corpus in opened} == stored
-    assert old.corpus("gaps", group_column="mood").hash == stored["gaps"]
-    assert "has changed" not in caplog.text
-    whole = old.corpus("gaps", label_column="word")
-    assert (whole.name, whole.examples.height) == ("gaps", 3) and "has changed" in caplog.text

@@ -1,13 +1,11 @@
 import errno
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from features import UserError, Workspace
-from features.store.sets import SetManifest
 from tests.tiny_models import tiny_bert
 
 
@@ -36,16 +34,3 @@ def test_weights_overwritten_in_place_are_noticed_where_ctime_is_creation(
     before = workspace.vectors(model=folder, limit=2, layer=1)
     after = workspace.vectors(model=tiny_bert(folder, seed=2), limit=2, layer=1)
     assert before.model.revision != after.model.revision
-
-
-def test_a_new_field_changes_a_sets_id_only_away_from_its_default():
-    @dataclass(frozen=True)
-    class Grown(SetManifest):
-        edit: str | None = None
-
-    weights = ("model", "9ea36d3bca0b76f2", None, None, "float32")
-    values = (*weights, "hidden", "word", "first", "standard", "float32", "left out", 1)
-    values += ("bc4400608ace9ad9", 8, 2, 2)
-
-    assert SetManifest(*values).id == Grown(*values).id == "f06850aca8259bd9"
-    assert Grown(*values, edit="erased").id != "f06850aca8259bd9"

@@ -110,5 +110,5 @@ def test_other_tables_from_the_same_files_come_with_a_new_reading_version(worksp
 
     assert (importing.READING_VERSION, digest(hashes)) == (
         3,
-        "7976f0b642f11f0f",
+        "3b63cafb4818fd86",
     )

@@ -1,25 +1,22 @@
-"""A large corpus is read in part and keeps its indexes. Nothing that a run gives may differ."""
+"""A large corpus is read in part. Nothing that a run gives may differ."""
 
 import shutil
 
 import numpy as np
-import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 from features import Workspace
+from features.building import planning
 from features.store import corpus as corpora
-from features.vectors import place_table, places, texts
 
 
 @pytest.fixture
 def as_large(monkeypatch):
     def switch():
         monkeypatch.setattr(corpora, "LARGE", 0)
-        monkeypatch.setattr(place_table, "ROW_GROUP", 256)
-        monkeypatch.setattr(texts, "_PART", 1000)
 
-    monkeypatch.setattr(places, "BLOCK_WORDS", 400)
+    monkeypatch.setattr(planning, "BLOCK_WORDS", 400)
     return switch
 
 
@@ -31,10 +28,6 @@ def table(tmp_path):
     ]
     (tmp_path / "table.csv").write_text("\n".join(["text,noun,label,author", *rows]))
     return tmp_path / "table.csv"
-
-
-def cached_files(workspace):
-    return sorted(workspace.path.glob("store/corpora/*/*/cache/*.parquet"))
 
 
 @pytest.mark.parametrize(
@@ -61,7 +54,6 @@ def test_the_vectors_are_the_same(workspace, as_large, table, tmp_path, bert, op
     workspace.vectors(**options | {"limit": 10})
     found = workspace.vectors(**options)
 
-    assert cached_files(workspace) and not cached_files(plain)
     assert_frame_equal(found.rows, expected.rows)
     read = "maps" if options.get("site") == "attention" else "matrix"
     for pair in zip(getattr(found, read)(2), getattr(expected, read)(2), strict=True):
@@ -87,20 +79,6 @@ def test_a_run_gives_the_same(probe, workspace, as_large, table, bert, undrawn, 
     as_large()
     found = probe(*command).json()
 
-    assert cached_files(workspace)
     assert found["metrics"] == expected["metrics"]
     assert workspace.sql("select count(*) from runs").item() == 2
     assert workspace.sql("select count(distinct feature_sets) from runs").item() == 1
-
-
-def test_a_damaged_index_is_made_again(workspace, as_large, bert):
-    as_large()
-    options = {"model": bert, "unit": "word", "limit": 20, "layer": 1}
-    expected = workspace.vectors(**options)
-    for path in cached_files(workspace):
-        pl.read_parquet(path).reverse().head(3).write_parquet(path)
-
-    found = Workspace(workspace.path).vectors(**options)
-
-    assert_frame_equal(found.rows, expected.rows)
-    np.testing.assert_array_equal(found.matrix(1), expected.matrix(1))

@@ -11,6 +11,7 @@ import torch
 import transformers as hf
 
 from features import UserError
+from features.building.filling import fill
 from features.building.maintenance import verify
 from features.building.provide import missing
 from features.extraction.fast import FastPass
@@ -153,15 +154,15 @@ def test_the_layers_below_run_once_for_all_edits(study_of, bert, monkeypatch):
     assert passes == [(0, 2, 4), (2, 3, 5 * 4)]
 
 
-def test_an_edit_is_a_value_that_names_its_set(study_of, bert):
+def test_an_edit_is_a_value_with_a_name_of_its_own(study_of, bert):
     study, add = study_of(bert), ADD.copy()
     first = Edit(1, "all", add=add)
     add[0] += 1
     study.vectors(study.need(study.corpus.sentences.head(2), "end", edit=first))
-    (task,) = missing(study.store, [ends(study, Edit(1, "all", add=list(ADD)))])
-    assert task.gaps[0].items.size == 2  # the rest of the same set
-    sent = pickle.loads(pickle.dumps(task))
-    assert (sent.edits, sent.placement.feature_set) == (task.edits, task.placement.feature_set)
+    (block,) = missing(study.store, [ends(study, Edit(1, "all", add=list(ADD)))])
+    assert len(block.parts[0].items) == 2
+    fill([pickle.loads(pickle.dumps(block))], "cpu")  # as on a worker
+    assert study.is_stored(ends(study, first))
 
     others = [Edit(1, "all", add=add), Edit(2, "all", add=ADD), Edit(1, "words", add=ADD)]
     others += [Edit(1, "all", site="ff", add=ADD), Edit(1, FIRST_TWO, add=ADD)]
@@ -169,16 +170,37 @@ def test_an_edit_is_a_value_that_names_its_set(study_of, bert):
     study.vectors({str(n): ends(study, edit) for n, edit in enumerate(others)})
     models = study.sql("select distinct model from activations")["model"]
     assert models.len() == len(others) and models.str.contains(r" \(edited: (hidden|ff) ").all()
+    assert study.sql("select edit from feature_sets").item() == "7 edits"
 
 
-def test_repair_refuses_an_edited_set_and_deletes_nothing(study_of, bert):
+def test_a_matrix_is_stored_in_low_rank(study_of, bert):
+    study, left, right = study_of(bert), MATRIX[:, :2], MATRIX[:2]
+    dense, factored = (
+        study.vectors(ends(study, Edit(1, "all", matrix=matrix))).matrix(3)
+        for matrix in (np.eye(32) + left @ right, (left, right))
+    )
+
+    np.testing.assert_allclose(dense, factored, atol=1e-4)
+    stored = [np.load(path)["left"].shape for path in study.store.vectors.glob("*/edits/*")]
+    assert stored == [(32, 2)] * 2
+
+
+def test_a_damaged_edited_shard_stops_only_its_own_queries_and_is_repaired(study_of, bert):
     study = study_of(bert)
-    set_id = study.vectors(ends(study, Edit(1, "all", add=ADD))).feature_set
-    shard = next((study.store.features / set_id).glob("layer-03/*.parquet"))
-    shard.write_bytes(b"damaged")
-    with pytest.raises(UserError, match=f"edited.*probe features rm {set_id}"):
-        verify(study.store, [], True, "cpu", False)
-    assert shard.exists()
+    edit = Edit(1, FIRST_TWO, matrix=MATRIX, add=ADD, source=FIRST_TWO)
+    edited, _ = (study.vectors(ends(study, each)) for each in (edit, None))
+    expected, pool = edited.matrix(3), study.store.vectors / edited.need.recipe.id
+    next(pool.glob("layer-03/*.parquet")).write_bytes(b"damaged")
+
+    assert study.sql(f"from activations where model = '{bert}' and layer = 3").height == 4
+    assert study.sql("from activations where layer = 2").height == 4 + 2
+    with pytest.raises(UserError, match="--repair"):
+        study.sql("select count(*) from activations")
+    assert verify(study.store, [], True, "cpu", False)[1]
+    repaired = study.sql(
+        "from activations where layer = 3 and model like '%edited%' order by sentence_id"
+    )
+    np.testing.assert_allclose(repaired["vector"].to_list(), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(

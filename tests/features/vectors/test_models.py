@@ -8,8 +8,9 @@ import pytest
 from features import UserError, Workspace
 from features.building.provide import provide
 from features.settings import Settings
-from features.study import Study, whole_corpus_need
+from features.study import Study
 from features.vectors.models import unload
+from features.whole_corpus import whole_corpus_need
 from tests.stores import write_text
 from tests.tiny_models import tiny_bert
 

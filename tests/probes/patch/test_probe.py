@@ -170,3 +170,13 @@ def test_bad_tables_are_refused(patch, gpt2):
         patch([row[:3] for row in NUMBER], gpt2, COLUMNS[:3])
     with pytest.raises(UserError, match="Add a column label"):
         patch([*NUMBER, ("a cat by me", "a cats by me", "was", "were")], gpt2, direction="mean")
+
+
+def test_a_run_makes_no_corpus_and_one_set_of_edits(patch, gpt2, workspace):
+    patch(NUMBER[:3], gpt2)
+
+    assert set(workspace.sql("select corpus from sentences")["corpus"]) == {"items", "sample"}
+    assert workspace.sql("select corpus, edit from feature_sets order by 2").rows() == [
+        ("items", "16 edits"),
+        ("items", None),
+    ]

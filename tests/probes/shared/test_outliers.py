@@ -148,7 +148,7 @@ def test_an_outlier_with_little_of_the_variance_is_named_only_when_dropped(works
 
 
 def test_a_layer_is_never_in_memory_whole(workspace, bert, monkeypatch):
-    monkeypatch.setattr("features.vectors.places.BLOCK_WORDS", 128)
+    monkeypatch.setattr("features.building.planning.BLOCK_WORDS", 128)
     options = {"model": bert, "limit": 600, "layer": 1}
     plant(workspace, "similarity", huge_at({1: pl.int_range(pl.len()) == 0}), **options)
     experiment, study = configure("similarity", workspace.store, options)

@@ -1,0 +1,83 @@
+"""What a build takes, before it begins."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from features.building.planning import SUBWORDS_A_WORD, Block, passage, words_of
+from features.errors import UserError
+from features.extraction.requests import PUBLISHED_LENGTH
+from features.messages import counted, readable_size, tell
+from features.store.layout import Store
+
+
+@dataclass(frozen=True)
+class Cost:
+    sets: int
+    words: int
+    size: float  # bytes
+
+
+def cost_of(blocks: Sequence[Block]) -> Cost:
+    sets = {part.feature_set.id for block in blocks for part in block.parts}
+    return Cost(len(sets), sum(each.words for each in blocks), sum(each.size for each in blocks))
+
+
+def guess_tokens(blocks: Sequence[Block]) -> float:
+    """The model's work, without its tokenizer. An edited pass counts by its share of the layers."""
+    tokens: dict[object, float] = {}
+    for part in (part for block in blocks for part in block.parts):
+        info, is_padded = part.model.info, part.recipe.request(part.layers).is_padded
+        masks = part.recipe.site == "scores" and not info.causal
+        for item in part.items.values():
+            own = words_of(item) * SUBWORDS_A_WORD
+            if is_padded:
+                work: float = min(PUBLISHED_LENGTH, info.window)
+            else:
+                work = own * min(own + 2, info.window) if masks else own + 2
+            run = part.model.identity, part.recipe.feed, passage(item), is_padded, masks
+            tokens[run] = work
+            if change := item.change:
+                tokens[run, change, item.edited] = work * (1 - change.start / info.depth)
+    return sum(tokens.values())
+
+
+def announce(blocks: Sequence[Block], where: str) -> None:
+    """For the blocks of one model."""
+    model, cost = blocks[0].model, cost_of(blocks)
+    parts = [part for block in blocks for part in block.parts]
+    kinds = ", ".join(dict.fromkeys(f"{each.recipe.site}/{each.recipe.unit}" for each in parts))
+    tell(
+        f"Building {kinds} features of {model.label} on {where} in {model.spec.precision}: "
+        f"{counted(cost.words, 'word')} to run, about {readable_size(cost.size)} to store.",
+        level="status",
+    )
+    masks = not model.info.causal and any(each.recipe.site == "scores" for each in parts)
+    edits = {edit for each in parts for edit in each.rows["edit"].drop_nulls().unique()}
+    if not (masks or edits):
+        return
+    tokens = guess_tokens(blocks)
+    about = f"{round(tokens, -2) or tokens:,.0f} tokens"
+    if masks:
+        tell(
+            f"A masked model reads a text once for each of its tokens: that is about {about} to "
+            f"run, {tokens / cost.words:.0f} for each word. --limit makes it fewer.",
+            level="status",
+        )
+    if edits:
+        tell(
+            f"This makes {counted(len(edits), 'edit')} to the model's vectors. Each runs the "
+            f"layers above it again: in all, the work of up to {about}. --limit and --layer make "
+            "it less.",
+            level="status",
+        )
+
+
+def check_disk(store: Store, size: float) -> None:
+    free = shutil.disk_usage(store.root).free
+    if size > free:
+        raise UserError(
+            f"These features need about {readable_size(size)}, and the disk of {store.root} has "
+            f"{readable_size(free)} free. Ask for less with --layer or --limit, halve it with "
+            "--storage float16, or free some space with `probe features rm`."
+        )

@@ -1,0 +1,88 @@
+"""All that decides a vector, apart from its item. No other list of these things is kept."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cache
+from importlib.metadata import version
+from typing import Literal
+
+from features.extraction.changes import Change
+from features.extraction.feed import Feed, Long
+from features.extraction.requests import (
+    EXTRACTION_VERSION,
+    Layer,
+    Pooling,
+    Precision,
+    Reading,
+    Request,
+    Site,
+    Unit,
+    Variant,
+)
+from features.extraction.sites import kind_of
+from features.extraction.units import UnitKind
+from features.store.files import digest
+
+Storage = Literal["float32", "float16"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """A new field needs a default, at which it changes no id."""
+
+    extraction_version: int
+    revision: str  # of the weights: the same weights under another name give the same vectors
+    tokenizer_revision: str | None = None  # only where --tokenizer names another
+    untrained_seed: int | None = None
+    drawn_by: str | None = None  # for random weights: see `random_source`
+    precision: Precision = "float32"
+    site: Site
+    unit: Unit
+    pooling: Pooling | None = None  # None where the unit has no subwords to choose among
+    variant: Variant = "standard"
+    drop_outliers: bool = False
+    template: str | None = None
+    chat: bool = False
+    system: str | None = None
+    bos: bool = True
+    long: Long = "leave-out"
+    edited: bool = False  # whether its items have edits
+    storage: Storage = "float32"
+
+    @property
+    def id(self) -> str:
+        values = ((each, getattr(self, each.name)) for each in fields(self))
+        return digest({each.name: value for each, value in values if value != each.default})
+
+    @property
+    def kind(self) -> UnitKind:
+        return kind_of(self.site, self.unit)
+
+    @property
+    def feed(self) -> Feed:
+        """Without the spacing, which is in each input's text."""
+        return Feed("text", self.template, self.chat, self.system, self.bos, self.long)
+
+    def request(
+        self,
+        layers: Sequence[Layer],
+        readings: Sequence[Reading] = (),
+        change: Change | None = None,
+    ) -> Request:
+        how = self.pooling or "first", self.variant, self.drop_outliers, change
+        return Request(self.site, self.unit, tuple(layers), readings, *how)
+
+    @property
+    def is_current(self) -> bool:
+        return self.extraction_version == EXTRACTION_VERSION
+
+
+@cache
+def random_source() -> str:
+    """Another release of these libraries may draw other weights from the same seed."""
+    return ", ".join(f"{name} {version(name)}" for name in ("torch", "transformers"))
+
+
+def untrained_suffix(seed: int | None) -> str:
+    """What follows a model's name, so that random weights never pass for the trained ones."""
+    return "" if seed is None else f" (untrained, seed {seed})"
