@@ -24,7 +24,6 @@ from features.workspace import Workspace
 from probes.reproduction.options import ReproduceOptions
 from probes.running.applying.options import ApplyOptions
 from probes.running.filing import Filing, split_options
-from probes.running.finding import built_in_probes, find_probe
 from probes.running.flags import (
     CommandGroup,
     expand_models,
@@ -32,6 +31,7 @@ from probes.running.flags import (
     with_default_values,
     with_flags,
 )
+from probes.running.registry import built_in_probes, find_probe
 from probes.running.tracking import background
 
 AsJson = Annotated[bool, Option("--json", help="Print the result as one line of JSON.")]

@@ -9,9 +9,8 @@ if TYPE_CHECKING:
     from features.study import Study
     from features.vectors.edits import Edit
     from features.vectors.needs import Need
-    from probes.comparison.compared import compare
-    from probes.running.execute import run
-    from probes.running.stored import Run, runs
+    from probes.comparison.report import compare
+    from probes.running.api import Run, run, runs
     from probes.shared.classifiers.fitted import Fitted
     from probes.shared.contract import Probe
     from probes.shared.result import Result
@@ -38,10 +37,10 @@ if not TYPE_CHECKING:
         Need="features.vectors.needs",
         Probe="probes.shared.contract",
         Result="probes.shared.result",
-        Run="probes.running.stored",
+        Run="probes.running.api",
         Study="features.study",
-        compare="probes.comparison.compared",
+        compare="probes.comparison.report",
         option="features.options",
-        run="probes.running.execute",
-        runs="probes.running.stored",
+        run="probes.running.api",
+        runs="probes.running.api",
     )

@@ -5,7 +5,7 @@ import inspect
 import typer
 
 import cli
-from probes.running.finding import built_in_probes
+from probes.running.registry import built_in_probes
 
 SHARED = {
     "Shared options": "Of `probe features build` and `probe run`. A probe refuses one that plays "

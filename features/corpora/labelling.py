@@ -28,7 +28,6 @@ from features.corpora.tables import EXAMPLES, LEFT_OUT, WORD, Tables
 from features.errors import UserError
 from features.messages import counted
 
-TASK = TABLE_TASK
 MISSING = "the label is a missing value, such as NA, among numbers"
 HIDDEN = "the labels of its split are hidden"
 _HIDDEN_ROWS = 20  # fewer may all be -1 by chance, where -1 is a class of the other splits
@@ -85,7 +84,9 @@ def label_rows(
     published = tuple(split for split in SPLITS if split in named)
     rows = rows.with_columns(split=_splits(rows, published, by_group=False))
     splits = _splits(rows, published, by_group=True) if "group" in layout.roles else rows["split"]
-    found = found.with_columns(split=splits.gather(found["sentence_id"] - 1), task=pl.lit(TASK))
+    found = found.with_columns(
+        split=splits.gather(found["sentence_id"] - 1), task=pl.lit(TABLE_TASK)
+    )
 
     examples, left_out = found.filter(is_labelled), _left_out(found, layout)
     notes += on_values + _on_conflicts(examples)
@@ -105,8 +106,8 @@ def label_rows(
         _as_examples(unlabelled.drop("label")),
         left_out,
         [
-            *(Note(text, TASK) for text in notes),
-            *notes_on_split_words(rows, layout, TASK),
+            *(Note(text, TABLE_TASK) for text in notes),
+            *notes_on_split_words(rows, layout, TABLE_TASK),
             *(Note(how or "", task, True) for task in tasks),
         ],
         published,
@@ -236,7 +237,7 @@ def _left_out(rows: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     """Each row once, however many words it has."""
     bad = rows.drop_nulls("problem").unique(["sentence_id", "problem"], maintain_order=True)
     return bad.select(
-        task=pl.lit(TASK if "label" in layout.roles else None, pl.String),
+        task=pl.lit(TABLE_TASK if "label" in layout.roles else None, pl.String),
         malformed=~pl.col("problem").is_in([MISSING, HIDDEN]),
         reason="problem",
         source="source",

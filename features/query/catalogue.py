@@ -48,7 +48,7 @@ def view_statements(store: Store, query: str | None = None) -> list[str]:
         for name in names:
             if name in views and name not in statements:
                 body = views[name]().rstrip()
-                if name in catalogue.written_views:
+                if name in _WRITTEN:
                     uses = re.findall(r"\b(?:from|join) (\w+)", re.sub(r"--.*", "", body))
                     define_mentioned(uses)
                 statements[name] = catalogue.statement(name, body)
@@ -64,17 +64,7 @@ def view_statements(store: Store, query: str | None = None) -> list[str]:
 
 class _Catalogue:
     def __init__(self, store: Store) -> None:
-        self._store, self._runs, sets = store, RunViews(store), SetViews(store)
-        self._of_store: dict[str, Callable[[], str]] = {
-            **{name: partial(self._corpus_rows, name) for name in SCHEMAS},
-            "cells": self._cells,
-            "feature_sets": sets.feature_sets,
-            "activations": sets.activations,
-            "token_scores": sets.token_scores,
-        }
-        self.written_views = {
-            path.stem: partial(path.read_text, "utf-8") for path in sorted(SQL.glob("views/*.sql"))
-        }
+        self._store, self._runs, self.sets = store, RunViews(store), SetViews(store)
 
     def views(self) -> dict[str, Callable[[], str]]:
         """Each one's query. A user's own probe may have added some."""
@@ -82,13 +72,15 @@ class _Catalogue:
         of_runs = {
             name: partial(self._runs.rows, name) for name in sorted({*self._columns, *added})
         }
-        return {**of_runs, "runs": self._runs.records, **self._of_store, **self.written_views}
+        of_store = {name: partial(query, self) for name, query in _OF_STORE.items()}
+        written = {name: partial(path.read_text, "utf-8") for name, path in _WRITTEN.items()}
+        return {**of_runs, "runs": self._runs.records, **of_store, **written}
 
     def statement(self, name: str, body: str) -> str:
         if name not in self._columns:
             return f'create or replace view "{name}" as\n{body};'
         columns = self._columns[name]
-        columns = columns if name in self._of_store else f"{_OF_EVERY_RUN}, {columns}"
+        columns = columns if name in _OF_STORE else f"{_OF_EVERY_RUN}, {columns}"
         return (
             f"create or replace table stored.{name} ({columns});\n"
             f"create or replace view {name} as\n{union([f'from stored.{name}', body])};"
@@ -103,7 +95,7 @@ class _Catalogue:
             columns[name] = ", ".join(["corpus varchar", *typed])
         return columns
 
-    def _corpus_rows(self, table: str) -> str:
+    def corpus_rows(self, table: str) -> str:
         selects = []
         for label, corpus in self._corpora:
             shown = corpus.in_sql() if table in ("examples", "left_out") else corpus
@@ -111,7 +103,7 @@ class _Catalogue:
             selects.append(f"select {constants(corpus=label)}, * from {rows}")
         return union(selects)
 
-    def _cells(self) -> str:
+    def cells(self) -> str:
         return union(
             f"select {constants(corpus=label)}, sentence_id, {constants(name=name)}, "
             f"#{number} as value from {parquet([corpus.labels_folder / 'columns.parquet'])} "
@@ -125,3 +117,15 @@ class _Catalogue:
         versions = (path.parent for path in sorted(self._store.corpora.glob("*/*/manifest.json")))
         corpora, label = (Corpus(f.parent.name, f) for f in versions), corpus_labels(self._store)
         return [(label(corpus.name, corpus.hash), corpus) for corpus in corpora]
+
+
+_OF_STORE: dict[str, Callable[[_Catalogue], str]] = {
+    **{name: partial(_Catalogue.corpus_rows, table=name) for name in SCHEMAS},
+    "cells": _Catalogue.cells,
+    "feature_sets": lambda catalogue: catalogue.sets.feature_sets(),
+    "activations": lambda catalogue: catalogue.sets.activations(),
+    "token_scores": lambda catalogue: catalogue.sets.token_scores(),
+}
+_WRITTEN = {path.stem: path for path in sorted(SQL.glob("views/*.sql"))}
+# No probe adds rows to these.
+RESERVED_VIEWS = {*_OF_STORE, *_WRITTEN, "runs", "results"}

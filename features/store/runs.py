@@ -1,7 +1,7 @@
 """Results in the store: a folder per run, which appears whole or not at all."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
@@ -11,8 +11,20 @@ from typing import Any
 import polars as pl
 
 from features.store.files import atomically, manifests, read_manifest, write_manifest
-from features.store.frames import read_frame
+from features.store.frames import read_frame, write_frame
 from features.store.layout import Store
+
+# What says which item a score is of, and which items are not independent of each other.
+ITEM_IDS = {
+    **dict.fromkeys(("task", "label", "group"), pl.String),
+    **dict.fromkeys(("sentence_id", "example_id", "sort_key", "seed"), pl.Int64),
+    **dict.fromkeys(("word_id", "second_word_id"), pl.Int32),
+}
+_ITEM_SCORES = pl.Schema(
+    {"metric": pl.String, "layer": pl.Int32, "corpus": pl.String, "corpus_hash": pl.String}
+    | ITEM_IDS
+    | {"score": pl.Float64, "out_of": pl.Float64}
+)
 
 
 @dataclass(frozen=True)
@@ -37,6 +49,9 @@ class RunRecord:
     features: dict[str, str] = field(default_factory=dict)  # what was read of each set, in words
     finding: str = ""
     score: dict[str, Any] = field(default_factory=dict)  # the metric row of the finding
+    declared: dict[str, dict[str, Any]] = field(default_factory=dict)  # each metric's `Metric`
+    depth: int | None = None  # of the model
+    outdated: str = ""  # why it should be run again before it is compared
     warnings: list[str] = field(default_factory=list)  # some of the notices
     printed_tables: list[str] = field(default_factory=list)
     main_artifact: str | None = None
@@ -56,6 +71,25 @@ class RunRecord:
     def view(self, store: Store, name: str) -> pl.DataFrame:
         """The rows that the run added to a SQL view."""
         return read_frame(self.folder(store) / "views" / f"{name}.parquet")
+
+    def item_scores(self, store: Store) -> pl.DataFrame:
+        """The score of each tested item, for paired tests. Empty if the probe keeps none."""
+        return read_frame(self.folder(store) / "item_scores.parquet")
+
+
+def write_item_scores(record: RunRecord, parts: Sequence[pl.DataFrame], folder: Path) -> None:
+    """Columns that a part lacks are null. Items that name no corpus are of the run's."""
+    rows = pl.concat([_ITEM_SCORES.to_frame(), *parts], how="diagonal_relaxed")
+    rows = (
+        rows.select(*_ITEM_SCORES)
+        .cast(_ITEM_SCORES)
+        .with_columns(
+            pl.col("corpus").fill_null(record.corpus),
+            pl.col("corpus_hash").fill_null(record.corpus_hash),
+            pl.coalesce("sort_key", "sentence_id", "example_id"),
+        )
+    )
+    write_frame(rows, folder / "item_scores.parquet")
 
 
 def new_run_id() -> str:

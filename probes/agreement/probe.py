@@ -10,25 +10,22 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from features import UserError, Vectors
 from features.corpora.derive.agreement import TASKS
 from features.corpora.splits import fraction
-from features.errors import UserError
 from features.extraction.requests import Variant
 from features.messages import counted
-from features.options import option
-from features.study import Study
-from features.vectors.needs import Need
-from features.vectors.reading import Vectors
+from probes import Need, Result, Study, option
 from probes.agreement.report import add_lens_figure, add_report, tell_of_buckets
 from probes.shared.classifiers.activations import needs_of
 from probes.shared.classifiers.classifying import ClassifyingProbe
 from probes.shared.folds import Mask, groups_of
 from probes.shared.labels.dataset import Dataset, once_per_study
 from probes.shared.labels.verbs import USUAL_TRAIN_ATTRACTORS, agreeing_verbs
-from probes.shared.result import Result
-from probes.shared.statistics.intervals import mean_interval
+from probes.shared.metrics import mean
 from probes.shared.statistics.scores import balanced_accuracy
 
+METRICS = {"distance": mean("distance from the subject", "words")}  # and a classifier's
 # As in the paper, a sentence is in a bucket only if all its intervening nouns are attractors.
 # Where a corpus gives only the attractors, its authors have already chosen such sentences.
 BUCKET = pl.when(
@@ -103,7 +100,7 @@ class Agreement(ClassifyingProbe):
         return needs
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
-        result, scores = Result(), {"balanced_accuracy": balanced_accuracy}
+        result, scores = Result(METRICS), {"balanced_accuracy": balanced_accuracy}
         outcome = self.fit(study, self.dataset(study), features)
         outcome.report(result, scores)
         tested = outcome.tested.rows
@@ -111,7 +108,7 @@ class Agreement(ClassifyingProbe):
         for attractors, members in buckets.items():
             outcome.report_slice(result, members, scores, attractors=attractors)
         if (known := tested.drop_nulls("distance")).height:
-            _add_means(result, "distance", known, known["distance"].to_numpy(), is_proportion=False)
+            _add_means(result, "distance", known, known["distance"].to_numpy())
         if "forms" in features:
             _add_head_accuracy(result, "lm_accuracy", features["forms"])
         if "lens" in features:
@@ -146,22 +143,13 @@ def _buckets(rows: pl.DataFrame) -> dict[int, Mask]:
 def _add_head_accuracy(result: Result, metric: str, forms: Vectors) -> None:
     """Whether the model's own output head prefers the right form. No probe is trained for this."""
     for layer in forms.layers if forms.rows.height else ():
-        hits = forms.margins(layer) > 0
-        _add_means(result, metric, forms.rows, hits, is_proportion=True, layer=layer)
+        _add_means(result, metric, forms.rows, forms.margins(layer) > 0, layer)
 
 
 def _add_means(
-    result: Result,
-    metric: str,
-    rows: pl.DataFrame,
-    values: np.ndarray,
-    is_proportion: bool,
-    layer: int | None = None,
+    result: Result, metric: str, rows: pl.DataFrame, values: np.ndarray, layer: int | None = None
 ) -> None:
     groups = groups_of(rows)
-    result.add_metric(
-        metric, mean_interval(values, groups, is_proportion=is_proportion), layer=layer
-    )
-    for attractors, members in _buckets(rows).items():
-        mean = mean_interval(values[members], groups[members], is_proportion=is_proportion)
-        result.add_metric(metric, mean, layer=layer, attractors=attractors)
+    result.add_mean(metric, values, groups, layer=layer)
+    for attractors, own in _buckets(rows).items():
+        result.add_mean(metric, values[own], groups[own], layer=layer, attractors=attractors)

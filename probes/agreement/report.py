@@ -6,14 +6,14 @@ from typing import Any
 
 import polars as pl
 
+from features import Vectors
 from features.messages import counted
-from features.study import Study
-from features.vectors.reading import Vectors
+from probes import Result, Study
 from probes.shared.classifiers.report import add_controls_table
 from probes.shared.display.figures import layer_curves
-from probes.shared.display.tables import in_words, join_notes, percent
+from probes.shared.display.tables import join_notes
 from probes.shared.folds import Mask, groups_of
-from probes.shared.result import Result
+from probes.shared.metrics import percent
 from probes.shared.statistics.intervals import mean_interval
 
 SMALL_BUCKET = 30
@@ -31,19 +31,18 @@ def add_report(result: Result, best_layer: int, feature: str, as_published: bool
     draw = partial(
         layer_curves,
         curves,
+        result.declaration("accuracy"),
         title=title,
-        y_label="Accuracy",
         by="attractors",
         legend_title="Attractors",
         baselines={"majority": majority} if one_layer else {"majority (all)": majority["all"]},
-        percent=True,
         order=["all", *map(str, range(11))],
     )
     result.add_figure("accuracy_by_layer", draw, curves)
-    best = result.metrics("best_accuracy").row(0, named=True)
+    best = result.row("best_accuracy")
     result.set_finding(
-        f"At layer {best_layer}, a probe tells the verb's {feature} in {in_words(best)} of "
-        f"{counted(best['n'], 'test example')}; the majority gets {percent(majority['all'])}%.",
+        f"At layer {best_layer}, a probe tells the verb's {feature} in {result.in_words(best)} "
+        f"of {counted(best['n'], 'test example')}; the majority gets {percent(majority['all'])}%.",
         "best_accuracy",
     )
 
@@ -59,13 +58,12 @@ def add_lens_figure(result: Result, lens: Vectors, feature: str) -> None:
         )
         for name in ("probe", "lens") if rows.height else ():
             mean = mean_interval(rows[name].to_numpy(), groups_of(rows), is_proportion=True)
-            numbers = {"value": mean.value, "low": mean.low, "high": mean.high, "n": mean.n}
-            points.append({"curve": name, "layer": layer, **numbers})
+            points.append({"curve": name, "layer": layer, **vars(mean)})
     if points:
         curves = pl.DataFrame(points).cast({"low": pl.Float64, "high": pl.Float64})
         title = f"The verb's {feature}: probe and logit lens"
         draw = partial(
-            layer_curves, curves, title=title, y_label="Accuracy", by="curve", percent=True
+            layer_curves, curves, result.declaration("accuracy"), title=title, by="curve"
         )
         result.add_figure("probe_and_lens", draw, curves)
 

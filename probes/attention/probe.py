@@ -10,24 +10,29 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
+from features import UserError, Vectors
 from features.corpora.splits import take
-from features.errors import UserError
 from features.messages import counted, progress
-from features.options import option
-from features.study import Study
-from features.vectors.needs import Need
-from features.vectors.reading import Vectors
+from probes import Need, Probe, Result, Study, option
 from probes.attention.arborescences import best_tree
 from probes.attention.attachment import CHAINS, Gold, arc_scores, best_offset, chain_hits, head_hits
 from probes.attention.report import DIRECTIONS, add_head_scores, add_relations
 from probes.attention.tree_report import add_tree
-from probes.shared.contract import Probe
 from probes.shared.folds import tell_made_splits
-from probes.shared.result import Result
+from probes.shared.metrics import gain, proportion
 from probes.shared.statistics.arrays import Array
-from probes.shared.statistics.intervals import Estimate, difference_interval, mean_interval
 from probes.shared.treebanks import PUNCTUATION, parsed_sentences
 
+METRICS = {
+    "uas": proportion("UAS"),
+    "uuas": proportion("UUAS"),
+    "baseline_uas": proportion("baseline", baseline_of="uas"),
+    "baseline_uuas": proportion("baseline", baseline_of="uuas"),
+    "best_uuas_gain": gain("gain in UUAS over the best baseline"),
+    "relation_accuracy": proportion("accuracy of a relation's best head"),
+    "offset_accuracy": proportion("accuracy of a relation's best offset"),
+    "relation_gain": gain("gain over the best offset"),
+}
 MIN_ARCS = 10  # of a relation, both to choose its head on and to score it on
 
 
@@ -136,14 +141,12 @@ class Attention(Probe):
         heads = [(layer, head + 1) for layer in maps.layers for head in range(by_layer[0].shape[1])]
         hits, chains = np.concatenate(by_layer, axis=1), chain_hits(golds)
 
-        result, sentences = Result(), arcs["sort_key"].to_numpy()
+        result, sentences = Result(METRICS), arcs["sort_key"].to_numpy()
         for metric, of_heads, of_chains in zip(("uas", "uuas"), hits[:2], chains, strict=True):
             for (layer, head), found in zip(heads, of_heads, strict=True):
-                score = mean_interval(found, sentences, is_proportion=True)
-                result.add_metric(metric, score, layer=layer, head=head)
+                result.add_mean(metric, found, sentences, layer=layer, head=head)
             for name, found in zip(CHAINS, of_chains, strict=True):
-                score = mean_interval(found, sentences, is_proportion=True)
-                result.add_metric(f"baseline_{metric}", score, scheme=name)
+                result.add_mean(f"baseline_{metric}", found, sentences, scheme=name)
 
         if arcs["chooses"].n_unique() == 2:
             _add_best_head(result, arcs, heads, hits[1], chains[1])
@@ -195,11 +198,11 @@ def _add_best_head(
     """`hits` is (heads, arcs) and `chains` is (chains, arcs)."""
     chooses = arcs["chooses"].to_numpy()
     best, chain = (int(each[:, chooses].sum(axis=1).argmax()) for each in (hits, chains))
-    score, _, gain = _held_out(arcs, hits[best], chains[chain])
+    found, baseline, sentences = _held_out(arcs, hits[best], chains[chain])
     result.add_metric("best_layer", heads[best][0])
     result.add_metric("best_head", heads[best][1])
-    result.add_metric("best_uuas", score)
-    result.add_metric("best_uuas_gain", gain, scheme=CHAINS[chain])
+    result.add_mean("best_uuas", found, sentences)
+    result.add_mean("best_uuas_gain", found - baseline, sentences, scheme=CHAINS[chain])
 
 
 def _add_best_by_relation(
@@ -216,21 +219,18 @@ def _add_best_by_relation(
         counts = looks[:, :, choosing["index"].to_numpy()].sum(axis=2)
         direction, best = divmod(int(counts.argmax()), len(heads))
         offset = best_offset(choosing["offset"].to_numpy())
-        score, baseline, gain = _held_out(
+        found, baseline, sentences = _held_out(
             rows,
             looks[direction, best, rows["index"].to_numpy()],
             rows["offset"].to_numpy() == offset,
         )
         layer, head = heads[best]
-        slices: dict[str, Any] = {
-            "head": head,
-            "relation": relation,
-            "direction": DIRECTIONS[direction],
-        }
-        result.add_metric("relation_accuracy", score, layer=layer, **slices)
-        result.add_metric("relation_gain", gain, layer=layer, **slices)
+        place: dict[str, Any] = {"layer": layer, "head": head, "relation": relation}
+        place["direction"] = DIRECTIONS[direction]
+        result.add_mean("relation_accuracy", found, sentences, **place)
+        result.add_mean("relation_gain", found - baseline, sentences, **place)
         result.add_metric("offset", offset, relation=relation)
-        result.add_metric("offset_accuracy", baseline, relation=relation)
+        result.add_mean("offset_accuracy", baseline, sentences, relation=relation)
     if rare:
         study.tell(
             f"No best head for {counted(len(rare), 'relation')} with under {MIN_ARCS} arcs to "
@@ -239,10 +239,7 @@ def _add_best_by_relation(
         )
 
 
-def _held_out(arcs: pl.DataFrame, found: Array, baseline: Array) -> list[Estimate]:
-    """On the arcs that took no part in choosing: a score, its baseline's, and their difference."""
+def _held_out(arcs: pl.DataFrame, found: Array, baseline: Array) -> tuple[Array, Array, Array]:
+    """The hits of a head and a baseline on the arcs that chose neither, and their sentences."""
     held = ~arcs["chooses"].to_numpy()
-    sentences = arcs["sort_key"].to_numpy()[held]
-    found, baseline = found[held].astype(int), baseline[held]
-    scores = [mean_interval(each, sentences, is_proportion=True) for each in (found, baseline)]
-    return [*scores, difference_interval(found - baseline, sentences)]
+    return found[held].astype(int), baseline[held], arcs["sort_key"].to_numpy()[held]

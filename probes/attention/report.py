@@ -5,9 +5,9 @@ from typing import Any
 
 import polars as pl
 
+from probes import Result
 from probes.shared.display.figures import heat_map
-from probes.shared.display.tables import in_words, percent, with_interval
-from probes.shared.result import Result
+from probes.shared.metrics import percent
 
 DIRECTIONS = ("to-parent", "to-dependent")
 _NAMES = {"uuas": "Undirected attachment", "uas": "Directed attachment"}
@@ -27,8 +27,8 @@ def add_head_scores(result: Result, weights: str) -> None:
     }
     lines = []
     for name, rows in trees.items():
-        uas, uuas = rows.iter_rows(named=True)
-        lines.append({"trees of": name, "UUAS": with_interval(uuas), "UAS": with_interval(uas)})
+        uas, uuas = map(result.with_interval, rows.to_dicts())
+        lines.append({"trees of": name, "UUAS": uuas, "UAS": uas})
     result.add_table(
         "baselines",
         "The three highest heads and the baselines (%, with 95% intervals)",
@@ -56,10 +56,10 @@ def add_relations(result: Result) -> None:
                 "layer": row["layer"],
                 "head": row["head"],
                 "looks": row["direction"].replace("-", " "),
-                "head %": percent(row["value"]),
+                "head %": result.cell(row),
                 "offset": f"{offset['value']:+.0f}",
-                "offset %": percent(baseline["value"]),
-                "gain": with_interval(gain),
+                "offset %": result.cell(baseline),
+                "gain": result.with_interval(gain),
             }
         )
     result.add_table(
@@ -84,8 +84,8 @@ def _state_finding(result: Result, highest: dict[str, Any]) -> None:
         place, score = f"Layer {highest['layer']}, head {highest['head']}", highest
         chain, level = result.metrics("baseline_uuas").sort("value")["scheme", "value"].row(-1)
     result.set_finding(
-        f"{place} finds {in_words(score)} of the {'held-out ' if chosen else ''}arcs (UUAS); "
-        f"the baseline {chain} finds {percent(level)}%.",
+        f"{place} finds {result.in_words(score)} of the {'held-out ' if chosen else ''}arcs "
+        f"(UUAS); the baseline {chain} finds {percent(level)}%.",
         score["metric"],
         layer=score["layer"],
         head=score["head"],
@@ -110,14 +110,13 @@ def _add_grid(result: Result, metric: str, weights: str) -> None:
     listed = ", ".join(f"{name} {percent(value)}" for name, value in baselines)
     draw = partial(
         heat_map,
-        100 * values,
+        values,
+        result.declaration(metric),
         title=f"{_NAMES[metric]} of each head's trees\nBaselines: {listed}",
         rows=grid["layer"].to_list(),
         columns=grid.columns[1:],
         y_label="Layer",
         x_label="Head",
-        value_label=f"{metric.upper()} (%)",
-        cell_format="{:.0f}",
         marked=[(row, column)],
     )
     result.add_figure(f"{metric}_by_head", draw, rows)
@@ -130,6 +129,6 @@ def _held_out_note(result: Result) -> str:
     layer, head, score, gain = chosen.iter_rows(named=True)
     return (
         f"The best head on train is layer {layer['value']:.0f}, head {head['value']:.0f}. On dev "
-        f"and test its UUAS is {with_interval(score)}; its gain over the best baseline, "
-        f"{gain['scheme']}, is {with_interval(gain)}."
+        f"and test its UUAS is {result.with_interval(score)}; its gain over the best baseline, "
+        f"{gain['scheme']}, is {result.with_interval(gain)}."
     )

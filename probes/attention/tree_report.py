@@ -9,9 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch
 from matplotlib.path import Path
 
+from probes import Result
 from probes.shared.display.figures import heat_map
 from probes.shared.display.style import COLOURS, COLUMN_WIDTH, GREY
-from probes.shared.result import Result
+from probes.shared.metrics import Metric
 from probes.shared.statistics.arrays import Array
 
 _LETTER_WIDTH, _GAP, _LEVEL_HEIGHT = 0.07, 0.2, 0.2  # inches
@@ -54,12 +55,12 @@ def add_tree(
     draw = partial(
         heat_map,
         attention,
+        Metric("attention"),
         title=f"Attention of {place}; framed: the tree",
         rows=words,
         columns=words,
         y_label="Attending word",
         x_label="Attended word",
-        value_label="Attention",
         marked=[(word, parent - 1) for word, parent in enumerate(heads) if parent],
         limits=(0, float(attention.max()) or 1),
     )

@@ -7,13 +7,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from features.errors import UserError
+from features import UserError, Vectors
 from features.extraction.requests import Pooling
 from features.extraction.units import UNITS
-from features.options import option
-from features.study import Study
-from features.vectors.needs import Need
-from features.vectors.reading import Vectors
+from probes import Need, Result, Study, option
 from probes.classify.report import add_report, add_transfer_report
 from probes.classify.transfer import check_all_tested, with_test_corpora
 from probes.shared.classifiers.activations import needs_of
@@ -24,7 +21,6 @@ from probes.shared.labels.dataset import Dataset, once_per_study
 from probes.shared.labels.numbers import LabelType, with_label_type
 from probes.shared.labels.reading import check_one_source, read_dataset, with_whole_groups
 from probes.shared.labels.units import at_unit, choose_unit, with_heads
-from probes.shared.result import Result
 from probes.shared.statistics.scores import macro_f1
 
 LabelledUnit = Literal[

@@ -7,17 +7,17 @@ import numpy as np
 import polars as pl
 
 from features.messages import counted
+from probes import Result
 from probes.shared.classifiers.outcome import Outcome
 from probes.shared.classifiers.report import add_controls_table
 from probes.shared.display.figures import heat_map, layer_curves
-from probes.shared.display.tables import decimals, in_words, join_notes, percent, with_interval
-from probes.shared.result import Result
+from probes.shared.display.tables import join_notes
+from probes.shared.metrics import percent, proportion
 from probes.shared.statistics.arrays import Array
 
 CLASSES_SHOWN = 20
 NEURONS_SHOWN = 10
 _LONGEST_NAME = 18
-_NAMES = {"accuracy": "Accuracy", "auroc": "AUROC", "r2": "R²"}
 
 
 def add_report(result: Result, outcome: Outcome, title: str) -> None:
@@ -33,18 +33,17 @@ def add_report(result: Result, outcome: Outcome, title: str) -> None:
 
 
 def _add_scores(result: Result, outcome: Outcome, title: str) -> None:
-    score, show = outcome.score, percent if outcome.classes else decimals
+    score, lines = outcome.score, []
     second, heading = ("macro_f1", "macro F1") if outcome.classes else ("mae", "mean abs. error")
 
     def line(name: str, row: dict[str, Any], **cells: str) -> dict[str, str]:
-        return {"layer": name, score: with_interval(row, show), heading: "", "dev": ""} | cells
+        return {"layer": name, score: result.with_interval(row), heading: "", "dev": ""} | cells
 
-    lines = []
     for layer in outcome.layers:
         main, other, dev = (_row(result, name, layer) for name in (score, second, f"dev_{score}"))
-        cells = {heading: show(other["value"]), "dev": show(dev["value"])}
+        cells = {heading: result.cell(other), "dev": result.cell(dev)}
         if not result.metrics("auroc").is_empty():
-            cells["AUROC"] = with_interval(_row(result, "auroc", layer), decimals)
+            cells["AUROC"] = result.with_interval(_row(result, "auroc", layer))
         lines.append(line("pooler" if layer is None else str(layer), main, **cells))
     several = len(lines) > 1
     if several and outcome.fold.any():
@@ -60,19 +59,16 @@ def _add_scores(result: Result, outcome: Outcome, title: str) -> None:
 
 
 def _state_finding(result: Result, outcome: Outcome, title: str) -> None:
-    best, in_percent = _row(result, f"best_{outcome.score}"), bool(outcome.classes)
-    levels = ", ".join(
-        f"{name} {percent(row['value'])}%" if in_percent else f"{name} {decimals(row['value'])}"
-        for name, row in _baselines(result, outcome).items()
-    )
+    best, baselines = _row(result, f"best_{outcome.score}"), _baselines(result, outcome)
+    levels = ", ".join(f"{name} {result.amount(row)}" for name, row in baselines.items())
     area = ""
     if "test_corpus" in best and not result.metrics("auroc").is_empty():
-        area = f" AUROC: {in_words(_row(result, 'auroc', outcome.best_layer), False)}."
+        area = f" AUROC: {result.in_words(_row(result, 'auroc', outcome.best_layer))}."
     where = _at(outcome)
     if outcome.fold.any() and len(outcome.layers) > 1:
         where = f", each fold at its own best layer (over all folds, {outcome.best_layer} is best)"
     result.set_finding(
-        f"{title}: {'accuracy' if in_percent else 'R²'} {in_words(best, in_percent)}"
+        f"{title}: {result.declaration(outcome.score).words} {result.in_words(best)}"
         f"{where}; baselines: {levels}.{area}",
         best["metric"],
         test_corpus=best.get("test_corpus"),
@@ -95,11 +91,10 @@ def _add_curves(result: Result, outcome: Outcome, title: str) -> None:
     draw = partial(
         layer_curves,
         curves,
+        result.declaration(score),
         title=title,
-        y_label=_NAMES[score],
         by="curve",
         baselines={name: row["value"] for name, row in levels.items() if row["value"] is not None},
-        percent=bool(outcome.classes),
         order=list(names.values()),
     )
     result.add_figure(f"{score}_by_layer", draw, curves)
@@ -126,7 +121,7 @@ def _add_classes(result: Result, outcome: Outcome) -> None:
 
     shares = np.zeros((len(shown), len(shown) + 1))
     for label, guess, n, of in confusion.filter(pl.col("label").is_in(shown)).rows():
-        shares[shown.index(label), shown.index(guess) if guess in shown else -1] += 100 * n / of
+        shares[shown.index(label), shown.index(guess) if guess in shown else -1] += n / of
     short = [
         name[: _LONGEST_NAME - 1] + "…" if len(name) > _LONGEST_NAME else name for name in shown
     ]
@@ -134,14 +129,13 @@ def _add_classes(result: Result, outcome: Outcome) -> None:
     draw = partial(
         heat_map,
         np.where(shares == 0, np.nan, shares)[:, : len(columns)],
+        proportion("share of the label's examples"),
         title=f"Confusion{_at(outcome)}",
         rows=short,
         columns=columns,
         y_label="Label",
         x_label="Predicted",
-        value_label="% of the label's examples",
-        cell_format="{:.0f}",
-        limits=(0, 100),
+        limits=(0, 1),
         colours="Blues",
     )
     result.add_figure("confusion", draw, confusion.drop("of"))
@@ -194,12 +188,9 @@ def add_transfer_report(result: Result, outcome: Outcome, title: str) -> None:
         )
     }
     at = _at(outcome)
-    scores = (
-        f"{in_words(rows[score], bool(outcome.classes))} on {name}"
-        for name, rows in corpora.items()
-    )
+    scores = (f"{result.in_words(rows[score])} on {name}" for name, rows in corpora.items())
     result.set_finding(
-        f"{_NAMES[score]}{at}: {'; '.join(scores)}.",
+        f"{result.declaration(score).title}{at}: {'; '.join(scores)}.",
         score,
         layer=best,
         test_corpus=next(iter(corpora)),
@@ -207,7 +198,7 @@ def add_transfer_report(result: Result, outcome: Outcome, title: str) -> None:
     result.add_table(
         "scores",
         title,
-        pl.DataFrame([_transfer_line(name, rows, outcome) for name, rows in corpora.items()]),
+        pl.DataFrame([_transfer_line(result, outcome, *each) for each in corpora.items()]),
         note=f"One fit{at}, which validation data chose; 95% intervals.",
     )
     add_controls_table(result)
@@ -216,16 +207,17 @@ def add_transfer_report(result: Result, outcome: Outcome, title: str) -> None:
             _add_transfer_curves(result, curves, title)
 
 
-def _transfer_line(name: str, rows: dict[str, dict[str, Any]], outcome: Outcome) -> dict[str, str]:
+def _transfer_line(
+    result: Result, outcome: Outcome, name: str, rows: dict[str, dict[str, Any]]
+) -> dict[str, str]:
     score = outcome.score
-    show = percent if outcome.classes else decimals
     line = {"tested on": name, "n": f"{rows[score]['n']:,}"}
-    line["accuracy (%)" if outcome.classes else "R²"] = with_interval(rows[score], show)
+    line["accuracy (%)" if outcome.classes else "R²"] = result.with_interval(rows[score])
     if "auroc" in rows:
-        line["AUROC"] = with_interval(rows["auroc"], decimals)
+        line["AUROC"] = result.with_interval(rows["auroc"])
     if "majority" in rows:
-        line["majority"] = show(rows["majority"]["value"])
-    return line | {_baseline_name(outcome): show(rows[f"bow_{score}"]["value"])}
+        line["majority"] = result.cell(rows["majority"])
+    return line | {_baseline_name(outcome): result.cell(rows[f"bow_{score}"])}
 
 
 def _add_transfer_curves(result: Result, curves: pl.DataFrame, title: str) -> None:
@@ -233,12 +225,10 @@ def _add_transfer_curves(result: Result, curves: pl.DataFrame, title: str) -> No
     draw = partial(
         layer_curves,
         curves,
+        result.declaration(metric),
         title=title,
-        y_label=_NAMES[metric],
         by="test_corpus",
         legend_title="Tested on",
-        baselines={"chance": 0.5} if metric == "auroc" else {},
-        percent=metric == "accuracy",
         order=sorted(curves["test_corpus"].unique()),
     )
     result.add_figure(f"{metric}_by_layer", draw, curves)

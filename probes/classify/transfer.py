@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import polars as pl
 
-from features.errors import UserError
+from features import UserError
 from features.messages import counted
-from features.study import Study
+from probes import Study
 from probes.shared.folds import has_own_test_split
 from probes.shared.labels.dataset import Dataset
 

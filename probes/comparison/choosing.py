@@ -3,14 +3,13 @@
 import json
 from collections.abc import Sequence
 
-from features.errors import UserError
+from features import UserError
 from features.messages import counted, tell
 from features.store.layout import Store
 from features.store.runs import RunRecord, stored_runs
-from probes.comparison.comparing import Comparison, same_task
-from probes.running.differences import as_text, comparable_parameters
-
-_SEE_IDS = 'See their ids: probe sql "select run_id, probe, model, corpus from runs"'
+from probes.comparison.comparing import Comparison
+from probes.running.parameters import as_text, comparable_parameters, same_task
+from probes.running.stored import SEE_IDS, StoredRun, find_run
 
 
 def choose_runs(store: Store, given: Sequence[str], labels: Sequence[str] = ()) -> Comparison:
@@ -26,37 +25,30 @@ def choose_runs(store: Store, given: Sequence[str], labels: Sequence[str] = ()) 
             f"Only the run {min(chosen)} was chosen, and a comparison needs two. "
             "Run the probe with another --model or option, or name more runs."
         )
+    runs = [StoredRun(store, record) for record in chosen.values()]
     if labels and not len(labels) == len(set(labels)) == len(chosen):
-        names = "; ".join(Comparison(store, list(chosen.values())).names())
+        names = "; ".join(Comparison(runs).names())
         raise UserError(
             f"Give --label once for each of the {len(chosen)} runs, each time another, in this "
             f"order: {names}. It names a curve; to choose among the runs, give their ids."
         )
     if "layer" in labels or not all(labels):
         raise UserError("--label heads a column beside `layer`. Give another, and no empty one.")
-    return Comparison(store, list(chosen.values()), tuple(labels))
+    return Comparison(runs, tuple(labels))
 
 
 def _named(name: str, records: list[RunRecord]) -> list[RunRecord]:
-    if of_probe := [record for record in records if record.probe == name]:
-        found = _latest_of_each_kind([each for each in of_probe if same_task(each, of_probe[-1])])
-        kinds = {(each.corpus_hash, each.probe) for each in found}
-        if others := sum(
-            (each.corpus_hash, each.probe) not in kinds or not same_task(each, of_probe[-1])
-            for each in of_probe
-        ):
-            tell(
-                f"Not taken: {counted(others, 'run')} of {name} on another task or corpus than "
-                f"the latest. {_SEE_IDS}",
-                level="status",
-            )
-        return found
-    if called := [record for record in records if record.name == name]:
-        return called[-1:]
-    found = [r for r in records if r.run_id.startswith(name) or r.run_id.endswith(name)]
-    if len(found) != 1:
-        raise UserError(
-            f"{name!r} names {'several runs' if found else 'no run or probe'}. {_SEE_IDS}"
+    of_probe = [record for record in records if record.probe == name]
+    if not of_probe:
+        return [find_run(records, name)]
+    on_task = [record for record in of_probe if same_task(record, of_probe[-1])]
+    found = _latest_of_each_kind(on_task)
+    corpora = {record.corpus_hash for record in found}
+    if others := len(of_probe) - sum(record.corpus_hash in corpora for record in on_task):
+        tell(
+            f"Not taken: {counted(others, 'run')} of {name} on another task or corpus than the "
+            f"latest. {SEE_IDS}",
+            level="status",
         )
     return found
 

@@ -1,7 +1,6 @@
-"""Stored runs side by side: what differs, what to call them, and their layer curves."""
+"""Stored runs side by side: what differs between them, and what to call them."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -9,23 +8,18 @@ from typing import Any
 
 import polars as pl
 
-from features.errors import UserError
-from features.query.labels import SUPERSEDED
-from features.store.files import read_manifest
-from features.store.layout import Store
 from features.store.runs import RunRecord
-from probes.running.differences import (
-    TASK_OPTIONS,
+from probes.running.parameters import (
     as_text,
     comparable_parameters,
     defaults,
     differing,
     distinct,
-    parameters,
     phrase,
+    same_task,
 )
-from probes.running.headline import main_metric, slice_names, widest
-from probes.shared.result import METRIC_COLUMNS, slice_text
+from probes.running.stored import StoredRun
+from probes.shared.metrics import Metric
 
 # The curves show the layers, and the rest follows from what the user chose.
 _LAST_RESORTS = ("layer", "revision", "corpus_hash")
@@ -33,30 +27,56 @@ _LAST_RESORTS = ("layer", "revision", "corpus_hash")
 
 @dataclass(frozen=True)
 class Comparison:
-    store: Store
-    records: list[RunRecord]
+    runs: list[StoredRun]
     labels: tuple[str, ...] = ()  # the user's names for the runs
+
+    @cached_property
+    def records(self) -> list[RunRecord]:
+        return [run.record for run in self.runs]
 
     @cached_property
     def every_parameter(self) -> list[dict[str, Any]]:
         return comparable_parameters(self.records)
 
     @cached_property
+    def declared(self) -> dict[str, Metric]:
+        """Where runs declare a metric differently, the latest decides."""
+        runs = sorted(self.runs, key=lambda run: run.record.time)
+        return {name: metric for run in runs for name, metric in run.declared.items()}
+
+    @cached_property
     def results(self) -> list[pl.DataFrame]:
         """Each run's metric rows. The test corpus is a slice only if some run has several."""
-        frames = [record.view(self.store, "results") for record in self.records]
-        if all(len(record.corpora_of("predictions")) == 1 for record in self.records):
-            return [frame.drop("test_corpus", strict=False) for frame in frames]
-        return [
-            frame.drop_nulls("test_corpus")
-            if "test_corpus" in frame
-            else frame.with_columns(test_corpus=pl.lit(tested_corpus(record)))
-            for record, frame in zip(self.records, frames, strict=True)
-        ]
+        if not any("test_corpus" in run.rows for run in self.runs):
+            return [run.rows for run in self.runs]
+        return [by_test_corpus(run) for run in self.runs]
+
+    @cached_property
+    def rows(self) -> pl.DataFrame:
+        """All metric rows, with their `run`."""
+        named = zip(self.results, self.names(), strict=True)
+        return pl.concat((f.with_columns(run=pl.lit(n)) for f, n in named), how="diagonal_relaxed")
+
+    @cached_property
+    def main_metric(self) -> str | None:
+        """Of the metrics by layer that all runs have: the latest run's main one, else the first."""
+        mains = [run.main_metric for run in reversed(self.runs)]
+        return next((name for name in (*mains, *self.by_layer) if name in self.by_layer), None)
+
+    @cached_property
+    def by_layer(self) -> list[str]:
+        """The metrics that every run has a layer curve of."""
+        names = [frame.drop_nulls("layer")["metric"] for frame in self.results]
+        return [n for n in names[0].unique(maintain_order=True) if all(n in own for own in names)]
 
     def parameters(self) -> dict[str, list[Any]]:
         """Each parameter that differs, with its value in each run."""
         return differing(self.every_parameter)
+
+    def in_common(self, *names: str) -> list[str]:
+        """Those of the named parameters that all runs have alike, in words."""
+        first, differing = self.every_parameter[0], self.parameters()
+        return [phrase(n, first[n]) for n in names if first.get(n) and n not in differing]
 
     def names(self, apart_from: str | None = None) -> list[str]:
         """A name for each run: the user's, or else all that the user chose differently.
@@ -107,20 +127,13 @@ class Comparison:
 
     def _phrase(self, name: str, value: Any) -> str:
         """In full, where short words would be the same for different values."""
-        if value == SUPERSEDED:
-            return SUPERSEDED
         values = [each[name] for each in self.every_parameter]
         alike = distinct(phrase(name, each) for each in values) < distinct(map(as_text, values))
         return as_text(value) if alike else phrase(name, value)
 
     def warnings(self) -> list[str]:
-        named = list(zip(self.names(), self.every_parameter, strict=True))
-        warnings = [
-            f"{name} was run by layerprobe 0.1, on vectors that are now superseded: the model "
-            "was given other tokens than today. Run it again before you draw conclusions."
-            for name, own in named
-            if own.get("feed") == SUPERSEDED
-        ]
+        named = zip(self.names(), self.records, strict=True)
+        warnings = [f"{name}: {record.outdated}" for name, record in named if record.outdated]
         if not all(same_task(*pair) for pair in combinations(self.records, 2)):
             warnings.append("The runs are on different tasks, so a higher score is no better one.")
         return warnings
@@ -137,87 +150,16 @@ class Comparison:
         varying = [each for each in numbers if distinct(each) > 1]
         return [int(number) for number in varying[0]] if len(varying) == 1 else None
 
-    def depths(self) -> list[int]:
-        """How many layers each run's model has."""
-        models = map(read_manifest, self.store.models.glob("[!.]*.json"))
-        known = {each["revision"]: each["info"]["depth"] for each in models}
-        for record in self.records:
-            if record.revision not in known:
-                raise UserError(
-                    f"The weights of the run {record.run_id} are gone, and with "
-                    "them its model's depth. Leave out --relative-depth."
-                )
-        return [known[record.revision] for record in self.records]
-
     def has_layers(self) -> bool:
         """Whether there are curves to compare. Scores that need no lens may do without."""
         by_layer = [bool(frame["layer"].count()) for frame in self.results]
         one_probe = distinct(record.probe for record in self.records) == 1
         return all(by_layer) if one_probe else any(by_layer)
 
-    def rows(self) -> pl.DataFrame:
-        """All metric rows, with their `run`."""
-        named = zip(self.results, self.names(), strict=True)
-        return pl.concat((f.with_columns(run=pl.lit(n)) for f, n in named), how="diagonal_relaxed")
 
-    def curves(self, metrics: Sequence[str], where: Sequence[str]) -> pl.DataFrame:
-        """Metric rows with their `run` and `panel`: a panel per metric and slice."""
-        frames = [frame.drop_nulls("layer") for frame in self.results]
-        shared = [
-            metric
-            for metric in frames[0]["metric"].unique(maintain_order=True)
-            if all(metric in frame["metric"] for frame in frames)
-        ]
-        if not shared or set(metrics) - set(shared):
-            raise UserError(
-                f"The metrics by layer that these runs share: {', '.join(shared) or 'none'}. "
-                "Choose from them with --metric, or compare runs of one probe."
-            )
-        rows = _narrowed(self.rows().drop_nulls("layer"), where)
-        mains = map(main_metric, self.records[::-1], self.results[::-1])
-        main = next((name for name in mains if name in shared), None) or shared[0]
-        chosen = metrics or dict.fromkeys([main, *{"selectivity"}.intersection(shared)])
-        return pl.concat(_in_panels(rows.filter(metric=metric)) for metric in chosen)
-
-
-def same_task(first: RunRecord, second: RunRecord) -> bool:
-    """A run with several tasks, as senteval's, has a slice for each, and so compares with any."""
-
-    def task(record: RunRecord, as_given: bool) -> list[Any]:
-        values = map(parameters(record, as_given).get, TASK_OPTIONS)
-        return [None if isinstance(value, list | tuple) else value for value in values]
-
-    if first.used and second.used:
-        return task(first, False) == task(second, False)
-    return any(task(first, as_given) == task(second, as_given) for as_given in (False, True))
-
-
-def tested_corpus(record: RunRecord) -> str:
-    """Of a run that tested on one."""
-    return next(iter(record.corpora_of("predictions").values()))[0]
-
-
-def _narrowed(rows: pl.DataFrame, where: Sequence[str]) -> pl.DataFrame:
-    for condition in where:
-        name, _, value = condition.partition("=")
-        if name not in slice_names(rows):
-            known = ", ".join(slice_names(rows)) or "none"
-            raise UserError(f"--where takes SLICE=VALUE. These runs' slices: {known}.")
-        values = rows[name].map_elements(slice_text, pl.String)
-        if value not in values:
-            raise UserError(
-                f"No row has {condition}. Values: {', '.join(values.drop_nulls().unique().sort())}."
-            )
-        rows = rows.filter(values == value)
-    return rows
-
-
-def _in_panels(rows: pl.DataFrame) -> pl.DataFrame:
-    """The slices' columns stay, to find each panel's baselines by."""
-    labels = [pl.format(f"{name} {{}}", name) for name in slice_names(rows)]
-    return widest(rows).select(
-        "run",
-        *METRIC_COLUMNS,
-        *slice_names(rows),
-        panel=pl.concat_str("metric", *labels, separator=", ", ignore_nulls=True),
-    )
+def by_test_corpus(run: StoredRun) -> pl.DataFrame:
+    """The metric rows that belong to a test corpus, with its name."""
+    if "test_corpus" in run.metrics:
+        return run.metrics.drop_nulls("test_corpus")
+    tested = next(iter(run.item_scores["corpus"]), run.corpus)
+    return run.metrics.with_columns(test_corpus=pl.lit(tested))

@@ -1,55 +1,93 @@
-"""Whether a gap between runs is real: paired tests on the examples that they share."""
+"""Whether a gap between runs is real: paired tests on the items that they both scored."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
 
 from probes.comparison.comparing import Comparison
-from probes.comparison.scoring import example_scores
+from probes.shared.display.tables import Table, join_notes
 from probes.shared.folds import groups_of
+from probes.shared.metrics import Metric
+from probes.shared.result import Result
 from probes.shared.statistics.intervals import difference_interval, paired_p_value
 
-_SAME_EXAMPLE = ("corpus_hash", "task", "example_id", "sentence_id", "word_id", "label", "measure")
+_SAME_ITEM = ("metric", "corpus_hash", "task", "sentence_id", "word_id", "label")
+_FURTHER_IDS = ("example_id", "second_word_id")
+_ALL_TASKS = "all tasks"
+_TESTS_IN_THE_FINDING = 3
+
+
+def add_paired_tests(
+    result: Result, tests: pl.DataFrame, declared: Mapping[str, Metric], sliced: bool
+) -> None:
+    """The table and the finding. `sliced` says that the curves show only some of the items."""
+    if tests.is_empty():
+        return
+    metric = declared[tests["metric"][0]]
+    cells, unscaled = (_cells(tests, in_points) for in_points in (metric.in_percent, False))
+    by_layer = tests["layer"].count() + tests["against_layer"].count()
+    cells = cells if tests["task"].n_unique() > 1 else cells.drop("task")
+    cells = cells if by_layer else cells.drop("layers")
+    note = join_notes(
+        metric.paired_at if by_layer else "",
+        "On all test examples, whatever --where chooses." if sliced else "",
+        "Sign-flip test over sentences or groups.",
+    )
+    unit = " (points)" if metric.in_percent else ""
+    title = f"Paired difference in {metric.words}{unit} from {tests['against'][0]}"
+    result.tables["paired_tests"] = Table(title, cells, note, unscaled=unscaled)
+    result.set_finding(_finding(tests, metric))
 
 
 def paired_tests(comparison: Comparison) -> tuple[pl.DataFrame, list[str]]:
-    """Each run against the first, at the layers that validation chose; and notices."""
-    scored = [example_scores(comparison.store, record) for record in comparison.records]
-    (against, first), *others = zip(comparison.names(), scored, strict=True)
-    if all(scores is None for scores in scored):
+    """Each run against the first, task by task; and notices of what could not be paired."""
+    scored = [item_shares(run.item_scores) for run in comparison.runs]
+    if all(scores.is_empty() for scores in scored):
         return pl.DataFrame(), ["These runs keep no score for each example: nothing is tested."]
+    (against, first), *others = zip(comparison.names(), scored, strict=True)
     tests, notices = [], []
     for name, scores in others:
-        if first is None or scores is None:
-            notices.append(f"{against} and {name} have no predictions to pair in a test.")
-            continue
-        pairs = first.join(
-            scores, on=_SAME_EXAMPLE, nulls_equal=True, suffix="_other", maintain_order="left"
-        )
-        if set(first["corpus_hash"]).isdisjoint(scores["corpus_hash"]):
-            notices.append(
-                f"{against} and {name} were tested on different corpora, or versions of one, so "
-                "their difference is not tested. It may come from the examples alone."
-            )
-        elif pairs.is_empty():
-            notices.append(
-                f"{against} and {name} share no test example, so their difference is not tested. "
-                "It may come from the examples alone."
-            )
-        elif pairs.height < max(scores.height, first.height):
-            notices.append(
-                f"{against} and {name} share {pairs.height:,} of their "
-                f"{first.height:,} and {scores.height:,} test examples: those are paired."
-            )
-        if pairs["test_corpus"].n_unique() > 1:
-            pairs = pairs.with_columns(task=pl.format("{} on {}", "task", "test_corpus"))
+        keys = _keys(first, scores)
+        pairs = first.join(scores, keys, nulls_equal=True, suffix="_other", maintain_order="left")
+        if unpaired := _why_not_all(first, scores, pairs.height):
+            notices.append(f"{against} and {name} {unpaired}")
+        if pairs["corpus"].n_unique() > 1:
+            pairs = pairs.with_columns(task=pl.format("{} on {}", "task", "corpus"))
         tasks = pairs.partition_by("task")
         if len(tasks) > 1 and not pairs["layer"].count():  # no task chose a layer: pool them too
-            tasks.insert(0, pairs.with_columns(task=pl.lit("all tasks")))
+            tasks.insert(0, pairs.with_columns(task=pl.lit(_ALL_TASKS)))
         for task in tasks:
-            tests.append({"run": name, "against": against, **_test(task)})
+            metric = comparison.declared[task["metric"][0]]
+            tests.append({"run": name, "against": against, **_test(task, metric)})
     frame = pl.DataFrame(tests)
     return frame.with_columns(p_holm=holm(frame["p"])) if tests else frame, notices
+
+
+def _keys(*runs: pl.DataFrame) -> list[str]:
+    """An id that only one run has is passed over, unless that would make two items one.
+
+    A word is then the same item with and without its head.
+    """
+    keys = [*_SAME_ITEM, *(c for c in _FURTHER_IDS if all(run[c].count() for run in runs))]
+    is_ambiguous = any(run[keys].is_duplicated().any() for run in runs)
+    return [*_SAME_ITEM, *_FURTHER_IDS] if is_ambiguous else keys
+
+
+def item_shares(scores: pl.DataFrame) -> pl.DataFrame:
+    """A row for each item, with scores whose mean is the run's. Seeds are averaged.
+
+    Of a ratio of sums, an item's share is the ratio plus the item's influence on it (the delta
+    method). The shares then vary as the ratio would over other items.
+    """
+    score, out_of = pl.col("score"), pl.col("out_of")
+    ratio = score.sum() / out_of.sum()
+    share = (ratio + (score - ratio * out_of) / out_of.mean()).over("task", "corpus", "seed")
+    return (
+        scores.with_columns(score=pl.when(out_of.is_null()).then(score).otherwise(share))
+        .group_by(pl.exclude("seed", "score", "out_of"), maintain_order=True)
+        .agg(score.mean())
+    )
 
 
 def holm(p: pl.Series) -> pl.Series:
@@ -58,14 +96,67 @@ def holm(p: pl.Series) -> pl.Series:
     return ascending.gather(p.rank("ordinal") - 1)
 
 
-def _test(pairs: pl.DataFrame) -> dict[str, Any]:
+def _why_not_all(first: pl.DataFrame, second: pl.DataFrame, shared: int) -> str | None:
+    """If some items are not paired, the end of a sentence about the two runs."""
+    untested = "so their difference is not tested. It may come from the examples alone."
+    if first.is_empty() or second.is_empty():
+        return "have no predictions to pair in a test."
+    if set(first["corpus_hash"]).isdisjoint(second["corpus_hash"]):
+        return f"were tested on different corpora, or versions of one, {untested}"
+    if not shared:
+        return f"share no test example, {untested}"
+    if shared < max(first.height, second.height):
+        sizes = f"{first.height:,} and {second.height:,}"
+        return f"share {shared:,} of their {sizes} test examples: those are paired."
+    return None
+
+
+def _test(pairs: pl.DataFrame, metric: Metric) -> dict[str, Any]:
     differences = (pairs["score_other"] - pairs["score"]).to_numpy()
-    first = pairs.row(0, named=True)
     groups = groups_of(pairs.with_columns(group=pl.coalesce("group", "group_other")))
-    estimate = difference_interval(differences, groups, of_hits=first["measure"] == "accuracy")
+    estimate = difference_interval(differences, groups, of_hits=metric.interval == "wilson")
+    first = pairs.row(0, named=True)
     return {
-        **{"task": first["task"], "measure": first["measure"]},
+        **{"metric": first["metric"], "task": first["task"]},
         **{"layer": first["layer_other"], "against_layer": first["layer"]},
         **{"difference": estimate.value, "low": estimate.low, "high": estimate.high},
         **{"n": estimate.n, "p": paired_p_value(differences, groups)},
     }
+
+
+def _signed(value: float, in_points: bool) -> str:
+    return f"{100 * value:+z.1f}" if in_points else f"{value:+z.3f}"
+
+
+def _cells(tests: pl.DataFrame, in_points: bool) -> pl.DataFrame:
+    lines = []
+    for test in tests.to_dicts():
+        layers = (test["layer"], test["against_layer"])
+        ends = (_signed(test[end], in_points) for end in ("low", "high"))
+        line = {
+            **{"run": test["run"], "task": test["task"]},
+            "layers": " against ".join("none" if at is None else str(at) for at in layers),
+            "difference": _signed(test["difference"], in_points),
+            "95% interval": "–" if test["low"] is None else f"[{', '.join(ends)}]",
+            **{"n": test["n"], "p": test["p"], "p (Holm)": test["p_holm"]},
+        }
+        lines.append(line)
+    return pl.DataFrame(lines)
+
+
+def _finding(tests: pl.DataFrame, metric: Metric) -> str:
+    against, in_points = tests["against"][0], metric.in_percent
+    if _ALL_TASKS in tests["task"].cast(pl.String):
+        tests = tests.filter(task=_ALL_TASKS)
+    if tests.height > _TESTS_IN_THE_FINDING or tests["task"].n_unique() > 1:
+        return (
+            f"{(tests['p_holm'] < 0.05).sum()} of {tests.height} differences in {metric.words} "
+            f"from {against} are significant (p < 0.05 after Holm's correction)."
+        )
+    gaps = []
+    for run, difference, low, high in tests["run", "difference", "low", "high"].rows():
+        gap = f"{run} {_signed(difference, in_points)}{' points' if in_points else ''}"
+        if low is not None:
+            gap += f" (95% interval {_signed(low, in_points)} to {_signed(high, in_points)})"
+        gaps.append(gap)
+    return f"In {metric.words}, against {against}: {'; '.join(gaps)}."

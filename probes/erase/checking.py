@@ -5,14 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from features.errors import UserError
+from features import UserError
 from features.vectors.reading import Matrix
+from probes import Result
 from probes.shared.classifiers.cross_fitting import CrossFitting
 from probes.shared.folds import Fold, Mask, groups_of
 from probes.shared.labels.dataset import Dataset
-from probes.shared.result import Result
-from probes.shared.statistics.arrays import Array
-from probes.shared.statistics.intervals import Estimate, mean_interval
 
 _FEWEST_HELD_OUT = 4  # texts or groups: each of two halves trains and tunes for the other
 
@@ -34,35 +32,26 @@ class ErasureCheck:
 
     def report_layer(self, result: Result, layer: int, before: Matrix, after: Matrix) -> None:
         metric = "r2" if self.concept.is_numeric else "accuracy"
-        result.add_metric(metric, self.before(before), layer=layer)
-        result.add_metric(f"erased_{metric}", self.after(after), layer=layer)
-
-    def report_majorities(self, result: Result) -> None:
-        if not self.concept.is_numeric:
-            result.add_metric("majority", self.majority(self.scored))
-            result.add_metric("held_out_majority", self.majority(self.held_out))
-
-    def before(self, x: Matrix) -> Estimate:
         (fold,) = self.concept.folds()
-        return self._score(x, [replace(fold, test=self.scored)], self.scored)
+        self._add_score(result, metric, layer, before, [replace(fold, test=self.scored)])
 
-    def after(self, erased: Matrix) -> Estimate:
-        """Cross-validated on the held-out rows, since on its own rows an eraser cannot fail."""
+        # Cross-validated on the held-out rows, since on its own rows an eraser cannot fail.
         held_out = self.concept.where(self.held_out)
         if len(set(groups_of(held_out.rows))) < _FEWEST_HELD_OUT:
             raise UserError("Too few held-out texts to check the erasure. Use a larger --limit.")
         folds = [fold.within(self.held_out) for fold in held_out.folds(2)]
-        return self._score(erased, folds, self.held_out)
+        self._add_score(result, f"erased_{metric}", layer, after, folds)
 
-    def majority(self, among: Mask) -> Estimate:
+    def report_majorities(self, result: Result) -> None:
         """The best that one answer can do."""
-        y = self.concept.y[among]
-        return self._mean(y == np.bincount(y).argmax(), among)
+        if not self.concept.is_numeric:
+            for metric, among in (("majority", self.scored), ("held_out_majority", self.held_out)):
+                y, rows = self.concept.y[among], self.concept.rows.filter(among)
+                result.add_mean(metric, y == np.bincount(y).argmax(), groups_of(rows))
 
-    def _score(self, x: Matrix, folds: list[Fold], tested: Mask) -> Estimate:
+    def _add_score(
+        self, result: Result, metric: str, layer: int, x: Matrix, folds: list[Fold]
+    ) -> None:
         scores = CrossFitting(self.concept, folds, self.device).scores_on([x], seeds=[0])
-        return self._mean(scores, tested)
-
-    def _mean(self, scores: Array, among: Mask) -> Estimate:
-        groups = groups_of(self.concept.rows.filter(among))
-        return mean_interval(scores, groups, is_proportion=not self.concept.is_numeric)
+        tested = self.concept.rows.filter(np.any([fold.test for fold in folds], axis=0))
+        result.add_mean(metric, scores, groups_of(tested), layer=layer)

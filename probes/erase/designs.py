@@ -5,15 +5,12 @@ from typing import ClassVar
 
 import polars as pl
 
+from features import UserError, Vectors
 from features.corpora.splits import take
-from features.errors import UserError
 from features.extraction.changes import Where
 from features.messages import counted
-from features.study import Study
-from features.vectors.edits import Edit
-from features.vectors.needs import Need
-from features.vectors.reading import Vectors
 from features.vectors.scores import score_rows, word_surprisals
+from probes import Edit, Need, Study
 from probes.shared.labels.dataset import Dataset
 from probes.shared.labels.units import each_target
 

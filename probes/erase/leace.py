@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from features.extraction.changes import Where
-from features.vectors.edits import Edit
+from probes import Edit
 from probes.shared.statistics.arrays import Array
 
 

@@ -10,26 +10,22 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from features import UserError, Vectors
 from features.corpora.derive.agreement import TASKS
-from features.errors import UserError
 from features.messages import tell
-from features.options import option
-from features.study import Study
-from features.vectors.needs import Need
-from features.vectors.reading import Vectors
+from probes import Need, Probe, Result, Study, option
 from probes.erase.checking import ErasureCheck
 from probes.erase.designs import Design, of_verbs, of_words
-from probes.erase.effects import add_effect, add_score
+from probes.erase.effects import METRICS, add_effect, add_score
 from probes.erase.leace import fit_eraser
 from probes.erase.report import add_report, tell_of_doubts
-from probes.shared.contract import LABELS, TABLES, TARGETS, Probe
+from probes.shared.contract import LABELS, TABLES, TARGETS
 from probes.shared.folds import Mask
 from probes.shared.labels.dataset import check_labels, once_per_study
 from probes.shared.labels.numbers import LabelType, with_label_type
 from probes.shared.labels.reading import check_one_source, read_dataset, with_whole_groups
 from probes.shared.labels.verbs import agreeing_verbs
 from probes.shared.layers import varying_layers
-from probes.shared.result import Result
 from probes.shared.statistics.arrays import Array
 
 FEATURES = {task: feature.lower() for feature, task in TASKS.items()}
@@ -82,7 +78,7 @@ class Erase(Probe):
         return needs
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
-        result, design = Result(), self._design(study)
+        result, design = Result(METRICS), self._design(study)
         concept = features["concept"]
         labelled = replace(design.dataset, rows=concept.rows)
         study.tell(*check_labels(labelled, labelled.folds()))

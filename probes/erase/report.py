@@ -4,16 +4,12 @@ from functools import partial
 from typing import Any
 
 import polars as pl
-from matplotlib.figure import Figure
 
 from features.messages import counted, ranges
-from features.study import Study
+from probes import Result, Study
 from probes.erase.designs import Design, VerbDesign
 from probes.erase.effects import metric_names
-from probes.shared.display.figures import add_legend, draw_curves
-from probes.shared.display.style import GREY, PAGE_WIDTH
-from probes.shared.display.tables import decimals, in_words, percent, with_interval
-from probes.shared.result import Result
+from probes.shared.display.figures import Panel, curve_panels
 
 _ERASED, _CONTROL = "model, after erasing", "model, under the control"
 _RISE = "rise beyond the control"
@@ -34,10 +30,10 @@ def tell_of_doubts(study: Study, result: Result, design: Design, trained: int) -
             f"probe still reads some {design.dataset.name} from held-out text. There, a small "
             "cost does not show that the model does without it."
         )
-    if isinstance(design, VerbDesign) and ((own := _one(result, "lm_accuracy"))["low"] or 0) <= 0.5:
+    if isinstance(design, VerbDesign) and ((own := result.row("lm_accuracy"))["low"] or 0) <= 0.5:
         study.tell(
             f"These verbs do not show that {study.model.name} can do the task: it chooses the "
-            f"right form in {in_words(own)}. The cost of erasing then says little."
+            f"right form in {result.in_words(own)}. The cost of erasing then says little."
         )
 
 
@@ -56,39 +52,36 @@ def add_report(result: Result, design: Design) -> None:
         result.metrics(metric).select("layer", "value", "low", "high", "n", curve=pl.lit(curve))
         for curve, metric in metrics.items()
     )
-    costs, untouched = result.metrics(names["cost"]), _one(result, names["untouched"])
+    costs, untouched = result.metrics(names["cost"]), result.row(names["untouched"])
     costs = costs.filter(pl.col("label").is_null()) if "label" in costs else costs
     where = " at the subject" if design.concept.unit == "context" else ""
     title, are_forms = f"Erasing {design.dataset.name}{where}", isinstance(design, VerbDesign)
-    levels = {"majority": majority[0]} if majority.len() else {}
-    levels["model, untouched"] = untouched["value"]
-    _add_table(result, title, curves, costs, levels, are_forms)
-    result.add_figure("erasure", partial(_panels, title, curves, levels, are_forms), curves)
+    _add_table(result, title, metrics, costs, untouched, are_forms)
+    panels = _panels(result, metrics, curves, untouched, are_forms)
+    order = _COLOUR_ORDER if are_forms else ("probe", _RISE, "lens")
+    draw = partial(curve_panels, panels, title=title, by="curve", order=order)
+    result.add_figure("erasure", draw, curves)
     _add_finding(result, title, untouched, costs, are_forms)
-
-
-def _one(result: Result, metric: str) -> dict[str, Any]:
-    return result.metrics(metric).row(0, named=True)
 
 
 def _add_finding(
     result: Result, title: str, untouched: dict[str, Any], costs: pl.DataFrame, are_forms: bool
 ) -> None:
     most = costs.sort("value", descending=True, maintain_order=True).row(0, named=True)
-    show, unit = (percent, "points") if are_forms else (decimals, "nats a word")
-    cost = f"{show(most['value'])} {unit} beyond the control"
-    cost += f" (95% interval {show(most['low'])} to {show(most['high'])})"
     own = (
-        f"chooses the right form for {in_words(untouched)} of {counted(untouched['n'], 'verb')}"
+        f"chooses the right form for {result.in_words(untouched)} of "
+        f"{counted(untouched['n'], 'verb')}"
         if are_forms
-        else f"has a loss of {decimals(untouched['value'])} on {counted(untouched['n'], 'word')}"
+        else f"has a mean loss of {result.amount(untouched)} on {counted(untouched['n'], 'word')}"
     )
     if (costs["low"] > 0).any():
         verdict = "costs" if costs.height == 1 else "costs most"
     else:
-        verdict = "cannot be told from the control" + ". It costs most" * (costs.height > 1)
+        verdict = "cannot be told from the control"
+        verdict += ". It costs most" if costs.height > 1 else ""
     result.set_finding(
-        f"Untouched, the model {own}. {title} {verdict} at layer {most['layer']}: {cost}.",
+        f"Untouched, the model {own}. {title} {verdict} at layer {most['layer']}: "
+        f"{result.in_words(most)} beyond the control.",
         most["metric"],
         layer=most["layer"],
     )
@@ -97,69 +90,58 @@ def _add_finding(
 def _add_table(
     result: Result,
     title: str,
-    curves: pl.DataFrame,
+    metrics: dict[str, str],
     costs: pl.DataFrame,
-    levels: dict[str, float],
+    untouched: dict[str, Any],
     are_forms: bool,
 ) -> None:
-    of_classes = "majority" in levels
-    of_model, of_probe = (percent if each else decimals for each in (are_forms, of_classes))
+    def column(*names: str) -> list[str]:
+        return [result.cell(row) for row in result.metrics(*names).to_dicts()]
 
-    def column(curve: str) -> list[float]:
-        return curves.filter(curve=curve)["value"].to_list()
-
-    left = result.metrics("erased_accuracy", "erased_r2")["value"]
+    of_classes = metrics["probe"] == "accuracy"
     columns = {
         "layer": costs["layer"].to_list(),
-        "probe": list(map(of_probe, column("probe"))),
-        "lens": list(map(of_model, column("lens"))),
-        "erased": list(map(of_model, column(_ERASED))),
-        "control": list(map(of_model, column(_CONTROL))),
-        costs["metric"][0]: [with_interval(row, of_model) for row in costs.iter_rows(named=True)],
-        "check": list(map(of_probe, left)),
+        "probe": column(metrics["probe"]),
+        "lens": column(metrics["lens"]),
+        "erased": column(metrics[_ERASED]),
+        "control": column(metrics[_CONTROL]),
+        costs["metric"][0]: [result.with_interval(row) for row in costs.to_dicts()],
+        "check": column("erased_accuracy", "erased_r2"),
     }
     cells = pl.DataFrame({heading: cells for heading, cells in columns.items() if cells})
     majorities = [
-        f" (majority {percent(_one(result, name)['value'])})" if of_classes else ""
+        f" (majority {result.cell(result.row(name))})" if of_classes else ""
         for name in ("majority", "held_out_majority")
     ]
     note = (
         f"Probe: a linear probe's {'accuracy in %' if of_classes else 'R²'}{majorities[0]}. "
         "Lens, erased, control: the model's "
         f"{'accuracy in %' if are_forms else 'loss in nats a word, over all words'} "
-        f"({of_model(levels['model, untouched'])} untouched); the control erases shuffled labels. "
+        f"({result.cell(untouched)} untouched); the control erases shuffled labels. "
         f"Check: a fresh probe on held-out erased vectors{majorities[1]}."
     )
     result.add_table("erasure", title, cells, note=note)
 
 
-def _panels(title: str, curves: pl.DataFrame, levels: dict[str, float], are_forms: bool) -> Figure:
-    figure = Figure(figsize=(PAGE_WIDTH, 2.4))
-    figure.suptitle(title, x=0.005, ha="left", fontsize=9)
+def _panels(
+    result: Result,
+    metrics: dict[str, str],
+    curves: pl.DataFrame,
+    untouched: dict[str, Any],
+    are_forms: bool,
+) -> list[Panel]:
+    def panel(title: str, metric: str, levels: dict[str, float], *names: str) -> Panel:
+        rows = pl.concat(curves.filter(curve=name) for name in names)
+        return Panel(rows, result.declaration(metric), title, levels)
+
+    majority = dict(result.metrics("majority")["metric", "value"].rows())
+    own = {"model, untouched": untouched["value"]}
     # Losses differ far more between texts than by erasing, so only their paired rise is legible.
-    panels = {
-        "What a probe can read": (["probe"], "majority"),
-        "What the lens says": (["lens"], "model, untouched"),
-        "What erasing costs": ([_CONTROL, _ERASED], "model, untouched")
+    panels = [
+        panel("What a probe can read", metrics["probe"], majority, "probe"),
+        panel("What the lens says", "accuracy" if are_forms else "loss", own, "lens"),
+        panel("What erasing costs", "accuracy", own, _CONTROL, _ERASED)
         if are_forms
-        else ([_RISE], ""),
-    }
-    panels = {name: own for name, own in panels.items() if own[0][0] in curves["curve"]}
-    order = _COLOUR_ORDER if are_forms else ("probe", _RISE, "lens")
-    every = figure.subplots(1, len(panels), sharey=are_forms)
-    for axes, (name, (own, level)) in zip(every, panels.items(), strict=True):
-        of_probe = "probe" in own
-        in_percent = level in levels if of_probe else are_forms
-        rows = pl.concat(curves.filter(curve=curve) for curve in own)
-        baselines = {level: levels[level]} if level in levels else {}
-        draw_curves(axes, rows, "curve", baselines, in_percent, order)
-        axes.set_title(name)
-        if of_probe:
-            axes.set_ylabel("Accuracy" if in_percent else "R²")
-        elif _RISE in own:
-            axes.axhline(0, color=GREY, linewidth=0.6)
-            axes.set_ylabel("Rise in loss (nats a word)")
-        elif not are_forms:
-            axes.set_ylabel("Loss (nats a word)")
-    add_legend(figure)
-    return figure
+        else panel("What erasing costs", "rise", {"no cost": 0}, _RISE),
+    ]
+    return [each for each in panels if each.rows.height]

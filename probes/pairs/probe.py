@@ -9,19 +9,20 @@ from typing import Any
 
 import polars as pl
 
-from features.errors import UserError
+from features import UserError, Vectors
 from features.messages import counted
 from features.store.pairs import both_sides, select_pairs
-from features.study import Study
-from features.vectors.needs import Need
-from features.vectors.reading import Vectors
 from features.vectors.scores import score_rows
+from probes import Need, Result, Study
 from probes.pairs.report import add_report
 from probes.shared.folds import groups_of
-from probes.shared.result import Result
+from probes.shared.metrics import proportion
 from probes.shared.scoring import ScoringProbe
-from probes.shared.statistics.intervals import mean_interval
 
+METRICS = {
+    "accuracy": proportion("accuracy", chance=0.5),
+    "lens_accuracy": proportion("accuracy through the lens", chance=0.5),
+}
 IS_RIGHT = pl.col("good_score") > pl.col("bad_score")
 IS_TIE = pl.col("good_score") == pl.col("bad_score")
 _SHOWN = ["pair_id", "task", "phenomenon", "sentence_id", "good", "bad", "good_score", "bad_score"]
@@ -54,7 +55,7 @@ class Pairs(ScoringProbe):
         }
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
-        result, pairs = Result(), _scored_pairs(features["pairs"])
+        result, pairs = Result(METRICS), _scored_pairs(features["pairs"])
         if pairs.is_empty():
             raise UserError(f"No pair could be scored. {' '.join(study.warnings)}")
         if lost := features["pairs"].need.rows.height // 2 - pairs.height:
@@ -62,7 +63,9 @@ class Pairs(ScoringProbe):
         _add_accuracy(result, "accuracy", pairs, None)
         for slices, members in _slices(pairs):
             result.add_metric("ties", members.filter(IS_TIE).height, n=members.height, **slices)
-        result.add_rows("predictions", _predictions(pairs))
+        predictions = _predictions(pairs)
+        result.add_rows("predictions", predictions)
+        result.add_item_scores("accuracy", predictions, _hits(pairs))
         for layer in self.lens_layers(study):
             _add_accuracy(result, "lens_accuracy", _scored_pairs(features["pairs"], layer), layer)
 
@@ -87,11 +90,13 @@ def _slices(pairs: pl.DataFrame) -> Iterator[tuple[dict[str, Any], pl.DataFrame]
                 yield {name: members[name][0]}, members
 
 
+def _hits(pairs: pl.DataFrame) -> pl.Series:
+    return pairs.select(IS_RIGHT).to_series()
+
+
 def _add_accuracy(result: Result, metric: str, pairs: pl.DataFrame, layer: int | None) -> None:
     for slices, members in _slices(pairs):
-        hits = members.select(IS_RIGHT).to_series().to_numpy()
-        accuracy = mean_interval(hits, groups_of(members), is_proportion=True)
-        result.add_metric(metric, accuracy, layer=layer, **slices)
+        result.add_mean(metric, _hits(members), groups_of(members), layer=layer, **slices)
     result.add_rows("pair_scores", pairs.select(*_SHOWN, layer=pl.lit(layer, pl.Int32)))
 
 

@@ -5,9 +5,9 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from features.errors import UserError
-from features.study import Study
+from features import UserError
 from features.vectors.reading import Matrix
+from probes import Study
 from probes.patch.items import SIDES, Items
 from probes.shared.classifiers.fitted import Data
 from probes.shared.classifiers.linear import fit_linear

@@ -7,15 +7,14 @@ from typing import Any
 
 import polars as pl
 
+from features import Corpus, UserError
 from features.corpora.readers.cells import find_column, listed
 from features.corpora.sample.contrasts import sample_contrasts
 from features.corpora.splits import completed_split, sort_key
 from features.corpora.tables import WORD
-from features.errors import UserError
 from features.extraction.inputs import Range, pack_spans
 from features.messages import counted
-from features.store.corpus import Corpus
-from features.study import Study
+from probes import Study
 from probes.shared.folds import divided_groups, split_by_group
 
 BLANK = "___"

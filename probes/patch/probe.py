@@ -10,24 +10,23 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from features import UserError, Vectors
 from features.corpora.splits import take
-from features.errors import UserError
 from features.messages import counted, progress, ranges
-from features.options import option
-from features.study import Study
-from features.vectors.edits import Edit
-from features.vectors.needs import Need
-from features.vectors.reading import Vectors
+from probes import Edit, Need, Probe, Result, Study, option
 from probes.patch.directions import Direction, fit_direction, held_out, training_words
 from probes.patch.items import SIDES, Items, as_slice, read_items
 from probes.patch.report import add_report
-from probes.shared.contract import LABELS, Probe
-from probes.shared.display.tables import in_words
+from probes.shared.contract import LABELS
 from probes.shared.folds import groups_of
-from probes.shared.result import Result
+from probes.shared.metrics import Metric, mean
 from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.intervals import mean_interval, ratio_interval
 
+METRICS = {
+    "recovery": Metric("recovery", interval="jackknife"),
+    "gap": mean("gap between the contrasts", "nats"),
+}
 Cell = tuple[int, int | str]  # a layer and a position
 
 
@@ -79,7 +78,7 @@ class Patch(Probe):
         return needs
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
-        result, design = Result(), self._design(study)
+        result, design = Result(METRICS), self._design(study)
         untouched = _untouched(result, study, design.scored, features)
         if self.direction:
             directions = self._directions(study, design, features)
@@ -186,8 +185,9 @@ def _untouched(
     result.add_metric("lm_accuracy", accuracy)
     result.add_metric("gap", gap)
     if (accuracy.low or 0) <= 0.5 or (gap.low or 0) <= 0:
+        share = result.in_words(result.row("lm_accuracy"))
         study.tell(
             f"These items do not show that {study.model.name} can do the task: it prefers the "
-            f"right answer in {in_words(vars(accuracy))} of the texts. Recovery then says little."
+            f"right answer in {share} of the texts. Recovery then says little."
         )
     return rows

@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from features.messages import counted
+from probes import Result
 from probes.patch.items import as_slice
 from probes.shared.display.figures import heat_map
 from probes.shared.display.style import DIVERGING
-from probes.shared.display.tables import in_words, join_notes
-from probes.shared.result import Result
+from probes.shared.display.tables import join_notes
 
 HALF = 0.5
 _MOST_PRINTED = 12  # positions
@@ -46,12 +46,12 @@ def add_report(result: Result, example: dict[str, Any], site: str, direction: st
     draw = partial(
         heat_map,
         values[::-1].round(2) + 0.0,  # without a negative zero
+        result.declaration("recovery"),
         title=title,
         rows=layers.reverse().to_list(),
         columns=list(names.values()),
         y_label="Layer",
         x_label="",
-        value_label="Recovery",
         limits=(-1, 1),
         colours=DIVERGING,
     )
@@ -67,9 +67,9 @@ def _name(position: int | str, example: dict[str, Any]) -> str:
 
 
 def _add_finding(result: Result, recovery: pl.DataFrame, names: dict[Any, str], last: int) -> None:
-    accuracy = result.metrics("lm_accuracy").row(0, named=True)
+    accuracy = result.row("lm_accuracy")
     untouched = (
-        f"Untouched, the model prefers the right answer in {in_words(accuracy)} of "
+        f"Untouched, the model prefers the right answer in {result.in_words(accuracy)} of "
         f"{counted(accuracy['n'], 'text')}."
     )
     if recovery.is_empty():
@@ -85,7 +85,7 @@ def _add_finding(result: Result, recovery: pl.DataFrame, names: dict[Any, str], 
         row = recovery.sort("value", descending=True, maintain_order=True).row(0, named=True)
         what = f"A patch recovers most at layer {row['layer']}, at “{names[row['position']]}”"
     result.set_finding(
-        f"{untouched} {what}: {in_words(row, as_percent=False)}.",
+        f"{untouched} {what}: {result.in_words(row)}.",
         "recovery",
         layer=row["layer"],
         **as_slice(row["position"]),

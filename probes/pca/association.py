@@ -9,8 +9,13 @@ import polars as pl
 
 from probes.pca.traits import Traits
 from probes.shared.statistics.arrays import Array
-from probes.shared.statistics.intervals import Estimate, divided, jackknife_interval
-from probes.shared.statistics.resampling import jackknife_sums, unit_indices
+from probes.shared.statistics.intervals import (
+    Estimate,
+    divided,
+    jackknife_interval,
+    jackknife_sums,
+    unit_indices,
+)
 
 FALSE_DISCOVERIES = 0.05
 END_SHARE = 0.05

@@ -7,8 +7,7 @@ import polars as pl
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
-from features.errors import UserError
-from features.store.corpus import Corpus
+from features import Corpus, UserError
 from probes.shared.display.style import COLOURS, SEQUENTIAL
 
 LENGTH = "length"

@@ -10,13 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from features.errors import UserError
+from features import UserError, Vectors
 from features.extraction.requests import Layer, Variant
 from features.messages import counted, progress
-from features.options import option
-from features.study import Study
-from features.vectors.needs import Need
-from features.vectors.reading import Vectors
+from probes import Need, Probe, Result, Study, option
 from probes.pca.association import adjusted_r2, enriched_at_ends, spearman_interval
 from probes.pca.colouring import LENGTH, Colouring, colouring_of, column_of, default_column
 from probes.pca.components import (
@@ -36,12 +33,18 @@ from probes.pca.selection import (
     places_in,
 )
 from probes.pca.traits import sentence_facts, surface_features, traits_of
-from probes.shared.contract import LABELS, TABLES, TARGETS, Probe
+from probes.shared.contract import LABELS, TABLES, TARGETS
+from probes.shared.metrics import Metric, correlation, proportion
 from probes.shared.outliers import screen_outliers
-from probes.shared.result import Result
 from probes.shared.statistics.arrays import Array, is_constant
 from probes.shared.statistics.intervals import Estimate, ratio_interval
 
+METRICS = {
+    "explained_variance": proportion("explained variance", interval="jackknife"),
+    "spearman_length": correlation("Spearman correlation with length"),
+    "spearman_hapax": correlation("Spearman correlation with hapaxes"),
+    "surface_r2": Metric("R² of surface features", "%", range=(None, 1)),
+}
 # Ranks and word features cannot be streamed, so they come from at most this many vectors.
 SAMPLE = 10_000
 _IDS = ["sentence_id", "word_id", "end_word_id", "example_id", "position"]
@@ -114,7 +117,7 @@ class Pca(Probe):
             )
 
         # The unit is a slice only where the site and the layer do not tell two settings apart.
-        result, units_at_site = Result(), Counter(vectors.site for vectors in kept)
+        result, units_at_site = Result(METRICS), Counter(vectors.site for vectors in kept)
         for found in explorations:
             self._tell_limits(study, found)
             _add_metrics(result, found, found.unit if units_at_site[found.site] > 1 else None)
@@ -225,7 +228,7 @@ def _describe(
 def _add_metrics(result: Result, found: Exploration, unit: str | None) -> None:
     layer, site, n = found.layer, found.site, found.rows.height
     for component in found.components:
-        for metric in ("explained_variance", "spearman_length", "spearman_hapax", "surface_r2"):
+        for metric in METRICS:
             estimate = getattr(component, metric)
             result.add_metric(metric, estimate, layer=layer, site=site, unit=unit, pc=component.pc)
     for share in SHARES:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from features.store.corpus import Corpus
+from features import Corpus
 from probes.pca.exploration import Exploration
 from probes.shared.statistics.arrays import Array
 

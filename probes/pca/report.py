@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from features.study import Study
+from probes import Result, Study
 from probes.pca.association import FALSE_DISCOVERIES, end_size
 from probes.pca.colouring import LENGTH
 from probes.pca.exploration import SHARES, Component, Exploration
@@ -19,8 +19,8 @@ from probes.pca.quotes import Quoter, strongest
 from probes.pca.traits import SURFACE_FEATURES
 from probes.shared.display.pages import embedded, render_page
 from probes.shared.display.style import COLOURS
-from probes.shared.display.tables import as_csv, in_words, percent
-from probes.shared.result import Result
+from probes.shared.display.tables import as_csv
+from probes.shared.metrics import percent
 
 _FEATURES_ON_THE_PAGE = 6
 _LINES_OF_THE_OVERVIEW = 12
@@ -88,8 +88,8 @@ def _state_finding(result: Result, explorations: list[Exploration]) -> None:
     rows = result.metrics("explained_variance").filter(pc=1, site=found.site)
     first = rows.filter(pl.col("layer").eq_missing(found.layer)).sort("value").row(-1, named=True)
     result.set_finding(
-        f"In {found.in_words}, one component explains {in_words(first)} of the variance, and "
-        f"{found.fit.needed_for(0.9):,} explain 90%, for {found.dim:,} neurons.",
+        f"In {found.in_words}, one component explains {result.in_words(first)} of the variance, "
+        f"and {found.fit.needed_for(0.9):,} explain 90%, for {found.dim:,} neurons.",
         "explained_variance",
         **{name: first.get(name) for name in ("layer", "site", "unit", "pc")},
     )

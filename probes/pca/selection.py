@@ -5,13 +5,13 @@ from typing import cast
 
 import polars as pl
 
-from features.errors import UserError
+from features import UserError
 from features.extraction.requests import PUBLISHED_LENGTH, Site, Unit
 from features.extraction.sites import SITES, units_of
 from features.extraction.units import UNITS
 from features.messages import counted
-from features.study import Study
 from features.vectors.models import Model
+from probes import Study
 from probes.shared.folds import has_own_test_split, tell_made_splits
 
 PAPER_LAYERS, PAPER_DEPTH = (3, 6, 11), 12

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from features import Corpus, UserError
 from features.corpora.fetch import fetch
 from features.corpora.options import ReadOptions
 from features.corpora.reading import corpora_in, corpus_files
-from features.errors import UserError
 from features.messages import tell
-from features.store.corpus import SAMPLE, Corpus
+from features.store.corpus import SAMPLE
 from features.store.corpus_versions import corpus_entries
 from features.store.importing import add_corpus, import_files, open_corpus
 from features.store.layout import Store

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import polars as pl
 
-from features.store.corpus import Corpus
+from features import Corpus
 from features.store.layout import Store
 from features.vectors.models import Model
 from probes.pca.selection import PAPER_DEPTH, layer_like

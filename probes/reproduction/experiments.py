@@ -6,9 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from features.errors import UserError
+from features import Corpus, UserError
 from features.messages import counted
-from features.store.corpus import Corpus
 from features.vectors.models import Model
 from probes.pca.selection import layer_like
 from probes.reproduction.data import (

@@ -20,8 +20,8 @@ from probes.reproduction.evidence import (
     strength,
 )
 from probes.reproduction.experiments import PAPERS
+from probes.reproduction.resampling import bootstrap_sums
 from probes.shared.statistics.intervals import Estimate
-from probes.shared.statistics.resampling import bootstrap_sums
 
 STRONG = 0.5
 

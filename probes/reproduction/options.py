@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from features.errors import UserError
+from features import UserError
 from features.options import Options, option
 
 

@@ -4,9 +4,9 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from features import UserError
 from features.building.costs import cost_of, guess_tokens
 from features.building.provide import missing
-from features.errors import UserError
 from features.messages import silence
 from features.store.layout import Store
 from features.store.runs import RunRecord

@@ -15,6 +15,7 @@ from probes.reproduction.evidence import FAILS, HOLDS, Claim, Evidence
 from probes.reproduction.experiments import PAPERS
 from probes.reproduction.planning import Step
 from probes.reproduction.sections import SECTIONS, Grid, Section
+from probes.running.stored import StoredRun
 from probes.shared.display.pages import embedded_file, render_page
 from probes.shared.display.tables import Table
 from probes.shared.result import Result
@@ -61,11 +62,12 @@ def report(paper: str, evidence: Evidence, record: RunRecord) -> Result:
     result.add_table("claims", "The paper's claims", shown, note=note)
     beside = pl.DataFrame(claims).select("claim", "paper", ours="evidence", verdict="verdict")
     result.add_table("findings", "The paper's findings and ours", beside, note=note, printed=False)
-    for name in filter(evidence.has, evidence.steps):
-        for row in (
-            evidence.view(name, "results").filter(pl.col("metric").is_in(_HEADLINES)).to_dicts()
-        ):
-            result.add_metric(row.pop("metric"), row.pop("value"), experiment=name, **row)
+    for name, step in evidence.steps.items():
+        if step.record:
+            run = StoredRun(evidence.store, step.record)
+            result.declared |= run.declared
+            for row in run.metrics.filter(pl.col("metric").is_in(_HEADLINES)).to_dicts():
+                result.add_metric(row.pop("metric"), row.pop("value"), experiment=name, **row)
 
     sections = {section.key: _section(paper, evidence, section) for section in SECTIONS[paper]}
     result.add_table("values", "Ours beside the paper's", _values(sections.values()), printed=False)

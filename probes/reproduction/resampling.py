@@ -1,12 +1,27 @@
 """Accuracy and NMI under resampling, computed from the experiments' stored rows."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 from scipy import sparse, special
 
 from probes.shared.statistics.arrays import Array
-from probes.shared.statistics.intervals import Estimate
-from probes.shared.statistics.resampling import bootstrap_sums
+from probes.shared.statistics.intervals import Estimate, unit_indices, unit_sums
+
+RESAMPLES = 1000
+
+
+def bootstrap_sums(values: Any, groups: Array) -> Array:
+    """The sum of all `values` in the first row, then the sum in each resample of whole groups.
+
+    The same groups give the same draws, so results pair up.
+    """
+    by_unit = unit_sums(values, unit_indices(groups, len(groups)))
+    count = len(by_unit)
+    drawn = np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
+    times = [np.ones(count), *(np.bincount(row, minlength=count) for row in drawn)]
+    return np.asarray(np.array(times) @ by_unit)
 
 
 def hits_by_layer(predictions: pl.DataFrame) -> tuple[Array, list[int], Array]:

@@ -3,16 +3,16 @@
 import time
 from dataclasses import asdict, replace
 from itertools import groupby
+from pathlib import Path
 
 from rich.console import Console
 
+from features import UserError, Workspace
 from features.building.provide import provide
-from features.errors import UserError
 from features.messages import tell
 from features.settings import Settings
-from features.store.runs import RunRecord, read_run
+from features.store.runs import RunRecord
 from features.study import Study
-from features.workspace import Workspace
 from probes.reproduction.data import CorpusFinder
 from probes.reproduction.evidence import Evidence
 from probes.reproduction.experiments import EXPERIMENTS, PAPERS, Options
@@ -20,17 +20,18 @@ from probes.reproduction.options import ReproduceOptions
 from probes.reproduction.planning import Step, plan_steps
 from probes.reproduction.report import plan_table, report
 from probes.running.artifacts import Source
-from probes.running.execute import begin_record, execute, write_run
+from probes.running.execute import begin_record, execute, tracked, write_run
 from probes.running.filing import Filing
-from probes.running.stored import Run
+from probes.running.stored import StoredRun
 from probes.running.terminal import show_table
-from probes.running.tracking.copying import copy_as_child, tracked
+from probes.running.tracking.copying import copy_as_child
+from probes.running.tracking.describing import experiment_of
 from probes.shared.result import Result
 
 
 def reproduce(
     workspace: Workspace, paper: str, options: ReproduceOptions, filing: Filing | None = None
-) -> tuple[Run, Result] | None:
+) -> tuple[StoredRun, Result] | None:
     """Returns the parent run; None for a dry run."""
     if paper not in PAPERS:
         raise UserError(f"There is no paper {paper!r}. Choose from {', '.join(PAPERS)}.")
@@ -59,6 +60,8 @@ def reproduce(
     corpus = next(step.needs[0].corpus for step in steps if step.needs)
     record = begin_record("reproduce", model, corpus, {"paper": paper, **asdict(options), **shared})
     record = (filing or Filing()).applied_to(record)
+    name = record.name or f"{paper}, {Path(model.name).name}"
+    record = replace(record, name=name, used={"task": paper})
     with tracked(store, record):
         finished = []
         for _, group in groupby(steps, lambda step: step.options.get("corpus")):
@@ -94,11 +97,11 @@ def _run(workspace: Workspace, step: Step, parent: RunRecord) -> Step:
         return step
     tell(f"\n{step.experiment.title}", level="status")
     try:
-        options = {**step.options, "name": name, "experiment": parent.experiment}
+        options = {**step.options, "name": name, "experiment": experiment_of(parent)}
         run, _ = execute(step.experiment.probe, workspace, options, parent.run_id)
     except UserError as error:
         return _tell_if_left_out(replace(step, problem=str(error)))
-    return replace(step, record=read_run(store, run.run_id))
+    return replace(step, record=run.record)
 
 
 def _tell_if_left_out(step: Step) -> Step:

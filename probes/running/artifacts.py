@@ -18,17 +18,20 @@ class Source:
 
     text: str
     synthetic: bool
+    outliers_dropped: bool = False
 
     def __str__(self) -> str:
-        return ", ".join(filter(None, [self.text, "synthetic corpus" if self.synthetic else ""]))
+        dropped = "outliers dropped" if self.outliers_dropped else ""
+        synthetic = "synthetic corpus" if self.synthetic else ""
+        return ", ".join(filter(None, [self.text, dropped, synthetic]))
 
 
 def source_of(study: Study) -> Source:
     models = dict.fromkeys(Path(vectors.model.name).name for vectors in study.provided)
     corpora = dict.fromkeys(each.corpus.name for each in study.provided)
     text = f"{' and '.join(models)} on {', '.join(corpora)}"
-    text += ", outliers dropped" if study.settings.drop_outliers else ""
-    return Source(text, any(vectors.corpus.synthetic for vectors in study.provided))
+    synthetic = any(vectors.corpus.synthetic for vectors in study.provided)
+    return Source(text, synthetic, study.settings.drop_outliers)
 
 
 def write_artifacts(result: Result, folder: Path, notices: list[str], source: Source) -> None:

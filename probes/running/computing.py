@@ -13,7 +13,7 @@ from features.study import Study
 from features.vectors.models import keeping_loaded
 from features.vectors.needs import Need
 from probes.running.filing import split_options
-from probes.running.finding import find_probe, name_of
+from probes.running.registry import find_probe, name_of
 from probes.shared.contract import Probe
 from probes.shared.result import Result
 

@@ -1,31 +1,31 @@
 """One run of a probe: compute its result, then publish it in the store and in MLflow."""
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from features.errors import UserError
+from features import Corpus, UserError, Vectors, Workspace
 from features.messages import counted, ranges
-from features.store.corpus import Corpus
 from features.store.files import digest
 from features.store.frames import write_frame
 from features.store.layout import Store
-from features.store.runs import RunRecord, new_run_id, stored_runs, writing_run
+from features.store.runs import RunRecord, new_run_id, stored_runs, write_item_scores, writing_run
 from features.study import Study
 from features.vectors.models import Model
 from features.vectors.needs import Need
-from features.vectors.reading import Vectors
-from features.workspace import Workspace
 from probes.running.artifacts import Source, source_of, write_artifacts
-from probes.running.computing import compute, configure, warn_of_unused
+from probes.running.computing import compute, configure
 from probes.running.filing import Filing, split_options
-from probes.running.finding import find_probe, name_of
-from probes.running.stored import Run, workspace_or_default
-from probes.running.tracking.copying import tracked
+from probes.running.parameters import defaults
+from probes.running.registry import find_probe, name_of
+from probes.running.stored import StoredRun
+from probes.running.tracking import background
+from probes.running.tracking.copying import begin_copy, holding_mark
 from probes.shared.classifiers.keeping import write_probes
 from probes.shared.contract import Probe
 from probes.shared.display.style import figure_style
@@ -34,21 +34,12 @@ from probes.shared.result import Result
 _PACKAGES = ("layerprobe", "torch", "transformers", "scikit-learn", "numpy")
 
 
-def run(
-    probe: str | Path | type[Probe], *, workspace: Workspace | None = None, **options: Any
-) -> Run:
-    """Run a probe, given by name, file or class. The options are its flags, with `_` for `-`."""
-    probe = find_probe(probe)
-    warn_of_unused(probe, options)
-    return execute(probe, workspace_or_default(workspace), options)[0]
-
-
 def execute(
     probe: str | Path | type[Probe],
     workspace: Workspace,
     options: Mapping[str, Any],
     parent: str | None = None,
-) -> tuple[Run, Result]:
+) -> tuple[StoredRun, Result]:
     store, clock, probe = workspace.store, time.monotonic(), find_probe(probe)
     filing, options = split_options(Filing, options)
     experiment, study = configure(probe, store, options)
@@ -69,18 +60,39 @@ def execute(
         return write_run(store, record, result, source_of(study)), result
 
 
-def write_run(store: Store, record: RunRecord, result: Result, source: Source) -> Run:
-    main = result.main_artifact
-    record = replace(record, finding=result.finding, score=result.score, main_artifact=main)
+@contextmanager
+def tracked(store: Store, begun: RunRecord) -> Iterator[None]:
+    """Show a run in MLflow while it goes on, and copy its stored result there when it ends."""
+    begin = background.hand_over if background.waiting else begin_copy
+    with holding_mark(store, begun):
+        end, ending = begin(store, begun, defaults(begun.probe)), "KILLED"
+        try:
+            yield
+        except Exception as error:
+            ending = "REFUSED" if isinstance(error, UserError) else "FAILED"
+            raise
+        finally:
+            end(ending)
+
+
+def write_run(store: Store, record: RunRecord, result: Result, source: Source) -> StoredRun:
+    metrics = result.metrics()
+    names = dict.fromkeys([*metrics["metric"], *(each["metric"][0] for each in result.item_scores)])
     record = replace(
-        record, printed_tables=[n for n, each in result.tables.items() if each.printed]
+        record,
+        finding=result.finding,
+        score=result.score,
+        declared={name: asdict(result.declaration(name)) for name in names},
+        main_artifact=result.main_artifact,
+        printed_tables=result.printed_tables,
     )
     with writing_run(store, record) as folder:
-        for name, rows in {**result.views, "results": result.metrics()}.items():
+        for name, rows in {**result.views, "results": metrics}.items():
             write_frame(rows, folder / "views" / f"{name}.parquet")
+        write_item_scores(record, result.item_scores, folder)
         write_probes(result.probes, folder)
         write_artifacts(result, folder / "artifacts", record.notices, source)
-    return Run.of_record(store, record)
+    return StoredRun(store, record)
 
 
 def begin_record(probe: str, model: Model, corpus: Corpus, options: dict[str, Any]) -> RunRecord:
@@ -92,6 +104,7 @@ def begin_record(probe: str, model: Model, corpus: Corpus, options: dict[str, An
         corpus=corpus.name,
         corpus_hash=corpus.hash,
         options=options,
+        depth=model.info.depth,
         time=datetime.now(UTC).isoformat(),
         versions={package: version(package) for package in _PACKAGES},
     )

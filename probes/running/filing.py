@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from features.errors import UserError
+from features import UserError
 from features.options import Options, names_of, option
 
 if TYPE_CHECKING:  # the command line starts without Polars

@@ -13,8 +13,8 @@ from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 import typer
 from typer.core import TyperCommand
 
+from features import UserError
 from features.corpora.options import ReadOptions
-from features.errors import UserError
 from features.messages import tell
 from features.options import flag, names_of
 

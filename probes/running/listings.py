@@ -5,9 +5,10 @@ from pathlib import Path
 
 import polars as pl
 
+from features import Corpus
 from features.messages import counted, ranges, readable_size
 from features.query.queries import run_query
-from features.store.corpus import SAMPLE, Corpus
+from features.store.corpus import SAMPLE
 from features.store.corpus_versions import corpus_entries
 from features.store.layout import Store
 from features.store.sets import FeatureSet

@@ -5,12 +5,12 @@ from dataclasses import fields
 from itertools import product
 from typing import Any, cast
 
+from features import UserError
 from features.building.costs import cost_of
 from features.building.dry_run import count_tokens, show_input
 from features.building.planning import part_of, plan
 from features.building.provide import build
 from features.building.wanted import wanted_by
-from features.errors import UserError
 from features.extraction.requests import Site, Unit
 from features.messages import counted, readable_size
 from features.options import flag
@@ -19,7 +19,7 @@ from features.store.layout import Store
 from features.study import Study
 from features.vectors.needs import Need
 from features.whole_corpus import whole_corpus_need
-from probes.running.finding import find_probe
+from probes.running.registry import find_probe
 
 
 def prebuild(store: Store, probes: list[str], options: Mapping[str, Any]) -> str:

@@ -13,7 +13,7 @@ import polars as pl
 from rich.cells import cell_len
 from rich.console import Console
 
-from features.errors import UserError
+from features import UserError
 from features.messages import printable, tell
 from features.query.queries import Answer
 from probes.running.terminal import show_table

@@ -1,56 +1,32 @@
-"""Finished runs, as a program or a notebook sees them."""
+"""A finished run, as the store holds it, and which of its metric rows are its answer."""
 
-from base64 import b64encode
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from html import escape
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any
 
 import polars as pl
 
-from features.errors import UserError
+from features import UserError, Workspace
 from features.store.layout import Store
-from features.store.runs import RunRecord, stored_runs
-from features.workspace import Workspace
+from features.store.runs import RunRecord
+from probes.shared.metrics import BEST, BEST_LAYER, METRIC_COLUMNS, Metric
 
-if TYPE_CHECKING:
-    from probes.shared.classifiers.fitted import Fitted
+SEE_IDS = 'See their ids: probe sql "select run_id, probe, model, corpus from runs"'
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Run:
-    """A finished run, as the store holds it."""
+class StoredRun:
+    def __init__(self, store: Store, record: RunRecord) -> None:
+        self.workspace, self.store, self.record = Workspace(store.home), store, record
+        self.run_id, self.probe = record.run_id, record.probe
+        self.model, self.corpus = record.model, record.corpus
+        self.finding, self.notices, self.warnings = record.finding, record.notices, record.warnings
+        self.declared = {name: Metric.read(fields) for name, fields in record.declared.items()}
 
-    run_id: str
-    probe: str
-    model: str
-    corpus: str
-    metrics: pl.DataFrame  # metric, layer, the slices, value, low, high, n
-    artifacts: list[Path]
-    notices: list[str]
-    finding: str
-    warnings: list[str]  # some of the notices
-    workspace: Workspace = field(kw_only=True)
-    _record: RunRecord = field(kw_only=True)
-
-    @classmethod
-    def load(cls, run_id: str, workspace: Workspace | None = None) -> Self:
-        """By its id or the end of that, or the latest of a name or a probe."""
-        store = workspace_or_default(workspace).store
-        return cls.of_record(store, find_run(store, run_id))
-
-    @classmethod
-    def of_record(cls, store: Store, record: RunRecord) -> Self:
-        files = record.folder(store).glob("artifacts/*")
-        return cls(
-            *(record.run_id, record.probe, record.model, record.corpus),
-            record.view(store, "results"),
-            sorted(files, key=lambda path: (path.name != record.main_artifact, path)),
-            *(record.notices, record.finding, record.warnings),
-            workspace=Workspace(store.home),
-            _record=record,
-        )
+    @cached_property
+    def metrics(self) -> pl.DataFrame:
+        """metric, layer, the slices, value, low, high, n."""
+        return self.record.view(self.store, "results")
 
     @property
     def predictions(self) -> pl.DataFrame:
@@ -58,58 +34,69 @@ class Run:
         return self.workspace.sql(f"""
             select predictions.*, text, words.form, seconds.form as second_form
             from predictions
-            join sentences using (corpus, sentence_id)
+            left join sentences using (corpus, sentence_id)
             left join words using (corpus, sentence_id, word_id)
             left join (select corpus, sentence_id, word_id as second_word_id, form from words)
                 as seconds using (corpus, sentence_id, second_word_id)
             where run_id = '{self.run_id}'
             order by task, layer, seed, corpus, sentence_id, word_id, example_id""")
 
-    def fitted(self, layer: int | None = None, task: str | None = None) -> "Fitted":
-        """The probe of a layer; by default, of the one that validation chose."""
-        from probes.shared.classifiers.keeping import stored_probe
+    @cached_property
+    def item_scores(self) -> pl.DataFrame:
+        return self.record.item_scores(self.store)
 
-        return stored_probe(self.workspace.store, self._record, layer, task)
+    @cached_property
+    def artifacts(self) -> list[Path]:
+        return artifacts_in(self.record.folder(self.store) / "artifacts", self.record.main_artifact)
 
-    def apply(self, corpus: Any, **options: Any) -> "Run":
-        """Score a corpus, a frame or a list of texts. The options are `probe apply`'s flags."""
-        from probes.running.applying.apply import apply_run
+    @cached_property
+    def rows(self) -> pl.DataFrame:
+        """The metric rows, with the test corpus as a slice only if there are several."""
+        rows = self.metrics
+        if "test_corpus" in rows and rows["test_corpus"].drop_nulls().n_unique() == 1:
+            return rows.drop("test_corpus")
+        return rows
 
-        return apply_run(self.workspace, self.run_id, {"corpus": corpus, **options})[0]
+    @cached_property
+    def main_metric(self) -> str:
+        """The one that the finding rests on; but if that has no layer curve, the first that has."""
+        by_layer = self.rows.drop_nulls("layer")["metric"]
+        named: str = self.record.score.get("metric", "").removeprefix(BEST)
+        return named if named in by_layer or by_layer.is_empty() else by_layer[0]
 
-    def __repr__(self) -> str:
-        return f"<Run {self.run_id}, {self._heading}. {self.finding}".rstrip() + ">"
+    def main_curves(self) -> list[dict[str, Any]]:
+        """A row of each curve of the main metric, that of the finding first."""
+        rows = self.rows.drop_nulls("layer").filter(metric=self.main_metric)
+        slices, score = slice_names(rows), self.record.score
+        own = {name: score[name] for name in slices if name in score}
+        curves = pl.concat([widest(rows.filter(**own) if own else rows), widest(rows)])
+        return curves.unique(["metric", *slices], keep="first", maintain_order=True).to_dicts()
 
-    def _repr_html_(self) -> str:
-        printed = self._record.printed_tables
-        tables = [path for path in self.artifacts if path.suffix == ".md"]
-        if printed:
-            tables = [path for name in printed for path in tables if path.stem == name]
-        lines = (self._heading, self.finding)
-        return as_html(lines, tables, self.warnings, self.artifacts)
-
-    @property
-    def _heading(self) -> str:
-        return f"{self.probe}: {self.model} on {self.corpus}"
-
-
-def runs(workspace: Workspace | None = None) -> pl.DataFrame:
-    """A row for each stored run, the oldest first."""
-    columns = ("run_id", "name", "probe", "model", "corpus", "finding")
-    records = stored_runs(workspace_or_default(workspace).store)
-    rows = [[getattr(record, name) for name in columns] for record in records]
-    return pl.DataFrame(rows, dict.fromkeys(columns, pl.String), orient="row")
+    def scores(self) -> list[dict[str, Any]]:
+        """Rows without a layer, for a table of runs. MLflow would show a curve's last point."""
+        plain, score = self.rows.filter(pl.col("layer").is_null()), self.record.score
+        layer = widest(plain.filter(metric=BEST_LAYER))
+        rows = widest(plain.filter(metric=f"{BEST}{self.main_metric}")).to_dicts()
+        if score and not score["metric"].startswith(BEST):
+            if score["layer"] is None:
+                rows.insert(0, {name: score[name] for name in score if name in self.rows})
+            elif not rows:
+                rows = [{"metric": "score", "layer": None, "value": score["value"]}]
+                if layer.is_empty():
+                    rows.insert(
+                        0, {"metric": "score_layer", "layer": None, "value": score["layer"]}
+                    )
+        return [*layer.to_dicts(), *rows] if layer.height == 1 else rows
 
 
-def find_run(store: Store, name: str) -> RunRecord:
-    records = stored_runs(store)
+def find_run(records: Sequence[RunRecord], name: str) -> RunRecord:
+    """By its id or an end of that, or the latest of a name or a probe."""
     if named := [record for record in records if name in (record.name, record.probe)]:
         return named[-1]
     found = [r for r in records if r.run_id.startswith(name) or r.run_id.endswith(name)]
     if len(found) != 1:
         raise UserError(
-            f"{name!r} names {'several runs' if found else 'no run'}. "
-            'See their ids: probe sql "select run_id, probe, model, corpus from runs"'
+            f"{name!r} names {'several runs' if found else 'no run or probe'}. {SEE_IDS}"
         )
     return found[0]
 
@@ -120,22 +107,17 @@ def workspace_or_default(workspace: Workspace | None) -> Workspace:
     return workspace or Workspace()
 
 
-def as_html(
-    lines: Iterable[str], tables: Iterable[Path], warnings: Iterable[str], files: Sequence[Path]
-) -> str:
-    """For Jupyter: what the terminal shows, from the saved Markdown, and the first figure."""
-    from markdown_it import MarkdownIt
+def artifacts_in(folder: Path, main: str | None) -> list[Path]:
+    """The main one first."""
+    return sorted(folder.glob("*"), key=lambda path: (path.name != main, path))
 
-    markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
-    figures = [path for path in files if path.suffix == ".png"][:1]
-    parts = [
-        *(f"<p><b>{escape(line)}</b></p>" for line in lines if line),
-        *(markdown.render(path.read_text("utf-8")) for path in tables),
-        *(f"<p>⚠ {escape(warning)}</p>" for warning in warnings),
-        *(
-            f'<img style="max-height: 30em" alt="{escape(path.stem)}" '
-            f'src="data:image/png;base64,{b64encode(path.read_bytes()).decode()}">'
-            for path in figures
-        ),
-    ]
-    return "\n".join(parts)
+
+def slice_names(rows: pl.DataFrame) -> list[str]:
+    return [name for name in rows.columns if name not in (*METRIC_COLUMNS, "run")]
+
+
+def widest(rows: pl.DataFrame) -> pl.DataFrame:
+    """The rows that cover everything or, where there are none, those with the fewest slices."""
+    given = (pl.col(name).is_not_null() for name in slice_names(rows))
+    depth = pl.sum_horizontal(pl.lit(0), *given)
+    return rows.filter(depth == depth.min()) if rows.height else rows

@@ -10,10 +10,11 @@ from rich.text import Text
 
 from features.messages import answer_first, counted, printable
 from probes.shared.display.tables import Table, as_csv, as_latex, as_markdown, as_terminal
-from probes.shared.result import METRIC_COLUMNS, Result
+from probes.shared.metrics import METRIC_COLUMNS
 
-if TYPE_CHECKING:
-    from probes.running.stored import Run
+if TYPE_CHECKING:  # `probe sql` prints its tables here too, and starts without SciPy
+    from probes.running.stored import StoredRun
+    from probes.shared.result import Result
 
 _WRITERS = {"csv": lambda table: as_csv(table.numbers), "markdown": as_markdown, "latex": as_latex}
 
@@ -31,7 +32,7 @@ def show_table(*tables: Table, console: Console | None = None) -> None:
             console.print(Text(printable(table.note), "dim"), end="\n\n")
 
 
-def show_result(result: Result, form: str = "table", everything: bool = False) -> None:
+def show_result(result: "Result", form: str = "table", everything: bool = False) -> None:
     """The finding and the main tables."""
     tables = list(result.tables.values()) or [Table("Metrics", result.metrics())]
     printed = [table for table in tables if table.printed or everything]
@@ -45,7 +46,7 @@ def show_result(result: Result, form: str = "table", everything: bool = False) -
     show_table(*printed)
 
 
-def show_files(result: Result, folder: Path) -> None:
+def show_files(result: "Result", folder: Path) -> None:
     if main := result.main_artifact:
         print(f"{'Page' if main.endswith('.html') else 'Figure'}: {_nearby(folder / main)}")
     else:
@@ -53,7 +54,7 @@ def show_files(result: Result, folder: Path) -> None:
 
 
 def show_run(
-    execute: "Callable[[], tuple[Run, Result] | None]", as_json: bool, verbose: bool
+    execute: "Callable[[], tuple[StoredRun, Result] | None]", as_json: bool, verbose: bool
 ) -> None:
     """Run, and show the answer; then what could change its reading; then where the rest is."""
     with answer_first(verbose):
@@ -78,7 +79,7 @@ def show_run(
     print(f"Run {run.run_id} has {files} in that folder; see it with `probe ui`.{hint}", flush=True)
 
 
-def _as_json(run: "Run", result: Result) -> dict[str, Any]:
+def _as_json(run: "StoredRun", result: "Result") -> dict[str, Any]:
     metrics = [
         {key: value for key, value in row.items() if value is not None or key in METRIC_COLUMNS}
         for row in run.metrics.iter_rows(named=True)

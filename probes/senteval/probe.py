@@ -10,19 +10,15 @@ from typing import Literal, TypeVar
 
 import polars as pl
 
+from features import UserError, Vectors
 from features.corpora.splits import fraction
-from features.errors import UserError
 from features.extraction.requests import Unit
-from features.options import option
-from features.study import Study
-from features.vectors.needs import Need
-from features.vectors.reading import Vectors
+from probes import Need, Result, Study, option
 from probes.senteval.report import Heading, add_report
 from probes.shared.classifiers.activations import needs_of
 from probes.shared.classifiers.classifying import ClassifyingProbe
 from probes.shared.contract import LABELS, TABLES
 from probes.shared.labels.dataset import Dataset, once_per_study
-from probes.shared.result import Result
 
 T = TypeVar("T")
 

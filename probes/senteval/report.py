@@ -1,6 +1,5 @@
 """The tables and figures of the sentence tasks."""
 
-import math
 from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import groupby
@@ -9,19 +8,18 @@ from typing import Any, NamedTuple
 import polars as pl
 from matplotlib.figure import Figure
 
+from probes import Result
 from probes.shared.classifiers.report import add_controls_table
-from probes.shared.display.figures import add_legend, draw_curves, heat_map
-from probes.shared.display.style import COLUMN_WIDTH, PAGE_WIDTH
-from probes.shared.display.tables import in_words, join_notes, percent, with_interval
+from probes.shared.display.figures import Panel, curve_panels, heat_map
+from probes.shared.display.tables import join_notes
 from probes.shared.display.wording import vectors_in_words
-from probes.shared.result import Result
+from probes.shared.metrics import percent
 
 _CONTROLS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "gain": ("Gain over the untrained model (points)", percent),
     "selectivity": ("Selectivity: gain over the control task (points)", percent),
     "compression": ("Compression of the online code", "{:.2f}".format),
 }
-_PANELS_A_ROW = 5
 _FEW_LAYERS = 4  # with more, the controls' tables are only saved
 
 
@@ -65,8 +63,8 @@ def add_report(result: Result, headings: Headings, classes: Mapping[str, int], u
     _state_finding(result, headings, best)
 
     curves = result.metrics("accuracy", "untrained_accuracy", "majority")
-    result.add_figure("accuracy_by_layer", partial(_curves, curves, headings, title), curves)
-    heat = partial(_heat_map, accuracy, headings, marked, title)
+    result.add_figure("accuracy_by_layer", partial(_curves, result, headings, title), curves)
+    heat = partial(_heat_map, result, accuracy, headings, marked, title)
     result.add_figure("accuracy_heat_map", heat, result.metrics("accuracy"))
 
 
@@ -95,7 +93,7 @@ def _add_best_layers(
 ) -> None:
     metrics, lines = result.metrics(), []
     for task, heading in headings.items():
-        accuracy = metrics.filter(task=task, metric="best_accuracy").row(0, named=True)
+        accuracy = result.row("best_accuracy", task=task)
         majority = metrics.filter(task=task, metric="majority")["value"][0]
         line = {
             "level": heading.level,
@@ -103,7 +101,7 @@ def _add_best_layers(
             "classes": f"{classes[task]:,}",
             "tested": f"{accuracy['n']:,}",
             "layer": str(best[task]),
-            "accuracy": with_interval(accuracy),
+            "accuracy": result.with_interval(accuracy),
             "majority": percent(majority),
         }
         lines.append(line)
@@ -118,8 +116,8 @@ def _state_finding(result: Result, headings: Headings, best: Mapping[str, int]) 
     top = max(rows, key=lambda row: row["value"] - majority[row["task"]])
     task = top["task"]
     text = (
-        f"{headings[task].name} is read from layer {best[task]} at {in_words(top)}; the majority "
-        f"gets {percent(majority[task])}%."
+        f"{headings[task].name} is read from layer {best[task]} at {result.in_words(top)}; the "
+        f"majority gets {percent(majority[task])}%."
     )
     if len(rows) > 1:
         text = f"{len(clear)} of {len(rows)} tasks clearly beat the majority. At best, {text}"
@@ -127,19 +125,22 @@ def _state_finding(result: Result, headings: Headings, best: Mapping[str, int]) 
 
 
 def _heat_map(
-    accuracy: pl.DataFrame, headings: Headings, marked: list[tuple[int, int]], title: str
+    result: Result,
+    accuracy: pl.DataFrame,
+    headings: Headings,
+    marked: list[tuple[int, int]],
+    title: str,
 ) -> Figure:
     figure = heat_map(
-        100 * accuracy.drop("layer").to_numpy(),
+        accuracy.drop("layer").to_numpy(),
+        result.declaration("accuracy"),
         title=title,
         rows=accuracy["layer"].to_list(),
         columns=accuracy.columns[1:],
         y_label="Layer",
         x_label="Framed: the best layer on validation data" if marked else "",
-        value_label="Accuracy (%)",
-        cell_format="{:.1f}",
         marked=marked,
-        limits=(0, 100),
+        limits=(0, 1),
     )
     figure.set_figheight(figure.get_figheight() + 0.4)
     axes, edge = figure.axes[0], -0.5
@@ -156,23 +157,13 @@ def _heat_map(
     return figure
 
 
-def _curves(rows: pl.DataFrame, headings: Headings, title: str) -> Figure:
+def _curves(result: Result, headings: Headings, title: str) -> Figure:
     """A panel per task, each on its own scale."""
-    lines = math.ceil(len(headings) / _PANELS_A_ROW)
-    columns = math.ceil(len(headings) / lines)
-    width = COLUMN_WIDTH if columns == 1 else PAGE_WIDTH
-    figure = Figure(figsize=(width, 0.55 + 1.5 * lines))
-    figure.suptitle(f"{title}, with 95% intervals", x=0.005, ha="left", size=8.5)
-    names = {"accuracy": "trained", "untrained_accuracy": "untrained"}
-    for number, (task, heading) in enumerate(headings.items(), 1):
-        own, axes = rows.filter(task=task), figure.add_subplot(lines, columns, number)
-        curves = own.filter(pl.col("metric") != "majority").with_columns(
-            pl.col("metric").replace(names), pl.col("value", "low", "high") * 100
+    names, panels = {"accuracy": "trained", "untrained_accuracy": "untrained"}, []
+    for task, (name, level) in headings.items():
+        curves = (
+            result.metrics(*names).filter(task=task).with_columns(pl.col("metric").replace(names))
         )
-        majority = 100 * own.filter(metric="majority")["value"][0]
-        draw_curves(axes, curves, "metric", {"majority": majority}, percent=False)
-        axes.set_title(f"{heading.name} ({heading.level})", size=7)
-        if own["layer"].n_unique() > 1:
-            axes.locator_params(axis="x", nbins=13 if columns < 3 else 5)
-    add_legend(figure)
-    return figure
+        majority = {"majority": result.metrics("majority").filter(task=task)["value"][0]}
+        panels.append(Panel(curves, result.declaration("accuracy"), f"{name} ({level})", majority))
+    return curve_panels(panels, title=f"{title}, with 95% intervals", by="metric", own_scales=True)

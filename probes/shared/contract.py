@@ -5,11 +5,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import ClassVar
 
+from features import Vectors
 from features.options import Options, names_of
 from features.settings import Settings
 from features.study import Study
 from features.vectors.needs import Need
-from features.vectors.reading import Vectors
 from probes.shared.result import Result
 
 # The shared options that play a part in every probe.

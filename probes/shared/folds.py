@@ -7,10 +7,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from features import Corpus, UserError
 from features.corpora.splits import HELD_OUT, describe_completion, fraction
-from features.errors import UserError
 from features.messages import counted
-from features.store.corpus import Corpus
 from features.study import Study
 
 Mask = NDArray[np.bool_]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from features.errors import UserError
+from features import UserError
 from features.messages import progress
 from features.study import Study
 from features.vectors.reading import Matrix

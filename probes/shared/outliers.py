@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from features import Vectors
 from features.extraction.requests import Layer
 from features.extraction.units import OUTLIER_NORM, UNITS
 from features.messages import counted, ranges
 from features.study import Study
-from features.vectors.reading import Vectors
 from probes.shared.folds import Mask
 from probes.shared.statistics.arrays import Array
 

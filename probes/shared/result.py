@@ -1,39 +1,26 @@
-"""What a probe gives back: tidy metric rows, tables, figures and files."""
+"""What a probe gives back: tidy metric rows, each item's score, tables, figures and files."""
 
 import math
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
-from features.errors import UserError
+from features import Corpus, UserError
+from features.query.catalogue import RESERVED_VIEWS
+from features.store.runs import ITEM_IDS
 from probes.shared.display.tables import Table
+from probes.shared.metrics import BEST, COMMON, METRIC_COLUMNS, Metric, Row
+from probes.shared.statistics.intervals import Estimate, difference_interval, mean_interval
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from features.store.corpus import Corpus
-    from probes.shared.classifiers.fitted import Fitted
-    from probes.shared.statistics.intervals import Estimate
-
-METRIC_COLUMNS = pl.Schema(
-    {
-        "metric": pl.String,
-        "layer": pl.Int32,
-        "value": pl.Float64,
-        "low": pl.Float64,
-        "high": pl.Float64,
-        "n": pl.Int64,
-    }
-)
+Slice = str | float | None
 _FILE_NAME = re.compile(r"\w[\w.-]*")
-# The built-in views that no probe adds rows to.
-_VIEWS_OF_THE_STORE = (
-    *("sentences", "words", "cells", "examples", "left_out"),
-    *("feature_sets", "activations", "labelled_activations", "token_scores"),
-    *("runs", "results", "errors"),
-)
 _KEYS_OF_A_RUN = (
     *("run_id", "probe", "model", "corpus"),
     *("finding", "warnings", "notices", "metrics", "artifacts"),
@@ -43,7 +30,8 @@ _KEYS_OF_A_RUN = (
 class Result:
     """A probe adds to it. Its attributes are for what publishes it."""
 
-    def __init__(self) -> None:
+    def __init__(self, declared: Mapping[str, Metric] | None = None) -> None:
+        self.declared = {**COMMON, **(declared or {})}
         self.tables: dict[str, Table] = {}
         self.figures: dict[str, tuple[Callable[[], Figure], pl.DataFrame]] = {}
         self.files: dict[str, Callable[[], str | bytes]] = {}
@@ -51,7 +39,8 @@ class Result:
         self.finding = ""
         self.score: dict[str, Any] = {}  # the metric row that the finding rests on
         self.other_corpora: dict[str, tuple[str, str]] = {}  # as in a RunRecord
-        self.probes: list[Fitted] = []
+        self.probes: list[bytes] = []  # the fitted ones, as their files
+        self.item_scores: list[pl.DataFrame] = []
         self._metrics: dict[tuple[Any, ...], dict[str, Any]] = {}
         self._views: dict[str, list[pl.DataFrame]] = {}
 
@@ -68,30 +57,86 @@ class Result:
         pages = [name for name in self.files if name.endswith(".html")]
         return next(iter([*pages, *(f"{name}.png" for name in self.figures)]), None)
 
+    @property
+    def printed_tables(self) -> list[str]:
+        return [name for name, table in self.tables.items() if table.printed]
+
+    def declaration(self, metric: str) -> Metric:
+        """A metric that nobody declared is a plain number, called by its name."""
+        name = metric if metric in self.declared else metric.removeprefix(BEST)
+        return self.declared.get(name) or Metric(metric.replace("_", " "))
+
     def add_metric(
         self,
         metric: str,
-        value: "float | Estimate | None",
+        value: float | Estimate | None,
         *,
         layer: int | None = None,
         low: float | None = None,
         high: float | None = None,
         n: int | None = None,
-        **slices: str | float | None,
+        **slices: Slice,
     ) -> None:
         """One row. Metric, layer and slices identify it; None or NaN means undefined."""
-        if value is not None and hasattr(value, "low"):
-            value, low, high, n = value.value, value.low, value.high, value.n  # type: ignore[union-attr]
+        if isinstance(value, Estimate):
+            low, high, n, value = value.low, value.high, value.n, value.value
         if layer is not None and layer % 1:
             raise UserError(f"A metric's layer is a whole number; got {layer}. Make it a slice.")
         layer = None if layer is None else int(layer)
-        given = {name: _slice(name, part) for name, part in slices.items() if part is not None}
-        key = (metric, layer, *sorted(given.items()))
+        key = _key(metric, layer, slices)
         if key in self._metrics:
             raise UserError(f"The metric row {key} was added twice. Tell them apart by a slice.")
         numbers = {"value": _finite(value), "low": _finite(low), "high": _finite(high)}
         count = None if n is None else int(n)
-        self._metrics[key] = {"metric": metric, "layer": layer, **given, **numbers, "n": count}
+        place = {"metric": metric, "layer": layer, **_given(slices)}
+        self._metrics[key] = place | numbers | {"n": count}
+
+    def add_mean(
+        self,
+        metric: str,
+        values: ArrayLike,
+        groups: ArrayLike | None,
+        /,
+        *,
+        layer: int | None = None,
+        **slices: Any,
+    ) -> None:
+        """The mean of the items' `values`, with the interval that the metric declares."""
+        interval = self.declaration(metric).interval
+        if interval == "bonett-price":
+            estimate = difference_interval(values, groups)
+        else:
+            estimate = mean_interval(values, groups, is_proportion=interval == "wilson")
+        self.add_metric(metric, estimate, layer=layer, **slices)
+
+    def add_item_scores(
+        self,
+        metric: str,
+        items: pl.DataFrame,
+        scores: ArrayLike,
+        *,
+        out_of: ArrayLike | None = None,
+        layer: int | None = None,
+        corpus: Corpus | None = None,
+    ) -> None:
+        """The score of each tested item, on which `probe compare` pairs two runs.
+
+        The metric is their mean, or with `out_of` the ratio of the two sums. Give `corpus` if the
+        items' ids belong to another than the run's.
+        """
+        if "sentence_id" not in items:
+            raise UserError("Item scores need the column sentence_id, by which they are paired.")
+        known = items.select(name for name in ITEM_IDS if name in items)
+        self.item_scores.append(
+            known.with_columns(
+                score=np.asarray(scores, np.float64),
+                out_of=None if out_of is None else np.asarray(out_of, np.float64),
+                metric=pl.lit(metric),
+                layer=layer,
+                corpus=pl.lit(corpus and corpus.name),
+                corpus_hash=pl.lit(corpus and corpus.hash),
+            )
+        )
 
     def metrics(self, *names: str) -> pl.DataFrame:
         """The rows so far, of all metrics or of those named."""
@@ -102,25 +147,34 @@ class Result:
         frame = frame.select(pl.exclude(numbers), *numbers)
         return frame.filter(pl.col("metric").is_in(names)) if names else frame
 
+    def row(self, metric: str, layer: int | None = None, **slices: Slice) -> dict[str, Any]:
+        """The one row of a metric at this layer and slice."""
+        if (key := _key(metric, layer, slices)) not in self._metrics:
+            raise UserError(f"There is no metric row {key}. Add that row first.")
+        return dict(self._metrics[key])
+
+    def cell(self, row: Row) -> str:
+        return self.declaration(row["metric"]).cell(row["value"])
+
+    def amount(self, row: Row) -> str:
+        return self.declaration(row["metric"]).amount(row["value"])
+
+    def with_interval(self, row: Row) -> str:
+        return self.declaration(row["metric"]).with_interval(row)
+
+    def in_words(self, row: Row) -> str:
+        return self.declaration(row["metric"]).in_words(row)
+
     def set_finding(
-        self,
-        text: str,
-        metric: str | None = None,
-        *,
-        layer: int | None = None,
-        **slices: str | float | None,
+        self, text: str, metric: str | None = None, *, layer: int | None = None, **slices: Slice
     ) -> None:
         """The answer in one sentence, with its interval and baseline. It is printed first.
 
         `metric`, `layer` and `slices` name the row that the sentence rests on. MLflow's table
         shows it as the run's score, and its curve over the layers is the run's main one.
         """
-        given = {name: _slice(name, part) for name, part in slices.items() if part is not None}
-        key = (metric, layer, *sorted(given.items()))
-        if metric is not None and key not in self._metrics:
-            raise UserError(f"The finding rests on the metric row {key}. Add that row first.")
+        self.score = self.row(metric, layer, **slices) if metric else {}
         self.finding = text
-        self.score = dict(self._metrics[key]) if metric else {}
 
     def add_table(
         self,
@@ -154,7 +208,7 @@ class Result:
             raise UserError(f"Every run's JSON has the key {name} already. Rename your fact.")
         self.facts[name] = value
 
-    def add_rows(self, view: str, rows: pl.DataFrame, corpus: "Corpus | None" = None) -> None:
+    def add_rows(self, view: str, rows: pl.DataFrame, corpus: Corpus | None = None) -> None:
         """Rows for a SQL view, such as `predictions`. It adds run_id, probe, model and corpus.
 
         Give `corpus` if the rows' ids belong to another corpus than the run's.
@@ -166,14 +220,17 @@ class Result:
             self.other_corpora[key] = (corpus.name, corpus.hash)
         if not re.fullmatch(r"[a-z][a-z0-9_]*", view):
             raise UserError(f"A view's name takes a-z, 0-9 and '_'; got {view!r}.")
-        if view in _VIEWS_OF_THE_STORE:
+        if view in RESERVED_VIEWS:
             raise UserError(f"The view {view} is the store's own. Give yours another name.")
         self._views.setdefault(view, []).append(rows)
 
 
-def slice_text(value: str | float) -> str:
-    """1 is "1", also where 0.5 has made its column one of floats."""
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+def _key(metric: str, layer: int | None, slices: Mapping[str, Slice]) -> tuple[Any, ...]:
+    return (metric, layer, *sorted(_given(slices).items()))
+
+
+def _given(slices: Mapping[str, Slice]) -> dict[str, str | float]:
+    return {name: _slice(name, value) for name, value in slices.items() if value is not None}
 
 
 def _slice(name: str, value: str | float) -> str | float:

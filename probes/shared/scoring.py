@@ -5,9 +5,9 @@ from typing import Literal
 
 import polars as pl
 
+from features import Corpus
 from features.extraction.requests import Unit, Variant
 from features.options import option
-from features.store.corpus import Corpus
 from features.study import Study
 from features.vectors.needs import Need
 from probes.shared.contract import Probe

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from features.errors import UserError
+from features import UserError
 from features.messages import counted
 from features.study import Study
 

@@ -11,22 +11,23 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from features.errors import UserError
+from features import UserError, Vectors
 from features.extraction.requests import Pooling
 from features.extraction.units import UNITS
 from features.messages import counted, progress
-from features.options import option
 from features.settings import parse_layers
-from features.study import Study
-from features.vectors.needs import Need
-from features.vectors.reading import Vectors
-from probes.shared.contract import TABLES, Probe
+from probes import Need, Probe, Result, Study, option
+from probes.shared.contract import TABLES
 from probes.shared.display.wording import vectors_in_words
+from probes.shared.metrics import Metric
 from probes.shared.outliers import screen_outliers
-from probes.shared.result import Result
 from probes.similarity.cka import FEWEST_ROWS, Representation, cka
 from probes.similarity.report import add_report
 
+METRICS = {
+    "cka": Metric("CKA", range=(0, 1)),
+    "debiased_cka": Metric("debiased CKA", range=(-1, 1)),
+}
 BLOCK_ROWS = 8192
 NOTABLE_BIAS = 0.05
 
@@ -88,7 +89,7 @@ class Similarity(Probe):
                 values[key] = cka(*pair)
                 advance(1)
 
-        result, n = Result(), first.rows.height
+        result, n = Result(METRICS), first.rows.height
         for layer, other in product(rows, columns):
             usual, debiased = values[frozenset((rows[layer], columns[other]))]
             result.add_metric("cka", usual, layer=layer, other_layer=other, n=n)

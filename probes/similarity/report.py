@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
+from probes import Result
 from probes.shared.display.figures import heat_map, layer_curves
-from probes.shared.result import Result
 
 WIDEST_TABLE = 14  # layers across, on a terminal
 
@@ -33,12 +33,12 @@ def add_report(result: Result, model: str, against: str | None, about: str) -> N
     def draw_map() -> Figure:
         figure = heat_map(
             values,
+            result.declaration("cka"),
             title=title,
             rows=list(rows),
             columns=list(columns),
             y_label=_axis(model),
             x_label=_axis(against or model),
-            value_label="CKA",
             limits=(0, 1),
         )
         figure.axes[0].invert_yaxis()
@@ -46,9 +46,8 @@ def add_report(result: Result, model: str, against: str | None, about: str) -> N
         return figure
 
     def draw_curve() -> Figure:
-        figure = layer_curves(
-            same, title="Similarity of the same layer in both models", y_label="CKA"
-        )
+        title = "Similarity of the same layer in both models"
+        figure = layer_curves(same, result.declaration("cka"), title=title)
         figure.axes[0].set_ylim(min(0, np.min(values)), 1.03)
         return figure
 

@@ -1,6 +1,7 @@
 """Span vectors, their k-means clusters, and how well clusters match labels."""
 
 import numpy as np
+import polars as pl
 
 from probes.shared.statistics.arrays import Array
 
@@ -29,6 +30,17 @@ def nmi(labels: Array, clusters: Array) -> float:
     from sklearn.metrics import normalized_mutual_info_score
 
     return float(normalized_mutual_info_score(labels, clusters))
+
+
+def nmi_terms(labels: pl.Series, clusters: Array) -> tuple[pl.Series, pl.Series]:
+    """Each row's part in the mutual information, and in the mean of the two entropies."""
+    rows = pl.DataFrame({"label": labels, "cluster": clusters})
+
+    def surprise(*columns: str) -> pl.Series:
+        return rows.select((pl.len() / pl.len().over(columns)).log()).to_series()
+
+    apart = surprise("label") + surprise("cluster")
+    return apart - surprise("label", "cluster"), apart / 2
 
 
 def shuffled_nmi(labels: Array, clusters: Array, seed: int) -> float:

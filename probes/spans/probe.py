@@ -11,26 +11,32 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from features import Corpus, UserError, Vectors
 from features.corpora.iob import OUTSIDE
 from features.corpora.splits import stable_hash
-from features.errors import UserError
 from features.messages import counted, progress
-from features.options import option
 from features.settings import parse_layers
-from features.store.corpus import Corpus
-from features.study import Study
-from features.vectors.needs import Need
-from features.vectors.reading import Vectors
-from probes.shared.contract import TABLES, Probe
+from probes import Need, Probe, Result, Study, option
+from probes.shared.contract import TABLES
 from probes.shared.layers import varying_layers
+from probes.shared.metrics import Metric
 from probes.shared.outliers import screen_outliers
-from probes.shared.result import Result
 from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.intervals import Estimate
 from probes.shared.statistics.tsne import tsne
-from probes.spans.clustering import k_means, nmi, shuffled_nmi, span_vectors
+from probes.spans.clustering import k_means, nmi, nmi_terms, shuffled_nmi, span_vectors
 from probes.spans.report import add_nmi_report, tsne_panels
 
+METRICS = {
+    "nmi": Metric(
+        "NMI",
+        range=(0, 1),
+        interval="seeds",
+        paired_at="Each run at its best layer on these spans, with its clusters taken as given.",
+    ),
+    "nmi_sd": Metric("standard deviation of NMI", range=(0, None)),
+    "shuffled_nmi": Metric("shuffled labels", range=(0, 1), baseline_of="nmi"),
+}
 PAPER_SPANS = 3500
 UNLABELLED_SHARE = 500 / PAPER_SPANS
 RANDOM = "_random"  # the ending of the task that holds a span task's random spans
@@ -66,21 +72,24 @@ class Spans(Probe):
         return {"spans": need}
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
-        spans, result, task = features["spans"], Result(), self._task(study.corpus)
+        spans, result, task = features["spans"], Result(METRICS), self._task(study.corpus)
         spans = spans.where(screen_outliers(study, spans))
         self._check(spans.rows)  # again: some may have been left out
-        seeds, scored = range(study.seed, study.seed + self.seeds), []
+        seeds, clusters = range(study.seed, study.seed + self.seeds), {}
         for layer, ends in varying_layers(study, "Clustering", spans.layers, spans.matrix):
             x = span_vectors(ends)
-            clusters = {seed: k_means(x, self.clusters, seed) for seed in seeds}
-            _add_layer(result, layer, spans.rows, clusters)
-            scored.append(layer)
+            clusters[layer] = {seed: k_means(x, self.clusters, seed) for seed in seeds}
+            _add_layer(result, layer, spans.rows, clusters[layer])
         best = max(result.metrics("nmi").iter_rows(named=True), key=lambda row: row["value"])
         result.add_metric("best_layer", best["layer"])
         result.add_metric("best_nmi", Estimate(best["value"], best["low"], best["high"], best["n"]))
+        for seed, found in clusters[best["layer"]].items():
+            information, entropy = nmi_terms(spans.rows["label"], found)
+            items = spans.rows.select("sentence_id", "example_id", "label", "sort_key", seed=seed)
+            result.add_item_scores("nmi", items, information, out_of=entropy, layer=best["layer"])
 
         add_nmi_report(result, spans.rows, task, self.clusters, self.seeds)
-        if drawn := [layer for layer in self._drawn_layers(spans.layers) if layer in scored]:
+        if drawn := [layer for layer in self._drawn_layers(spans.layers) if layer in clusters]:
             points = _tsne_points(spans, drawn, study.seed)
             whole_task = study.corpus.select_examples(task)
             result.add_figure("tsne", lambda: tsne_panels(points, task, whole_task), points)

@@ -8,10 +8,11 @@ from matplotlib.lines import Line2D
 
 from features.corpora.iob import OUTSIDE
 from features.messages import counted
+from probes import Result
 from probes.shared.display.figures import layer_curves
 from probes.shared.display.style import COLOURS, COLUMN_WIDTH, PAGE_WIDTH
-from probes.shared.display.tables import decimals, join_notes
-from probes.shared.result import Result
+from probes.shared.display.tables import join_notes
+from probes.shared.metrics import decimals
 
 _NAMED_TYPES = 8  # more colours than these cannot be told apart as small dots
 _UNLABELLED, _RARE = ("no label", "#B8B8B8"), ("rarer types", "#000000")
@@ -48,14 +49,11 @@ def add_nmi_report(
     result.add_table("nmi", title, pl.DataFrame(cells), note=note, marked=marked)
     result.add_table("types", "Spans by type", _counts(spans), printed=False)
 
-    best = rows.row(rows["value"].arg_max() or 0, named=True)
-    seeds_range = (
-        "" if best["low"] is None else f" ({best['low']:.3f} to {best['high']:.3f} over the seeds)"
-    )
+    nmi, layer = result.declaration("nmi"), int(result.row("best_layer")["value"])
     result.set_finding(
-        f"At layer {best['layer']}, the clusters match the types of {task} with an NMI of "
-        f"{best['value']:.3f}{seeds_range}; shuffled labels get "
-        f"{shuffled[rows['value'].arg_max() or 0]:.3f}.",
+        f"At layer {layer}, the clusters match the types of {task} with an NMI of "
+        f"{nmi.in_words(result.row('best_nmi'))}; shuffled labels get "
+        f"{result.amount(result.row('shuffled_nmi', layer))}.",
         "best_nmi",
     )
 
@@ -64,7 +62,7 @@ def add_nmi_report(
     curve = rows.with_columns(curve=pl.lit("k-means"))
 
     def draw() -> Figure:
-        figure = layer_curves(curve, title=title, y_label="NMI", by="curve", baselines=baselines)
+        figure = layer_curves(curve, nmi, title=title, by="curve", baselines=baselines)
         figure.axes[0].set_ylim(bottom=0)
         return figure
 

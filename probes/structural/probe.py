@@ -3,31 +3,40 @@
 Hewitt and Manning (2019), "A Structural Probe for Finding Syntax in Word Representations".
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 import polars as pl
 import safetensors.numpy
 
+from features import UserError, Vectors
 from features.corpora.splits import SPLITS, take
-from features.errors import UserError
 from features.extraction.requests import Pooling
 from features.messages import counted
-from features.options import option
-from features.study import Study
-from features.vectors.needs import Need
-from features.vectors.reading import Matrix, Vectors
-from probes.shared.contract import Probe
+from features.vectors.reading import Matrix
+from probes import Need, Probe, Result, Study, option
 from probes.shared.folds import tell_made_splits, without_leaks
 from probes.shared.layers import varying_layers
-from probes.shared.result import Result
+from probes.shared.metrics import AT_BEST_LAYER, correlation, proportion
 from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.intervals import Estimate
 from probes.shared.treebanks import PUNCTUATION, parsed_sentences
 from probes.structural import tree_metrics
 from probes.structural.report import add_report
 from probes.structural.tree_metrics import Tree
+
+SCORES = {
+    "uuas": proportion("UUAS", interval="jackknife", paired_at=AT_BEST_LAYER),
+    "distance_spearman": correlation("distance Spearman"),
+    "root_accuracy": proportion("root accuracy"),
+    "depth_spearman": correlation("depth Spearman"),
+}
+METRICS = {
+    **SCORES,
+    **{f"baseline_{n}": replace(m, words="baseline", baseline_of=n) for n, m in SCORES.items()},
+    "dev_uuas": proportion("UUAS on dev", interval=None),
+}
 
 
 @dataclass(frozen=True)
@@ -68,17 +77,17 @@ class Structural(Probe):
         return {"words": study.need(words, "word", self.site, pooling=self.pooling)}
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
-        words, result = _whole_sentences(study, features["words"]), Result()
+        words, result = _whole_sentences(study, features["words"]), Result(METRICS)
         train, dev, test = (_split(words.rows, name) for name in SPLITS)
         tested = words.rows.filter(split="test").unique("sentence_id", maintain_order=True)
-        maps, validation, scores = {}, {}, {}
+        maps, validation, scores, found = {}, {}, {}, {}
         for layer, x in varying_layers(study, "Fitting trees", words.layers, words.matrix):
             maps[layer] = self._fit(study, x, train, dev)
             validation[layer] = tree_metrics.uuas(dev.trees, _predict(dev, x, maps[layer])[0]).value
             distances, depths = _predict(test, x, maps[layer])
             scores[layer] = _scores(test.trees, distances, depths)
-            found, arcs = tree_metrics.found_arcs(test.trees, distances)
-            rows = tested.select("sentence_id", layer=pl.lit(layer), arcs=arcs, found_arcs=found)
+            found[layer], arcs = tree_metrics.found_arcs(test.trees, distances)
+            rows = tested.select("sentence_id", layer=layer, arcs=arcs, found_arcs=found[layer])
             result.add_rows("tree_scores", rows)
 
         for layer, estimates in scores.items():
@@ -92,8 +101,10 @@ class Structural(Probe):
         best = max(validation, key=lambda layer: validation[layer])
         result.add_metric("best_layer", best)
         result.add_metric("best_uuas", scores[best]["uuas"])
+        sentences = tested["sentence_id", "sort_key"]
+        result.add_item_scores("uuas", sentences, found[best], out_of=arcs, layer=best)
         result.add_file("projections.safetensors", safetensors.numpy.save(maps[best]))
-        add_report(result, best)
+        add_report(result, SCORES, best)
         return result
 
     def _fit(self, study: Study, x: Matrix, train: _Split, dev: _Split) -> dict[str, Array]:

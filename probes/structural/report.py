@@ -1,62 +1,44 @@
 """The table and figure of `probe run structural`."""
 
+from collections.abc import Mapping
+from functools import partial
+
 import polars as pl
-from matplotlib.figure import Figure
 
 from features.messages import counted
-from probes.shared.display.figures import add_legend, draw_curves
-from probes.shared.display.style import PAGE_WIDTH
-from probes.shared.display.tables import decimals, in_words, join_notes, percent, with_interval
-from probes.shared.result import Result
+from probes import Result
+from probes.shared.display.figures import Panel, curve_panels
+from probes.shared.display.tables import join_notes
+from probes.shared.metrics import Metric
 
-_HEADINGS = {
-    "uuas": "UUAS",
-    "distance_spearman": "distance Spearman",
-    "root_accuracy": "root accuracy",
-    "depth_spearman": "depth Spearman",
-}
 _TITLE = "Dependency trees from distances and depths"
-_IN_PER_CENT = ("uuas", "root_accuracy")
 
 
-def add_report(result: Result, best_layer: int) -> None:
-    """`result` holds the metrics already."""
-    _add_table(result, best_layer)
-    best, chain = (
-        result.metrics(name).row(0, named=True) for name in ("best_uuas", "baseline_uuas")
-    )
+def add_report(result: Result, scores: Mapping[str, Metric], best_layer: int) -> None:
+    """`result` holds the metrics already. Each of the `scores` gets a column and a panel."""
+    _add_table(result, scores, best_layer)
     result.set_finding(
-        f"At layer {best_layer}, the distances give {in_words(best)} of the trees' arcs (UUAS); "
-        f"a chain of the words gives {percent(chain['value'])}%.",
+        f"At layer {best_layer}, the distances give {result.in_words(result.row('best_uuas'))} of "
+        f"the trees' arcs (UUAS); a chain of the words gives "
+        f"{result.amount(result.row('baseline_uuas'))}.",
         "best_uuas",
     )
-    names = [f"{prefix}{name}" for name in _HEADINGS for prefix in ("", "baseline_")]
-    result.add_figure("structure_by_layer", lambda: _curves(result), result.metrics(*names))
-
-
-def _curves(result: Result) -> Figure:
-    figure = Figure(figsize=(PAGE_WIDTH, 2.0))
-    for axes, (name, heading) in zip(figure.subplots(1, 4), _HEADINGS.items(), strict=True):
-        level = result.metrics(f"baseline_{name}")["value"][0]
+    panels = []
+    for name, metric in scores.items():
+        level = result.row(f"baseline_{name}")["value"]
         baselines = {} if level is None else {"chain of the words": level}
-        draw_curves(axes, result.metrics(name), None, baselines, name in _IN_PER_CENT)
-        axes.set_title(heading[0].upper() + heading[1:])
-        if result.metrics(name).height > 1:
-            axes.locator_params(axis="x", nbins=6)
-    figure.suptitle(_TITLE, x=0.005, ha="left", size=8.5)
-    add_legend(figure)
-    return figure
+        panels.append(Panel(result.metrics(name), metric, "", baselines))
+    numbers = result.metrics(*scores, *(f"baseline_{name}" for name in scores))
+    result.add_figure("structure_by_layer", partial(curve_panels, panels, title=_TITLE), numbers)
 
 
-def _add_table(result: Result, best_layer: int) -> None:
+def _add_table(result: Result, scores: Mapping[str, Metric], best_layer: int) -> None:
     layers = result.metrics("uuas")["layer"].to_list()
     cells = {"layer": [*map(str, layers), "chain"]}
-    for name, heading in _HEADINGS.items():
+    for name, metric in scores.items():
         rows = result.metrics(name, f"baseline_{name}").sort("layer", nulls_last=True)
-        cells[heading] = [
-            with_interval(row, percent) if name in _IN_PER_CENT else decimals(row["value"])
-            for row in rows.iter_rows(named=True)
-        ]
+        show = result.with_interval if metric.in_percent else result.cell
+        cells[metric.words] = [show(row) for row in rows.to_dicts()]
     tested, ranked = (result.metrics(name)["n"][0] for name in ("uuas", "depth_spearman"))
     marked = [(layers.index(best_layer), "layer")] if len(layers) > 1 else []
     note = join_notes(

@@ -9,20 +9,23 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from features.errors import UserError
+from features import UserError, Vectors
 from features.messages import counted
-from features.options import option
-from features.study import Study
-from features.vectors.needs import Need
-from features.vectors.reading import Vectors
 from features.vectors.scores import score_rows, spellings, word_surprisals
+from probes import Need, Result, Study, option
 from probes.shared.contract import TABLES
 from probes.shared.folds import groups_of
-from probes.shared.result import Result
+from probes.shared.metrics import mean
 from probes.shared.scoring import ScoringProbe
 from probes.shared.statistics.intervals import mean_interval
 from probes.surprisal.report import add_corpus_report, add_finding, add_text_report
 
+METRICS = {
+    "surprisal": mean("surprisal", "nats"),
+    "lens_surprisal": mean("surprisal through the lens", "nats"),
+    "perplexity": mean("perplexity", range=(1, None)),
+    "lens_perplexity": mean("perplexity through the lens", range=(1, None)),
+}
 _SHOWN = ["layer", "sentence_id", "word_id", "form", "surprisal", "plain_surprisal", "tokens"]
 
 
@@ -46,7 +49,7 @@ class Surprisal(ScoringProbe):
         return {"tokens": self.scores(study, rows, "subword", corpus)}
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
-        result, scores = Result(), features["tokens"]
+        result, scores = Result(METRICS), features["tokens"]
         if not scores.rows["word_id"].count():
             raise UserError(f"No word could be scored. {' '.join(study.warnings)}")
         own, *by_layer = (
@@ -83,8 +86,7 @@ def _add_layer(result: Result, scores: Vectors, layer: int | None) -> pl.DataFra
     )
     result.add_rows("surprisals", words[_SHOWN])
     known = words.drop_nulls("surprisal")
-    mean = mean_interval(known["surprisal"].to_numpy(), groups_of(known), is_proportion=False)
-    result.add_metric(f"{prefix}surprisal", mean, layer=layer)
+    result.add_mean(f"{prefix}surprisal", known["surprisal"], groups_of(known), layer=layer)
     if scores.model.info.causal:
         losses = -tokens["log_probability"].to_numpy()
         loss = mean_interval(losses, groups_of(tokens), is_proportion=False)

@@ -6,10 +6,10 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from features.messages import printable
+from probes import Result
 from probes.shared.display.figures import heat_map, layer_curves
 from probes.shared.display.style import COLOURS, COLUMN_WIDTH
-from probes.shared.display.tables import in_words
-from probes.shared.result import Result
+from probes.shared.metrics import Metric
 
 NATS = "Surprisal (nats)"
 MOST_DRAWN = 40  # words of one text
@@ -18,11 +18,8 @@ _PLAIN = "The plain surprisal is the sum over a word's tokens, without the bound
 
 
 def add_finding(result: Result, measure: str) -> None:
-    mean = result.metrics("surprisal").row(0, named=True)
-    text = (
-        f"By {measure}, the mean surprisal of {mean['n']:,} words, in nats, is "
-        f"{in_words(mean, as_percent=False)}."
-    )
+    mean = result.row("surprisal")
+    text = f"By {measure}, the mean surprisal of {mean['n']:,} words is {result.in_words(mean)}."
     for perplexity in result.metrics("perplexity")["value"].drop_nulls():
         text += f" Perplexity, by token: {perplexity:,.1f}."
     result.set_finding(text, "surprisal")
@@ -39,7 +36,8 @@ def add_corpus_report(result: Result, words: pl.DataFrame) -> None:
         note = "The finding and the table above are about the model's own output."
         cells = lens.select("layer", surprisal="value")
         result.add_table("lens", "Mean surprisal through the lens (nats)", cells, note=note)
-        draw = partial(layer_curves, lens, title="Mean surprisal through the lens", y_label=NATS)
+        title = "Mean surprisal through the lens"
+        draw = partial(layer_curves, lens, result.declaration("surprisal"), title=title)
         result.add_figure("lens_by_layer", draw, lens)
 
 
@@ -78,13 +76,13 @@ def _lens(lens: pl.DataFrame) -> Figure:
     words = len(surprisals)
     figure = heat_map(
         surprisals,
+        Metric("the word's surprisal", "nats"),
         title="What each layer predicts in the word's place",
         rows=list(map(printable, lens["form"].head(words))),
         columns=layers,
         y_label="Word",
         x_label="Layer",
-        value_label="The word's surprisal (nats)",
-        cell_format=None,
+        with_numbers=False,
         limits=(0, 20),  # a low layer's can be hundreds, and would leave the rest one colour
         colours="Blues",
     )

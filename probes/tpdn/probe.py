@@ -12,24 +12,31 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from features import UserError, Vectors
 from features.corpora.splits import SPLITS, take
-from features.errors import UserError
 from features.messages import counted, progress, readable_time, tell
-from features.options import option
-from features.study import Study
-from features.vectors.needs import Need
-from features.vectors.reading import Vectors
-from probes.shared.contract import TABLES, Probe
+from probes import Need, Probe, Result, Study, option
+from probes.shared.contract import TABLES
 from probes.shared.folds import Fold, make_folds, tell_made_splits, without_leaks
 from probes.shared.layers import varying_layers
-from probes.shared.result import Result
+from probes.shared.metrics import Metric, gain, mean, proportion
 from probes.shared.statistics.arrays import Array
-from probes.shared.statistics.intervals import mean_interval, ratio_interval
+from probes.shared.statistics.intervals import ratio_interval
 from probes.tpdn.cost import MAX_RIDGE_SENTENCES, fit_seconds
 from probes.tpdn.report import add_role_schemes
 from probes.tpdn.ridge import TensorRidge
 from probes.tpdn.roles import SCHEMES, Bindings, assign_roles
 
+METRICS = {
+    "r2": Metric(
+        "R²", "%", (None, 1), "jackknife", chance=0, paired_at="Each run at its last layer."
+    ),
+    "r2_sd": Metric("standard deviation of R²", "points", (0, None)),
+    "lead": gain("lead over the next scheme", range=(0, None), interval="jackknife"),
+    "mse": mean("MSE", range=(0, None)),
+    "baseline_mse": mean("baseline", range=(0, None), baseline_of="mse"),
+    "unseen_roles": proportion("unseen roles"),
+}
 Errors = dict[tuple[int, str], Array]  # by layer and scheme: (seeds, test sentences)
 
 
@@ -94,7 +101,7 @@ class Tpdn(Probe):
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         vectors, fillers = features["targets"], features["fillers"]
         vectors = vectors.where(pl.col("sentence_id").is_in(fillers.rows["sentence_id"].implode()))
-        sentences, result = vectors.rows, Result()
+        sentences, result = vectors.rows, Result(METRICS)
         fold = self._fold(sentences)
         targets = dict(varying_layers(study, "Reading", vectors.layers, vectors.matrix))
         schemes = _bindings(self._schemes(study), sentences, fillers)
@@ -102,9 +109,7 @@ class Tpdn(Probe):
         for scheme, bindings in schemes.items():
             unseen = bindings.unseen(fold.train, fold.test)
             owners = bindings.sentences[fold.test[bindings.sentences]]
-            result.add_metric(
-                "unseen_roles", mean_interval(unseen, owners, is_proportion=True), scheme=scheme
-            )
+            result.add_mean("unseen_roles", unseen, owners, scheme=scheme)
 
         with progress(
             f"Fitting by {self.fit}", len(schemes) * len(targets) * self.seeds, "fits"
@@ -117,6 +122,8 @@ class Tpdn(Probe):
             of_mean = _squared_error(y[fold.train].mean(axis=0), y[fold.test])
             by_scheme = {scheme: errors[layer, scheme] for scheme in schemes}
             self._add_layer(result, layer, tested, by_scheme, of_mean)
+            if layer == max(targets):  # no validation chooses a layer to compare runs at
+                _add_item_scores(result, layer, tested, by_scheme, of_mean)
         result.add_fact("fit", self.fit)
         add_role_schemes(result, self.fit, self.seeds)
         return result
@@ -185,14 +192,10 @@ class Tpdn(Probe):
         """`errors` are (seeds, test sentences); `of_mean` are those of predicting the mean."""
         groups = tested["sort_key"].to_numpy()
         averaged = {scheme: by_seed.mean(axis=0) for scheme, by_seed in errors.items()}
-        result.add_metric(
-            "baseline_mse", mean_interval(of_mean, groups, is_proportion=False), layer=layer
-        )
+        result.add_mean("baseline_mse", of_mean, groups, layer=layer)
         for scheme, error in averaged.items():
             r2 = ratio_interval(of_mean - error, of_mean, groups, is_proportion=False)
-            result.add_metric(
-                "mse", mean_interval(error, groups, is_proportion=False), layer=layer, scheme=scheme
-            )
+            result.add_mean("mse", error, groups, layer=layer, scheme=scheme)
             result.add_metric("r2", r2, layer=layer, scheme=scheme)
             if self.seeds > 1:
                 spread = errors[scheme].mean(axis=1).std(ddof=1) / of_mean.mean()
@@ -212,6 +215,15 @@ class Tpdn(Probe):
                 averaged[second] - averaged[best], of_mean, groups, is_proportion=False
             )
             result.add_metric("lead", lead, layer=layer, scheme=best)
+
+
+def _add_item_scores(
+    result: Result, layer: int, tested: pl.DataFrame, errors: dict[str, Array], of_mean: Array
+) -> None:
+    for scheme, by_seed in errors.items():
+        items = tested.select("sentence_id", "sort_key", task=pl.lit(scheme))
+        explained = of_mean - by_seed.mean(axis=0)
+        result.add_item_scores("r2", items, explained, out_of=of_mean, layer=layer)
 
 
 def _bindings(schemes: list[str], sentences: pl.DataFrame, fillers: Vectors) -> dict[str, Bindings]:

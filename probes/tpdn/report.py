@@ -6,9 +6,10 @@ from typing import Any
 
 import polars as pl
 
+from probes import Result
 from probes.shared.display.figures import layer_curves
-from probes.shared.display.tables import in_words, join_notes, percent, with_interval
-from probes.shared.result import Result
+from probes.shared.display.tables import join_notes
+from probes.shared.metrics import percent
 from probes.tpdn.roles import SCHEMES
 
 _SHORT = {"left-to-right": "L to R", "right-to-left": "R to L", "bag-of-words": "bag"}
@@ -21,28 +22,26 @@ def add_role_schemes(result: Result, fit: str, seeds: int) -> None:
     _add_errors(result, fit, method)
     _add_explained(result, fit, method)
     r2 = result.metrics("r2").select("layer", "scheme", "value", "low", "high", "n")
-    title, y_label = f"Role schemes, fitted by {method}", "Variance explained (R²)"
     draw = partial(
         layer_curves,
         r2,
-        title=title,
-        y_label=y_label,
+        result.declaration("r2"),
+        title=f"Variance explained by role schemes, fitted by {method}",
         by="scheme",
         baselines={"training mean": 0},
-        percent=True,
         order=SCHEMES,
     )
     result.add_figure(f"r2_by_layer_{fit}", draw, r2)
-    _state_finding(result, r2)
+    _state_finding(result)
 
 
-def _state_finding(result: Result, r2: pl.DataFrame) -> None:
+def _state_finding(result: Result) -> None:
     """About the last layer, since no validation chooses one."""
-    best = r2.sort("layer", "value", nulls_last=False).row(-1, named=True)
+    best = result.metrics("r2").sort("layer", "value", nulls_last=False).row(-1, named=True)
     layer, scheme = best["layer"], best["scheme"]
-    text = f"At layer {layer}, {scheme} roles explain {in_words(best)} of the variance"
+    text = f"At layer {layer}, {scheme} roles explain {result.in_words(best)} of the variance"
     for lead in result.metrics("lead").filter(layer=layer).to_dicts():
-        clear = f"{percent(lead['value'])} points more than the next scheme"
+        clear = f"{result.amount(lead)} more than the next scheme"
         text += f": {clear if _is_clear(lead) else 'not clearly more than the next scheme'}"
     result.set_finding(f"{text}.", "r2", layer=layer, scheme=scheme)
 
@@ -66,7 +65,7 @@ def _add_explained(result: Result, fit: str, method: str) -> None:
     lines, marked = _by_layer(result, "r2", percent)
     leads = result.metrics("lead").rows(named=True)
     for line, lead in zip(lines, leads, strict=False):
-        line["lead [95%]"] = with_interval(lead) + ("" if _is_clear(lead) else "†")
+        line["lead [95%]"] = result.with_interval(lead) + ("" if _is_clear(lead) else "†")
     unseen = result.metrics("unseen_roles")["scheme", "value"].rows()
     lines.append(
         {"layer": "unseen roles"} | {_SHORT.get(name, name): percent(v) for name, v in unseen}

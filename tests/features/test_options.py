@@ -14,7 +14,7 @@ from features.corpora.options import ReadOptions
 from features.settings import BuildOptions, Settings
 from probes import Probe, option
 from probes.reproduction.options import ReproduceOptions
-from probes.running.finding import built_in_probes, find_probe
+from probes.running.registry import built_in_probes, find_probe
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -182,7 +182,8 @@ def test_the_first_run_is_repeated_without_building_and_stays_in_mlflow(old, pro
 
     assert "Building" not in outcome.err
     assert then.height and now.equals(then)
-    assert probes.compare(first, again).tables["paired_tests"].height
+    compared = probes.compare(first, again, relative_depth=True)
+    assert compared.tables["paired_tests"].height and not compared.warnings
 
     client = MlflowClient(f"sqlite:///{old.path}/mlruns/mlflow.db")
     experiment = client.get_experiment_by_name("agreement").experiment_id
@@ -208,4 +209,5 @@ def test_each_probe_gives_its_results_again_and_compares_with_its_old_run(old, c
         if name not in FITTING:
             np.testing.assert_allclose(now.metrics["value"], then.metrics["value"], atol=1e-3)
         if name in PAIRED:
-            assert probes.compare(then, now).tables["paired_tests"].height, name
+            compared = probes.compare(then, now)
+            assert compared.tables["paired_tests"].height and not compared.warnings, name

@@ -10,8 +10,10 @@ from polars.testing import assert_frame_equal
 
 from features import Workspace
 from features.errors import UserError
+from probes import Run
+from probes.comparison.pairing import item_shares
 from probes.running.computing import configure
-from probes.running.finding import built_in_probes, find_probe
+from probes.running.registry import built_in_probes, find_probe
 from tests.planting import computed
 from tests.tiny_models import tiny_bert, tiny_gpt2, tiny_t5
 
@@ -73,6 +75,19 @@ def assert_sound(metrics):
         assert not PROPORTIONS.fullmatch(metric) or -1e-6 <= value <= 1 + 1e-6, metric
 
 
+def assert_as_declared(run):
+    for name, value, low in run.metrics.drop_nulls("value")["metric", "value", "low"].rows():
+        least, most = (declared := run.declared[name]).range
+        assert least is None or value >= least - 1e-6, name
+        assert most is None or value <= most + 1e-6, name
+        assert low is None or declared.interval, name
+        assert not PROPORTIONS.fullmatch(name) or (least, most) == (0, 1), name
+    # The items' scores add up to a value that the run reports.
+    for items in item_shares(run.item_scores).partition_by("task", "corpus"):
+        values = run.metrics.filter(metric=items["metric"][0])["value"]
+        assert (values - items["score"].mean()).abs().min() < 1e-6
+
+
 @every_probe
 def test_the_command_reports_alike(probe, workspace, bert, name):
     """The one whole run of each probe, with its figures and MLflow."""
@@ -88,6 +103,7 @@ def test_the_command_reports_alike(probe, workspace, bert, name):
     assert_sound(pl.DataFrame(run["metrics"], infer_schema_length=None))
     stored = workspace.sql(f"select value from results where run_id = '{run['run_id']}'")
     assert stored["value"].to_list() == [row["value"] for row in run["metrics"]]
+    assert_as_declared(Run.load(run["run_id"]))
 
 
 @every_probe

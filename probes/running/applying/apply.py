@@ -1,7 +1,7 @@
 """`probe apply`: score new text with a run's probe, read just as its training data was."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,25 +9,24 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from features import Corpus, UserError, Vectors, Workspace
 from features.corpora.label_values import equal_numbers
 from features.corpora.options import ReadOptions
-from features.errors import UserError
 from features.messages import counted
 from features.options import check_names, names_of
-from features.store.corpus import Corpus
+from features.settings import Settings
 from features.store.from_memory import as_file
-from features.store.runs import RunRecord
+from features.store.recipe import Recipe
+from features.store.runs import RunRecord, read_run, stored_runs
 from features.study import Study
 from features.vectors.needs import Need
-from features.vectors.reading import Vectors
-from features.workspace import Workspace
 from probes.running.applying.examples import columns_as_in_training, examples_for, trained_corpus
 from probes.running.applying.options import ApplyOptions
 from probes.running.applying.report import add_report
 from probes.running.execute import execute
 from probes.running.filing import Filing, split_options
 from probes.running.rows import format_for, write_rows
-from probes.running.stored import Run, find_run
+from probes.running.stored import StoredRun, find_run
 from probes.shared.classifiers.activations import activations_of, needs_of
 from probes.shared.classifiers.fitted import Fitted, prediction_scores
 from probes.shared.classifiers.keeping import stored_probe
@@ -44,16 +43,11 @@ _WRITTEN = [
     *("sentence_id", "word_id", "second_word_id", "text", "form", "second_form"),
     *("label", "predicted", "score"),
 ]
-# The shared options that decide a vector. --feed and --template are as training came to use them.
-_INHERITED = (
-    *("model", "tokenizer", "precision", "storage", "chat", "system", "bos", "long"),
-    "drop_outliers",
-)
 
 
 def apply_command(
     workspace: Workspace, run: str, options: Mapping[str, Any], output: Path | None
-) -> tuple[Run, Result]:
+) -> tuple[StoredRun, Result]:
     form = format_for(None, output)  # first, so that a wrong ending costs no forward pass
     applied, result = apply_run(workspace, run, options)
     if output:
@@ -63,7 +57,9 @@ def apply_command(
     return applied, result
 
 
-def apply_run(workspace: Workspace, run: str, options: Mapping[str, Any]) -> tuple[Run, Result]:
+def apply_run(
+    workspace: Workspace, run: str, options: Mapping[str, Any]
+) -> tuple[StoredRun, Result]:
     store = workspace.store
     check_names(options, names_of(ApplyOptions, ReadOptions, Filing))
     given = {name: value for name, value in options.items() if value is not None}
@@ -73,9 +69,11 @@ def apply_run(workspace: Workspace, run: str, options: Mapping[str, Any]) -> tup
         given["corpus"] = as_file(store, given["corpus"])
     given["corpus"] = str(given["corpus"])
     own, _ = split_options(ApplyOptions, given)
-    record = find_run(store, run)
+    record = find_run(stored_runs(store), run)
     reads = stored_probe(store, record, own.layer, own.task).reads
-    settings = {name: record.options[name] for name in _INHERITED}
+    deciding = {"model", "tokenizer", *(each.name for each in fields(Recipe))}
+    inherited = deciding.intersection(names_of(Settings), record.options)
+    settings = {name: record.options[name] for name in inherited}
     template = reads["template"] and reads["template"].replace("\\", "\\\\")
     settings |= {"feed": reads["feed"], "template": template}
     settings |= columns_as_in_training(store, reads["columns"], given)
@@ -137,7 +135,9 @@ class Apply(Probe):
             tested = replace(vectors.dataset, rows=rows.filter(known))
             outcome = _outcome(study, tested, fitted, predicted[known], class_scores[known])
             scores = {"macro_f1": macro_f1} if fitted.classes else {}
-            outcome.report_slice(result, np.ones(len(outcome.y), bool), scores)
+            every_row = np.ones(len(outcome.y), bool)
+            outcome.report_slice(result, every_row, scores)
+            outcome.report_items(result, every_row)
             study.tell(*outcome.notices(self.task))
             _tell_of_known_texts(study, record, tested.rows)
         add_report(result, rows, vectors.dataset.corpus, fitted)
@@ -145,7 +145,7 @@ class Apply(Probe):
 
     @once_per_study
     def _trained(self, study: Study) -> tuple[RunRecord, Fitted]:
-        record, layer = find_run(study.store, self.run_id), study.settings.layer
+        record, layer = read_run(study.store, self.run_id), study.settings.layer
         return record, stored_probe(study.store, record, int(layer) if layer else None, self.task)
 
 

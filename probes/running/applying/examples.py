@@ -6,12 +6,11 @@ from typing import Any
 
 import polars as pl
 
+from features import Corpus, UserError
 from features.corpora.formats import UNTOKENISED
 from features.corpora.options import ReadOptions, options_naming
 from features.corpora.readers import targets
-from features.errors import UserError
 from features.messages import counted, silence
-from features.store.corpus import Corpus
 from features.store.importing import open_corpus
 from features.store.layout import Store
 from features.store.runs import RunRecord

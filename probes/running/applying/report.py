@@ -2,10 +2,10 @@
 
 import polars as pl
 
+from features import Corpus
 from features.messages import counted
-from features.store.corpus import Corpus
 from probes.shared.classifiers.fitted import Fitted
-from probes.shared.display.tables import decimals, in_words, percent
+from probes.shared.metrics import decimals
 from probes.shared.result import Result
 
 ROWS_SHOWN = 10
@@ -38,15 +38,15 @@ def _set_finding(result: Result, rows: pl.DataFrame, fitted: Fitted) -> None:
     found = {row["metric"]: row for row in result.metrics().iter_rows(named=True)}
     if "accuracy" in found:
         text = (
-            f"{probe} is right on {in_words(found['accuracy'])} of "
+            f"{probe} is right on {result.in_words(found['accuracy'])} of "
             f"{counted(found['accuracy']['n'], 'labelled example')}; the commonest label gives "
-            f"{percent(found['majority']['value'])}%."
+            f"{result.amount(found['majority'])}."
         )
-        text += f" AUROC: {in_words(found['auroc'], False)}." if "auroc" in found else ""
+        text += f" AUROC: {result.in_words(found['auroc'])}." if "auroc" in found else ""
         result.set_finding(text, "accuracy", layer=layer)
     elif "r2" in found:
         result.set_finding(
-            f"{probe} has an R² of {in_words(found['r2'], False)}.", "r2", layer=layer
+            f"{probe} has an R² of {result.in_words(found['r2'])}.", "r2", layer=layer
         )
     elif fitted.classes:
         counts = (

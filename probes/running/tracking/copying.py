@@ -16,14 +16,12 @@ from urllib.parse import quote
 
 from filelock import Timeout
 
-from features.errors import UserError
 from features.messages import counted, tell
 from features.store.files import digest, explaining_disk_faults
 from features.store.layout import Store
 from features.store.runs import RunRecord, read_run, stored_runs
-from probes.running.differences import defaults
-from probes.running.headline import scores
-from probes.running.tracking import background
+from probes.running.parameters import defaults
+from probes.running.stored import StoredRun
 from probes.running.tracking.database import (
     artifact_root,
     open_client,
@@ -33,7 +31,6 @@ from probes.running.tracking.database import (
 from probes.running.tracking.describing import (
     LETTERS_SHOWN,
     experiment_of,
-    logged_results,
     metric_key,
     note,
     run_name,
@@ -49,26 +46,12 @@ _RUN_ID, _COLOUR = "layerprobe.run_id", "mlflow.runColor"
 
 
 @contextmanager
-def tracked(store: Store, begun: RunRecord) -> Iterator[None]:
-    """Show a run in MLflow while it goes on, and copy its stored result there when it ends.
-
-    A marker file stands for each run that MLflow lacks the end of. Whoever finds one unlocked
-    settles it: so a killed run is marked, and a result that missed the server is sent later.
-    """
-    begin = background.hand_over if background.waiting else begin_copy
-    with holding_mark(store, begun):
-        end, ending = begin(store, begun, defaults(begun.probe)), "KILLED"
-        try:
-            yield
-        except Exception as error:
-            ending = "REFUSED" if isinstance(error, UserError) else "FAILED"
-            raise
-        finally:
-            end(ending)
-
-
-@contextmanager
 def holding_mark(store: Store, begun: RunRecord) -> Iterator[None]:
+    """A marker file stands for each run that MLflow lacks the end of.
+
+    Whoever finds one unlocked settles it: so a killed run is marked, and a result that missed the
+    server is sent later.
+    """
     with store.lock(f"tracking/{begun.run_id}"):
         _mark(store, begun)
         yield
@@ -91,7 +74,7 @@ def begin_copy(store: Store, begun: RunRecord, usual: dict[str, Any]) -> Callabl
 
 def copy_as_child(store: Store, record: RunRecord, parent: RunRecord, name: str) -> None:
     """Show an earlier run under a parent that uses its result."""
-    child = replace(record, parent=parent.run_id, experiment=parent.experiment, name=name)
+    child = replace(record, parent=parent.run_id, experiment=experiment_of(parent), name=name)
     with _surviving_outage():
         client = open_client(store)
         copy = _create_run(client, store, child, defaults(child.probe))
@@ -219,7 +202,7 @@ def _create_run(
         tags["mlflow.parentRunId"] = parent
     experiment_id = _experiment_id(client, store, experiment_of(record))
     with store.lock("mlflow"):  # so that runs that begin together see each other's names
-        name = run_name(record, usual, partial(_namesake, client, experiment_id))
+        name = run_name(record, usual, partial(_namesake, client, store, experiment_id))
         tags[_COLOUR] = _next_colour(client, experiment_id)
         copy = client.create_run(experiment_id, _started(record), tags, name)
         shown = [Param(key, value) for key, value in shown_parameters(record).items()]
@@ -234,7 +217,9 @@ def _next_colour(client: "MlflowClient", experiment_id: str) -> str:
     return COLOURS[(COLOURS.index(last) + 1) % len(COLOURS)] if last in COLOURS else COLOURS[0]
 
 
-def _namesake(client: "MlflowClient", experiment_id: str, name: str) -> dict[str, str] | None:
+def _namesake(
+    client: "MlflowClient", store: Store, experiment_id: str, name: str
+) -> dict[str, str] | None:
     """The parameters of the first run whose name looks the same where MLflow cuts it."""
     # In a pattern `_` is any letter, which spares us quoting.
     pattern = re.sub(r"[^\w ,.\-]", "_", name[:LETTERS_SHOWN])
@@ -242,7 +227,9 @@ def _namesake(client: "MlflowClient", experiment_id: str, name: str) -> dict[str
     found = client.search_runs(
         [experiment_id], f"run_name LIKE '{pattern}'", max_results=1, order_by=["start_time"]
     )
-    return dict(found[0].data.params) if found else None
+    if found and (run_id := found[0].data.tags.get(_RUN_ID)) and (store.runs / run_id).exists():
+        return shown_parameters(read_run(store, run_id))
+    return dict(found[0].data.params) if found else None  # unfinished, or a colleague's
 
 
 def _started(record: RunRecord) -> int:
@@ -255,25 +242,20 @@ def _log_result(client: "MlflowClient", copy: str, store: Store, record: RunReco
 
     # With the run's own time, a second try logs the same points, which MLflow keeps once.
     folder, ended = record.folder(store), _started(record) + int(record.seconds * 1000)
-    results = logged_results(store, record)
-    added = [row for row in scores(record, results) if row["metric"] not in results["metric"]]
+    run = StoredRun(store, record)
+    added = [row for row in run.scores() if row["metric"] not in run.declared]
     metrics = [
         Metric(metric_key(row), row["value"], ended, row["layer"] or 0)
-        for row in (*results.iter_rows(named=True), *added)
+        for row in (*run.rows.iter_rows(named=True), *added)
         if row["value"] is not None
     ]
     client.log_batch(copy, metrics=metrics)
     inputs = [
         DatasetInput(
-            Dataset(
-                record.features[set_id],
-                set_id,
-                "local",
-                json.dumps({"uri": f"store/features/{set_id}"}),
-            ),
+            Dataset(words, set_id, "local", json.dumps({"uri": f"store/features/{set_id}"})),
             [InputTag("mlflow.data.context", "features")],
         )
-        for set_id in record.feature_sets
+        for set_id, words in record.features.items()
     ]
     client.log_inputs(copy, inputs)
     if text := note(record):

@@ -1,24 +1,20 @@
-"""A run as MLflow shows it: its experiment, name, parameters, metric keys, inputs and note."""
+"""A run as MLflow shows it: its experiment, name, parameters, metric keys and note."""
 
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import polars as pl
-
 from features.store.files import digest
-from features.store.layout import Store
 from features.store.runs import RunRecord
-from probes.running.differences import TASK_OPTIONS, as_text, parameters, phrase
-from probes.shared.result import METRIC_COLUMNS, slice_text
+from probes.running.parameters import TASK_OPTIONS, as_text, parameters, phrase
+from probes.shared.metrics import METRIC_COLUMNS, slice_text
 
 LETTERS_SHOWN = 22  # of a run's name, in MLflow's lists and legends
 _LONGEST_PARAMETER, _LONGEST_NOTE = 6000, 5000
 
 
 def experiment_of(record: RunRecord) -> str:
-    """MLflow nests runs only within an experiment, so a child joins its parent's."""
-    return record.experiment or ("reproduce" if record.parent else record.probe)
+    return record.experiment or record.probe
 
 
 def run_name(
@@ -35,15 +31,14 @@ def run_name(
     own, ours = parameters(record), shown_parameters(record)
     usual = {name: as_text(value) for name, value in defaults.items() if name in ours}
     task = [n for n in TASK_OPTIONS if n != "query" and ours.get(n) not in (None, usual.get(n))]
-    ahead = ["paper"] if "paper" in task else []
+    ahead: list[str] = []
     while True:
         place = " on ".join(phrase(n, own[n]) for n in ("model", "corpus") if n not in ahead)
         behind = [phrase(name, own[name]) for name in task if name not in ahead]
         name = ", ".join(filter(None, [*(phrase(n, own[n]) for n in ahead), place, *behind]))
         if (theirs := namesake(name)) is None:
             return name
-        # An older run lacks the newer options, and 0.1 wrote None for those left open.
-        theirs = usual | {n: "" if text == "None" else text for n, text in theirs.items()}
+        theirs = usual | dict(theirs)  # an older run lacks the newer options
         more = [n for n in own if n not in ahead and ours.get(n, "") != theirs.get(n, "")]
         # A revision or hash follows from the model or corpus, unless it is all that differs.
         if not (more := [n for n in more if n not in ("revision", "corpus_hash")] or more):
@@ -66,13 +61,6 @@ def shown_parameters(record: RunRecord) -> dict[str, str]:
         for name, value in values.items()
         if (text := as_text(value))
     }
-
-
-def logged_results(store: Store, record: RunRecord) -> pl.DataFrame:
-    results = record.view(store, "results")
-    if len(record.corpora_of("predictions")) == 1:  # the key needs no slice, and had none in 0.1
-        return results.drop("test_corpus", strict=False)
-    return results
 
 
 def metric_key(row: dict[str, Any]) -> str:

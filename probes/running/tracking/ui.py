@@ -1,17 +1,22 @@
-"""MLflow's pages for this workspace, served on loopback."""
+"""MLflow's pages for this workspace, served on loopback, with a view prepared for each."""
 
+import json
 import os
 import socket
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
-from features.errors import UserError
+from features import UserError
 from features.messages import tell
 from features.store.layout import Store
+from features.store.runs import RunRecord
+from probes.running.parameters import comparable_parameters, differing
+from probes.running.stored import StoredRun
 from probes.running.tracking.copying import copy_missing_runs
 from probes.running.tracking.database import (
     artifact_root,
@@ -21,11 +26,17 @@ from probes.running.tracking.database import (
     team_server,
     without_password,
 )
-from probes.running.tracking.views import prepare_view
+from probes.running.tracking.describing import metric_key
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
 
 HOST = "127.0.0.1"
 _USUAL_PORTS = range(5000, 5050)
 _FIRST_RUN = "Start with `probe run agreement`."
+_VIEW = "layerprobe"
+_MOST_OPTIONS, _MOST_SCORES, _MOST_CURVES = 8, 11, 12
+_LONGEST_TAG = 5000
 
 
 @contextmanager
@@ -77,9 +88,62 @@ def _prepared_pages(store: Store, wanted: str | None) -> dict[str, str]:
         tell(f"There are no runs yet in {store.home}. {_FIRST_RUN}", level="status")
         return {"MLflow": "experiments?workflowType=machine_learning"}
     return {
-        name: prepare_view(client, store, *experiment)
+        name: _prepare_view(client, store, *experiment)
         for name, experiment in experiments.items()
         if name == (wanted or name)
+    }
+
+
+def _prepare_view(
+    client: "MlflowClient", store: Store, experiment_id: str, records: Sequence[RunRecord]
+) -> str:
+    """Fit the view to the experiment's runs, given newest first. Returns its place in the pages."""
+    runs = [StoredRun(store, record) for record in records]
+    score_keys = dict.fromkeys(metric_key(row) for run in runs for row in run.scores())
+    curve_keys = dict.fromkeys(metric_key(row) for run in runs for row in run.main_curves())
+    options = [
+        name
+        for name in differing(comparable_parameters(records))
+        if name not in ("probe", "model", "corpus")
+    ]
+    if any(record.parent for record in records):  # a paper's experiments differ in everything
+        options = []
+    columns = [
+        *(f"params.`{name}`" for name in ("model", "corpus")),
+        *(f"metrics.`{key}`" for key in list(score_keys)[:_MOST_SCORES]),
+        *(f"params.`{name}`" for name in options[:_MOST_OPTIONS]),
+        *dict.fromkeys(f"tags.`{key}`" for record in records for key in record.tags),
+    ]
+    curves = list(curve_keys)[:_MOST_CURVES]
+    while len(view := json.dumps(_view(columns, curves))) > _LONGEST_TAG:
+        (curves if len(curves) > 1 else columns).pop()
+    client.set_experiment_tag(experiment_id, f"mlflow.sharedViewState.{_VIEW}", view)
+    query = f"workflowType=machine_learning&viewStateShareKey={_VIEW}"
+    return f"experiments/{experiment_id}/runs?{query}"
+
+
+def _view(columns: list[str], curves: list[str]) -> dict[str, Any]:
+    """MLflow does not document this form. The browser test tells when it has changed."""
+    charts = [
+        {
+            **{"uuid": f"curve-{number}", "type": "LINE", "metricSectionId": "main"},
+            **{"metricKey": key, "xAxisKey": "step"},
+            **{"scaleType": "linear", "lineSmoothness": 0, "displayPoints": True},
+        }
+        for number, key in enumerate(curves)
+    ]
+    main = {"uuid": "main", "name": "By layer (step)", "display": True}
+    return {
+        "selectedColumns": columns,
+        "columnOrder": columns,
+        "columnWidths": {"params.`model`": 240}
+        | {name: 8 * len(name) - 40 for name in columns if name.startswith("metrics")},
+        "compareRunCharts": charts,
+        "compareRunSections": [
+            main | {"columns": min(len(charts), 3) or 1, "cardHeight": 380},
+            {"uuid": "rest", "name": "Model metrics", "display": False},
+        ],
+        "isAccordionReordered": True,  # or else the sections are sorted by name
     }
 
 

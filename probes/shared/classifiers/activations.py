@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from features.errors import UserError
+from features import Corpus, UserError, Vectors
 from features.extraction.requests import Pooling, Site, Variant
-from features.store.corpus import Corpus
 from features.study import Study
 from features.vectors.needs import Need
-from features.vectors.reading import Matrix, Vectors
+from features.vectors.reading import Matrix
 from probes.shared.classifiers.fitted import reads_of
 from probes.shared.labels.dataset import Dataset
 from probes.shared.labels.units import each_target

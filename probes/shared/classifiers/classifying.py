@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from features.errors import UserError
+from features import UserError, Vectors
 from features.messages import ranges
 from features.options import option
 from features.study import Study
 from features.vectors.needs import Need
-from features.vectors.reading import Vectors
 from probes.shared.classifiers.activations import Activations, activations_of
 from probes.shared.classifiers.cross_fitting import Classifier, CrossFitting
 from probes.shared.classifiers.outcome import Outcome

@@ -10,7 +10,7 @@ from scipy.special import log_softmax, logsumexp
 
 from probes.shared.classifiers.fitted import Data, Fitted
 from probes.shared.statistics.arrays import Array
-from probes.shared.statistics.resampling import group_indices
+from probes.shared.statistics.intervals import group_indices
 
 # Where the online code's portions end, as in Voita and Titov (2020).
 PORTIONS = (0.001, 0.002, 0.004, 0.008, 0.016, 0.032, 0.0625, 0.125, 0.25, 0.5, 1.0)

@@ -9,9 +9,8 @@ import numpy as np
 import safetensors.numpy
 from scipy.special import expit, log_softmax, logsumexp
 
-from features.errors import UserError
+from features import UserError, Vectors
 from features.messages import tell
-from features.vectors.reading import Vectors
 from probes.shared.statistics.arrays import Array, Scaler
 
 FORMAT = "layerprobe-fitted-1"
@@ -158,21 +157,15 @@ class Fitted:
 
 def reads_of(vectors: Vectors) -> dict[str, Any]:
     """Which vectors a probe is fitted on, so that it is never applied to others unawares."""
-    need, feed = vectors.need, asdict(vectors.need.feed)
-    return {
+    need = vectors.need
+    return asdict(need.recipe) | {
         "model": need.model.label,
-        "revision": need.model.revision,
-        "untrained_seed": need.model.spec.untrained_seed,
+        "feed": need.spacing,
         "depth": need.model.info.depth,
         "feature_set": vectors.feature_set,
-        "site": need.site,
         "unit": "word" if need.unit == "target" else need.unit,  # the same vectors, stored apart
-        "pooling": need.pooling if need.kind.pooled else None,
-        "variant": need.variant,
         "targets": int(need.kind.of_words and need.unit != "root"),
         "columns": need.corpus.layout.roles if need.corpus.layout else {},
-        "feed": feed.pop("spacing"),
-        **feed,
     }
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from features.errors import UserError
+from features import UserError
 from features.messages import ranges
 from features.store.layout import Store
 from features.store.runs import RunRecord
@@ -33,11 +33,11 @@ def weight_rows(fitted: Fitted) -> pl.DataFrame:
     )
 
 
-def write_probes(probes: Sequence[Fitted], run_folder: Path) -> None:
+def write_probes(probes: Sequence[bytes], run_folder: Path) -> None:
     """They are numbered, since a task's name need not suit a file. Each file says what it is."""
-    for number, fitted in enumerate(probes, 1):
+    for number, content in enumerate(probes, 1):
         (run_folder / FOLDER).mkdir(exist_ok=True)
-        (run_folder / FOLDER / f"{number:03}.safetensors").write_bytes(fitted.to_bytes())
+        (run_folder / FOLDER / f"{number:03}.safetensors").write_bytes(content)
 
 
 def stored_probe(store: Store, record: RunRecord, layer: int | None, task: str | None) -> Fitted:

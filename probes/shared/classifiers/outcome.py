@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from features import Corpus
 from probes.shared.classifiers.controls import Codelength
 from probes.shared.classifiers.fitted import Fitted
 from probes.shared.classifiers.keeping import weight_rows
 from probes.shared.folds import Mask, groups_of
 from probes.shared.labels.dataset import Dataset
+from probes.shared.metrics import AT_BEST_LAYER, Metric, gain, mean, proportion
 from probes.shared.result import Result
 from probes.shared.statistics.arrays import Array
-from probes.shared.statistics.auroc import auroc
 from probes.shared.statistics.intervals import Estimate, difference_interval, mean_interval
-from probes.shared.statistics.scores import r2, r2_shares
+from probes.shared.statistics.scores import auroc, r2, r2_shares
 
 Score = Callable[[Array, Array, Array], Estimate]  # labels, predictions by seed, groups
 
@@ -27,6 +28,31 @@ PREDICTION_FACTS = (
     *("task", "example_id", "sentence_id", "word_id", "second_word_id", "group", "attractors"),
 )
 LARGE_FIRST_PORTION = 0.05
+
+# Beside the common ones: accuracy, majority, auroc and r2.
+_CLASSIFICATION = {
+    "dev_accuracy": proportion("accuracy on dev", interval=None),
+    "accuracy_sd": Metric("standard deviation of accuracy", "points", (0, 1)),
+    "macro_f1": proportion("macro F1", interval="jackknife"),
+    "balanced_accuracy": proportion("balanced accuracy", interval="jackknife"),
+    "bow_accuracy": proportion("words alone", baseline_of="accuracy"),
+    "control_accuracy": proportion("accuracy on the control task"),
+    "untrained_accuracy": proportion("accuracy of the untrained model"),
+    "gain_over_bow": gain("gain over the words alone"),
+    "selectivity": gain("selectivity", featured=True),
+    "gain": gain("gain over the untrained model"),
+    "codelength": Metric("codelength", "bits", (0, None)),
+}
+_REGRESSION = {
+    "dev_r2": Metric("R² on dev", range=(None, 1)),
+    "mae": mean("absolute error", range=(0, None), paired_at=AT_BEST_LAYER),
+    "bow_r2": mean("words alone", baseline_of="r2"),
+    "control_r2": mean("R² on the control task"),
+    "untrained_r2": mean("R² of the untrained model"),
+    "gain_over_bow": mean("gain over the words alone"),
+    "selectivity": mean("selectivity", featured=True),
+    "gain": mean("gain over the untrained model"),
+}
 
 
 @dataclass
@@ -128,7 +154,7 @@ class Outcome:
                 result.add_metric("codelength", code.bits, n=code.labels, **place)
                 compression = code.uniform_bits / code.bits
                 result.add_metric("compression", compression, n=code.labels, **place)
-            result.probes.append(fit.fitted)
+            result.probes.append(fit.fitted.to_bytes())
             if fit.fitted.is_linear:
                 result.add_rows("probe_weights", weight_rows(fit.fitted))
         if code := self.layers[self.best_layer].code:
@@ -148,11 +174,19 @@ class Outcome:
                 result.add_rows("predictions", predictions, corpus)
         best = self._estimates(self.best_predictions, keep)[self.score]
         result.add_metric(f"best_{self.score}", best, **slices)
+        self.report_items(result, keep, corpus)
+
+    def report_items(self, result: Result, keep: Mask, corpus: Corpus | None = None) -> None:
+        """Add the score of each row that `keep` marks, at the layer that its fold chose."""
+        metric, scores = "accuracy" if self.classes else "mae", self._scores(self.best_predictions)
+        rows = self.tested.rows.filter(keep)
+        result.add_item_scores(metric, rows, scores[keep], layer=self.best_layer, corpus=corpus)
 
     def report_slice(
         self, result: Result, keep: Mask, scores: Mapping[str, Score], **slices: Any
     ) -> None:
         """Add the metrics of the tested rows that `keep` marks, for each layer."""
+        result.declared |= _CLASSIFICATION if self.classes else _REGRESSION
         y, groups = self.y[keep], self._groups[keep]
         if self.bag_of_words is not None:
             result.add_metric(f"bow_{self.score}", self._mean(self.bag_of_words, keep), **slices)
@@ -172,16 +206,21 @@ class Outcome:
     def _mean(self, scores: Array, keep: Mask) -> Estimate:
         return mean_interval(scores[keep], self._groups[keep], is_proportion=bool(self.classes))
 
+    def _scores(self, predicted: Array) -> Array:
+        """Each row's share of right seeds, or its absolute error."""
+        by_seed = predicted == self.y if self.classes else np.abs(predicted - self.y)
+        return np.asarray(by_seed.mean(axis=0))
+
     def _estimates(self, predicted: Array, keep: Mask) -> dict[str, Estimate]:
         """The score, and the metric that goes with it, over the rows that `keep` marks."""
         y = self.y[keep]
         if not self.classes:
             return {
                 "r2": r2(y, predicted[:, keep], self._groups[keep]),
-                "mae": self._mean(np.abs(predicted - self.y).mean(axis=0), keep),
+                "mae": self._mean(self._scores(predicted), keep),
             }
         return {
-            "accuracy": self._mean(row_scores(self.y, predicted), keep),
+            "accuracy": self._mean(self._scores(predicted), keep),
             # The best that any constant answer does on these very rows.
             "majority": self._mean(self.y == np.bincount(y).argmax(), keep),
         }

@@ -2,7 +2,6 @@
 
 import polars as pl
 
-from probes.shared.display.tables import decimals, percent, with_interval
 from probes.shared.result import Result
 
 _OF_THE_CODE = {"codelength": "{:,.0f}", "compression": "{:.2f}"}
@@ -16,7 +15,7 @@ _NOTES = {
 
 def add_controls_table(result: Result, printed: bool = True) -> None:
     """A row per layer (and task), over all tested examples. Without controls, nothing."""
-    score, show = ("accuracy", percent) if result.metrics("r2").is_empty() else ("r2", decimals)
+    score = "accuracy" if result.metrics("r2").is_empty() else "r2"
     names = (score, f"control_{score}", f"untrained_{score}", *_DIFFERENCES, *_OF_THE_CODE)
     rows = result.metrics(*names)
     if rows["metric"].n_unique() == 1:
@@ -32,7 +31,7 @@ def add_controls_table(result: Result, printed: bool = True) -> None:
         if metric in _OF_THE_CODE:
             cell = _OF_THE_CODE[metric].format(value)
         else:
-            cell = with_interval(row, show) if metric in _DIFFERENCES else show(value)
+            cell = result.with_interval(row) if metric in _DIFFERENCES else result.cell(row)
         place = {key: row[key] for key in keys}
         lines.setdefault(tuple(place.values()), place)[metric.removesuffix(f"_{score}")] = cell
     cells = pl.DataFrame(list(lines.values()))

@@ -1,7 +1,8 @@
-"""The figures that several probes share: curves over layers (bars at one), and heat maps."""
+"""The figures that several probes share: curves over layers (bars at one), dots and heat maps."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import cycle
 from textwrap import fill
 from typing import Any
@@ -25,23 +26,32 @@ from probes.shared.display.style import (
     SEQUENTIAL,
     wrapped,
 )
+from probes.shared.metrics import Metric
 
 # A level for all series, or each series' own.
 Baselines = Mapping[str, float | Mapping[str, float]]
 
 _BASELINE_DASHES = ("--", "-.", ":")  # but the majority is always dotted
 _MOST_MARKERS = 16  # on one curve
+_PANELS_A_ROW = 4
+
+
+@dataclass(frozen=True)
+class Panel:
+    rows: pl.DataFrame  # layer, value, low, high
+    metric: Metric
+    title: str
+    baselines: Baselines
 
 
 def layer_curves(
     rows: pl.DataFrame,
+    metric: Metric,
     *,
     title: str,
-    y_label: str,
     by: str | None = None,
     legend_title: str | None = None,
     baselines: Baselines | None = None,
-    percent: bool = False,
     order: Sequence[str] = (),
 ) -> Figure:
     """A curve of `value` over `layer`, with `low` to `high` as a band, for each value of `by`.
@@ -49,8 +59,10 @@ def layer_curves(
     `order` lists every series that a run could have, so that each always gets the same colour.
     """
     figure = Figure(figsize=(COLUMN_WIDTH, 2.3))
-    axes = figure.add_subplot(title=wrapped(title, COLUMN_WIDTH), ylabel=y_label)
-    draw_curves(axes, rows, by, baselines or {}, percent, order)
+    axes = figure.add_subplot(title=wrapped(title, COLUMN_WIDTH), ylabel=metric.axis_label)
+    if baselines is None:
+        baselines = {} if metric.chance is None else {"chance": metric.chance}
+    _draw_curves(axes, rows, by, baselines, metric.in_percent, order)
     if legend_title and axes.containers:  # the bars are named below them
         axes.set_xlabel(f"{legend_title} ({axes.get_xlabel().lower()})")
         legend_title = None
@@ -59,15 +71,42 @@ def layer_curves(
     return figure
 
 
-def draw_curves(
+def curve_panels(
+    panels: Sequence[Panel],
+    *,
+    title: str,
+    by: str | None = None,
+    order: Sequence[str] = (),
+    own_scales: bool = False,
+) -> Figure:
+    """Several `layer_curves` with one legend. Those of one metric share a scale, by default."""
+    lines = math.ceil(len(panels) / _PANELS_A_ROW)
+    columns = math.ceil(len(panels) / lines)
+    width = COLUMN_WIDTH if columns == 1 else PAGE_WIDTH
+    figure = Figure(figsize=(width, 0.4 + 1.8 * lines))
+    figure.suptitle(wrapped(title, width + 0.3), x=0.005, ha="left", size=8.5)
+    scales: dict[Metric, Axes] = {}
+    for index, panel in enumerate(panels):
+        shared = None if own_scales else scales.get(panel.metric)
+        axes = scales[panel.metric] = figure.add_subplot(lines, columns, index + 1, sharey=shared)
+        axes.set_title(wrapped(panel.title, width / columns + 0.3), size=7.5)
+        if index % columns == 0 or panel.metric != panels[index - 1].metric:
+            axes.set_ylabel(fill(panel.metric.axis_label, 26))
+        _draw_curves(axes, panel.rows, by, panel.baselines, panel.metric.in_percent, order)
+        if columns > 2 and not axes.containers:
+            axes.locator_params(axis="x", nbins=6)
+    add_legend(figure)
+    return figure
+
+
+def _draw_curves(
     axes: Axes,
     rows: pl.DataFrame,
     by: str | None,
     baselines: Baselines,
     percent: bool,
-    order: Sequence[str] = (),
+    order: Sequence[str],
 ) -> None:
-    """`layer_curves` on given axes, for figures of several panels."""
     rows = rows.drop_nulls("layer").with_columns(pl.col("value", "low", "high").cast(float))
     parts = rows.partition_by(by, maintain_order=True) if by else [rows]
     series = {str(part[by][0]) if by else "probe": part.sort("layer") for part in parts}
@@ -100,13 +139,11 @@ def draw_curves(
     axes.grid(axis="y")
     axes.set_axisbelow(True)
     if percent:
-        axes.yaxis.set_major_formatter(
-            lambda share, _: f"{round(100 * share, 6):g}%".replace("-", "−")
-        )
+        axes.yaxis.set_major_formatter(_percent_tick)
 
 
 def add_legend(figure: Figure, title: str | None = None) -> None:
-    """One below all panels, for what `draw_curves` drew. The figure grows by its height."""
+    """One below all panels, for the lines whose gid is "named". The figure grows by its height."""
     # By gid, since matplotlib's own choice hides a label that starts with an underscore.
     lines = (line for axes in figure.axes for line in axes.lines if line.get_gid() == "named")
     room = round(LETTERS_AN_INCH * figure.get_figwidth())
@@ -128,16 +165,41 @@ def add_legend(figure: Figure, title: str | None = None) -> None:
     )
 
 
+def dot_plot(rows: pl.DataFrame, metric: Metric, *, title: str, by: str | None = None) -> Figure:
+    """A line for each `slice`, with a dot and its interval for each value of `by`."""
+    slices = rows["slice"].unique(maintain_order=True).to_list()
+    series = rows.partition_by(by) if by else [rows]
+    width = max(COLUMN_WIDTH, 2.4 + 0.055 * max(map(len, slices)))
+    figure = Figure(figsize=(width, 1 + (0.06 + 0.06 * len(series)) * max(3, len(slices))))
+    axes = figure.add_subplot(title=wrapped(title, COLUMN_WIDTH), xlabel=metric.axis_label)
+    for number, own in enumerate(series):
+        shift = 0.7 * ((number + 0.5) / len(series) - 0.5)
+        places = [slices.index(name) + shift for name in own["slice"]]
+        colour, marker = _colour(number), MARKERS[number % len(MARKERS)]
+        named: dict[str, Any] = {"label": own[by][0], "gid": "named"} if by else {}
+        axes.hlines(places, own["low"].to_numpy(), own["high"].to_numpy(), colour, alpha=0.6)
+        axes.plot(own["value"].to_numpy(), places, marker, color=colour, **named)
+    if metric.chance is not None:
+        axes.axvline(metric.chance, color=GREY, ls="--", lw=0.9, label="chance", gid="named")
+    if metric.in_percent:
+        axes.xaxis.set_major_formatter(_percent_tick)
+    axes.set_yticks(range(len(slices)), slices)
+    axes.set_ylim(len(slices) - 0.5, -0.5)
+    axes.grid(axis="x")
+    add_legend(figure)
+    return figure
+
+
 def heat_map(
     values: NDArray[np.floating[Any]],
+    metric: Metric,
     *,
     title: str,
     rows: Sequence[object],
     columns: Sequence[object],
     y_label: str,
     x_label: str,
-    value_label: str,
-    cell_format: str | None = "{:.2f}",
+    with_numbers: bool = True,
     marked: Collection[tuple[int, int]] = (),
     limits: tuple[float, float] | None = None,
     colours: str = SEQUENTIAL,
@@ -146,9 +208,10 @@ def heat_map(
     width = min(PAGE_WIDTH, max(COLUMN_WIDTH, 1.5 + 0.27 * len(columns)))
     figure = Figure(figsize=(width, min(9.0, max(2.3, 1.2 + 0.2 * len(rows)))))
     axes = figure.add_subplot(title=wrapped(title, width - 0.3), xlabel=x_label, ylabel=y_label)
-    low, high = limits or (None, None)
+    scale = 100 if metric.in_percent else 1
+    values, (low, high) = scale * values, scale * np.array(limits) if limits else (None, None)
     image = axes.imshow(values, cmap=colours, vmin=low, vmax=high, aspect="auto")
-    figure.colorbar(image, label=value_label, fraction=0.05, pad=0.02)
+    figure.colorbar(image, label=metric.heading, fraction=0.05, pad=0.02)
     slanted: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     long_names = max(len(str(name)) for name in columns) > 3
     across, down = (1 if long_names else math.ceil(len(columns) / 33)), math.ceil(len(rows) / 70)
@@ -157,11 +220,12 @@ def heat_map(
     axes.set_yticks(range(0, len(rows), down), map(str, rows[::down]))
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    if cell_format and len(columns) <= 25:
+    if with_numbers and len(columns) <= 25:
+        digits = 2 if scale == 1 else 1 if len(columns) <= 10 else 0
         for row, column in np.argwhere(np.isfinite(values)):
             red, green, blue, _ = colormaps[colours](image.norm(values[row, column]))
             ink = "black" if 0.3 * red + 0.59 * green + 0.11 * blue > 0.5 else "white"
-            text = cell_format.format(values[row, column])
+            text = f"{values[row, column]:z.{digits}f}"
             axes.text(column, row, text, ha="center", va="center", color=ink, fontsize=6)
     for row, column in marked:
         corner = (column - 0.5, row - 0.5)
@@ -212,6 +276,10 @@ def _draw_bars(axes: Axes, series: Mapping[str, pl.DataFrame], places: Mapping[s
     margin = max(0.6, (4 - rows.height) / 2)  # so that a lone bar is no wall
     axes.set(xlabel=f"Layer {rows['layer'][0]:g}", xlim=(-margin, rows.height - 1 + margin))
     axes.tick_params(axis="x", length=0)
+
+
+def _percent_tick(share: float, _position: float) -> str:
+    return f"{round(100 * share, 6):g}%".replace("-", "−")
 
 
 def _colour(place: int) -> str:

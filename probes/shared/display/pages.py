@@ -1,11 +1,13 @@
 """Self-contained HTML pages. They need no network, and a user's text stays text in them."""
 
 from base64 import b64encode
+from collections.abc import Iterable, Sequence
 from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from probes.shared.display.style import DOTS_AN_INCH
@@ -26,6 +28,22 @@ def render_page(template: Path, **values: Any) -> str:
         lstrip_blocks=True,
     )
     return environment.get_template(template.name).render(values)
+
+
+def notebook_html(
+    lines: Iterable[str], tables: Iterable[str], warnings: Iterable[str], files: Sequence[Path]
+) -> str:
+    """For Jupyter: what the terminal shows, from the tables' Markdown, and the first figure."""
+    markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
+    saved = {path.name: path for path in files}
+    figures = [path for path in files if path.suffix == ".png"]
+    parts = [
+        *(Markup("<p><b>{}</b></p>").format(line) for line in lines if line),
+        *(markdown.render(saved[f"{name}.md"].read_text("utf-8")) for name in tables),
+        *(Markup("<p>⚠ {}</p>").format(warning) for warning in warnings),
+        *(embedded_file(path, path.stem) for path in figures[:1]),
+    ]
+    return "\n".join(parts)
 
 
 def embedded(figure: "Figure", description: str) -> Markup:

@@ -40,30 +40,6 @@ class Table:
         return self.cells if self.unscaled is None else self.unscaled
 
 
-def percent(value: float | None) -> str:
-    """A proportion as a table cell, in per cent."""
-    return "–" if value is None or value != value else f"{100 * value:.1f}"
-
-
-def decimals(value: float | None) -> str:
-    return "–" if value is None else f"{value:.3f}"
-
-
-def with_interval(row: dict[str, Any], show: Callable[[float | None], str] = percent) -> str:
-    """A metric row as `value [low, high]`."""
-    interval = "" if row["low"] is None else f" [{show(row['low'])}, {show(row['high'])}]"
-    return show(row["value"]) + interval
-
-
-def in_words(row: dict[str, Any], as_percent: bool = True) -> str:
-    """A metric row for a finding: `81.2% (95% interval 80.1 to 82.3)`."""
-    show, unit = (percent, "%") if as_percent else (decimals, "")
-    if row["value"] is None:
-        return "undefined"
-    ends = f" (95% interval {show(row['low'])} to {show(row['high'])})"
-    return show(row["value"]) + unit + ("" if row["low"] is None else ends)
-
-
 def join_notes(*notes: str) -> str:
     """A table's note from its sentences. Those that do not apply are empty."""
     return " ".join(note for note in notes if note)

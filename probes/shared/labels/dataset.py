@@ -9,13 +9,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import polars as pl
 
+from features import Corpus, UserError
 from features.corpora.splits import take
 from features.corpora.tables import EXAMPLES
-from features.errors import UserError
 from features.extraction.requests import Unit
 from features.extraction.units import UNITS
 from features.messages import counted
-from features.store.corpus import Corpus
 from features.study import Study
 from probes.shared.folds import Fold, Mask, make_folds, without_leaks
 from probes.shared.statistics.arrays import Array

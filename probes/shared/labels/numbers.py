@@ -5,8 +5,8 @@ from typing import Literal
 
 import polars as pl
 
+from features import UserError
 from features.corpora.label_values import equal_numbers
-from features.errors import UserError
 from features.messages import counted
 from features.study import Study
 from probes.shared.labels.dataset import Dataset

@@ -2,13 +2,12 @@
 
 import polars as pl
 
+from features import Corpus, UserError
 from features.corpora.decoding import split_named
 from features.corpora.label_values import missing_among
-from features.errors import UserError
 from features.messages import counted
 from features.query.catalogue import connect
 from features.query.queries import choose_query
-from features.store.corpus import Corpus
 from features.study import Study
 from probes.shared.folds import tell_made_splits
 from probes.shared.labels.dataset import Dataset, places_of

@@ -4,11 +4,9 @@ from dataclasses import replace
 
 import polars as pl
 
-from features.corpora.labelling import TASK as TABLE_TASK
-from features.corpora.readers.cells import find_column
-from features.errors import UserError
+from features import Corpus, UserError
+from features.corpora.readers.cells import TABLE_TASK, find_column
 from features.messages import counted
-from features.store.corpus import Corpus
 from features.store.importing import open_corpus
 from features.study import Study
 from probes.shared.folds import divided_groups, split_by_group, tell_made_splits

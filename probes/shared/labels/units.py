@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import polars as pl
 
+from features import UserError
 from features.corpora.tables import PLACE, WORD
-from features.errors import UserError
 from features.extraction.requests import Site, Unit
 from features.messages import counted
 from features.study import Study

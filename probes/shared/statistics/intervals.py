@@ -7,15 +7,18 @@ keeps close to its stated rate where the percentile bootstrap is much too short.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
+from scipy import sparse, special
 
 from probes.shared.statistics.arrays import Array
-from probes.shared.statistics.resampling import group_indices, jackknife_sums, unit_indices
 
 SIGN_FLIPS = 10_000
+# More groups than this are pooled at random into this many units. Units are as independent as
+# groups are, so an interval's width moves by a few percent, while its cost stops growing.
+MAX_UNITS = 1000
 
 
 @dataclass(frozen=True)
@@ -123,6 +126,35 @@ def paired_p_value(differences: ArrayLike, groups: ArrayLike | None = None) -> f
         flips[0] = False  # The observed signs are one of the draws, so p is never zero.
     totals = np.abs(sums.sum() - 2 * (flips @ sums))
     return float(np.mean(totals >= totals[0] - 1e-9 * np.abs(sums).sum()))
+
+
+def group_indices(groups: ArrayLike | None, n: int) -> Array:
+    """Number the groups of `n` examples from 0. Without groups each example is its own."""
+    if groups is None:
+        return np.arange(n)
+    return np.unique(np.asarray(groups), return_inverse=True)[1]
+
+
+def unit_indices(groups: ArrayLike | None, n: int) -> Array:
+    """Like `group_indices`, but with at most `MAX_UNITS` values."""
+    index = group_indices(groups, n)
+    if index.max(initial=0) < MAX_UNITS:
+        return index
+    units: Array = np.random.default_rng(0).permutation(int(index.max()) + 1)[index] % MAX_UNITS
+    return units
+
+
+def unit_sums(values: Any, units: Array) -> Array:
+    """Sum `values`, dense (n,) or (n, k) or sparse (n, k), within each unit."""
+    sums = sparse.csr_array((np.ones(len(units)), (units, np.arange(len(units))))) @ values
+    return np.asarray(sums.toarray() if sparse.issparse(sums) else sums)
+
+
+def jackknife_sums(values: Any, units: Array) -> Array:
+    """The sum of all `values` in the first row, then the sum without each unit in turn."""
+    by_unit = unit_sums(values, units)
+    total = by_unit.sum(axis=0, keepdims=True)
+    return np.concatenate([total, total - by_unit])
 
 
 def _of_a_mean(

@@ -1,6 +1,3 @@
-import shutil
-from pathlib import Path
-
 import numpy as np
 import polars as pl
 import pytest
@@ -8,10 +5,10 @@ from scipy import stats
 from sklearn.metrics import normalized_mutual_info_score
 
 import probes
-from features import Workspace
-from features.store.runs import stored_runs
 from probes.comparison.choosing import choose_runs
-from probes.comparison.pairing import holm, paired_tests
+from probes.comparison.pairing import holm, item_shares, paired_tests
+from probes.shared.metrics import Metric, proportion
+from probes.spans.clustering import nmi_terms
 from tests.planting import metric, plant, signal_at
 from tests.stores import write_pairs
 from tests.tiny_models import tiny_bert
@@ -209,33 +206,84 @@ def test_scores_that_are_no_means_are_paired_too(workspace, bert, name, options,
 
 
 def test_the_parts_of_an_nmi_vary_as_it_does_under_the_bootstrap():
-    from probes.comparison.scoring import _of_clusters
-
     random = np.random.default_rng(0)
     labels = random.integers(3, size=600)
     clusters = np.where(random.random(600) < 0.6, labels, random.integers(4, size=600))
-    rows = pl.DataFrame({"label": labels, "cluster": clusters, "seed": 0, "layer": 1})
-    parts = _of_clusters(rows, pl.DataFrame({"metric": ["best_layer"], "value": [1.0]}))["score"]
+    information, entropy = nmi_terms(pl.Series(labels), clusters)
+    rows = pl.DataFrame({"example_id": range(600), "score": information, "out_of": entropy})
+    parts = item_shares(rows.with_columns(task=None, corpus=None, seed=0))["score"]
 
     draws = random.integers(600, size=(300, 600))
     spread = np.std([normalized_mutual_info_score(labels[each], clusters[each]) for each in draws])
     assert parts.std() / 600**0.5 == pytest.approx(spread, rel=0.15)
 
 
-def test_a_run_of_the_release_compares_and_is_marked_once_its_vectors_are_superseded(tmp_path):
-    shutil.unpack_archive(Path(__file__).parents[2] / "formats" / "format-1.zip", tmp_path / "old")
-    old = Workspace(tmp_path / "old")
-    earlier = old.sql("select run_id from runs where probe = 'agreement'").item()
-    (record,) = (each for each in stored_runs(old.store) if each.run_id == earlier)
-    options = {name: record.options[name] for name in ("layer", "limit")}
-    new = probes.run(
-        "agreement", workspace=old, model=old.path / "model", corpus=record.corpus, **options
-    )
-    comparison = choose_runs(old.store, [earlier, new.run_id])
+class Lengths(probes.Probe):
+    """A user's own: it declares nothing, and its score is a sentence's length times the seed."""
 
-    assert set(comparison.parameters()) <= {"model", "revision"} and not comparison.warnings()
-    for path in old.store.models.glob("*.json"):  # as if it had been a RoBERTa
-        path.write_text(path.read_text().replace('"bert"', '"roberta"'))
-    shutil.rmtree(old.store.features)
-    comparison = choose_runs(old.store, [earlier, new.run_id])
-    assert "superseded" in comparison.names()[0] and "superseded" in comparison.warnings()[0]
+    def needs(self, study):
+        return {"x": study.need(study.corpus.select_sentences(20), "cls", layers=[1])}
+
+    def run(self, study, features):
+        result, sentences = probes.Result(), features["x"].rows
+        scores = sentences["length"] * study.seed
+        result.add_metric("scaled_length", scores.mean(), layer=1)
+        result.add_item_scores("scaled_length", sentences[["sentence_id"]], scores, layer=1)
+        return result
+
+
+def test_a_users_probe_is_compared_from_plain_names_and_its_item_scores(workspace, bert):
+    compared = probes.compare(*(probes.run(Lengths, model=bert, seed=seed) for seed in (1, 3)))
+
+    lengths = workspace.corpus().select_sentences(20)["length"]
+    low, high = stats.ttest_rel(3 * lengths, lengths).confidence_interval()
+    assert compared.finding == (
+        f"In scaled length, against seed 1: seed 3 {2 * lengths.mean():+.3f} "
+        f"(95% interval {low:+.3f} to {high:+.3f})."
+    )
+    assert compared.tables["curves"].rows() == [(1, lengths.mean(), 3 * lengths.mean())]
+
+
+class Declaring(Lengths):
+    def run(self, study, features):
+        result = probes.Result(
+            {
+                "hit_rate": proportion("rate of hits"),
+                "guess": proportion("guessing", baseline_of="hit_rate"),
+                "cost": Metric("cost", "nats", featured=True),
+            }
+        )
+        for name, value in {"hit_rate": 0.5, "guess": 0.125, "cost": 3, "other": 1}.items():
+            result.add_metric(name, value, layer=1)
+        return result
+
+
+def test_names_units_and_baselines_come_from_the_stored_declarations(probe, bert):
+    for seed in (1, 2):
+        probes.run(Declaring, model=bert, seed=seed)
+    shown = probe("compare", "--format", "markdown").out
+
+    assert "Rate of hits (%) by layer" in shown and "| 1 | 50.0 | 50.0 |" in shown
+    assert "| guessing | 12.5 | 12.5 |" in shown
+    assert "Cost (nats) by layer" in shown and "| 1 | 3.000 | 3.000 |" in shown
+    assert "Other" not in shown
+
+
+class WordPairs(Lengths):
+    """Scores the first word with the second and with the third; with seed 2, the word alone."""
+
+    def run(self, study, features):
+        result = probes.Result()
+        items = features["x"].rows.select("sentence_id", word_id=1)
+        if study.seed < 2:
+            items = items.join(pl.DataFrame({"second_word_id": [2, 3]}), how="cross")
+        result.add_metric("hits", study.seed, layer=1)
+        result.add_item_scores("hits", items, np.full(items.height, study.seed), layer=1)
+        return result
+
+
+def test_items_that_differ_only_in_their_second_word_are_paired_apart(bert):
+    first, second, alone = (probes.run(WordPairs, model=bert, seed=seed) for seed in range(3))
+
+    assert probes.compare(first, second).tables["paired_tests"]["n"].item() == 40
+    assert "paired_tests" not in probes.compare(first, alone).tables

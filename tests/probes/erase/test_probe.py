@@ -8,6 +8,7 @@ import transformers as hf
 from concept_erasure import LeaceEraser
 
 from features import UserError
+from probes import Result
 from probes.erase.checking import ErasureCheck
 from probes.erase.leace import fit_eraser
 from probes.shared.labels.dataset import Dataset
@@ -74,11 +75,14 @@ def test_the_check_tells_a_complete_erasure_from_a_partial_one():
     rows = pl.DataFrame({"label": y.astype(str), "split": splits, "sort_key": range(3000)})
     check = ErasureCheck(Dataset("it", None, rows), splits == "test", "cpu")
     x = (random.normal(size=(3000, 8)) + np.eye(8)[0] * 3 * y[:, None]).astype(np.float32)
-    eraser, majority = fit_eraser(x[:2400], y[:2400]), check.majority(check.held_out)
-    assert check.before(x).low > 0.85
-    assert check.after(eraser(x)).low < majority.high
+    eraser, result = fit_eraser(x[:2400], y[:2400]), Result()
+    check.report_majorities(result)
+    check.report_layer(result, 1, x, eraser(x))
+    assert result.row("accuracy", 1)["low"] > 0.85
+    assert result.row("erased_accuracy", 1)["low"] < result.row("held_out_majority")["high"]
     x[2400:, 1] += 3 * y[2400:]  # a direction that the eraser's own rows did not have
-    assert check.after(eraser(x)).low > 0.85
+    check.report_layer(result, 2, x, eraser(x))
+    assert result.row("erased_accuracy", 2)["low"] > 0.85
 
 
 def test_erasing_number_costs_the_wired_model_its_agreement(workspace, wired, verbs):

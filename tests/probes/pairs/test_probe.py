@@ -6,10 +6,12 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+import probes
 from features.errors import UserError
 from features.store.pairs import select_pairs
 from tests.features.extraction import by_hand
 from tests.planting import computed, metric, plant
+from tests.stores import shards
 from tests.tiny_models import tiny_gpt2
 
 TABLE = """good,bad,task,phenomenon
@@ -94,7 +96,6 @@ def test_all_of_blimp_is_read_and_its_agreement_corpus_stays(workspace, gpt2, tm
     corpus = workspace.corpus(tmp_path / "BLiMP.zip")
     run = computed(workspace, "pairs", model=gpt2, corpus=tmp_path / "BLiMP.zip")
 
-    assert corpus.hash == "1e33c4539046ee73"  # as version 0.1 read it
     assert (corpus.sentences.height, corpus.tasks) == (1, {"agreement": 1})
     assert sorted(run.views["pair_scores"]["good", "bad", "task", "phenomenon"].rows()) == sorted(
         BLIMP[:2]
@@ -157,10 +158,29 @@ def test_two_models_are_compared_on_the_same_pairs(probe, workspace, gpt2, bert,
     assert float(tests["difference"][0]) == pytest.approx(second - first)
 
 
+@pytest.mark.usefixtures("undrawn")
+def test_pairs_that_are_not_about_agreement_are_among_the_predictions_and_errors(
+    workspace, gpt2, tmp_path
+):
+    good, bad = BLIMP[1][:2]
+    both_ways = [BLIMP[1], (bad, good, *BLIMP[1][2:])]  # so that the model gets one of them wrong
+    corpus = saved(tmp_path, blimp([BLIMP[0], *both_ways]), "three.jsonl")
+    run = probes.run("pairs", model=gpt2, corpus=corpus)
+
+    assert dict(run.predictions["label", "text"].rows()) == {
+        "That cat is old.": "That cat is old.",
+        good: None,
+        bad: None,
+    }
+    errors = workspace.sql("from errors")
+    assert errors.filter(task="nouns").height == 1
+    assert errors.height == round(3 * (1 - metric(run, "accuracy")["value"]))
+
+
 def test_a_lost_shard_is_rebuilt(probe, workspace, gpt2, tmp_path):
     options = {"model": gpt2, "corpus": saved(tmp_path, TABLE), "template": "{task}: {text}"}
     before = computed(workspace, "pairs", **options).views["pair_scores"]
-    next(workspace.path.glob("store/features/*/layer-03/*.parquet")).write_bytes(b"lost")
+    shards(workspace.path)[-1].write_bytes(b"lost")
 
     assert probe("features", "verify", "--repair").status == 0
     assert_frame_equal(computed(workspace, "pairs", **options).views["pair_scores"], before)

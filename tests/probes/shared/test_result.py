@@ -4,6 +4,7 @@ import pytest
 
 from features import UserError
 from probes import Result
+from probes.shared.metrics import Metric, gain, mean
 
 
 def test_slices_keep_their_values():
@@ -26,6 +27,7 @@ def test_slices_keep_their_values():
         (lambda result: result.add_rows("mine", pl.DataFrame({"model": [1]})), "column model"),
         (lambda result: result.add_file("../a", ""), "artifact's name"),
         (lambda result: result.add_fact("metrics", 1), "key metrics"),
+        (lambda result: result.add_item_scores("a", pl.DataFrame({"x": [1]}), [1]), "sentence_id"),
         (lambda result: result.add_fact("finding", 1), "key finding"),
         (lambda result: result.add_rows("cells", pl.DataFrame()), "cells is the store's own"),
     ],
@@ -33,6 +35,23 @@ def test_slices_keep_their_values():
 def test_what_would_be_lost_or_misplaced_is_refused(add, named):
     with pytest.raises(UserError, match=named):
         add(Result())
+
+
+def test_a_metric_gets_the_interval_and_the_words_that_it_declares():
+    result = Result({"lead": gain("lead"), "loss": mean("loss", "nats")})
+    result.declared["nmi"] = Metric("NMI", interval="seeds")
+    for name in ("accuracy", "lead", "loss"):
+        result.add_mean(name, [0.0] * 10, None)
+    for name in ("best_nmi", "undeclared"):
+        result.add_metric(name, 0.5, low=0.25, high=0.75)
+
+    assert [result.in_words(row) for row in result.metrics().to_dicts()] == [
+        "0.0% (95% interval 0.0 to 27.8)",  # Wilson's for 0 of 10
+        "0.0 points (95% interval -32.0 to 32.0)",  # t(9) times the root of 2/100
+        "0.000 nats (95% interval 0.000 to 0.000)",
+        "0.500 (0.250 to 0.750 over the seeds)",
+        "0.500 (95% interval 0.250 to 0.750)",
+    ]
 
 
 def test_a_finding_names_the_row_that_it_rests_on():

@@ -1,12 +1,13 @@
 import polars as pl
 
 from probes.shared.display.figures import layer_curves
+from probes.shared.metrics import proportion
 
 
 def draw(series, layers, **more):
     rows = [(name, layer, 0.6, 0.5, 0.8) for name in series for layer in layers]
     frame = pl.DataFrame(rows, ["name", "layer", "value", "low", "high"], orient="row")
-    return layer_curves(frame, title="", y_label="", by="name", order="abc", **more).axes[0]
+    return layer_curves(frame, proportion(""), title="", by="name", order="abc", **more).axes[0]
 
 
 def test_a_series_keeps_its_colour_when_another_is_missing():
@@ -25,7 +26,7 @@ def test_one_layer_gives_bars_with_intervals_and_each_ones_baseline():
 
 
 def test_a_weak_baseline_that_would_flatten_the_curves_is_named_instead():
-    axes = draw("a", (1, 2), baselines={"majority": 0.1, "words": 0.55}, percent=True)
+    axes = draw("a", (1, 2), baselines={"majority": 0.1, "words": 0.55})
 
     assert [text.get_text() for text in axes.texts] == ["↓ majority 10.0%"]
     assert [line.get_label() for line in axes.lines] == ["a", "words"]
@@ -34,6 +35,6 @@ def test_a_weak_baseline_that_would_flatten_the_curves_is_named_instead():
 def test_the_majority_is_dotted_wherever_it_stands_among_the_baselines():
     rows = pl.DataFrame({"layer": [1, 2], "value": [0.5, 0.6], "low": 0.4, "high": 0.7})
     for names in (["majority", "words"], ["words", "majority"]):
-        figure = layer_curves(rows, title="", y_label="", baselines=dict.fromkeys(names, 0.5))
+        figure = layer_curves(rows, proportion(""), title="", baselines=dict.fromkeys(names, 0.5))
         styles = {line.get_label(): line.get_linestyle() for line in figure.axes[0].lines}
         assert (styles["majority"], styles["words"]) == (":", "--")

@@ -17,6 +17,7 @@ from probes.running.tracking.database import open_client
 from probes.shared.display.figures import layer_curves
 from probes.shared.display.style import figure_style
 from probes.shared.display.tables import Table, as_csv, as_latex, as_markdown
+from probes.shared.metrics import Metric
 
 TEXTS = [
     *("[/bold] [red]x :smile:", "$\\frac{a$ 50% & #1 {b}_c^d~", "<b>x</b> &amp; ![a](b) `c`"),
@@ -83,7 +84,7 @@ def test_in_a_figure():
     rows = pl.DataFrame([{"label": text, "layer": n, **numbers} for text in TEXTS for n in (1, 2)])
     with figure_style():
         for some in (rows.filter(layer=1), rows):
-            figure = layer_curves(some, title=TEXTS[1], y_label=TEXTS[1], by="label")
+            figure = layer_curves(some, Metric(TEXTS[1]), title=TEXTS[1], by="label")
             figure.savefig(io.BytesIO())  # the broken formula would raise here
 
     shown = [text.get_text() for text in figure.legends[0].texts]  # long ones are wrapped

@@ -3,8 +3,8 @@ import pytest
 from scipy.special import ndtr, softmax
 from sklearn.metrics import roc_auc_score
 
-from probes.shared.statistics.auroc import auroc
 from probes.shared.statistics.intervals import jackknife_interval
+from probes.shared.statistics.scores import auroc
 
 
 def of_two(y, scores, *more):

@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 from scipy import sparse, stats
 
+from probes.reproduction.resampling import bootstrap_sums
 from probes.shared.statistics.intervals import (
+    MAX_UNITS,
     Estimate,
     difference_interval,
     mean_interval,
     paired_p_value,
     ratio_interval,
 )
-from probes.shared.statistics.resampling import MAX_UNITS, bootstrap_sums
 
 proportion = partial(mean_interval, is_proportion=True)
 share = partial(ratio_interval, is_proportion=True)

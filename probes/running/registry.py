@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from features.errors import UserError
+from features import UserError
 from features.options import flag, names_of
 from features.settings import Settings
 from probes.running.filing import Filing

@@ -1,4 +1,4 @@
-"""What sets stored runs apart, in words: for their names, MLflow's table and `probe compare`."""
+"""A run's parameters, and which of them differ: for names, MLflow's table and `probe compare`."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,22 +9,22 @@ from typing import Any
 
 from features.settings import Settings
 from features.store.runs import RunRecord
-from probes.running.finding import built_in_probes, find_probe
+from probes.running.registry import built_in_probes, find_probe
 
 # The options that say what is predicted. Scores on different tasks are not to be compared.
-TASK_OPTIONS = ("label", "query", "feature", "task", "paper")
+TASK_OPTIONS = ("label", "query", "feature", "task")
 _NO_RESULT_DEPENDS_ON = ("device", "trust_remote_code", "strict")
-_SPEAK_FOR_THEMSELVES = ("probe", "corpus", "label", "task", "feature", "fit", "paper")
+_SPEAK_FOR_THEMSELVES = ("probe", "corpus", "label", "task", "feature", "fit")
 _LEFT_OPEN = {"layer": "all layers", "test_corpus": "own test split", "task": "all tasks"} | {
     name: f"usual {name}" for name in ("label", "site", "unit", "pooling")
 }
 _LONGEST_VALUE = 40
 
 
-def parameters(record: RunRecord, as_given: bool = False) -> dict[str, Any]:
-    """What the run used. Unless `as_given`, an option left open has the value that it came to."""
+def parameters(record: RunRecord) -> dict[str, Any]:
+    """What the run used. An option that was left open has the value that it came to."""
     own = {"probe": record.probe, "model": record.model, "corpus": record.corpus}
-    options = record.options | ({} if as_given else record.used)
+    options = record.options | record.used
     return (
         own
         | {name: options[name] for name in TASK_OPTIONS if name in options}
@@ -35,8 +35,7 @@ def parameters(record: RunRecord, as_given: bool = False) -> dict[str, Any]:
 
 def comparable_parameters(records: Sequence[RunRecord]) -> list[dict[str, Any]]:
     """Each run's, under the same names. An option that a run is too old for has its default."""
-    as_given = not all(record.used for record in records)  # 0.1 did not record what it used
-    every = [parameters(record, as_given) for record in records]
+    every = [parameters(record) for record in records]
     names = dict.fromkeys(name for each in every for name in each)
     return [
         {name: each[name] if name in each else defaults(each["probe"]).get(name) for name in names}
@@ -53,6 +52,16 @@ def differing(every: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
         if distinct(zip(values[version], values[name], strict=True)) == distinct(values[name]):
             found.pop(version, None)
     return found
+
+
+def same_task(first: RunRecord, second: RunRecord) -> bool:
+    """Tasks that a run has several of are its slices, so it compares with any other choice."""
+
+    def task(record: RunRecord) -> list[Any]:
+        values = map(parameters(record).get, TASK_OPTIONS)
+        return [None if isinstance(value, list | tuple) else value for value in values]
+
+    return task(first) == task(second)
 
 
 def phrase(name: str, value: Any) -> str:
