@@ -8,7 +8,7 @@ from features.corpora.iob import read_spans
 from features.corpora.sample.lexicon import Agreement, finite, lexicon, nonfinite, noun
 from features.corpora.tabulate import tabulate
 from features.corpora.trees import parse_tree
-from features.store.corpus_versions import Content
+from features.store.frames import digest_frames
 from tests.features.corpora.derive.treebanks import examples, note, originals, sample
 from tests.features.corpora.format_samples import covered
 
@@ -21,7 +21,7 @@ def test_every_process_makes_the_same_corpus_and_its_words_lie_in_its_text():
     """Stores keep the sample that they have until READING_VERSION rises: raise it, then this."""
     tables = tabulate(sample(), "sample")
 
-    assert Content(tables).hash == "be266743c34f0a4c"
+    assert digest_frames(tables.sentences, tables.words, tables.examples) == "9b827ce52904d92f"
     assert covered(tables) == tables.words["form"].to_list()
     assert " ." not in tables.sentences["text"][0]
 
