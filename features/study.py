@@ -204,6 +204,8 @@ class Study:
         return "last"
 
     def _warn_of_pitfalls(self, model: Model, unit: Unit, is_score: bool) -> None:
+        for warning in model.warnings:
+            self.tell(warning)
         if unit == "cls" and (trained := model.info.sentence_pooling) not in (None, "cls"):
             way_out = {"mean": " Use --unit mean.", "lasttoken": " Use --unit end."}
             self.tell(

@@ -1,7 +1,6 @@
 """Tiny models with random weights, saved with their tokenizers. Each returns its folder."""
 
 import string
-from functools import partial
 from pathlib import Path
 
 import torch
@@ -106,33 +105,18 @@ def tiny_modernbert(folder, layers=3, dim=32, heads=4, seed=0):
     return _save(folder, hf.ModernBertForMaskedLM(config), tokenizer)
 
 
-def tiny_decoder(folder, kind, **settings):
-    """Any causal architecture, with GPT-2's kind of tokenizer."""
-    tokenizer = hf.GPT2Tokenizer(**_byte_pairs(["<|endoftext|>"]))
-    ends = {"bos_token_id": 0, "eos_token_id": 0, "pad_token_id": 0}
-    config = hf.AutoConfig.for_model(kind, **_sizes(tokenizer, 3, 32, 4) | ends | settings)
+def tiny_model(folder, kind, loader=hf.AutoModelForCausalLM, **settings):
+    """Any architecture: a masked one with BERT's kind of tokenizer, others with GPT-2's."""
+    if loader is hf.AutoModelForMaskedLM:
+        tokenizer = _wordpiece()
+    else:
+        tokenizer = hf.GPT2Tokenizer(**_byte_pairs(["<|endoftext|>"]))
+    usual = _sizes(tokenizer, 3, 32, 4) | {"bos_token_id": 0, "eos_token_id": 0, "pad_token_id": 0}
+    if "text_config" in settings:  # a model of text and images
+        settings["text_config"], usual = usual | settings["text_config"], {}
+    stated = {name: value for name, value in (usual | settings).items() if value is not None}
     torch.manual_seed(0)
-    return _save(folder, hf.AutoModelForCausalLM.from_config(config), tokenizer)
-
-
-tiny_qwen = partial(tiny_decoder, kind="qwen2", num_key_value_heads=2)
-tiny_pythia = partial(tiny_decoder, kind="gpt_neox")
-tiny_opt = partial(tiny_decoder, kind="opt", ffn_dim=64, word_embed_proj_dim=32)
-tiny_mixtral = partial(tiny_decoder, kind="mixtral", num_key_value_heads=2, num_local_experts=4)
-
-
-def tiny_gemma3(folder):
-    """A model of text and images, whose local attention is narrow enough to matter."""
-    tokenizer = hf.GPT2Tokenizer(**_byte_pairs(["<|endoftext|>"]))
-    local = {"head_dim": 8, "num_key_value_heads": 2, "sliding_window": 4}
-    eyes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 3, "image_size": 32}
-    config = hf.Gemma3Config(
-        text_config=_sizes(tokenizer, 3, 32, 4) | local,
-        vision_config=eyes | {"num_attention_heads": 2},
-        mm_tokens_per_image=4,
-    )
-    torch.manual_seed(0)
-    return _save(folder, hf.Gemma3ForConditionalGeneration(config), tokenizer)
+    return _save(folder, loader.from_config(hf.AutoConfig.for_model(kind, **stated)), tokenizer)
 
 
 def _sizes(tokenizer, layers, dim, heads):

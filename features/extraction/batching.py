@@ -15,15 +15,19 @@ class ByLength:
 
     size: int  # tokens, padding included
     mixes_lengths: bool
+    divide: float = math.inf  # no batch has both longer sequences and others
 
     def batches(self, sequences: Batch) -> Iterator[Batch]:
         waiting = sorted(sequences.items(), key=lambda entry: -len(entry[1]))
         while waiting:
             longest = len(waiting[0][1])
             fitting = waiting[: max(1, self.size // longest)]
-            batch = {n: each for n, each in fitting if self.mixes_lengths or len(each) == longest}
+            batch = {n: each for n, each in fitting if self._go_together(len(each), longest)}
             del waiting[: len(batch)]
             yield batch
+
+    def _go_together(self, length: int, longest: int) -> bool:
+        return length == longest or (self.mixes_lengths and not length <= self.divide < longest)
 
     def work(self, batch: Batch) -> int:
         """How many tokens of text the model runs."""

@@ -1,5 +1,6 @@
 """Find out what a model offers, by trying it: configurations do not say it in any one way."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -7,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from features.errors import UserError
-from features.extraction.forward import MISFITS, Pass, agree
+from features.extraction.forward import MISFITS, Pass, Tap, agree
 from features.extraction.general import GeneralPass
 from features.extraction.head import NO_FINAL_NORM, Head
 from features.extraction.loading import Checkpoint
@@ -64,6 +65,10 @@ def describe(
         missing_sites=missing,
         adds_bos=tokenizer.adds_bos,
         sentence_pooling=checkpoint.sentence_pooling,
+        quantization=checkpoint.quantization,
+        long_rope=general.long_rope_from < math.inf,
+        side_path=_has_side_path(general),
+        warnings=checkpoint.warnings,
     )
     return replace(info, missing_sites=_missing_places(general, info) | missing), head
 
@@ -121,13 +126,31 @@ def _choose_shortcuts(name: str, general: GeneralPass, hidden: list[Tensor]) -> 
         general.attention = "eager"
 
 
+def _has_side_path(general: GeneralPass) -> bool:
+    """Without one, a text that is given all of another's hidden state ends as that one does."""
+    if not (depth := len(general.blocks)):
+        return False
+    text, other = [general.trial(0, 1, 2)], [general.trial(3, 4, 5)]
+    first, late, last = (("hidden", layer) for layer in (0, depth - 1, depth))
+    theirs = general(Pass(other, [first, late, last])).vectors
+
+    def ends_alike(tap: Tap) -> bool:
+        patched = general(Pass(text, [last], edits={tap: lambda _: theirs[tap]}))
+        return agree(patched.vectors[last], theirs[last])
+
+    return not (ends_alike(first) and ends_alike(late))
+
+
 def _missing_places(general: GeneralPass, info: ModelInfo) -> dict[str, str]:
     """The places inside a block that this model cannot give, each with the reason."""
     missing = {}
+    has_experts = any(path.endswith("experts") for path, _ in general.encoder.named_modules())
     for name, place in PLACES.items():
         if name in ("attention", "hidden"):  # checked against what transformers returns
             continue
-        if not general.modules[name]:
+        if place.in_feed_forward and has_experts:
+            missing[name] = f"a mixture of experts has no single {place.description}"
+        elif not general.modules[name]:
             missing[name] = f"the {place.description} of its architecture is not known"
         elif not _gives_vectors(general, name, getattr(info, place.width)):
             missing[name] = f"its {place.description} does not give each token a vector that fits"
@@ -145,8 +168,13 @@ def _gives_vectors(general: GeneralPass, place: str, width: int) -> bool:
         return False
 
 
+def _stated(config: Any, *names: str) -> int:
+    """The first of these settings that is there, or else 0."""
+    return next(filter(None, (getattr(config, name, None) for name in names)), 0)
+
+
 def _window(encoder: Any, tokenizer: Any) -> int:
-    positions: int = getattr(encoder.config, "max_position_embeddings", None) or 0
+    positions = _stated(encoder.config, "max_position_embeddings", "max_seq_len")
     if positions > 0:
         # RoBERTa counts positions from after its padding index.
         table = getattr(getattr(encoder, "embeddings", None), "position_embeddings", None)

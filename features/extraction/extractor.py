@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, chain
 from math import inf
 
 import numpy as np
@@ -14,6 +14,7 @@ from features.extraction.alignment import Aligner
 from features.extraction.batching import Batch, ByLength, ByPrefix
 from features.extraction.describing import describe, ignores_padding
 from features.extraction.devices import check_precision, is_out_of_memory, resolve_device
+from features.extraction.diagnostics import quietly
 from features.extraction.editing import Editor
 from features.extraction.fast import fast_pass
 from features.extraction.feed import Feed
@@ -23,7 +24,7 @@ from features.extraction.general import GeneralPass
 from features.extraction.head import HEAD_ROWS
 from features.extraction.inputs import Input
 from features.extraction.jobs import Job, Plan, plan_job
-from features.extraction.loading import load, quietly
+from features.extraction.loading import load
 from features.extraction.prefixes import prefix_pass
 from features.extraction.products import quicken_linears
 from features.extraction.requests import Extracted, Layer, ModelSpec, Request
@@ -70,7 +71,9 @@ class Extractor:
         self.forward: ForwardPass = packed or self.general
         on_cpu = self.device.type == "cpu"
         tokens = (PACKED_CPU_TOKENS if self.fast else PADDED_CPU_TOKENS) if on_cpu else GPU_TOKENS
-        self._by_length = ByLength(batch_tokens or tokens, mixes_lengths)
+        self._by_length = ByLength(
+            batch_tokens or tokens, mixes_lengths, self.general.long_rope_from
+        )
         self._by_prefix = ByPrefix(batch_tokens or (CPU_NODES if on_cpu else GPU_NODES))
         self.blocks_a_job = CPU_BLOCKS if on_cpu else GPU_BLOCKS
 
@@ -84,6 +87,8 @@ class Extractor:
     ) -> Job:
         """Tokenise, align and decide what is skipped. Safe in a thread beside `run`."""
         job = plan_job(inputs, requests, Aligner(self.tokenizer, self.info, feed or Feed()))
+        if self._model.unembedded:
+            self._check_embedded(job)
         longest = max(map(len, (*job.sequences.values(), *job.sources.values())), default=0)
         has_maps = any(request.site == "attention" for request in requests)
         fits = self.shared and longest <= self.shared.longest and not has_maps
@@ -126,6 +131,17 @@ class Extractor:
                     gatherer.add(read)
                 advance(sum(len(waiting.pop(number)) for number in batch))
         return [gatherer.finish(self.tokenizer.spelling) for gatherer in gatherers]
+
+    def _check_embedded(self, job: Job) -> None:
+        places = [place for plan in job.plans for place in plan.places]
+        fed = {*job.sequences.values(), *job.sources.values(), *(p.text.tokens for p in places)}
+        ids = chain(*(tokens.ids for tokens in fed), *(place.form_ids for place in places))
+        if unembedded := self._model.unembedded.intersection(ids):
+            token = self.tokenizer.spelling(min(unembedded))
+            raise UserError(
+                f"The input has the token {token}, for which the model has no embedding. Take it "
+                "out, or name the model's own tokenizer with --tokenizer."
+            )
 
     def _way(self, job: Job) -> tuple[ForwardPass, ByLength | ByPrefix]:
         if not (job.shares_prefixes and self.shared):

@@ -1,6 +1,7 @@
 """The forward pass of any architecture: transformers' own, on a padded batch, with hooks."""
 
 import inspect
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property, partial
@@ -36,6 +37,7 @@ class GeneralPass:
         # For each place, its module in each block; none where it is not found.
         self.modules = {name: _find(place.modules, self.blocks) for name, place in PLACES.items()}
         self.attention = "eager"  # the implementation to use when no maps are wanted
+        self.long_rope_from = _long_rope_from(encoder.config)
 
     def __call__(self, wanted: Pass, arguments: Mapping[str, Tensor] = {}) -> States:
         """`arguments` go to the model, in place of its usual positions and mask."""
@@ -90,9 +92,11 @@ class GeneralPass:
             state = states.through(wanted, tap, state)
             if len(states.vectors) == len(set(wanted.taps)):
                 raise _Done
-            if starts_here or tap in wanted.edits:
-                return flat.index_copy(0, at, state).view(padded.shape)
-            return padded
+            if not (starts_here or tap in wanted.edits):
+                return padded
+            changed = flat.index_copy(0, at, state).view(padded.shape)
+            # In place, for others that read the embeddings, as DeBERTa-v2's convolution does.
+            return padded.copy_(changed) if tap == ("hidden", 0) else changed
 
         touched = {*wanted.taps, *wanted.edits, *([("hidden", start.layer)] if start else [])}
         self.use_attention("eager" if mapped else self.attention)
@@ -128,6 +132,15 @@ class GeneralPass:
         except MISFITS:
             return False
         return agree(rest.vectors[last], whole[last])
+
+
+def _long_rope_from(config: Any) -> float:
+    """LongRoPE gives a whole batch other frequencies if any input is longer than this."""
+    stated = getattr(config, "rope_parameters", None) or {}
+    for rope in (stated, *stated.values()):  # some have one for each kind of layer
+        if isinstance(rope, dict) and rope.get("rope_type") == "longrope":
+            return int(rope["original_max_position_embeddings"])
+    return math.inf
 
 
 def _blocks(encoder: Any) -> list[nn.Module]:

@@ -1,18 +1,17 @@
 """Load a model and its tokenizer, and refuse what would give wrong vectors."""
 
 import json
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 import transformers as hf
 from transformers.activations import NewGELUActivation
+from transformers.quantizers import AutoHfQuantizer
 
 from features.errors import UserError
-from features.extraction.devices import is_out_of_memory, placement
+from features.extraction.devices import placement
+from features.extraction.diagnostics import explained, quietly
 from features.extraction.requests import ModelSpec
 from features.extraction.sources import Source, locate, refuse_adapter
 
@@ -29,30 +28,42 @@ class Checkpoint:
     language_model: Any | None  # the encoder with its output head
     pooler: torch.nn.Module | None  # from (rows, 1, dim) to (rows, dim)
     tokenizer: Any
+    unembedded: set[int]  # its added tokens that the model lacks, as for padding or images
     revision: str | None
     tokenizer_revision: str | None
     sentence_pooling: str | None
+    quantization: str | None
+    warnings: list[str]  # transformers', that results may be wrong
 
 
 def load(spec: ModelSpec, device: torch.device) -> Checkpoint:
     source, words = _sources(spec)
-    with _explained(f"The model {spec.name}", "Give a text model saved with save_pretrained."):
+    way_out = "Give a text model saved with save_pretrained."
+    with quietly() as warnings, explained(f"The model {spec.name}", source, way_out):
         config = hf.AutoConfig.from_pretrained(source.name, **_options(spec, source))
-        kind = _model_class(config)
+        kind, quantization = _model_class(config), _quantization(config, spec)
         model, missing = _weights(kind, config, spec, source, device)
         encoder = _encoder(model, missing, spec.name)
         pooler = _pooler(encoder, missing, spec, source, device)
         pooling = _sentence_pooling(source)
-    tokenizer = _tokenizer(spec, words)
-    _check_fit(tokenizer, encoder, spec, words)
+        tokenizer = _tokenizer(spec, words)
     model.config.use_cache = encoder.config.use_cache = False  # nothing is generated
     _fuse_activations(encoder)
 
     has_head = kind not in (hf.AutoModel, hf.AutoModelForTextEncoding)
-    has_head = has_head and spec.untrained_seed is None and _head_is_trained(model, missing)
-    language_model = model if has_head else None
-    commits = source.commit, words.commit
-    return Checkpoint(encoder, language_model, pooler, tokenizer, *commits, pooling)
+    is_language_model = has_head and spec.untrained_seed is None and pooling is None
+    return Checkpoint(
+        encoder=encoder,
+        language_model=model if is_language_model and _head_is_trained(model, missing) else None,
+        pooler=pooler,
+        tokenizer=tokenizer,
+        unembedded=_unembedded(tokenizer, encoder, spec, words),
+        revision=source.commit,
+        tokenizer_revision=words.commit,
+        sentence_pooling=pooling,
+        quantization=quantization,
+        warnings=warnings,
+    )
 
 
 def load_tokenizer(spec: ModelSpec) -> Any:
@@ -69,41 +80,6 @@ def _sources(spec: ModelSpec) -> tuple[Source, Source]:
     elif spec.tokenizer_revision not in (None, source.commit):
         words = locate(spec.name, spec.tokenizer_revision, "config.json")
     return source, words
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Hide transformers' warnings and loading bars. The hub's download bars stay."""
-    verbosity = hf.logging.get_verbosity()
-    hf.logging.set_verbosity(logging.CRITICAL)
-    hook = hf.logging.set_tqdm_hook(lambda bar, args, kw: bar(*args, **kw | {"disable": True}))
-    try:
-        yield
-    finally:
-        hf.logging.set_tqdm_hook(hook)
-        hf.logging.set_verbosity(verbosity)
-
-
-@contextmanager
-def _explained(subject: str, way_out: str) -> Iterator[None]:
-    try:
-        yield
-    except UserError:
-        raise
-    except Exception as error:  # a damaged file can raise nearly anything
-        if is_out_of_memory(error):
-            raise UserError(
-                f"{subject} does not fit in the device's memory. Halve it with --precision "
-                "bfloat16, give it more GPUs (--device cuda uses all that are visible), or run it "
-                "with --device cpu."
-            ) from error
-        if "trust_remote_code" in str(error):
-            raise UserError(
-                f"{subject} comes with code of its own. Read it, and allow it to run with "
-                "--trust-remote-code."
-            ) from error
-        cause = str(error).strip().partition("\n")[0].rstrip(". ") or type(error).__name__
-        raise UserError(f"{subject} cannot be loaded: {cause}. {way_out}") from error
 
 
 def _options(spec: ModelSpec, source: Source) -> dict[str, Any]:
@@ -130,6 +106,24 @@ def _model_class(config: Any) -> Any:
 
 def _has_two_stacks(config: Any) -> bool:
     return type(config) in hf.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING
+
+
+def _quantization(config: Any, spec: ModelSpec) -> str | None:
+    """The method of a quantised checkpoint."""
+    holders = config, config.get_text_config()
+    settings = next(filter(None, (getattr(c, "quantization_config", None) for c in holders)), None)
+    if settings is None or spec.untrained_seed is not None:
+        return None
+    is_known = AutoHfQuantizer.supports_quant_method(settings)
+    method: str = settings.get("quant_method", "bitsandbytes")
+    if not is_known:  # transformers would take the packed numbers for the weights
+        raise UserError(
+            f"The model {spec.name} is quantised with {method}, which transformers does not know. "
+            "Give the original model."
+        )
+    if method in ("fp8", "mxfp4"):  # or the vectors would depend on which kernels a GPU has
+        settings["dequantize"] = True
+    return method
 
 
 def _weights(
@@ -178,8 +172,10 @@ def _text_layers(model: Any) -> Any:
         return model.get_encoder()
     # The text tower of a multimodal model. OPT's head, too, calls its decoder directly.
     tower = model.get_decoder()
-    is_inner_model = isinstance(tower, hf.PreTrainedModel) and tower is not model
-    return tower if is_inner_model else model.base_model
+    if not isinstance(tower, hf.PreTrainedModel) or tower is model:
+        tower = model.base_model
+    # Llama 4 calls itself, head and all, its base model.
+    return getattr(tower, "model", tower) if hasattr(tower, "lm_head") else tower
 
 
 def _encoder(model: Any, missing: set[str], name: str) -> Any:
@@ -201,10 +197,13 @@ def _encoder(model: Any, missing: set[str], name: str) -> Any:
 
 
 def _head_is_trained(model: Any, missing: set[str]) -> bool:
-    # A head tied to the embeddings is never missing, even after tuning for another task.
-    tasks = ("Classification", "QuestionAnswering", "MultipleChoice")
+    """A head tied to the embeddings is never missing, so what it was saved as must tell."""
     saved_as = model.config.architectures or []
-    return not missing and not any(name.endswith(tasks) for name in saved_as)
+    tasks = ("Classification", "QuestionAnswering", "MultipleChoice")
+    if missing or any(name.endswith(tasks) for name in saved_as):
+        return False
+    bodies = (part for part in model.children() if type(part).__name__ in saved_as)
+    return all(set(body.parameters()) != set(model.parameters()) for body in bodies)
 
 
 def _pooler(
@@ -238,20 +237,24 @@ def _sentence_pooling(source: Source) -> str | None:
 
 
 def _tokenizer(spec: ModelSpec, source: Source) -> Any:
-    with _explained(f"The tokenizer of {source.name}", _NAME_THE_TOKENIZER):
-        return hf.AutoTokenizer.from_pretrained(source.name, **_options(spec, source))
+    with explained(f"The tokenizer of {source.name}", source, _NAME_THE_TOKENIZER):
+        tokenizer = hf.AutoTokenizer.from_pretrained(source.name, **_options(spec, source))
+        # Without its files, transformers makes up a tokenizer of little more than special tokens.
+        if len(_ordinary_ids(tokenizer)) < 2:
+            raise FileNotFoundError("its files are missing")
+    return tokenizer
 
 
-def _check_fit(tokenizer: Any, encoder: Any, spec: ModelSpec, source: Source) -> None:
-    # Without its files, transformers makes up a tokenizer of little more than special tokens.
-    vocabulary = tokenizer.get_vocab()
-    if len(vocabulary.keys() - tokenizer.get_added_vocab().keys()) < 2:
-        raise UserError(f"{source.name} has no tokenizer. {_NAME_THE_TOKENIZER}")
-    # The text-only Gemma 3 shares a tokenizer with its siblings, and lacks only their image token.
-    vocabulary.pop(getattr(tokenizer, "image_token", None), None)
-    size, rows = max(vocabulary.values()) + 1, len(encoder.get_input_embeddings().weight)
+def _ordinary_ids(tokenizer: Any) -> set[int]:
+    return set(tokenizer.get_vocab().values()) - set(tokenizer.get_added_vocab().values())
+
+
+def _unembedded(tokenizer: Any, encoder: Any, spec: ModelSpec, source: Source) -> set[int]:
+    """Only added tokens may be. With ordinary ones, it is another model's tokenizer."""
+    size, rows = max(_ordinary_ids(tokenizer)) + 1, len(encoder.get_input_embeddings().weight)
     if size > rows:
         raise UserError(
             f"The tokenizer of {source.name} has {size:,} tokens, but the model {spec.name} has "
             f"embeddings for only {rows:,}. {_NAME_THE_TOKENIZER}"
         )
+    return {index for index in tokenizer.get_added_vocab().values() if index >= rows}

@@ -17,6 +17,7 @@ class Place:
     modules: tuple[str, ...]  # its module's name inside a block, in each family
     side: Side = "output"  # of that module
     width: str = "dim"  # the field of `ModelInfo` that says how wide its vectors are
+    in_feed_forward: bool = False  # so that a mixture of experts has it many times over
 
 
 # In the order in which a layer computes them.
@@ -36,7 +37,13 @@ PLACES: dict[str, Place] = {
             "mlp.Wo",  # ModernBERT
             "mlp.dense_4h_to_h",  # GPT-NeoX
             "fc2",  # OPT, BART
+            "mlp.fc_out",  # GPT-J
+            "mlp.fc2",  # Phi
+            "ffn.down_proj",  # MPT
+            "feed_forward.w2",  # LFM2
+            "feed_forward.down_proj",  # Falcon-H1
         ),
+        in_feed_forward=True,
     ),
     # The input of the next block itself. After the last block, it is the model's output.
     "hidden": Place("block", first_layer=0, editable=True, modules=("",), side="input"),

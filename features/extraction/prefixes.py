@@ -55,14 +55,10 @@ class PrefixPass:
     """It gives no attention maps, and takes no input of more than `longest` tokens."""
 
     def __init__(self, general: GeneralPass, info: ModelInfo) -> None:
-        self._general, config = general, general.encoder.config
-        # The tree's mask replaces a sliding window, and some rotary encodings change with length.
-        rotary = getattr(config, "rope_parameters", None) or {}
-        limits = (
-            getattr(config, "sliding_window", None),
-            rotary.get("original_max_position_embeddings"),
-        )
-        self.longest: int = min(filter(None, (info.window, *limits)))
+        self._general = general
+        # The tree's mask replaces a sliding window.
+        sliding = getattr(general.encoder.config, "sliding_window", None) or info.window
+        self.longest = int(min(info.window, sliding, general.long_rope_from))
 
     def __call__(self, wanted: Pass) -> States:
         tree, general, start = PrefixTree(wanted.batch), self._general, wanted.start

@@ -79,6 +79,10 @@ class ModelInfo:
     missing_sites: dict[str, str]  # site: why this model cannot give it
     adds_bos: bool = False  # whether the tokenizer puts the beginning token first by itself
     sentence_pooling: str | None = None  # that a sentence-transformers model was trained with
+    quantization: str | None = None  # the checkpoint's method
+    long_rope: bool = False  # whether long inputs get other rotary frequencies than short ones
+    side_path: bool = False  # whether tokens also reach later layers past the hidden state
+    warnings: Sequence[str] = ()  # transformers', that results may be wrong
 
 
 @dataclass(frozen=True, slots=True)

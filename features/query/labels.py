@@ -2,7 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
+from features.extraction.requests import ModelInfo
+from features.extraction.sites import SITES
 from features.store.corpus_versions import corpus_entries
 from features.store.files import digest, read_manifest
 from features.store.layout import Store
@@ -32,7 +35,7 @@ def model_labels(store: Store, sets: Sequence[FeatureSet]) -> list[tuple[str, st
 
     Of sets that differ only in how the text was fed, one at most has the plain name.
     """
-    weights_label = weights_labels(store)
+    weights_label, sets = weights_labels(store), _judged_anew(store, sets)
     feeds: dict[object, set[str]] = defaultdict(set)
     tokenizers, draws = defaultdict(set), defaultdict(set)
     for each in sets:
@@ -52,6 +55,28 @@ def model_labels(store: Store, sets: Sequence[FeatureSet]) -> list[tuple[str, st
         return weights, "".join(f" ({mark})" for mark in marks if mark)
 
     return list(map(label, sets))
+
+
+def _judged_anew(store: Store, sets: Sequence[FeatureSet]) -> list[FeatureSet]:
+    """A set is superseded, too, if what is now known of its model speaks against it."""
+    records = map(read_manifest, store.models.glob("[!.]*.json"))
+    known = [(each["revision"], ModelInfo(**each["info"])) for each in records]
+    return [
+        replace(each, manifest=replace(each.manifest, superseded=True))
+        if any(_misreads(each.recipe, info) for at, info in known if at == each.recipe.revision)
+        else each
+        for each in sets
+    ]
+
+
+def _misreads(recipe: Recipe, info: ModelInfo) -> bool:
+    site = "logits" if SITES[recipe.site].uses_head else recipe.site
+    is_quantised = info.quantization is not None and recipe.untrained_seed is None
+    return (
+        site in info.missing_sites
+        or (info.long_rope and not recipe.long_rope)
+        or (is_quantised and recipe.quantization is None)
+    )
 
 
 def _feed_mark(feature_set: FeatureSet, rivals: set[str]) -> str:

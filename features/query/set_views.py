@@ -117,6 +117,7 @@ def _summary(shown: _Shown) -> str:
         **asdict(feature_set.recipe.feed),
         "feed": feature_set.manifest.spacing,
         "drop_outliers": feature_set.recipe.drop_outliers,
+        "quantization": feature_set.recipe.quantization,
         "recipe": feature_set.pool.id,
         "shards": len(shards),
         "damaged_shards": len(shown.damaged),

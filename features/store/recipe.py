@@ -35,7 +35,9 @@ class Recipe:
     tokenizer_revision: str | None = None  # only where --tokenizer names another
     untrained_seed: int | None = None
     drawn_by: str | None = None  # for random weights: see `random_source`
-    precision: Precision = "float32"
+    precision: Precision = "float32"  # of the arithmetic
+    quantization: str | None = None  # of the checkpoint
+    long_rope: bool = False  # whether short inputs were kept out of long ones' batches
     site: Site
     unit: Unit
     pooling: Pooling | None = None  # None where the unit has no subwords to choose among

@@ -97,6 +97,11 @@ class Edit:
                 f"There is no layer {self.layer} to edit: the site {self.site} has layers "
                 f"{layers[0]} to {info.depth} in this model. Choose another --layer."
             )
+        if self.source is not None and self.site == "hidden" and info.side_path:
+            raise UserError(
+                "In this model a word also reaches later layers by a side path, so a patch of the "
+                "site hidden would carry only part of it. Choose another --site or model."
+            )
         self._check_shapes(site.width(info))
         if self.change.at == "target" and not kind.hides_target:
             raise UserError("Only the units mask and before have a target. Edit at words or all.")

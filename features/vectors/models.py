@@ -60,7 +60,19 @@ class Model:
             "untrained_seed": seed,
             "drawn_by": None if seed is None else random_source(),
             "precision": self.spec.precision,
+            "quantization": self.info.quantization if seed is None else None,
+            "long_rope": self.info.long_rope,
         }
+
+    @property
+    def warnings(self) -> list[str]:
+        """For every run that uses its vectors."""
+        said = [f"transformers warns of {self.name}: {each}" for each in self.info.warnings]
+        if method := self.in_recipe["quantization"]:
+            said.append(
+                f"{self.name} is quantised ({method}): its vectors are not the original model's."
+            )
+        return said
 
     @property
     def identity(self) -> str:
@@ -94,7 +106,7 @@ def open_model(
     precision: Precision = "float32",
     device: str = "auto",
 ) -> Model:
-    """Load a model only if it is new to the store, or if its folder has changed."""
+    """Load a model only if it is new to the store, has changed, or was described only in part."""
     path = store.models / f"{digest(name, tokenizer)}.json"
     known = read_manifest(path) if path.exists() else {}
     weights = _locate(name, known.get("weights"))
@@ -131,7 +143,8 @@ def open_model(
     if not (known and _same(known["weights"], weights) and _same(known["tokenizer"], vocabulary)):
         return described_anew(spec)
     model = described(ModelInfo(**known["info"]))
-    if known.get("extraction_version") != EXTRACTION_VERSION:
+    is_complete = known["info"].keys() == asdict(model.info).keys()
+    if not is_complete or known.get("extraction_version") != EXTRACTION_VERSION:
         with suppress(UserError):  # what is built needs neither the model nor a writable store
             return described_anew(model.spec)
     return model

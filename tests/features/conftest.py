@@ -1,3 +1,5 @@
+import socket
+
 import pytest
 
 
@@ -23,3 +25,11 @@ def use_hub(tmp_path, monkeypatch):
         monkeypatch.setenv("no_proxy", "127.0.0.1")
 
     return use
+
+
+@pytest.fixture
+def closed_hub(use_hub):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        use_hub(deaf.getsockname()[1])
+        yield f"http://127.0.0.1:{deaf.getsockname()[1]}"

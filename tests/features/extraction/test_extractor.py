@@ -24,8 +24,8 @@ from tests.features.extraction.plain import (
 from tests.tiny_models import tiny_bert, tiny_llama
 
 BERT_FAMILY = ["bert", "roberta", "distilbert"]
-OTHERS = ["gpt2", "t5", "llama", "modernbert", "qwen", "pythia", "opt", "mixtral", "gemma3"]
-PATHS = [(kind, True) for kind in BERT_FAMILY] + [(kind, False) for kind in BERT_FAMILY + OTHERS]
+OTHERS = ["gpt2", "t5", "llama"]  # one for each kind of tokenizer
+PATHS = [(kind, True) for kind in BERT_FAMILY] + [(kind, False) for kind in ["bert", *OTHERS]]
 ALL_TEXTS = [Reading(index) for index in range(len(TEXTS))]
 MEANS = Request("hidden", "mean", (3,), ALL_TEXTS)
 

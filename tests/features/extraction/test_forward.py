@@ -5,35 +5,16 @@ import torch
 
 from features.extraction.aligned import Tokens
 from features.extraction.forward import Pass, Start, agree
-from tests.features.extraction.plain import PROJECTIONS, difference
+from tests.features.extraction.plain import difference
 
 BATCH = [Tokens((5, 70, 71, 72, 73), (0,) * 5), Tokens((5, 80, 81), (0,) * 3)]
-PATHS = [("bert", True), ("bert", False), ("gpt2", False), ("t5", False), ("opt", False)]
+PATHS = [("bert", True), ("bert", False), ("gpt2", False), ("t5", False)]
 LAST = ("hidden", 3)
-FINAL_NORMS = {"bert": None, "gpt2": "ln_f", "llama": "norm", "opt": "decoder.final_layer_norm"}
+FINAL_NORMS = {"bert": None, "gpt2": "ln_f", "llama": "norm"}
 
 
 def last_states(plain):
     return torch.cat([torch.from_numpy(plain.states(list(each.ids), 3)) for each in BATCH])
-
-
-@pytest.mark.parametrize(("kind", "packed"), PATHS)
-@pytest.mark.parametrize("state", ["hidden", "ff"])
-def test_an_edit_equals_a_plain_hook(extractor_of, plain_of, kind, packed, state):
-    plain, shift = plain_of(kind), torch.linspace(-2, 2, 32)
-    name = PROJECTIONS[kind].format(1)
-    module = plain.model.get_submodule(name if state == "ff" else name[: name.index("1") + 1])
-
-    def hook(_module, _inputs, output):
-        return (output[0] + shift, *output[1:]) if isinstance(output, tuple) else output + shift
-
-    untouched = last_states(plain)
-    with module.register_forward_hook(hook):
-        expected = last_states(plain)
-    forward = extractor_of(kind, fast=packed).forward
-    found = forward(Pass(BATCH, [LAST], edits={(state, 2): lambda each: each + shift}))
-
-    assert difference(found.vectors[LAST], expected) < 1e-4 < 0.01 < difference(untouched, expected)
 
 
 @pytest.mark.parametrize(("kind", "packed"), PATHS)

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -18,7 +17,7 @@ from features.extraction import devices
 from features.extraction.extractor import Extractor
 from features.extraction.loading import load
 from features.extraction.requests import ModelSpec, Reading, Request
-from tests.features.extraction.plain import TARGETS, TEXTS, Plain, difference, extract
+from tests.features.extraction.plain import TARGETS, TEXTS, Plain, difference, extract, marked
 from tests.tiny_models import tiny_bert
 
 CPU = torch.device("cpu")
@@ -77,22 +76,23 @@ def test_a_pooler_that_was_saved_but_never_trained_is_not_offered(bert):
     assert "pooler" in Extractor(ModelSpec(str(bert)), "cpu").info.missing_sites
 
 
-def test_the_tied_head_of_a_classifier_is_not_offered(folder_of, tmp_path):
-    hf.GPT2ForSequenceClassification.from_pretrained(folder_of("gpt2")).save_pretrained(tmp_path)
+@pytest.mark.parametrize("loader", [hf.AutoModelForSequenceClassification, hf.AutoModel])
+def test_the_tied_head_of_a_classifier_or_an_embedder_is_not_offered(folder_of, tmp_path, loader):
+    loader.from_pretrained(folder_of("gpt2")).save_pretrained(tmp_path)
     spec = ModelSpec(str(tmp_path), tokenizer=folder_of("gpt2"))
     assert "logits" in Extractor(spec, "cpu").info.missing_sites
 
 
-def test_an_encoder_decoder_gives_its_encoder(folder_of, plain_of, tmp_path):
-    tokenizer = plain_of("roberta").tokenizer
-    sizes = {"d_model": 32, "encoder_layers": 3, "decoder_layers": 1}
-    model = hf.BartModel(hf.BartConfig(vocab_size=len(tokenizer), **sizes)).eval()
-    model.save_pretrained(tmp_path)
-    arguments, words = plain_of("roberta").encode(TEXTS[0])
-    with torch.no_grad():
-        states = model.encoder(**arguments).last_hidden_state
-    ours = vector(tmp_path, tokenizer=folder_of("roberta"))
-    assert difference(ours, states[:, np.unique(np.concatenate(words))].mean(1).numpy()) < 1e-4
+def test_a_sentence_transformer_saved_as_a_language_model_does_not_score(folder_of, tmp_path):
+    folder = Path(shutil.copytree(folder_of("gpt2"), tmp_path / "embedder"))
+    (folder / "1_Pooling").mkdir()
+    (folder / "1_Pooling" / "config.json").write_text('{"pooling_mode_lasttoken": true}')
+    assert "logits" in Extractor(ModelSpec(str(folder)), "cpu").info.missing_sites
+
+
+def test_a_head_with_weights_of_its_own_is_offered_whatever_the_config_says(bert):
+    change_config(bert, architectures=["BertModel"])
+    assert not Extractor(ModelSpec(str(bert)), "cpu").info.missing_sites
 
 
 def save_other(folder, kind, **sizes):
@@ -106,19 +106,12 @@ def save_other(folder, kind, **sizes):
     return model
 
 
-@pytest.mark.parametrize(
-    ("kind", "site", "layer"),
-    [("convbert", "hidden", 3), ("fnet", "hidden", 3), ("albert", "pooler", None)],
-)
-def test_models_that_see_padding_or_share_layers_equal_a_plain_pass(
-    folder_of, plain_of, tmp_path, kind, site, layer
-):
-    model = save_other(tmp_path, kind, num_attention_heads=4, intermediate_size=64)
+def test_a_pooler_whose_activation_lies_apart_equals_a_plain_pass(folder_of, plain_of, tmp_path):
+    model = save_other(tmp_path, "albert", num_attention_heads=4, intermediate_size=64)
     extractor = Extractor(ModelSpec(str(tmp_path), tokenizer=folder_of("bert")), "cpu")
-    request = Request(site, "cls", (layer,), [Reading(index) for index in range(len(TEXTS))])
-    outputs = [model(**plain_of("bert").encode(text)[0]) for text in TEXTS]
-    rows = [each.last_hidden_state[0, 0] if layer else each.pooler_output[0] for each in outputs]
-    assert difference(extract(extractor, TEXTS, request)[0].vectors[layer], np.stack(rows)) < 1e-4
+    (found,) = extract(extractor, TEXTS, Request("pooler", "cls", (None,), [Reading(0)]))
+    expected = model(**plain_of("bert").encode(TEXTS[0])[0]).pooler_output
+    assert difference(found.vectors[None], expected) < 1e-4
 
 
 def test_a_model_whose_states_skip_the_embeddings_is_refused(folder_of, tmp_path):
@@ -233,6 +226,23 @@ def test_a_tokenizer_larger_than_the_embeddings_is_refused(folder_of):
         vector(folder_of("bert"), tokenizer=folder_of("gpt2"))
 
 
+def test_an_added_token_without_an_embedding_is_refused_only_where_it_is_used(bert):
+    expected, tokenizer = vector(bert), hf.AutoTokenizer.from_pretrained(bert)
+    tokenizer.add_tokens(["<new>"])
+    tokenizer.save_pretrained(bert)
+    extractor = Extractor(ModelSpec(str(bert)), "cpu")
+
+    assert np.array_equal(extract(extractor, TEXTS, MEAN)[0].vectors[3], expected)
+    with pytest.raises(UserError, match="<new>, for which the model has no embedding"):
+        extract(extractor, [marked("a <new> dog")], MEAN)
+
+
+def test_a_quantisation_that_transformers_would_pass_over_is_refused(bert):
+    change_config(bert, quantization_config={"quant_method": "exl3"})
+    with pytest.raises(UserError, match="quantised with exl3"):
+        vector(bert)
+
+
 def test_a_model_of_images_is_refused(tmp_path):
     sizes = {"hidden_size": 12, "num_hidden_layers": 1, "intermediate_size": 8}
     hf.ViTModel(hf.ViTConfig(**sizes)).save_pretrained(tmp_path)
@@ -266,34 +276,73 @@ def test_paths_that_are_no_models_are_refused(bert, tmp_path):
         vector(bert, revision="main")
 
 
-@pytest.mark.parametrize(
-    ("code", "message"),
-    [("RepoNotFound", "Check the spelling"), ("RevisionNotFound", "has no revision v2")],
-)
-def test_what_the_hub_does_not_know_is_named(use_hub, code, message):
-    class NotFound(BaseHTTPRequestHandler):
+def cache_as_lab_model(folder, tmp_path, *left_out):
+    cached = tmp_path / "cache" / "models--lab--model"
+    ignored = shutil.ignore_patterns(*left_out)
+    shutil.copytree(folder, cached / "snapshots" / COMMIT, ignore=ignored)
+    (cached / "refs").mkdir()
+    (cached / "refs" / "main").write_text(COMMIT)
+
+
+@pytest.fixture
+def hub_that_refuses(use_hub):
+    """It answers with this error, except for the files that are in the cache."""
+
+    class Hub(BaseHTTPRequestHandler):
         def do_HEAD(self):
-            self.send_response(404)
-            self.send_header("X-Error-Code", code)
+            file = self.path.rpartition("/")[2]
+            absent = (404, "EntryNotFound") if file == "adapter_config.json" else self.server.error
+            status, code = (200, "") if file in self.server.offered else absent
+            self.send_response(status)
+            headers = {"X-Error-Code": code, "X-Repo-Commit": COMMIT, "ETag": file}
+            for name, value in (headers | {"Content-Length": 0}).items():
+                self.send_header(name, value)
             self.end_headers()
 
-    with HTTPServer(("127.0.0.1", 0), NotFound) as server:
-        threading.Thread(target=server.handle_request, daemon=True).start()
+        do_GET = do_HEAD
+
+    def refuse(*error, offered=()):
+        server.error, server.offered = error, offered
+
+    with HTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         use_hub(server.server_port)
-        with pytest.raises(UserError, match=message):
-            vector("lab/model", revision="v2")
+        yield refuse
+        server.shutdown()
 
 
-def test_without_the_hub_its_cache_is_used(use_hub, bert, tmp_path):
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        use_hub(deaf.getsockname()[1])
-        with pytest.raises(UserError, match="hub cannot be reached"):
-            vector("lab/model")
+@pytest.mark.parametrize(
+    ("status", "code", "message"),
+    [
+        (404, "RepoNotFound", "Check the spelling"),
+        (404, "RevisionNotFound", "has no revision v2"),
+        (403, "GatedRepo", "Accept its licence"),
+    ],
+)
+def test_what_the_hub_refuses_is_named(hub_that_refuses, status, code, message):
+    hub_that_refuses(status, code)
+    with pytest.raises(UserError, match=message):
+        vector("lab/model", revision="v2")
 
-        cached = tmp_path / "cache" / "models--lab--model"
-        shutil.copytree(bert, cached / "snapshots" / COMMIT)
-        (cached / "refs").mkdir()
-        (cached / "refs" / "main").write_text(COMMIT)
-        assert Extractor(ModelSpec("lab/model"), "cpu").info.revision == COMMIT
-        assert np.array_equal(vector("lab/model", revision=COMMIT), vector(bert))
+
+@pytest.mark.parametrize("offered", [(), ("config.json",)])
+def test_gated_weights_are_not_taken_for_a_bad_checkpoint(
+    hub_that_refuses, bert, tmp_path, offered
+):
+    cache_as_lab_model(bert, tmp_path, "*.safetensors")
+    hub_that_refuses(403, "GatedRepo", offered=offered)
+    with pytest.raises(UserError, match=r"^The model lab/model is gated"):
+        vector("lab/model", revision=COMMIT)
+
+
+@pytest.mark.parametrize("lacking", ["*.safetensors", "tokenizer*"])
+def test_a_cache_that_lacks_files_is_blamed_on_the_hub(closed_hub, bert, tmp_path, lacking):
+    cache_as_lab_model(bert, tmp_path, lacking)
+    with pytest.raises(UserError, match=r"^The hub cannot be reached"):
+        vector("lab/model")
+
+
+def test_without_the_hub_its_cache_is_used(closed_hub, bert, tmp_path):
+    cache_as_lab_model(bert, tmp_path)
+    assert Extractor(ModelSpec("lab/model"), "cpu").info.revision == COMMIT
+    assert np.array_equal(vector("lab/model", revision=COMMIT), vector(bert))

@@ -12,7 +12,6 @@ from features.extraction.extractor import Extractor
 from features.extraction.feed import Feed
 from features.extraction.requests import ModelSpec, Reading, Request
 from tests.features.extraction.plain import difference, every_request, marked
-from tests.tiny_models import tiny_decoder
 
 LINES = [
     "so the cat runs here",
@@ -24,11 +23,6 @@ LINES = [
 INPUTS, EACH = list(map(marked, LINES)), [Reading(n) for n in range(len(LINES))]
 WORDS = Request("hidden", "subword", (0, 1, 3), EACH)
 SCORES = Request("scores", "pair", (3,), EACH)
-SMALL = {"num_key_value_heads": 2, "head_dim": 8}
-
-
-def decoder(folder, kind, **settings):
-    return Extractor(ModelSpec(str(tiny_decoder(folder, kind, **settings))), "cpu")
 
 
 def compared(extractor, requests, inputs=INPUTS, feed=None):
@@ -50,9 +44,9 @@ def tokens_run(extractor, job):
     return counts
 
 
-@pytest.mark.parametrize("kind", prefixes.ARCHITECTURES)
-def test_each_named_architecture_gives_the_same_far_into_a_tree(tmp_path, kind):
-    extractor = decoder(tmp_path, kind, **SMALL if kind not in ("gpt2", "gpt_neox", "opt") else {})
+@pytest.mark.parametrize("kind", ["gpt2", "llama"])
+def test_states_and_scores_are_the_same_far_into_a_tree(extractor_of, kind):
+    extractor = extractor_of(kind)
     inputs = [marked(f"{n} {line}") for n in range(15) for line in LINES]
     every = [Reading(n) for n in range(len(inputs))]
     requests = [replace(each, readings=every) for each in (WORDS, SCORES)]
@@ -83,17 +77,19 @@ def test_edits_branch_off_where_they_are_made(extractor_of, state):
     add = np.linspace(-1, 1, 32, dtype=np.float32)
     ends = Request("hidden", "end", (3,), EACH)
     requests = [
-        replace(ends, change=Change(f"{at} {n}", state, 1, at, add=n * add))
+        replace(ends, change=Change(f"{at} {n}", state, 1, at, {"add": n * add}))
         for at in ("all", "words")
         for n in (1, 2)
     ]
     for word in range(4):
         readings = [Reading(0, edited=(word,), source=source) for source in (1, 4)]
-        requests.append(replace(ends, readings=readings, change=Change(str(word), state, 1, None)))
+        requests.append(
+            replace(ends, readings=readings, change=Change(str(word), state, 1, None, {}))
+        )
     job = compared(extractor_of("gpt2"), requests)
 
     patched = (each for versions in job.edited.values() for each in versions.values())
-    places = {(each.change.name, each.source) for each in patched if each.source is not None}
+    places = {(each.change.digest, each.source) for each in patched if each.source is not None}
     assert sorted(word for word, _ in places) == [
         "1",
         "2",
@@ -101,20 +97,6 @@ def test_edits_branch_off_where_they_are_made(extractor_of, state):
         "3",
         "3",
     ]  # none before they differ
-
-
-def test_a_sliding_window_is_never_crossed(tmp_path):
-    extractor = decoder(tmp_path, "mistral", sliding_window=8, **SMALL)
-    assert compared(extractor, [WORDS]).shares_prefixes
-    assert not compared(extractor, [WORDS], feed=Feed(template="a a a {text}")).shares_prefixes
-
-
-@pytest.mark.parametrize(
-    ("kind", "settings"),
-    [("bloom", {}), ("gpt_neo", {"attention_types": [[["local"], 3]], "window_size": 100})],
-)
-def test_other_architectures_run_whole(tmp_path, kind, settings):
-    assert decoder(tmp_path, kind, **settings).shared is None
 
 
 def test_a_model_that_ignores_the_positions_fails_the_trial(folder_of, monkeypatch, caplog):

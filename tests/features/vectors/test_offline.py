@@ -2,10 +2,8 @@
 
 import json
 import shutil
-import socket
 
 import numpy as np
-import pytest
 
 from tests.stores import finish, start
 from tests.tiny_models import tiny_bert
@@ -15,14 +13,6 @@ import os, sys
 sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo") and os._exit(9))
 sys.modules["transformers"] = sys.modules["huggingface_hub"] = None
 """
-
-
-@pytest.fixture
-def closed_hub(use_hub):
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        use_hub(deaf.getsockname()[1])
-        yield f"http://127.0.0.1:{deaf.getsockname()[1]}"
 
 
 def publish(tmp_path, commit, seed):
