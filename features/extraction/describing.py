@@ -1,18 +1,17 @@
 """Find out what a model offers, by trying it: configurations do not say it in any one way."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from features.errors import UserError
-from features.extraction.forward import MISFITS, Pass, Tap, agree
+from features.extraction.forward import MISFITS, Pass, agree
 from features.extraction.general import GeneralPass
 from features.extraction.head import NO_FINAL_NORM, Head
 from features.extraction.loading import Checkpoint
-from features.extraction.places import PLACES
+from features.extraction.place_checks import has_side_path, with_places
 from features.extraction.requests import ModelInfo
 from features.extraction.tokenizing import Tokenizer
 
@@ -67,10 +66,11 @@ def describe(
         sentence_pooling=checkpoint.sentence_pooling,
         quantization=checkpoint.quantization,
         long_rope=general.long_rope_from < math.inf,
-        side_path=_has_side_path(general),
+        side_path=has_side_path(general),
         warnings=checkpoint.warnings,
+        head_dim=_head_dim(encoder.config, hidden[0].shape[-1]),
     )
-    return replace(info, missing_sites=_missing_places(general, info) | missing), head
+    return with_places(general, info), head
 
 
 def ignores_padding(general: GeneralPass, info: ModelInfo) -> bool:
@@ -126,51 +126,16 @@ def _choose_shortcuts(name: str, general: GeneralPass, hidden: list[Tensor]) -> 
         general.attention = "eager"
 
 
-def _has_side_path(general: GeneralPass) -> bool:
-    """Without one, a text that is given all of another's hidden state ends as that one does."""
-    if not (depth := len(general.blocks)):
-        return False
-    text, other = [general.trial(0, 1, 2)], [general.trial(3, 4, 5)]
-    first, late, last = (("hidden", layer) for layer in (0, depth - 1, depth))
-    theirs = general(Pass(other, [first, late, last])).vectors
-
-    def ends_alike(tap: Tap) -> bool:
-        patched = general(Pass(text, [last], edits={tap: lambda _: theirs[tap]}))
-        return agree(patched.vectors[last], theirs[last])
-
-    return not (ends_alike(first) and ends_alike(late))
-
-
-def _missing_places(general: GeneralPass, info: ModelInfo) -> dict[str, str]:
-    """The places inside a block that this model cannot give, each with the reason."""
-    missing = {}
-    has_experts = any(path.endswith("experts") for path, _ in general.encoder.named_modules())
-    for name, place in PLACES.items():
-        if name in ("attention", "hidden"):  # checked against what transformers returns
-            continue
-        if place.in_feed_forward and has_experts:
-            missing[name] = f"a mixture of experts has no single {place.description}"
-        elif not general.modules[name]:
-            missing[name] = f"the {place.description} of its architecture is not known"
-        elif not _gives_vectors(general, name, getattr(info, place.width)):
-            missing[name] = f"its {place.description} does not give each token a vector that fits"
-    return missing
-
-
-def _gives_vectors(general: GeneralPass, place: str, width: int) -> bool:
-    """A module with the right name may still be passed over, or see only some of the tokens."""
-    batch = [general.trial(0, 1, last) for last in (2, 3)]
-    taps = [(place, layer) for layer in range(PLACES[place].first_layer, len(general.blocks) + 1)]
-    try:
-        found = general(Pass(batch, taps)).vectors
-        return all(found[tap].shape == (sum(map(len, batch)), width) for tap in taps)
-    except MISFITS:
-        return False
-
-
 def _stated(config: Any, *names: str) -> int:
     """The first of these settings that is there, or else 0."""
     return next(filter(None, (getattr(config, name, None) for name in names)), 0)
+
+
+def _head_dim(config: Any, dim: int) -> int:
+    """Of a head's values, which in DeepSeek are not as wide as its keys."""
+    config = config.per_layer_config[0] if config.is_heterogeneous else config
+    heads = _stated(config, "num_attention_heads") or 1
+    return _stated(config, "v_head_dim", "head_dim") or dim // heads
 
 
 def _window(encoder: Any, tokenizer: Any) -> int:

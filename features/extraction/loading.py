@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import transformers as hf
 from transformers.activations import NewGELUActivation
-from transformers.quantizers import AutoHfQuantizer
+from transformers.quantizers.auto import AutoHfQuantizer
 
 from features.errors import UserError
 from features.extraction.devices import placement

@@ -17,7 +17,9 @@ EXTRACTION_VERSION = 2
 PUBLISHED_LENGTH = 512  # to which the script of Nikolaev and Padó pads
 TOO_LONG = "the input is longer than the model's window"
 
-Site = Literal["hidden", "ff", "pooler", "attention", "input", "logits", "lens", "scores"]
+Site = Literal[
+    "hidden", "ff", "neuron", "head", "pooler", "attention", "input", "logits", "lens", "scores"
+]
 Unit = Literal[
     "cls",
     "mean",
@@ -83,6 +85,12 @@ class ModelInfo:
     long_rope: bool = False  # whether long inputs get other rotary frequencies than short ones
     side_path: bool = False  # whether tokens also reach later layers past the hidden state
     warnings: Sequence[str] = ()  # transformers', that results may be wrong
+    head_dim: int = 0  # of one head's output; 0 without the site head
+    neurons: int = 0  # in one layer; 0 without the site neuron
+
+    @property
+    def all_heads_dim(self) -> int:
+        return self.heads * self.head_dim
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ select
     count(*) as n, vector_mean(vector) as mean
 from labelled_activations
 join (select feature_set, corpus, list_max(layers) as deepest from feature_sets) using (feature_set, corpus)
-where label is not null and site in ('hidden', 'ff')
+where label is not null and site in ('hidden', 'ff', 'neuron', 'head')
     and layer = coalesce(getvariable('layer')::integer, deepest)
     and corpus = coalesce(getvariable('corpus'), corpus)
     and model = coalesce(getvariable('model'), model)

@@ -6,7 +6,7 @@ with norms as (
         model, corpus, site, unit, variant, feature_set, layer,
         sqrt(list_dot_product(vector, vector)) as norm
     from activations
-    where site in ('hidden', 'ff')
+    where site in ('hidden', 'ff', 'neuron', 'head')
         and corpus = coalesce(getvariable('corpus'), corpus)
         and model = coalesce(getvariable('model'), model)
 )

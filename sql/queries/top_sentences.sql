@@ -7,7 +7,7 @@ with excited as (
         feature_set, model, corpus, site, unit, layer, sentence_id, word_id,
         vector[coalesce(getvariable('neuron')::integer, 1)] as activation
     from activations
-    where site in ('hidden', 'ff', 'pooler')
+    where site in ('hidden', 'ff', 'neuron', 'head', 'pooler')
         and corpus = coalesce(getvariable('corpus'), corpus)
         and model = coalesce(getvariable('model'), model)
         and site = coalesce(getvariable('site'), site)

@@ -41,7 +41,7 @@ LONG_ROPE = {
         "long_factor": [4.0] * 4,
     },
 }
-GEMMA4 = SLIDING | {"global_head_dim": 16, "hidden_size_per_layer_input": 0}
+GEMMA4 = SLIDING | {"global_head_dim": 32, "hidden_size_per_layer_input": 0}
 GEMMA4_EXPERTS = {
     "enable_moe_block": True,
     "num_experts": 4,
@@ -147,14 +147,16 @@ ARCHITECTURES = {
     "gemma2": Architecture("gemma2", *LLAMA, SLIDING),
     "gemma3": Architecture("gemma3_text", *LLAMA, SLIDING),
     "gemma3-images": Architecture("gemma3", "model.language_model.layers", *LLAMA[1:], IMAGES),
-    "gemma4": Architecture("gemma4_text", *LLAMA, GEMMA4),
-    "gemma4-experts": Architecture("gemma4_text", *WITH_EXPERTS, GEMMA4 | GEMMA4_EXPERTS),
+    "gemma4": Architecture("gemma4_text", "model.layers", None, "mlp.down_proj", GEMMA4),
+    "gemma4-experts": Architecture(
+        "gemma4_text", "model.layers", None, None, GEMMA4 | GEMMA4_EXPERTS
+    ),
     "gemma4-small": Architecture(
         "gemma4_text",
         "model.layers",
         None,
         "mlp.down_proj",
-        GEMMA4 | GEMMA4_SMALL | {"global_head_dim": 32},
+        GEMMA4 | GEMMA4_SMALL,
         side_path=True,
     ),
     "olmo": Architecture("olmo", *LLAMA),

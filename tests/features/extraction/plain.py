@@ -20,10 +20,6 @@ PROJECTIONS = {
     "gpt2": "h.{}.mlp.c_proj",
     "t5": "encoder.block.{}.layer.1.DenseReluDense.wo",
     "llama": "layers.{}.mlp.down_proj",
-    "qwen2": "layers.{}.mlp.down_proj",
-    "gemma3": "language_model.layers.{}.mlp.down_proj",
-    "gpt_neox": "layers.{}.mlp.dense_4h_to_h",
-    "opt": "decoder.layers.{}.fc2",
     "modernbert": "layers.{}.mlp.Wo",
 }
 MASKED = ("bert", "roberta", "xlm-roberta", "distilbert", "modernbert")

@@ -19,7 +19,7 @@ from tests.features.extraction.architectures import ARCHITECTURES, CAUSAL, LOCAL
 from tests.features.extraction.plain import difference, extract, marked
 
 QUICK = ("bert", "deberta-v2", "t5", "gpt2", "llama", "phi3", "gemma4-small")
-SITES = ("hidden", "ff")
+SITES = ("hidden", "ff", "neuron", "head")
 WORDS = ["a", "cat", "and", "the", "dog", "see", "some", "birds"] * 8
 # One token a word, and one or two around them. The short ones begin alike.
 SHORT = [" ".join(WORDS[:length]) for length in (2, LOCAL - 2)] + ["a dog and the cat"]
@@ -38,8 +38,9 @@ class Case:
         return [0] * self.is_causal + self.tokenizer(text).input_ids
 
     def module(self, site, layer):
-        """Whose output is the site. None if the site is to be refused."""
-        part = {"hidden": "", "ff": self.architecture.ff}[site]
+        """Whose input or output is the site. None if the site is to be refused."""
+        ff, attention = self.architecture.ff, self.architecture.attention
+        part = {"hidden": "", "ff": ff, "neuron": ff, "head": attention}[site]
         if part is None or self.architecture.blocks is None:
             return None
         return self.model.get_submodule(self.architecture.blocks)[layer - 1].get_submodule(part)
@@ -48,7 +49,10 @@ class Case:
         def after(_module, _inputs, output):
             return (change(output[0]), *output[1:]) if type(output) is tuple else change(output)
 
-        return self.module(site, layer).register_forward_hook(after)
+        module = self.module(site, layer)
+        if site in ("neuron", "head"):
+            return module.register_forward_pre_hook(lambda _, inputs: change(inputs[0]))
+        return module.register_forward_hook(after)
 
     @torch.no_grad()
     def output(self, ids):
@@ -107,6 +111,9 @@ def test_the_model_is_described_and_its_shortcut_taken(case):
     assert (info.depth, info.dim, info.window, info.causal) == (3, 32, WINDOW, case.is_causal)
     assert (shared is not None) == (info.architecture in prefixes.ARCHITECTURES)
     assert not info.warnings
+    for site, width in {"head": info.heads * info.head_dim, "neuron": info.neurons}.items():
+        assert width == (case.states([9], site)[1].shape[1] if case.module(site, 1) else 0)
+    assert info.heads == 4 or "head" in info.missing_sites
 
 
 def test_a_text_beyond_the_window_is_cut_to_it(case):

@@ -5,55 +5,49 @@ from itertools import pairwise
 
 import pytest
 import torch
+import transformers as hf
 
-from features.extraction.aligned import Tokens
 from features.extraction.extractor import Extractor
-from features.extraction.forward import Pass
-from features.extraction.places import PLACES, Place, order_of, untouched_layer
+from features.extraction.places import PLACES, order_of, untouched_layer
 from features.extraction.requests import ModelSpec
+from tests.features.extraction.architectures import ARCHITECTURES
 from tests.features.extraction.plain import difference
-
-IDS = (5, 70, 71, 72, 73)
 
 
 def test_places_sort_as_the_model_computes_them():
-    computed = [("hidden", 0), ("attention", 1), ("ff", 1), ("hidden", 1), ("attention", 2)]
+    computed = [("hidden", 0), *((place, 1) for place in ("attention", "head", "neuron", "ff"))]
+    computed += [("hidden", 1), ("attention", 2)]
     assert all(order_of(*one) < order_of(*other) for one, other in pairwise(computed))
-    assert [untouched_layer(*tap) for tap in computed] == [0, 0, 0, 1, 1]
+    assert [untouched_layer(*tap) for tap in computed] == [0, 0, 0, 0, 0, 1, 1]
 
 
-@pytest.mark.parametrize(
-    ("kind", "fast", "module"),
-    [
-        ("bert", True, "encoder.layer.1.attention.output.dense"),
-        ("bert", False, "encoder.layer.1.attention.output.dense"),
-        ("gpt2", False, "h.1.attn.c_proj"),
-    ],
-)
 @torch.no_grad()
-def test_a_new_row_is_read_and_edited_as_by_a_plain_hook(
-    monkeypatch, folder_of, plain_of, kind, fast, module
-):
-    row = Place("projection", 1, True, ("attention.output.dense", "attn.c_proj"), side="input")
-    monkeypatch.setitem(PLACES, "new", row)
-    extractor, plain, seen = (
-        Extractor(ModelSpec(folder_of(kind)), "cpu", fast=fast),
-        plain_of(kind),
-        [],
-    )
+def test_a_head_is_its_attention_over_the_values_that_its_group_shares(workspace, tmp_path):
+    folder = ARCHITECTURES["llama"].save(tmp_path / "llama")
+    (tmp_path / "text.txt").write_text("a cat sleeps\n")
+    found = workspace.vectors(model=folder, corpus=tmp_path / "text.txt", site="head", unit="end")
 
-    def hook(_module, inputs):
-        seen.append(inputs[0] + 1)
-        return seen[-1]
+    model = hf.AutoModel.from_pretrained(folder, attn_implementation="eager")
+    ids = [0, *hf.AutoTokenizer.from_pretrained(folder)("a cat sleeps").input_ids]
+    output = model(torch.tensor([ids]), output_attentions=True, output_hidden_states=True)
+    block = model.layers[1]
+    values = block.self_attn.v_proj(block.input_layernorm(output.hidden_states[1][0])).split(16, 1)
+    expected = [output.attentions[1][0, head, -1] @ values[head // 2] for head in range(4)]
 
-    with plain.model.get_submodule(module).register_forward_pre_hook(hook):
-        expected = plain.states(list(IDS), 3)
-    taps, edits = [("new", 2), ("hidden", 3)], {("new", 2): lambda state: state + 1}
-    found = extractor.forward(Pass([Tokens(IDS, (0,) * 5)], taps, edits=edits)).vectors
+    info = found.model.info
+    assert (info.heads, info.head_dim, info.neurons) == (4, 16, 64)
+    assert difference(found.matrix(2).reshape(4, 16), torch.stack(expected)) < 1e-4
+    last_head = workspace.sql("select vector[49:64] from activations where layer = 2").item()
+    assert difference(last_head.to_numpy(), expected[3]) < 1e-4
 
-    assert extractor.fast == fast and "new" not in extractor.info.missing_sites
-    assert difference(found["new", 2], seen[0][0]) < 1e-4
-    assert difference(found["hidden", 3], expected) < 1e-4
+
+def test_a_projection_whose_input_does_not_give_its_output_is_refused(folder_of, monkeypatch):
+    def differs_inside_the_block(self, rows):
+        return rows @ self.weight + self.bias + (rows.dim() == 3) * torch.arange(self.nf)
+
+    monkeypatch.setattr(hf.pytorch_utils.Conv1D, "forward", differs_inside_the_block)
+    missing = Extractor(ModelSpec(folder_of("gpt2")), "cpu", fast=False).info.missing_sites
+    assert "layer's output" in missing["head"] and "layer's output" in missing["neuron"]
 
 
 @pytest.mark.parametrize(
