@@ -77,7 +77,7 @@ class BuildOptions(Options):
     """The options of `probe features build` alone."""
 
     site: tuple[str, ...] = option(
-        (), "hidden (default), ff, pooler, attention, input, logits, lens or scores."
+        (), "hidden (default), ff, neuron, head, pooler, attention, input, logits, lens or scores."
     )
     unit: tuple[str, ...] = option(
         (),

@@ -88,7 +88,7 @@ def _has_roots(study: Study) -> bool:
 def _usual_unit(study: Study, site: str) -> Unit:
     if site == "ff" and _has_roots(study):
         return "root"
-    if site in ("hidden", "ff"):
+    if site in ("hidden", "ff", "neuron", "head"):
         return study.sentence_unit()
     return study.target_unit() if site == "logits" else units_of(site)[0]
 

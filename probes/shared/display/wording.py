@@ -9,7 +9,13 @@ _UNITS = {
     "arc": "word-and-head",
     "before": "previous-token",
 }
-_SITES = {"hidden": "", "ff": "feed-forward ", "input": "input "}
+_SITES = {
+    "hidden": "",
+    "ff": "feed-forward ",
+    "neuron": "neuron ",
+    "head": "head ",
+    "input": "input ",
+}
 
 
 def vectors_in_words(site: str, unit: str) -> str:
