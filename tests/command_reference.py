@@ -5,6 +5,7 @@ import inspect
 import typer
 
 import cli
+from probes.commands.run import probe_command
 from probes.running.registry import built_in_probes
 
 SHARED = {
@@ -25,7 +26,7 @@ def commands():
             yield from below(f"{name} {word}", child)
 
     found = dict(below("probe", typer.main.get_command(cli.app)))
-    found |= {f"probe run {name}": cli.probe_command(name) for name in built_in_probes()}
+    found |= {f"probe run {name}": probe_command(name) for name in built_in_probes()}
     return dict(sorted(found.items()))
 
 

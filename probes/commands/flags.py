@@ -8,7 +8,7 @@ from dataclasses import Field, fields
 from glob import glob
 from pathlib import Path
 from types import NoneType
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 import typer
 from typer.core import TyperCommand
@@ -18,6 +18,10 @@ from features.corpora.options import ReadOptions
 from features.messages import tell
 from features.options import flag, names_of
 
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one line of JSON.")]
+Verbose = Annotated[
+    bool, typer.Option("--verbose", help="Also show the details of the run, and every table.")
+]
 Command = TypeVar("Command", bound=Callable[..., None])
 _WAYS_OUT = {"--layer": " For several, write --layer 3,6,11."}
 _READING = names_of(ReadOptions)
