@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
+from features.corpora import conversations
+from features.corpora.conversations import MESSAGES
 from features.corpora.decoding import PARQUET_MAGIC, CorpusFile, split_named
 from features.corpora.label_values import as_list
 from features.corpora.options import option_for
@@ -22,7 +24,6 @@ from features.corpora.records import Layout, Note, Record, Sentence
 from features.errors import UserError
 from features.options import flag
 
-MESSAGES = "messages"  # a conversation, in a table that has no text
 _USUAL_ROLES = ("text", "label", "split")  # a column of such a name needs no flag
 
 
@@ -82,8 +83,8 @@ def _open_with_text(file: CorpusFile) -> TableFile:
     table = _open_table(file, file.options.text_column or file.options.good_column or "text")
     if file.options.text_column or table.has("text"):
         return table
-    conversations = _open_table(file, MESSAGES)
-    return conversations if conversations.has(MESSAGES) else table
+    others = ((_open_table(file, name), name) for name in conversations.COLUMNS)
+    return next((other for other, name in others if other.has(name)), table)
 
 
 def _is_json(file: CorpusFile) -> bool:
@@ -106,8 +107,8 @@ def _columns(table: TableFile, tables: list[TableFile]) -> dict[str, str]:
     if label and not table.has(label) and any(other.has(label) for other in tables):
         del columns["label"]  # a test file that comes without its labels
     if "text" not in columns:
-        role = MESSAGES if table.has(MESSAGES) else "text"
-        columns = {role: role} | columns
+        chat = next(filter(table.has, conversations.COLUMNS), None)
+        columns = ({MESSAGES: chat} if chat else {"text": "text"}) | columns
     for role, name in columns.items():
         way_out = f"Name the right one with {flag(option_for(role))}"
         if role == "text":
@@ -139,6 +140,8 @@ def _sentence(
     sentence = sentence_of(file, line, forms + second)
     sentence.text = f"{text} {written['pair']}" if second else text
     sentence.cells = {name: row[key] for key, name in names.items()}
+    if MESSAGES in written:
+        sentence.cells[MESSAGES] = written[MESSAGES]
     if second:
         sentence.pair_start, sentence.pair_char_start = len(forms) + 1, len(text) + 1
     if cell.get("split"):
@@ -150,8 +153,10 @@ def _sentence(
 
 def _written(columns: dict[str, str], row: dict[str, str]) -> dict[str, str]:
     written = {role: table_files.flat(row[key]) for role, key in columns.items()}
-    if MESSAGES in columns:
-        written["text"] = _last_user_message(row[MESSAGES])
+    if MESSAGES in columns or conversations.is_conversation(written["text"]):
+        messages = conversations.messages_in(row[columns.get(MESSAGES) or columns["text"]])
+        written["text"] = conversations.row_text(messages)
+        written[MESSAGES] = json.dumps(messages, ensure_ascii=False)
     for role in ("text", "pair"):
         if written.get(role, "").startswith("[") and (tokens := as_list(written[role])):
             # A CSV has no lists. Only a parallel one shows that this is more than a text.
@@ -168,17 +173,3 @@ def _check(columns: dict[str, str], row: dict[str, str]) -> None:
     if "target" in columns:
         written = _written(columns, row)
         targets.locate(written["target"].strip(), written["text"])
-
-
-def _last_user_message(cell: str) -> str:
-    try:
-        turns = [(turn["role"], turn["content"]) for turn in json.loads(cell, strict=False)]
-        json.dumps(turns, ensure_ascii=False).encode()  # fails on half of a surrogate pair
-    except (ValueError, TypeError, KeyError, RecursionError) as error:
-        raise BadRow(
-            "the messages are not a JSON list of {role, content}; name a text with --text-column"
-        ) from error
-    content = next((content for role, content in reversed(turns) if role == "user"), None)
-    if not isinstance(content, str):
-        raise BadRow("the messages have no text from the user")
-    return content

@@ -1,0 +1,72 @@
+"""A conversation in a table's cell, as the messages that a chat template takes."""
+
+import ast
+import json
+import re
+from typing import Any
+
+from features.corpora.readers.rows import BadRow
+
+Message = dict[str, Any]
+
+MESSAGES = "messages"  # the column in which a corpus keeps each conversation, as JSON
+COLUMNS = (MESSAGES, "conversations", "conversation")  # those that need no flag
+NOT_MESSAGES = "the conversation is not a list of {role, content} or {from, value}"
+
+_START = re.compile(r"""\s*\[\s*\{.*?["'](role|from)["']\s*:""", re.DOTALL)
+_SHAREGPT_FIELDS = {"from": "role", "value": "content"}
+_SHAREGPT_ROLES = {
+    **dict.fromkeys(("gpt", "chatgpt", "function_call"), "assistant"),
+    "human": "user",
+    "observation": "tool",
+}
+
+
+def is_conversation(cell: str) -> bool:
+    return bool(_START.match(cell))
+
+
+def messages_in(cell: str) -> list[Message]:
+    """With all their fields. The cell is JSON, or a list as pandas prints it into a CSV."""
+    try:
+        is_printed = re.match(r"\s*\[\s*\{\s*'", cell)
+        turns = ast.literal_eval(cell.strip()) if is_printed else json.loads(cell, strict=False)
+        messages = list(map(_message, turns))
+        json.dumps(messages, ensure_ascii=False).encode()  # fails on half of a surrogate pair
+    except (ValueError, TypeError, KeyError, SyntaxError, RecursionError) as error:
+        raise BadRow(NOT_MESSAGES) from error
+    return messages
+
+
+def text_of(message: Message) -> str:
+    """Its content, or the text of its content's parts. A tool call alone has none."""
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
+
+
+def row_text(messages: list[Message]) -> str:
+    """The text of a conversation's row: its last user message."""
+    texts = [text_of(message) for message in messages if message["role"] == "user"]
+    if not texts:
+        raise BadRow("the messages have no text from the user")
+    return texts[-1]
+
+
+def _message(turn: Message) -> Message:
+    message = _without_nulls(turn)
+    if "role" not in message:
+        message = {_SHAREGPT_FIELDS.get(name, name): value for name, value in message.items()}
+        message["role"] = _SHAREGPT_ROLES.get(message["role"], message["role"])
+    if not isinstance(message.get("content") or "", str):
+        message["content"] = list(map(_without_nulls, message["content"]))
+    text_of(message)  # fails on parts whose text is none
+    return message
+
+
+def _without_nulls(fields: Message) -> Message:
+    """Parquet gives each message the fields of all others, and templates ask which it has."""
+    return {
+        name: value
+        for name, value in dict(fields).items()
+        if value is not None or name == "content"
+    }
