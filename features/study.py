@@ -13,8 +13,9 @@ from features.extraction.sites import SITES, kind_of
 from features.messages import Notices, counted, keeping, tell
 from features.settings import Settings, parse_layers
 from features.store.corpus import Corpus
-from features.store.importing import corpus_of_text, open_corpus
+from features.store.importing import open_corpus
 from features.store.layout import Store
+from features.store.made_corpora import corpus_of_text
 from features.store.recipe import Recipe
 from features.vectors.edits import Edit
 from features.vectors.feeds import feed_for

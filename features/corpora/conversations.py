@@ -13,7 +13,7 @@ MESSAGES = "messages"  # the column in which a corpus keeps each conversation, a
 COLUMNS = (MESSAGES, "conversations", "conversation")  # those that need no flag
 NOT_MESSAGES = "the conversation is not a list of {role, content} or {from, value}"
 
-_START = re.compile(r"""\s*\[\s*\{.*?["'](role|from)["']\s*:""", re.DOTALL)
+_FIELD = re.compile(r"""["'](role|from)["']\s*:""")
 _SHAREGPT_FIELDS = {"from": "role", "value": "content"}
 _SHAREGPT_ROLES = {
     **dict.fromkeys(("gpt", "chatgpt", "function_call"), "assistant"),
@@ -22,8 +22,9 @@ _SHAREGPT_ROLES = {
 }
 
 
-def is_conversation(cell: str) -> bool:
-    return bool(_START.match(cell))
+def is_meant(column: str, cell: str) -> bool:
+    """Whether a cell is a list of objects that are, or by its column should be, messages."""
+    return bool(re.match(r"\s*\[\s*\{", cell) and (column in COLUMNS or _FIELD.search(cell)))
 
 
 def messages_in(cell: str) -> list[Message]:

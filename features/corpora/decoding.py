@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
+from copy import copy
 from functools import cached_property
 from itertools import count, islice
 from pathlib import PurePath
@@ -17,7 +18,6 @@ from features.errors import UserError
 MAX_LINE = 1_000_000  # characters
 MAX_SENTENCE_LINES = 100_000  # in formats that spread a sentence over several lines
 HEAD_LINES = 300  # what detection looks at
-PARQUET_MAGIC = b"PAR1"
 
 Line = tuple[int, str]  # its number, counted from 1, and its text without the line break
 
@@ -28,6 +28,14 @@ _SPLIT_NAMES: dict[str, Split] = {
     "testa": "dev",  # CoNLL-2003's names
     "testb": "test",
 }
+_CONTAINERS = {
+    b"PAR1": "Parquet",
+    b"ARROW1": "Arrow",
+    b"\xff\xff\xff\xff": "Arrow stream",
+    ZIP_MAGIC: "workbook",
+}
+_JSON_ARRAY = re.compile(r'\s*\[\s*\{\s*"')
+_SAVED_SPLIT = re.compile(r"data-\d+-of-\d+\.arrow")  # `save_to_disk` names its folder instead
 _SAMPLE_BYTES = 1 << 16  # from which the encoding is told
 # Tried in turn: ranked all together, some sound UTF-8 passes for Windows-1252 or UTF-16.
 _ENCODINGS = [["utf_8"], ["utf_16", "utf_32", "cp1252"]]
@@ -57,18 +65,38 @@ class CorpusFile:
         plain = PurePath(plain_name(self.name))
         self.stem, self.suffix = plain.stem, plain.suffix.lower()
         self.folder = member.location.absolute().parent
+        self.sheet = ""
+        if _SAVED_SPLIT.fullmatch(self.name):
+            self.name = f"{self.folder.name}/{self.name}"
 
     def __str__(self) -> str:
         return str(self.member.location)
+
+    def part(self, name: str) -> "CorpusFile":
+        """A workbook's sheet, whose name can give a split or a task as a file's does."""
+        part = copy(self)
+        part.name, part.sheet = f"{self.name}[{name}]", name
+        return part
 
     @cached_property
     def split(self) -> Split | None:
         return split_of_file(self.name)
 
     @cached_property
-    def is_binary(self) -> bool:
-        """Parquet, or a workbook."""
-        return self.member.start(4) in (PARQUET_MAGIC, ZIP_MAGIC)
+    def container(self) -> str | None:
+        """What holds its rows, unless they are lines of text."""
+        start = self.member.start(8)
+        kind = next((kind for magic, kind in _CONTAINERS.items() if start.startswith(magic)), None)
+        return kind or ("JSON array" if _JSON_ARRAY.match(self.text(200)) else None)
+
+    def text(self, length: int = -1) -> str:
+        with self.member.open() as stream:
+            try:
+                errors = "strict" if length < 0 else "replace"
+                text = io.TextIOWrapper(stream, self.encoding, errors).read(length)
+            except UnicodeError as error:
+                raise self._wrong_encoding(f"the text is not {self.encoding}") from error
+        return text.lstrip("\ufeff")
 
     @cached_property
     def encoding(self) -> str:
@@ -144,7 +172,7 @@ class CorpusFile:
 
     def notes(self) -> Iterator[Note]:
         """What reading the file has had to assume."""
-        if not self.is_binary and self._is_taken_for_cp1252:
+        if self.container not in _CONTAINERS.values() and self._is_taken_for_cp1252:
             yield Note(
                 f"{self.name} is not UTF-8 and was read as Windows-1252. If its accents look "
                 "wrong, give --encoding."

@@ -1,6 +1,5 @@
 """The formats that can be read, and how a file's content tells them apart."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,8 +51,6 @@ FORMATS = {
     "text": Format(text.fits, text.read),
 }
 
-_JSON_ARRAY = re.compile(r'\s*\[\s*\{\s*"')
-
 
 def detect(files: Sequence[CorpusFile]) -> str:
     """The one format of all the files."""
@@ -70,12 +67,8 @@ def detect(files: Sequence[CorpusFile]) -> str:
 
 
 def _format_of(file: CorpusFile) -> str:
-    if file.is_binary or table.names_its_text(file):
+    if file.container or table.names_its_text(file):
         return TABLE
-    if _JSON_ARRAY.match("".join(file.head[:3])):
-        raise UserError(
-            f"{file} is one JSON array. Save it as JSON Lines, with one object on each line."
-        )
     for name, format in FORMATS.items():
         if format.fits(file):
             return name

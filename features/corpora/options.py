@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, Literal
 
 from features.errors import UserError
 from features.options import Options, flag, option
@@ -36,6 +36,13 @@ class ReadOptions(Options):
     group_column: str | None = option(None, "In a table, what must stay within one split.")
     good_column: str | None = option(None, "In a table of pairs, the good one. Default: good.")
     bad_column: str | None = option(None, "In a table of pairs, the bad one. Default: bad.")
+    alternating: Literal["good-first", "bad-first"] | None = option(
+        None, "Each two rows or lines are a pair, in this order."
+    )
+    join_by: str | None = option(
+        None, "In a table with a word in each row, the columns that say which text it is from."
+    )
+    sheet: str | None = option(None, "In a workbook, a sheet's name, or all.")
     header: bool | None = option(None, "Whether a table's first row names its columns.")
     quoting: bool | None = option(
         None, "Whether a table's quotation marks enclose cells. Default: as its rows show."

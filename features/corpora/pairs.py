@@ -1,14 +1,69 @@
-"""The minimal pairs of an agreement corpus: each sentence, and its copy with the wrong form."""
+"""Minimal pairs: those that a table spells out, and those of an agreement corpus."""
 
 import polars as pl
 
-from features.corpora.tables import PAIRS
+from features.corpora.records import Layout
+from features.corpora.tables import PAIRS, Tables
+from features.errors import UserError
+from features.messages import counted
+
+TASK = "pairs"  # of a table that names none
+_BLANKS = r"[\s\u200b\u2060\ufeff]+"  # with the spaces that have no width
+
+
+def table_pairs(tables: Tables, layout: Layout, alternating: str | None) -> pl.DataFrame:
+    def cells(role: str) -> pl.Expr:
+        name = layout.roles.get(role)
+        return pl.lit(tables.columns[name]) if name else pl.lit(None, pl.String)
+
+    rows = tables.sentences.with_columns(
+        good="text",
+        bad=cells("bad"),
+        task=cells("task").str.strip_chars().replace("", None).fill_null(TASK),
+        phenomenon=cells("phenomenon").str.strip_chars().replace("", None),
+        group=pl.lit(None, pl.String),
+    )
+    if alternating:
+        _refuse_gaps(tables)
+        firsts, seconds = rows.gather_every(2), rows.gather_every(2, offset=1)
+        good, bad = (firsts, seconds) if alternating == "good-first" else (seconds, firsts)
+        rows = good.with_columns(bad=bad["text"])
+    return rows.with_columns(pair_id=pl.int_range(1, pl.len() + 1)).select(PAIRS.names())
+
+
+def _refuse_gaps(tables: Tables) -> None:
+    """After a missing row, every pair would be wrong."""
+    for source, line, reason in tables.left_out.filter("malformed")[
+        "source", "line", "reason"
+    ].rows():
+        raise UserError(f"{source}, line {line}: {reason}. Mend it: --alternating needs every row.")
+    for source, rows in tables.sentences["source"].rle().struct.unnest()["value", "len"].rows():
+        if rows % 2:
+            raise UserError(
+                f"{source} has {counted(rows, 'row')}, and --alternating needs two for each pair. "
+                "Add the missing one, or remove a title."
+            )
+
+
+def without_lone_spaces(rows: pl.DataFrame, *sides: str) -> tuple[pl.DataFrame, int]:
+    """Without white space at an edge that only one side has; and how many rows had such.
+
+    Nobody sees it, and it changes a score by more than most contrasts do.
+    """
+    mended = rows
+    for edge in (f"^{_BLANKS}", f"{_BLANKS}$"):
+        is_meant = pl.all_horizontal(pl.col(sides).str.contains(edge))
+        mended = mended.with_columns(
+            pl.when(is_meant).then(side).otherwise(pl.col(side).str.replace(edge, "")).alias(side)
+            for side in sides
+        )
+    return mended, int((mended[sides] != rows[sides]).select(pl.any_horizontal(sides).sum()).item())
 
 
 def agreement_pairs(
     sentences: pl.DataFrame, words: pl.DataFrame, examples: pl.DataFrame, as_written: bool
 ) -> pl.DataFrame:
-    """A pair's id is its example's."""
+    """Each example's sentence, and its copy with the wrong form. A pair's id is its example's."""
     targets = examples.drop_nulls(["word_id", "wrong_form"])
     words = words.join(targets, on="sentence_id", how="semi", maintain_order="left")
     if not as_written:

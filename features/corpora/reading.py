@@ -6,6 +6,7 @@ import io
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from features.corpora.derive.tasks import with_derived_tasks
 from features.corpora.formats import FORMATS, TABLE, detect
 from features.corpora.labelling import with_labels
 from features.corpora.options import ReadOptions, option_for
+from features.corpora.pairs import table_pairs
 from features.corpora.records import LeftOut, Note, Record, Sentence
 from features.corpora.tables import Tables
 from features.corpora.tabulate import tabulate
@@ -43,12 +45,15 @@ def read_corpus(paths: Sequence[Path], options: ReadOptions = ReadOptions()) -> 
     files, notes = _files_with_data(corpus_files(paths, options.corpus_format), options)
     if not files:
         raise UserError(f"There is no text in {where}. Give a file or folder with sentences.")
-    format = options.corpus_format or detect(files)
-    if format != TABLE and (role := next(iter(options.named_columns()), None)):
-        raise UserError(
-            f"{flag(option_for(role))} is for tables of labels, but {where} is read as {format}. "
-            "Leave it out, or give --corpus-format table."
-        )
+    format = TABLE if options.alternating else options.corpus_format or detect(files)
+    for name in [*map(option_for, options.named_columns()), "join_by"]:
+        if format != TABLE and getattr(options, name):
+            raise UserError(
+                f"{flag(name)} is for tables, but {where} is read as {format}. "
+                "Leave it out, or give --corpus-format table."
+            )
+    if options.sheet and not any(file.container == "workbook" for file in files):
+        raise UserError(f"--sheet is for workbooks, and {where} is none. Leave it out.")
     on_encodings = (note for file in files for note in file.notes())
     records: Iterable[Record] = chain(notes, FORMATS[format].read(files), on_encodings)
     records = _refusing_bad_corpus(records, where, format)
@@ -57,8 +62,10 @@ def read_corpus(paths: Sequence[Path], options: ReadOptions = ReadOptions()) -> 
             tables = tabulate(with_derived_tasks(records), format)
     else:
         tables = tabulate(records, format)
-    if tables.layout:
-        tables = with_labels(tables, tables.layout)
+    if layout := tables.layout:
+        if "bad" in layout.roles or options.alternating:
+            tables = replace(tables, pairs=table_pairs(tables, layout, options.alternating))
+        tables = with_labels(tables, layout) if format == TABLE else replace(tables, layout=None)
     if options.strict:
         refuse_malformed(tables.left_out)
     return tables
@@ -95,6 +102,8 @@ def _check_options(options: ReadOptions) -> None:
             f"--corpus-format takes one of {', '.join(sorted(FORMATS))}; "
             f"got {options.corpus_format!r}."
         )
+    if options.alternating and (options.good_column or options.bad_column):
+        raise UserError("--alternating finds a pair in two rows. Name their --text-column alone.")
     try:
         io.TextIOWrapper(io.BytesIO(), options.encoding or "utf-8")
     except LookupError as error:
@@ -133,7 +142,9 @@ def _files_with_data(
         elif first := copies.get(file):
             copy, original = _name_in_archive(file), _name_in_archive(first)
             notes.append(Note(f"{copy} was passed over as a copy of {original}."))
-        elif file.is_binary or file.head:
+        elif file.name == "state.json" and '"_data_files"' in file.text(200):
+            continue  # of `save_to_disk`
+        elif file.container or file.head:
             files.append(file)
         else:
             notes.append(Note(f"{file.name} is empty."))

@@ -82,17 +82,6 @@ class Sentence:
 
 
 @dataclass(frozen=True, slots=True)
-class MinimalPair:
-    """An acceptable sentence and an unacceptable one."""
-
-    good: str
-    bad: str
-    task: str
-    phenomenon: str | None = None
-    has_sentence: bool = True  # whether the last `Sentence` came from the same row
-
-
-@dataclass(frozen=True, slots=True)
 class LeftOut:
     """A row, or a part of it, that is not in the corpus."""
 
@@ -119,7 +108,7 @@ class Layout:
     """A table's columns, by their names in the corpus; one without a name is "" in `header`."""
 
     header: list[str]
-    roles: dict[str, str]  # the column that is the text, pair, split, label, group or target
+    roles: dict[str, str]  # the column that is the text, label, split and so on
 
     @property
     def restated(self) -> list[str]:
@@ -128,4 +117,4 @@ class Layout:
         return [name for role, name in usual if name.strip().lower() == role]
 
 
-Record = Sentence | MinimalPair | LeftOut | Note | Layout
+Record = Sentence | LeftOut | Note | Layout

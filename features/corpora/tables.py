@@ -81,7 +81,7 @@ PAIRS = pl.Schema(
         "phenomenon": pl.String,
         "good": pl.String,
         "bad": pl.String,
-        "sentence_id": pl.Int64,  # of the same row, if that gave a sentence too
+        "sentence_id": pl.Int64,  # of the good sentence
         "group": pl.String,  # filled in by the choice of a table's columns
         "sort_key": pl.Int64,  # of the good sentence
     }
@@ -101,8 +101,8 @@ class Tables:
     columns: pl.DataFrame  # `sentence_id`, and a table's own columns as strings
     notes: tuple[Note, ...]
     published_splits: tuple[str, ...]  # those that the files themselves name
-    pairs: pl.DataFrame  # the minimal pairs that the files spell out
     layout: Layout | None  # of a table
+    pairs: pl.DataFrame = field(default_factory=PAIRS.to_frame)  # those that the files spell out
     unlabelled: pl.DataFrame = field(default_factory=EXAMPLES.to_frame)  # targets without a label
 
     @property

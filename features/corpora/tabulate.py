@@ -11,18 +11,9 @@ import polars as pl
 
 from features.corpora.offsets import Place, add_offsets, note_on_replaced_texts
 from features.corpora.packed import Packer
-from features.corpora.records import (
-    BareWords,
-    Layout,
-    LeftOut,
-    MinimalPair,
-    Note,
-    Record,
-    Sentence,
-    Word,
-)
+from features.corpora.records import BareWords, Layout, LeftOut, Note, Record, Sentence, Word
 from features.corpora.splits import SPLITS, describe_completion, sort_key, split_at, split_place
-from features.corpora.tables import EXAMPLES, LEFT_OUT, PAIRS, SENTENCES, WORDS, Tables
+from features.corpora.tables import EXAMPLES, LEFT_OUT, SENTENCES, WORDS, Tables
 from features.messages import counted
 
 CHUNK_WORDS = 130_000  # held as Python objects at one time; each chunk has a fixed cost in Polars
@@ -38,7 +29,6 @@ def tabulate(records: Iterable[Record], format: str) -> Tables:
     perturbed: list[Sentence] = []
     left_out: list[LeftOut] = []
     notes: list[Note] = []
-    pairs: list[tuple[MinimalPair, int | None]] = []
     layout = None
     for record in records:
         if isinstance(record, Note):
@@ -47,8 +37,6 @@ def tabulate(records: Iterable[Record], format: str) -> Tables:
             left_out.append(record)
         elif isinstance(record, Layout):
             layout = record
-        elif isinstance(record, MinimalPair):
-            pairs.append((record, frames.count if record.has_sentence else None))
         elif record.origin is None:
             frames.add(record)
         else:
@@ -77,14 +65,6 @@ def tabulate(records: Iterable[Record], format: str) -> Tables:
         columns=columns,
         notes=tuple(dict.fromkeys(notes)),
         published_splits=published,
-        pairs=_frame(
-            [pair for pair, _ in pairs],
-            PAIRS,
-            pair_id=range(1, len(pairs) + 1),
-            sentence_id=[sentence_id for _, sentence_id in pairs],
-            group=[None] * len(pairs),
-            sort_key=[sort_key(pair.good.split()) for pair, _ in pairs],
-        ),
         layout=layout,
     )
 
@@ -99,10 +79,6 @@ class _Frames:
         self._waiting: list[Sentence] = []
         self._waiting_words = 0
         self._next_id = self._next_example = 1
-
-    @property
-    def count(self) -> int:
-        return self._next_id - 1 + len(self._waiting)
 
     def add(self, sentence: Sentence) -> None:
         self._waiting.append(sentence)

@@ -31,7 +31,8 @@ _ZIP_DAMAGE = (*_DAMAGE, RuntimeError, ValueError)  # a password or unknown meth
 _NOT_DATA = re.compile(
     r"(readme([-_]\w+)?|licen[cs]e(-\w+)?|copying|citation|contributing|changelog)"
     r"(\.(md|txt|rst|cff))?"
-    r"|\..*|~\$.*|.*~|__macosx|icon\r|thumbs\.db|desktop\.ini|stats\.xml|eval\.log",
+    r"|\..*|~\$.*|.*~|__macosx|icon\r|thumbs\.db|desktop\.ini|stats\.xml|eval\.log"
+    r"|dataset_(dict|infos?)\.json|cache-[0-9a-f]{16}\w*\.arrow",
     re.IGNORECASE,
 )
 

@@ -9,11 +9,10 @@ import polars as pl
 from features.corpora.labelling import Labelling, label_rows
 from features.corpora.options import columns_by_role, option_for
 from features.corpora.readers import targets
-from features.corpora.readers.cells import find_column, listed
+from features.corpora.readers.cells import find_column
 from features.corpora.records import Layout
 from features.corpora.splits import stable_hash
 from features.corpora.tables import PLACE
-from features.errors import UserError
 from features.options import flag
 from features.store.corpus import Corpus
 from features.store.corpus_versions import task_sizes
@@ -35,14 +34,8 @@ def layout_for(corpus: Corpus, first: Layout, options: Mapping[str, Any]) -> Lay
     if usual := find_column(first.header, "label"):
         roles["label"] = usual
     for role, given in columns_by_role(options).items():
-        if role not in CHOSEN:
-            continue
-        if not (name := find_column(first.header, given)):
-            raise UserError(
-                f"The corpus {corpus.name} has no column {given!r}. Its columns: "
-                f"{listed(first.header)}. Name the right one with {flag(option_for(role))}."
-            )
-        roles[role] = name
+        if role in CHOSEN:
+            roles[role] = corpus.column_named(given, flag(option_for(role)))
     return replace(first, roles=roles)
 
 

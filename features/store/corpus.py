@@ -9,6 +9,7 @@ from typing import Any, Literal, cast
 import polars as pl
 
 from features.corpora.formats import TABLE
+from features.corpora.readers.cells import find_column, listed
 from features.corpora.records import Layout, Note
 from features.corpora.splits import take
 from features.corpora.word_labels import SPANS
@@ -70,6 +71,16 @@ class Corpus:
     def column_names(self) -> list[str]:
         """Those of `columns` after `sentence_id`, without reading them."""
         return self._column_names[1:]
+
+    def column_named(self, given: str, flag: str) -> str:
+        """The column that a user means by this name or number."""
+        header = self.layout.header if self.layout else self.column_names()
+        if not (name := find_column(header, given)):
+            raise UserError(
+                f"The corpus {self.name} has no column {given!r}. Its columns: {listed(header)}. "
+                f"Name the right one with {flag}."
+            )
+        return name
 
     @cached_property
     def _column_names(self) -> list[str]:

@@ -11,7 +11,6 @@ from typing import Any
 
 from features.corpora.options import ReadOptions, options_naming
 from features.corpora.reading import corpus_files, read_corpus, refuse_malformed
-from features.corpora.records import Sentence, Word
 from features.corpora.tables import Tables
 from features.corpora.tabulate import tabulate
 from features.errors import UserError
@@ -30,7 +29,7 @@ from features.store.files import digest, digest_files
 from features.store.layout import Store
 
 # Raise this when the same files, or the sample's grammar, give other tables.
-READING_VERSION = 3
+READING_VERSION = 4
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 _CORPUS_OBJECT = re.compile(rf"({_NAME.pattern})@([0-9a-f]{{16}})(?:@([0-9a-f]{{16}}))?")
@@ -88,17 +87,6 @@ def add_corpus(store: Store, name: str, paths: Sequence[Path], options: ReadOpti
     return import_files(store, paths, options, name)
 
 
-def corpus_of_text(store: Store, text: str) -> Corpus:
-    """A corpus of one sentence, whose words are separated by white space."""
-    words = [Word(form) for form in text.split()]
-    if not words:
-        raise UserError("The sentence is empty. Give at least one word.")
-    tables = tabulate([Sentence(words, text, source="", line=1)], "text")
-    content = content_of(tables)
-    with store.lock("corpora"):
-        return _save(store, CorpusEntry(f"sentence-{content[:8]}", content), tables, content)
-
-
 def _sample(store: Store) -> Corpus:
     from features.corpora.sample.corpus import sample_records
 
@@ -108,7 +96,7 @@ def _sample(store: Store) -> Corpus:
     content = content_of(tables := tabulate(sample_records(), SAMPLE))
     with store.lock("corpora"):
         entry = CorpusEntry(SAMPLE, hash_for(store.corpora / SAMPLE, content), digests=digests[:1])
-        return _save(store, entry, tables, content)
+        return save_corpus(store, entry, tables, content)
 
 
 def _reading_digests(*inputs: object) -> list[str]:
@@ -235,7 +223,7 @@ def import_files(
                 f"on it are now called {name}@{earlier.hash[:8]}.",
                 level="status",
             )
-        corpus = _save(store, entry, tables, content)
+        corpus = save_corpus(store, entry, tables, content)
     sentences = counted(corpus.originals("sentence_id").height, "sentence")
     tell(f"Read {sentences} ({corpus.format} format) as the corpus {name}.", level="status")
     return corpus
@@ -251,7 +239,7 @@ def _under_stored_name(store: Store, entry: CorpusEntry, stored_paths: list[str]
     return Corpus(entry.name, entry.folder(store))
 
 
-def _save(store: Store, entry: CorpusEntry, tables: Tables, content: str) -> Corpus:
+def save_corpus(store: Store, entry: CorpusEntry, tables: Tables, content: str) -> Corpus:
     write_version(tables, content, entry.folder(store))
     entry.save(store)
     return Corpus(entry.name, entry.folder(store))

@@ -39,6 +39,11 @@ def _cell(column: str | None) -> Cell:
     return Cell(tuple(frame), tuple(feats.get(feature) for feature in AGREEING))
 
 
+def _may_be_equal(one: str | None, other: str | None) -> bool:
+    """A plural in the past has no Gender in Russian, and Gender=Fem,Masc in Hebrew."""
+    return not (one and other) or not set(one.split(",")).isdisjoint(other.split(","))
+
+
 class Paradigms:
     """The commonest form of each lemma in each cell."""
 
@@ -93,8 +98,8 @@ class Paradigms:
                 continue
             if all(a == b for a, b in rest):
                 exact.append(other)
-            elif all(a == b or None in (a, b) for a, b in rest):
-                loose.append(other)  # a Russian past has Gender in the singular only
+            elif all(_may_be_equal(a, b) for a, b in rest):
+                loose.append(other)
         return sorted(exact or loose, key=lambda other: (-len(self._forms[other]), str(other)))
 
     def _against(self, verb: Word, cell: Cell, rival: Cell) -> Contrast:

@@ -1,5 +1,6 @@
 """A table's rows as strings: finding its header, and a column by its name or number."""
 
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,34 @@ TITLE_ROWS = 20  # a header is looked for this far down
 
 Cells = list[str] | BadRow
 Row = tuple[int, str, Cells]  # its line, the row as typed, and its cells as written
+Wanted = Sequence[tuple[str, ...]]  # a header has all the names of one of these
+
+
+class Nested(str):
+    """A cell that holds a list or an object, as JSON."""
+
+    words: str | None = None  # of a list that holds no others
+
+
+def as_cell(value: object) -> str:
+    match value:
+        case None:
+            return ""
+        case bool():
+            return str(value).lower()
+        case bytes():
+            return value.decode(errors="backslashreplace")
+        case list() | dict():
+            cell = Nested(json.dumps(value, ensure_ascii=False, default=str))
+            if isinstance(value, list) and not any(isinstance(v, list | dict) for v in value):
+                cell.words = " ".join(str(item).strip() for item in value).strip()
+            return cell
+    return str(value)
+
+
+def flat(cell: str) -> str:
+    """As a text or label: a tokenised text is its words."""
+    return cell.words if isinstance(cell, Nested) and cell.words is not None else cell
 
 
 def column_key(name: str) -> str:
@@ -34,7 +63,8 @@ def find_column(header: Sequence[str], name: str) -> str | None:
 
 
 def listed(header: Sequence[str]) -> str:
-    return ", ".join(repr(name[:40]) for name in header[:50] if name) or "none"
+    names = [repr(name[:40]) for name in header if name]
+    return ", ".join([*names[:50], "…"] if names[50:] else names) or "none"
 
 
 @dataclass
@@ -59,6 +89,9 @@ class TableFile:
     def has(self, name: str) -> bool:
         return column_key(name) in map(column_key, self.header)
 
+    def first(self, names: Iterable[str]) -> str | None:
+        return next(filter(self.has, names), None)
+
     def require(self, name: str, way_out: str) -> str:
         """The key of the column with this name or number."""
         if list(map(column_key, self.header)).count(column_key(name)) > 1:
@@ -72,43 +105,53 @@ class TableFile:
             f"{way_out}."
         )
 
+    def by_key(self) -> Iterator[tuple[int, str, dict[str, str] | BadRow]]:
+        """The rows that are not empty, with their cells, as written, by `column_key`."""
+        keys = list(self.names)
+        for line, typed, cells in self.rows:
+            if isinstance(cells, BadRow):
+                yield line, typed, cells
+            elif not any(map(str.strip, cells)):
+                continue
+            elif len(cells) != len(keys) and not fills(cells, len(keys)):
+                yield line, typed, BadRow(f"not the header's {len(keys)} fields")
+            elif all(map(eq, map(str.strip, cells), self.header)):
+                yield line, typed, BadRow("repeats the header", malformed=False)
+            else:
+                yield line, typed, dict(zip(keys, cells, strict=False))
+
     def read(
         self,
         parse: Callable[[CorpusFile, int, dict[str, str]], Sentence],
         task: str | None,
-        check: Callable[[dict[str, str]], object] | None = None,
+        annotate: Callable[[Sentence, dict[str, str]], None] | None = None,
     ) -> Iterator[Record]:
-        """`parse` gets each row's cells, as written, by `column_key`.
-
-        A row that then fails `check` is left out of the task, and keeps its sentence.
-        """
-        keys = list(self.names)
+        """A row for which `annotate` fails is left out of the task, and keeps its sentence."""
         yield from map(Note, self.notes)
-        for line, typed, cells in self.rows:
+        for line, typed, row in self.by_key():
+            sentence = None
             try:
-                if isinstance(cells, BadRow):
-                    raise cells
-                if not any(map(str.strip, cells)):
-                    continue
-                if len(cells) != len(keys) and not fills(cells, len(keys)):
-                    raise BadRow(f"not the header's {len(keys)} fields")
-                if all(map(eq, map(str.strip, cells), self.header)):
-                    raise BadRow("repeats the header", malformed=False)
-                row = dict(zip(keys, cells, strict=False))
-                yield parse(self.file, line, row)
-                if check:
-                    check(row)
+                if isinstance(row, BadRow):
+                    raise row
+                sentence = parse(self.file, line, row)
+                if annotate:
+                    annotate(sentence, row)
             except BadRow as problem:
                 yield problem.left_out(self.file, line, typed, task)
+            if sentence:
+                yield sentence
 
 
 def fills(cells: list[str], width: int) -> bool:
     return len(cells) >= width and not any(map(str.strip, cells[width:]))
 
 
-def find_header(rows: list[list[str]], column: str) -> int | None:
-    """Which of the first rows names `column`; a title of one cell yields to a wider header."""
-    named = [at for at, row in enumerate(rows) if column_key(column) in map(column_key, row)]
+def find_header(rows: list[list[str]], wanted: Wanted) -> int | None:
+    """Which of the first rows is the header; a title of one cell yields to a wider one."""
+    # A number is no name to look for: a row of data may have it too.
+    keys = [set(map(column_key, names)) for names in wanted if not names[0].isdigit()]
+    found = [set(map(column_key, row)) for row in rows]
+    named = [at for at, row in enumerate(found) if any(names <= row for names in keys)]
     return min(named, key=lambda at: sum(map(bool, rows[at])) == 1, default=None)
 
 
@@ -119,13 +162,12 @@ class Header:
     notes: list[str]
 
 
-def header_of(file: CorpusFile, first: list[list[str]], column: str) -> Header:
+def header_of(file: CorpusFile, first: list[list[str]], wanted: Wanted) -> Header:
     """The header among a table's first rows, which are bare of white space."""
-    width = max(map(len, first))
-    by_number = _is_number(column, width) and not _counts_from_zero(first[0])
-    at = None if by_number else find_header(first, column)
+    at = find_header(first, wanted)
     if at is None:  # the first row that is more than a title
         at = next((at for at, row in enumerate(first) if sum(map(bool, row)) > 1), 0)
+    by_number = _is_number(wanted[0][0], max(map(len, first))) and not _counts_from_zero(first[at])
     has_header, notes = file.options.header, []
     if has_header is None and by_number:
         has_header = _is_header(file, first[at], first[at + 1 :])

@@ -12,6 +12,7 @@ from features.corpora.readers.cells import (
     TITLE_ROWS,
     Row,
     TableFile,
+    Wanted,
     fills,
     find_header,
     header_of,
@@ -21,6 +22,8 @@ from features.errors import UserError
 
 DELIMITERS = "\t,;|"
 MAX_ROW = MAX_LINE  # characters, over all of a row's lines
+_NAME = re.compile(r"[\w.+-]*", re.ASCII)
+_THOUSANDS = re.compile(r"\d,\d{3}\b")
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW))
 
@@ -35,11 +38,27 @@ class _Dialect:
     padded_after: bool = False
 
 
-def delimited(file: CorpusFile, column: str) -> TableFile:
-    """The header is the row that names `column`."""
-    delimiter = delimiter_of(file.head[:TITLE_ROWS], column)
+def has_columns(file: CorpusFile, wanted: Wanted) -> bool:
+    """Whether a file whose name does not tell is a table, and not prose with commas."""
+    delimiter = _delimiter_of(file.head[:TITLE_ROWS], wanted)
+    rows = [split_cells(line, delimiter) for line in file.head]
+    at = find_header(rows[:TITLE_ROWS], wanted)
+    if at is not None and len(rows[at]) > 1:
+        return 2 * sum(len(row) == len(rows[at]) for row in rows[at + 1 :]) >= len(rows) - at - 1
+    if len(rows) < 3 or len(rows[0]) == 1 or any(len(row) != len(rows[0]) for row in rows):
+        return rows[0] == ["text"]
+    if delimiter == "\t":
+        return True
+    if f"{delimiter} " in file.head[0] or all(map(_THOUSANDS.search, file.head)):
+        return False
+    # A table has a header of names, or a column of ids or labels.
+    return any(all(map(_NAME.fullmatch, cells)) for cells in (rows[0], *zip(*rows, strict=True)))
+
+
+def delimited(file: CorpusFile, wanted: Wanted) -> TableFile:
+    delimiter = _delimiter_of(file.head[:TITLE_ROWS], wanted)
     first = [split_cells(line, delimiter) for line in file.head[:TITLE_ROWS]]
-    header = header_of(file, first, column)
+    header = header_of(file, first, wanted)
     start, typed = next(islice(file.rows(), header.rows - 1, None)) if header.rows else (0, "")
     names = typed.split(delimiter)
     dialect = _Dialect(
@@ -62,12 +81,12 @@ def delimited(file: CorpusFile, column: str) -> TableFile:
     return TableFile(file, header.names, _sound_rows(file, start, dialect), header.notes)
 
 
-def delimiter_of(lines: list[str], column: str) -> str:
-    """The one that sets `column` apart in the header, or else the most regular one."""
+def _delimiter_of(lines: list[str], wanted: Wanted) -> str:
+    """The one that sets the wanted names apart in the header, or else the most regular one."""
 
     def fit(delimiter: str) -> tuple[bool, int, int]:
         rows = [split_cells(line, delimiter) for line in lines]
-        at = None if column.isdigit() else find_header(rows, column)
+        at = find_header(rows, wanted)
         width, times = Counter(map(len, rows)).most_common(1)[0]
         return at is not None, 0 if at is None else len(rows[at]), times if width > 1 else 0
 

@@ -22,7 +22,7 @@ def fits(file: CorpusFile) -> bool:
 
 def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
     for file in files:
-        table = delimited(file, _COLUMNS[0])
+        table = delimited(file, [_COLUMNS[:1]])
         for name in _COLUMNS:
             table.require(name, "Linzen's table has it; restore it")
         yield from table.read(_sentence, verbs.TASK)

@@ -66,10 +66,22 @@ def whole_number(text: str, what: str) -> int:
     raise BadRow(f"{what} is not a whole number")
 
 
+class _Typed(float):
+    """A number that prints as it was typed: 1.50 may be a label."""
+
+    def __init__(self, typed: str) -> None:
+        self.typed = typed
+
+    def __str__(self) -> str:
+        return self.typed
+
+
+_parse_json = json.JSONDecoder(parse_float=_Typed, parse_constant=_Typed, strict=False).decode
+
+
 def json_object(text: str) -> dict[str, Any]:
-    """One line of JSON Lines. Numbers stay as typed."""
     try:
-        row = json.loads(text, parse_int=str, parse_float=str, parse_constant=str, strict=False)
+        row = _parse_json(text)
         if _SURROGATE_ESCAPE.search(text):
             json.dumps(row, ensure_ascii=False).encode()  # fails on half of a pair
     except (ValueError, RecursionError) as error:
@@ -77,14 +89,6 @@ def json_object(text: str) -> dict[str, Any]:
     if not isinstance(row, dict):
         raise BadRow("not a JSON object")
     return row
-
-
-def json_strings(text: str, *keys: str) -> list[str]:
-    row = json_object(text)
-    for key in keys:
-        if not isinstance(row.get(key), str):
-            raise BadRow(f"no {key}")
-    return [row[key] for key in keys]
 
 
 def words_around(text: str, start: int, end: int) -> tuple[list[str], int, int]:

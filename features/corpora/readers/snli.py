@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from features.corpora.decoding import CorpusFile
-from features.corpora.readers.rows import BadRow, each_row, json_strings, mostly, sentence_of
+from features.corpora.readers.rows import BadRow, each_row, json_object, mostly, sentence_of
 from features.corpora.records import Record, Sentence, Split
 from features.corpora.trees import TreeError, parse_binary
 
@@ -18,7 +18,9 @@ def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
     seen: dict[str, Split | None] = {}
 
     def new_premise(file: CorpusFile, line: int, row: str) -> Sentence | None:
-        text, parse = json_strings(row, "sentence1", _PARSE)
+        text, parse = map(json_object(row).get, ("sentence1", _PARSE))
+        if not (isinstance(text, str) and isinstance(parse, str)):
+            raise BadRow("the premise or its parse is missing")
         text = " ".join(text.split())
         if text not in seen:
             sentence = _sentence(file, line, text, parse)

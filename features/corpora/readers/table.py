@@ -1,30 +1,46 @@
-"""A user's own table of texts and labels: CSV, TSV, JSON Lines, Parquet or xlsx."""
+"""A user's own table of texts, conversations or minimal pairs: which column plays which role."""
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
 from features.corpora import conversations
 from features.corpora.conversations import MESSAGES
-from features.corpora.decoding import PARQUET_MAGIC, CorpusFile, split_named
+from features.corpora.decoding import CorpusFile, split_named
 from features.corpora.label_values import as_list
-from features.corpora.options import option_for
-from features.corpora.readers import cells, delimited, pair_tables, table_files, targets
+from features.corpora.options import ReadOptions, option_for
+from features.corpora.readers import delimited, targets, word_rows
 from features.corpora.readers.cells import (
     EMPTY_GROUP,
     EMPTY_LABEL,
     TABLE_TASK,
+    TITLE_ROWS,
+    Nested,
     TableFile,
+    Wanted,
     column_key,
+    flat,
 )
-from features.corpora.readers.rows import BadRow, mostly, sentence_of, words_around
+from features.corpora.readers.rows import BadRow, sentence_of, words_around
+from features.corpora.readers.table_files import is_json_lines, tables_in
 from features.corpora.records import Layout, Note, Record, Sentence
+from features.corpora.unspaced import closed_up
 from features.errors import UserError
 from features.options import flag
 
-_USUAL_ROLES = ("text", "label", "split")  # a column of such a name needs no flag
+# The names by which a column has a role without a flag. Of pairs, the good one is the text.
+_TEXTS = ("text", *conversations.COLUMNS)
+_PAIRS = (("good", "bad"), ("sentence_good", "sentence_bad"))
+_BESIDE_TEXTS = {"label": ("label",), "split": ("split",)}
+_BESIDE_PAIRS = {
+    "task": ("task", "paradigm", "UID"),
+    "phenomenon": ("phenomenon", "linguistics_term"),
+}
+_SHARD = re.compile(r"-\d+-of-\d+.*")
+
+Annotate = Callable[[Sentence, dict[str, str]], None]
 
 
 def names_its_text(file: CorpusFile) -> bool:
@@ -35,115 +51,140 @@ def names_its_text(file: CorpusFile) -> bool:
 
 
 def fits(file: CorpusFile) -> bool:
-    if file.suffix in (".csv", ".tsv") or file.options.named_columns() or _is_json(file):
+    if file.container or file.suffix in (".csv", ".tsv") or is_json_lines(file):
         return True
-    first = file.head[: cells.TITLE_ROWS]
-    delimiter = delimited.delimiter_of(first, "text")
-    rows = [delimited.split_cells(line, delimiter) for line in file.head]
-    at = cells.find_header(rows[: cells.TITLE_ROWS], "text")
-    if at is not None and len(rows[at]) > 1:
-        return 2 * sum(len(row) == len(rows[at]) for row in rows[at + 1 :]) >= len(rows) - at - 1
-    # Prose has a space after its commas, and not as many of them in every line.
-    is_regular = len(rows) > 2 and {len(row) for row in rows} == {len(rows[0])} != {1}
-    return first[0].strip() == "text" or (is_regular and f"{delimiter} " not in first[0])
+    is_asked = file.options.named_columns() or file.options.join_by
+    return bool(is_asked) or delimited.has_columns(file, _wanted(file.options))
 
 
-def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
-    """The rows as sentences, and at last the layout by which `labelling` makes their examples."""
+def read(
+    files: Sequence[CorpusFile], task: str = TABLE_TASK, annotate: Annotate | None = None
+) -> Iterator[Record]:
+    """The rows as sentences, and at last the layout from which their examples or pairs follow."""
     spellings: dict[str, str] = {}  # of each column's name: that of the first file to have it
     header: list[str] = []
     roles: dict[str, str] = {}
-    tables = list(map(_open_with_text, files))
-    for table in tables:
+    tables = [table for file in files for table in _open(file)]
+    for table, own_task in zip(tables, _tasks_by_file(tables), strict=True):
+        columns = _columns(table, tables)
+        is_pairs = "bad" in columns or table.file.options.alternating
+        if table.file.options.join_by:
+            table, columns["rows"] = word_rows.joined(table, columns["text"])
         names = {key: spellings.setdefault(key, name) for key, name in table.names.items() if name}
         if names.get("sentence_id", "").lower() == "sentence_id":  # that name is ours
             names["sentence_id"] += "_2"
         own = [names.get(key, "") for key in table.names]
         header += [name for name in own if name not in header] if header else own
-        if pair_tables.holds_pairs(table):
-            if group := table.file.options.group_column:
-                roles["group"] = names[table.require(group, "Choose another --group-column")]
-            yield from pair_tables.read(table, names)
-            continue
-        columns = _columns(table, tables)
         for role, key in columns.items():
             if roles.setdefault(role, names[key]) != names[key]:
                 raise UserError(
                     f"The {role} is the column {names[key]!r} in {table.file}, and {roles[role]!r} "
                     "in an earlier file. Give the files the same header."
                 )
-        if "label" not in columns and len(files) > 1:
+        if "label" not in columns and len(tables) > 1 and not is_pairs:
             yield Note(f"{table.file.name} has no column of labels.", TABLE_TASK)
-        task = TABLE_TASK if "label" in columns else None
-        yield from table.read(partial(_sentence, columns, names), task, partial(_check, columns))
+        added = {}
+        if is_pairs and own_task and "task" not in columns:
+            added[roles.setdefault("task", "task")] = own_task
+        check = annotate if is_pairs else partial(_check, columns)
+        concerns = task if annotate or "label" in columns else None
+        yield from table.read(partial(_sentence, columns, names, added), concerns, check)
     yield Layout(header, roles)
 
 
-def _open_with_text(file: CorpusFile) -> TableFile:
-    table = _open_table(file, file.options.text_column or file.options.good_column or "text")
-    if file.options.text_column or table.has("text"):
-        return table
-    others = ((_open_table(file, name), name) for name in conversations.COLUMNS)
-    return next((other for other, name in others if other.has(name)), table)
+def _wanted(options: ReadOptions) -> Wanted:
+    named = options.text_column or options.good_column or options.bad_column
+    return [(named,)] if named else [*((name,) for name in _TEXTS), *_PAIRS]
 
 
-def _is_json(file: CorpusFile) -> bool:
-    return mostly(file.head, lambda line: re.fullmatch(r'\s*\{\s*".*\}\s*', line))
+def _open(file: CorpusFile) -> list[TableFile]:
+    options = file.options
+    if options.alternating and (options.corpus_format == "text" or not fits(file)):
+        return [TableFile(file, ["text"], ((n, line, [line.rstrip()]) for n, line in file.rows()))]
+    return tables_in(file, _wanted(options))
 
 
-def _open_table(file: CorpusFile, column: str) -> TableFile:
-    if file.member.start(4) == PARQUET_MAGIC:
-        return table_files.parquet(file)
-    if file.is_binary:
-        return table_files.workbook(file, column)
-    return table_files.json_lines(file) if _is_json(file) else delimited.delimited(file, column)
+def _tasks_by_file(tables: list[TableFile]) -> list[str]:
+    """What tells each from the others: its folder, name or sheet. A split names no task."""
+    files = (table.file for table in tables)
+    places = [(file.folder.name, _SHARD.sub("", file.stem), file.sheet) for file in files]
+    levels = [["" if split_named(n) else n for n in level] for level in zip(*places, strict=True)]
+    telling = [level for level in levels if len(set(level)) > 1]
+    return ["/".join(level[at] for level in telling).strip("/") for at in range(len(tables))]
 
 
 def _columns(table: TableFile, tables: list[TableFile]) -> dict[str, str]:
-    """The key of the column in each role: text or messages, label, split, target, pair, group."""
-    usual = {role: role for role in _USUAL_ROLES if table.has(role)}
-    columns = usual | table.file.options.named_columns()
-    label = columns.get("label", "")
+    """The key of the column in each role."""
+    options = table.file.options
+    named = options.named_columns()
+    label = named.get("label", "")
     if label and not table.has(label) and any(other.has(label) for other in tables):
-        del columns["label"]  # a test file that comes without its labels
-    if "text" not in columns:
-        chat = next(filter(table.has, conversations.COLUMNS), None)
-        columns = ({MESSAGES: chat} if chat else {"text": "text"}) | columns
-    for role, name in columns.items():
-        way_out = f"Name the right one with {flag(option_for(role))}"
-        if role == "text":
-            way_out += (
-                " (for minimal pairs, --good-column and --bad-column). If that line is no header, "
-                "give columns by number, as in "
-                "--no-header --text-column 2 --label-column 1"
-            )
-        columns[role] = table.require(name, way_out)
+        del named["label"]  # a test file that comes without its labels
+    text = named.get("text") or table.first(_TEXTS)
+    pair = next((pair for pair in _PAIRS if all(map(table.has, pair))), None)
+    if "good" in named or "bad" in named or (pair and not text):
+        usual = dict(zip(("good", "bad"), pair or _PAIRS[0], strict=True))
+    else:
+        usual = {"text": text or "text"}
+    beside = _BESIDE_PAIRS if "bad" in usual or options.alternating else _BESIDE_TEXTS
+    usual |= {role: name for role, names in beside.items() if (name := table.first(names))}
+    if len({table.has(name) for name in named.values() if name.isdigit()}) > 1:
+        raise UserError(
+            f"The columns of {table.file} are called by numbers, so some of your numbers are their "
+            "names and others their positions. Give each by the number in its header."
+        )
+    columns = {role: table.require(name, _way_out(role)) for role, name in (usual | named).items()}
+    if "good" in columns:
+        columns["text"] = columns.pop("good")
     return columns
 
 
+def _way_out(role: str) -> str:
+    if role != "text":
+        return f"Name the right one with {flag(option_for(role))}"
+    return (
+        "Name the right one with --text-column (for minimal pairs, --good-column and "
+        f"--bad-column). A header must be within the first {TITLE_ROWS} lines; without one, give "
+        "columns by number, as in --no-header --text-column 2. For plain text, give "
+        "--corpus-format text"
+    )
+
+
 def _sentence(
-    columns: dict[str, str], names: dict[str, str], file: CorpusFile, line: int, row: dict[str, str]
+    columns: dict[str, str],
+    names: dict[str, str],
+    added: dict[str, str],
+    file: CorpusFile,
+    line: int,
+    row: dict[str, str],
 ) -> Sentence:
+    cells = {name: row[key] for key, name in names.items()} | added
     written = _written(columns, row)
     cell = {role: value.strip() for role, value in written.items()}
     figures = [cell["label"]] if "label" in cell else map(str.strip, row.values())
     if cell["text"] in ("Total", "TOTAL", "Grand Total") and any(f[-1:].isdigit() for f in figures):
         raise BadRow("a spreadsheet's row of totals", malformed=False)
-    for role in ("text", "pair"):
+    for role, what in (("text", "text"), ("pair", "pair"), ("bad", "bad sentence")):
         if cell.get(role) == "":
-            raise BadRow(f"the {role} is empty")
+            raise BadRow(f"the {what} is empty")
+        if isinstance(written.get(role), Nested):
+            raise BadRow(f"the {what} is JSON, and neither words nor a conversation")
     text = written["text"]
     forms, second = text.split(), cell.get("pair", "").split()
     if targets.is_cut_loose(cell):
         with suppress(BadRow):  # which `_check` reports
             forms = words_around(text, *targets.locate(cell["target"], text))[0]
     sentence = sentence_of(file, line, forms + second)
-    sentence.text = f"{text} {written['pair']}" if second else text
-    sentence.cells = {name: row[key] for key, name in names.items()}
+    sentence.text, sentence.cells = closed_up(text) if "rows" in columns else text, cells
+    if "bad" in columns:
+        cells[names[columns["bad"]]] = written["bad"]
     if MESSAGES in written:
-        sentence.cells[MESSAGES] = written[MESSAGES]
+        if columns["text"] != MESSAGES and MESSAGES in cells:
+            cells[f"{MESSAGES}_2"] = cells[MESSAGES]
+        cells[MESSAGES] = written[MESSAGES]
     if second:
-        sentence.pair_start, sentence.pair_char_start = len(forms) + 1, len(text) + 1
+        sentence.pair_start, sentence.pair_char_start = len(forms) + 1, len(sentence.text) + 1
+        sentence.text += f" {written['pair']}"
     if cell.get("split"):
         sentence.split = split_named(cell["split"])
         if sentence.split is None:
@@ -152,23 +193,24 @@ def _sentence(
 
 
 def _written(columns: dict[str, str], row: dict[str, str]) -> dict[str, str]:
-    written = {role: table_files.flat(row[key]) for role, key in columns.items()}
-    if MESSAGES in columns or conversations.is_conversation(written["text"]):
-        messages = conversations.messages_in(row[columns.get(MESSAGES) or columns["text"]])
+    """Each role's cell, with a conversation or a list of words as its text."""
+    written = {role: flat(row[key]) for role, key in columns.items()}
+    if conversations.is_meant(columns["text"], written["text"]):
+        messages = conversations.messages_in(written["text"])
         written["text"] = conversations.row_text(messages)
         written[MESSAGES] = json.dumps(messages, ensure_ascii=False)
     for role in ("text", "pair"):
         if written.get(role, "").startswith("[") and (tokens := as_list(written[role])):
             # A CSV has no lists. Only a parallel one shows that this is more than a text.
             lengths = [len(as_list(cell) or ()) for cell in row.values()]
-            if lengths.count(len(tokens)) > 1:
+            if lengths.count(len(tokens)) > 1 and not isinstance(written[role], Nested):
                 written[role] = " ".join(tokens).strip()
     return written
 
 
-def _check(columns: dict[str, str], row: dict[str, str]) -> None:
+def _check(columns: dict[str, str], _: Sentence, row: dict[str, str]) -> None:
     for role, reason in (("label", EMPTY_LABEL), ("group", EMPTY_GROUP)):
-        if role in columns and not table_files.flat(row[columns[role]]).strip():
+        if role in columns and not flat(row[columns[role]]).strip():
             raise BadRow(reason)
     if "target" in columns:
         written = _written(columns, row)

@@ -11,6 +11,7 @@ from features.corpora.trees import TreeError, parse_tree
 _OPENING = re.compile(r"\s*\(\s*([^\s()]*)")
 _TREE_LINE = re.compile(r"\s*(\([^\s()]*+\s*(\(.*|[^\s()]+\)[\s)]*(\(.*)?)?|\)[\s)]*)")
 _COMMENTS = ("#", "*x*")
+_ROOTS = ("ROOT", "TOP", "")  # labels that never stand inside a tree
 
 
 def fits(file: CorpusFile) -> bool:
@@ -25,7 +26,7 @@ def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
 
 
 def _sentence(file: CorpusFile, line: int, bracketing: str) -> Record:
-    if bracketing.count("(") != bracketing.count(")"):
+    if _depth(bracketing):
         return LeftOut("unbalanced brackets", file.name, line, bracketing)
     try:
         tree = parse_tree(bracketing)
@@ -37,36 +38,43 @@ def _sentence(file: CorpusFile, line: int, bracketing: str) -> Record:
 
 
 def _bracketings(file: CorpusFile) -> Iterator[list[Line]]:
-    """Each tree's lines. The layout parts them, so that a lost bracket costs only its own tree."""
+    """Each tree's lines. Where a bracket is lost the layout parts them, and it costs one tree."""
+    depths = (_depth(text) for _, text in file.rows() if not text.startswith(_COMMENTS))
+    is_balanced = sum(depths) == 0
     lines: list[Line] = []
     depth, after_blank = 0, False
     for number, text in file.lines():
         if not text.strip() or (text.startswith(_COMMENTS) and (depth <= 0 or after_blank)):
             after_blank = True
             continue
-        if lines and _starts_tree(text, lines, depth, after_blank):
+        if lines and _starts_tree(text, lines, depth, after_blank, is_balanced):
             yield lines
             lines, depth = [], 0
         lines.append((number, text))
         file.check_length(lines)
-        depth, after_blank = depth + text.count("(") - text.count(")"), False
+        depth, after_blank = depth + _depth(text), False
     if lines:
         yield lines
 
 
-def _starts_tree(text: str, lines: list[Line], depth: int, after_blank: bool) -> bool:
+def _starts_tree(
+    text: str, lines: list[Line], depth: int, after_blank: bool, is_balanced: bool
+) -> bool:
     first = lines[0][1]
-    if text.lstrip().startswith(")"):
+    opens_alike, is_indented = _label(text) == _label(first), _indent(text) > _indent(first)
+    if _label(text) is None:
+        return depth <= 0 and not text.lstrip().startswith(")")
+    if depth <= 0:  # an indented line may be the rest of a tree that was closed too early
+        return is_balanced or not is_indented or after_blank or opens_alike
+    if is_indented:
         return False
-    if _indent(text) > _indent(first):
-        # Either a whole tree that happens to be indented, or the rest of one closed too early.
-        return depth == 0 and (after_blank or _label(text) == _label(first))
-    if depth <= 0 or after_blank:
-        return True
-    # The tree is still open: it lacks a bracket, unless its lines are not indented at all.
-    if len(lines) == 1:
-        return first.rstrip().endswith(")")
-    return _indent(lines[1][1]) > _indent(first) or _label(text) == _label(first) != "S"
+    if is_balanced:
+        return opens_alike and _label(text) in _ROOTS
+    return after_blank or opens_alike or (len(lines) == 1 and first.rstrip().endswith(")"))
+
+
+def _depth(text: str) -> int:
+    return text.count("(") - text.count(")")
 
 
 def _indent(text: str) -> int:

@@ -18,6 +18,11 @@ def linzen_row(text, verb, tag, subject, index, intervening=0, attractors=0):
     return "\t".join(map(str, cells)) + "\n"
 
 
+def blimp_row(good, bad, **others):
+    term = {"linguistics_term": "subject_verb_agreement"}
+    return {"sentence_good": good, "sentence_bad": bad} | term | others
+
+
 def json_lines(*rows):
     return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
 
@@ -46,13 +51,8 @@ SAMPLES = {
     },
     "blimp": {
         "pairs.jsonl": json_lines(
-            {"sentence_good": "That café isn't open.", "sentence_bad": "That café aren't open."},
-            {
-                "sentence_good": "The owls fly.",
-                "sentence_bad": "The owl fly.",
-                "two_prefix_prefix_good": "The owls",
-                "linguistics_term": "subject_verb_agreement",
-            },
+            blimp_row("That café isn't open.", "That café aren't open."),
+            blimp_row("The owls fly.", "The owl fly.", two_prefix_prefix_good="The owls"),
         )
     },
     "conllu": {

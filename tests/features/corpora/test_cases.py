@@ -184,7 +184,7 @@ def test_rs_row_names_and_escapes(tmp_path):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("tables/pandas_default.json", 'pandas.*orient="records", lines=True'),
+        ("tables/pandas_default.json", 'pandas.*orient="records"'),
         ("tables/cyrillic_cp1251.csv", "--encoding"),
         ("treebanks/blank_forms.conllu", "ships without its text"),
     ],

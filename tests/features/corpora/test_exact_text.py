@@ -40,7 +40,7 @@ def test_every_word_is_its_characters(format, tmp_path):
     tables = read(tmp_path, SAMPLES[format])
     assert covered(tables) == tables.words["form"].to_list()
     assert tables.columns["sentence_id"].equals(tables.sentences["sentence_id"])
-    assert (tables.columns.width > 1) == (format == "table")
+    assert (tables.columns.width > 1) == (format in ("table", "blimp"))
 
 
 @pytest.mark.parametrize("saving", ["csv", "windows.csv", "jsonl", "parquet"])

@@ -10,6 +10,7 @@ from features.errors import UserError
 from tests.features.corpora.format_samples import (
     LINZEN_HEADER,
     SAMPLES,
+    blimp_row,
     conllu_rows,
     forms,
     json_lines,
@@ -116,17 +117,19 @@ def test_gulordava_needs_both_files_in_step(tmp_path):
 
 def test_blimp_cuts_only_the_verb_loose(tmp_path):
     unusable = json_lines(
-        {"sentence_good": "Al can.", "sentence_bad": "Als can.", "two_prefix_prefix_good": "Al"},
-        {"sentence_good": "Those cats", "sentence_bad": "Those cat", "linguistics_term": "other"},
-        {"sentence_good": "Al saw it.", "sentence_bad": "Al seen it."},
+        blimp_row("Al can.", "Als can.", two_prefix_prefix_good="Al"),
+        blimp_row("Those cats", "Those cat", linguistics_term="other"),
+        blimp_row("Al saw it.", "Al seen it."),
+        blimp_row("The cats run.", "The cat run.", two_prefix_method=True),
     )
     tables = read(tmp_path, {"pairs.jsonl": SAMPLES["blimp"]["pairs.jsonl"] + unusable})
-    assert forms(tables) == [["That", "café", "isn't", "open."], ["The", "owls", "fly", "."]]
+    assert forms(tables)[:2] == [["That", "café", "isn't", "open."], ["The", "owls", "fly", "."]]
     assert verb_rows(tables) == [
         ("isn't", "Sing", "aren't", None, None, None),
         ("fly", "Plur", "flies", None, None, None),
     ]
-    assert [row[:2] for row in problems(tables)] == [(3, False), (4, False), (5, False)]
+    assert [row[:2] for row in problems(tables)] == [(line, False) for line in range(3, 7)]
+    assert tables.pairs["sentence_id"].to_list() == list(range(1, 7))
 
 
 def test_conllu_keeps_syntactic_words_only(tmp_path):

@@ -164,7 +164,7 @@ def test_the_encoding_is_told_wherever_the_first_accent_stands(encoding, tmp_pat
         ({"a.zip": zipped({"a.txt": "one"})[:-9]}, {}, "a.zip cannot be read: .*not a zip"),
         ({"a.txt": "<!DOCTYPE html>\n<p>Not found"}, {}, "not clear.*--corpus-format"),
         ({"a.txt": "Owls hunt .\tyes\nIt hums\tno\tx\n"}, {}, "not clear.*--corpus-format"),
-        ({"a.jsonl": '[\n {\n  "text": "x"}]'}, {}, "one JSON array.*JSON Lines"),
+        ({"a.jsonl": '[\n {\n  "text": "x"},'}, {}, "one JSON array: .*line 3"),
         (SAMPLES["text"] | SAMPLES["trees"], {}, r"notes\.txt is text; .*own\.ptb is trees"),
         (SAMPLES["trees"], {"label_column": "x"}, "--label-column is for tables"),
         (SAMPLES["text"], {"corpus_format": "conllu"}, "no usable sentence.*notes.txt, line 1"),
@@ -243,7 +243,7 @@ DATA = Path(__file__).resolve().parents[4] / "shared" / "data"
     [
         ("agreement/subj_agr_filtered.text", 7489 - 8, [753, 2679, 4101, 6589]),
         ("agreement/lgd_sample.tsv", 2000 - 2, []),
-        ("blimp", 2000 - 1, []),
+        ("blimp", 2000, []),
         ("snli/snli_1.0_dev.jsonl.gz", 3319, []),
         ("ewt", 2001, []),
         ("xprobe-en/tree_depth", 10_000, []),

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from tests.features.corpora.format_samples import (
     LINZEN_HEADER,
+    blimp_row,
     forms,
     json_lines,
     linzen_row,
@@ -58,9 +59,7 @@ def test_agreement_formats(sentences):
             "a.text": lines("{} is <eos>", sentences),
             "a.gold": lines("{1}\tis\tare\t0", sentences),
         },
-        "blimp": {
-            "a": json_lines(*({"sentence_good": t, "sentence_bad": t[:-2] + "are"} for t in texts))
-        },
+        "blimp": {"a": json_lines(*(blimp_row(t, t[:-2] + "are") for t in texts))},
     }.items():
         tables = read_back(format, files)
         assert forms(tables) == [[*words, "is"] for words in sentences], format

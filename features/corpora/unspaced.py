@@ -1,0 +1,28 @@
+"""The scripts that are written without spaces between words."""
+
+from collections.abc import Iterable
+
+import regex
+
+_LETTER = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー]"
+_MARK = r"[\u3001-\u303f\uff01-\uff20]"  # their punctuation
+_SPACE = regex.compile(rf"(?<={_LETTER}|{_MARK}) +| +(?={_LETTER}|{_MARK})")
+# With its accents and vowel signs, and the punctuation that touches it.
+_CHARACTER = regex.compile(rf"(?=\S)\p{{P}}*(?:(?={_LETTER})\X\p{{P}}*|(?:(?!{_LETTER})\S)+)")
+_LONGEST_MEAN_WORD = 4  # letters. Segmented Chinese has under 2, and Thai about 3
+
+
+def closed_up(words: str) -> str:
+    """Words with spaces between them, as they would be written."""
+    return words if words.isascii() else _SPACE.sub("", words)
+
+
+def lacks_spaces(words: Iterable[str]) -> bool:
+    """Whether what white space sets apart is more than words."""
+    sizes = [len(regex.findall(rf"(?={_LETTER})\X", word)) for word in words if not word.isascii()]
+    return sum(sizes) > _LONGEST_MEAN_WORD * sum(map(bool, sizes))
+
+
+def characters(text: str) -> list[str]:
+    """Each character of those scripts, and each word of others."""
+    return list(_CHARACTER.findall(text))
