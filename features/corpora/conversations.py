@@ -57,7 +57,8 @@ def _message(turn: Message) -> Message:
     message = _without_nulls(turn)
     if "role" not in message:
         message = {_SHAREGPT_FIELDS.get(name, name): value for name, value in message.items()}
-        message["role"] = _SHAREGPT_ROLES.get(message["role"], message["role"])
+        role = str(message["role"]).strip().lower()
+        message["role"] = _SHAREGPT_ROLES.get(role, role)
     if not isinstance(message.get("content") or "", str):
         message["content"] = list(map(_without_nulls, message["content"]))
     text_of(message)  # fails on parts whose text is none
