@@ -60,7 +60,7 @@ def show_version(
 @app.command()
 @with_flags(
     {"Options": ApplyOptions, "Reading the corpus": ReadOptions, "Filing the run": Filing},
-    hidden=("split_column", "good_column", "bad_column"),
+    hidden=("split_column", "good_column", "bad_column", "alternating"),
 )
 def apply(
     run: Annotated[

@@ -45,8 +45,8 @@ def _refuse_gaps(tables: Tables) -> None:
             )
 
 
-def without_lone_spaces(rows: pl.DataFrame, *sides: str) -> tuple[pl.DataFrame, int]:
-    """Without white space at an edge that only one side has; and how many rows had such.
+def without_lone_spaces(rows: pl.DataFrame, *sides: str) -> tuple[pl.DataFrame, list[str]]:
+    """Without white space at an edge that only one side has; and a notice if any had such.
 
     Nobody sees it, and it changes a score by more than most contrasts do.
     """
@@ -57,7 +57,12 @@ def without_lone_spaces(rows: pl.DataFrame, *sides: str) -> tuple[pl.DataFrame, 
             pl.when(is_meant).then(side).otherwise(pl.col(side).str.replace(edge, "")).alias(side)
             for side in sides
         )
-    return mended, int((mended[sides] != rows[sides]).select(pl.any_horizontal(sides).sum()).item())
+    changed = (mended[sides] != rows[sides]).select(pl.any_horizontal(sides).sum()).item()
+    notice = (
+        f"In {counted(changed, 'row')}, white space was dropped at an edge where only one of "
+        f"{' and '.join(sides)} has it."
+    )
+    return mended, [notice] if changed else []
 
 
 def agreement_pairs(

@@ -18,9 +18,9 @@ def closed_up(words: str) -> str:
 
 
 def lacks_spaces(words: Iterable[str]) -> bool:
-    """Whether what white space sets apart is more than words."""
-    sizes = [len(regex.findall(rf"(?={_LETTER})\X", word)) for word in words if not word.isascii()]
-    return sum(sizes) > _LONGEST_MEAN_WORD * sum(map(bool, sizes))
+    """Whether most of a text is in those scripts, in stretches that are too long for words."""
+    sizes = [len(regex.findall(rf"(?={_LETTER})\X", word)) for word in words]
+    return sum(sizes) > max(len(sizes), _LONGEST_MEAN_WORD * sum(map(bool, sizes)))
 
 
 def characters(text: str) -> list[str]:

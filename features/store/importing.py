@@ -87,6 +87,12 @@ def add_corpus(store: Store, name: str, paths: Sequence[Path], options: ReadOpti
     return import_files(store, paths, options, name)
 
 
+def is_corpus_file(store: Store, path: Path) -> bool:
+    """Whether a stored corpus follows this file."""
+    (stored,) = _stored_paths(store, [path])
+    return any(stored in entry.paths for entry in corpus_entries(store).values())
+
+
 def _sample(store: Store) -> Corpus:
     from features.corpora.sample.corpus import sample_records
 

@@ -97,6 +97,8 @@ def with_default_values(arguments: list[str], **defaults: str) -> list[str]:
 def for_each_model(options: Mapping[str, Any]) -> list[dict[str, Any]]:
     """The options of each run that a command makes. One --name would not tell them apart."""
     models = expand_models(options["model"])
+    if len(models) > 1 and options.get("output"):
+        raise UserError("--output takes one model's rows. Give one --model at a time.")
     name = options["name"] if len(models) > 1 else None
     return [
         {**options, "model": model} | ({"name": f"{Path(model).name}, {name}"} if name else {})

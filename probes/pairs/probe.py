@@ -10,10 +10,11 @@ from typing import Any
 import polars as pl
 
 from features import UserError, Vectors
+from features.corpora.pairs import without_lone_spaces
 from features.messages import counted
 from features.store.pairs import both_sides, select_pairs
 from features.vectors.scores import score_rows
-from probes import Need, Result, Study
+from probes import Need, Result, Study, option
 from probes.pairs.report import add_report
 from probes.shared.folds import groups_of
 from probes.shared.metrics import proportion
@@ -35,24 +36,31 @@ class Pairs(ScoringProbe):
     Example: probe run pairs --corpus blimp --model openai-community/gpt2 --limit 100
     """
 
+    task_column: str | None = option(None, "In a table, the condition to report by. Default: task.")
+
     real_corpus = "BLiMP (probe data fetch blimp), a UD treebank, or a table of your own"
-    shared_options = ("good_column", "bad_column", "group_column", "header", "quoting")
+    shared_options = (
+        *("good_column", "bad_column", "alternating", "text_column", "group_column"),
+        *("sheet", "header", "quoting"),
+    )
 
     def needs(self, study: Study) -> dict[str, Need]:
         if study.settings.label_column:
             raise UserError(
-                "pairs takes no --label-column. For an accuracy by condition, call that column "
-                "task or phenomenon."
+                "pairs takes no --label-column. For an accuracy by condition, give --task-column."
             )
-        pairs = select_pairs(study.corpus, self.limit_of(study), study.settings.feed)
+        pairs = select_pairs(
+            study.corpus, self.limit_of(study), study.settings.feed, self.task_column
+        )
+        pairs, notices = without_lone_spaces(pairs, "good", "bad")
+        study.tell(*notices)
         is_empty = pl.any_horizontal(pl.col("good", "bad").str.strip_chars() == "")
         if (empty := pairs.filter(is_empty)).height:
             study.tell(f"{_named(empty)} left out: a sentence is empty.")
+            pairs = pairs.filter(~is_empty)
         if "attractors" in pairs and study.limit is None and not study.corpus.synthetic:
             _tell_of_contractions(study, pairs)
-        return {
-            "pairs": self.scores(study, both_sides(pairs.filter(~is_empty)), "pair", study.corpus)
-        }
+        return {"pairs": self.scores(study, both_sides(pairs), "pair", study.corpus)}
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         result, pairs = Result(METRICS), _scored_pairs(features["pairs"])

@@ -6,9 +6,8 @@ import polars as pl
 
 from probes import Result
 from probes.shared.display.figures import dot_plot, layer_curves
-from probes.shared.display.tables import join_notes
 
-MOST_TASKS = 12  # in the table
+MOST_LISTED, MOST_DRAWN = 12, 70  # tasks; all of BLiMP fits one figure
 _SLICES = ("phenomenon", "task", "attractors")
 
 
@@ -31,12 +30,16 @@ def add_report(result: Result, measure: str) -> None:
     )
     _add_table(result, rows, measure)
     drawn = rows.filter(pl.col("by").is_in(["", "task" if tasks.height else rows["by"][-1]]))
+    title = "Minimal pairs"
+    if drawn.height > 1 + MOST_DRAWN:
+        title += f": the {MOST_DRAWN} weakest of {drawn.height - 1:,}"
+        drawn = drawn.head(1 + MOST_DRAWN)
     names = [
         f"attractors: {name}" if by == "attractors" else name
         for by, name in drawn["by", "name"].rows()
     ]
     dots = drawn.with_columns(slice=pl.Series(names))
-    result.add_figure("accuracy", partial(dot_plot, dots, accuracy, title="Minimal pairs"), drawn)
+    result.add_figure("accuracy", partial(dot_plot, dots, accuracy, title=title), drawn)
     if (lens := _by_slice(result, "lens_accuracy").filter(by="")).height:
         shown = map(accuracy.with_interval, lens.to_dicts())
         cells = lens.select("layer", accuracy=pl.Series(shown))
@@ -60,13 +63,12 @@ def _by_slice(result: Result, metric: str) -> pl.DataFrame:
 
 
 def _add_table(result: Result, rows: pl.DataFrame, measure: str) -> None:
-    shown = rows.filter((pl.col("by") != "task") | (pl.int_range(pl.len()).over("by") < MOST_TASKS))
-    intervals = map(result.declaration("accuracy").with_interval, shown.to_dicts())
-    cells = shown.select("by", "name", accuracy=pl.Series(intervals), ties="ties", n="n")
-    note = join_notes(
-        f"By {measure}, with 95% intervals. A tie counts as wrong.",
-        f"Only the {MOST_TASKS} weakest tasks are listed; the figure has all."
-        if shown.height < rows.height
-        else "",
-    )
-    result.add_table("pairs", "Accuracy (%) on minimal pairs", cells, note=note)
+    intervals = map(result.declaration("accuracy").with_interval, rows.to_dicts())
+    cells = rows.select("by", "name", accuracy=pl.Series(intervals), ties="ties", n="n")
+    title = "Accuracy (%) on minimal pairs"
+    note = f"By {measure}, with 95% intervals. A tie counts as wrong."
+    shown = cells.filter(pl.int_range(pl.len()).over("by") < MOST_LISTED)
+    if shown.height < cells.height:
+        result.add_table("all_pairs", title, cells, note=note, printed=False)
+        note += f" Only the {MOST_LISTED} weakest of a kind are listed; all_pairs.csv has all."
+    result.add_table("pairs", title, shown, note=note)

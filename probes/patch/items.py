@@ -8,19 +8,20 @@ from typing import Any
 import polars as pl
 
 from features import Corpus, UserError
-from features.corpora.readers.cells import find_column, listed
+from features.corpora.pairs import without_lone_spaces
+from features.corpora.readers.cells import find_column
 from features.corpora.sample.contrasts import sample_contrasts
 from features.corpora.splits import completed_split, sort_key
 from features.corpora.tables import WORD
 from features.extraction.inputs import Range, pack_spans
 from features.messages import counted
+from features.options import flag
 from probes import Study
 from probes.shared.folds import divided_groups, split_by_group
 
 BLANK = "___"
 SIDES = {"text": "answer", "contrast": "contrast_answer"}
-_BLANKS = re.compile("_{3,}")
-_COLUMNS = ("contrast", *SIDES.values())
+_LONG_BLANK, _SHORT_BLANK = re.compile("_{3,}"), re.compile(r"\b__?\b")
 
 
 class _Unusable(Exception):
@@ -79,12 +80,13 @@ def as_slice(position: int | str) -> dict[str, Any]:
     return {"role" if isinstance(position, str) else "position": position}
 
 
-def read_items(study: Study, sees_all: bool) -> Items:
+def read_items(study: Study, columns: dict[str, str], sees_all: bool) -> Items:
     """Unless the model `sees_all`, its input ends before the answer."""
     source, rows = study.corpus, []
     texts: list[_Filled] = []
     left_out: dict[str, list[int]] = defaultdict(list)
-    for row in _table(source):
+    table, on_spaces = without_lone_spaces(_table(source, columns), *SIDES)
+    for row in table.iter_rows(named=True):
         try:
             pair = [_filled(row, side) for side in SIDES]
             aligned = _aligned(pair, sees_all)
@@ -102,41 +104,43 @@ def read_items(study: Study, sees_all: bool) -> Items:
     ]
     if not rows:
         raise UserError(" ".join([f"No row of {source.name} can be patched.", *notices]))
-    study.tell(*notices)
+    study.tell(*on_spaces, *notices)
     frame = pl.DataFrame(rows, infer_schema_length=None)
     if source.layout and "group" in source.layout.roles and divided_groups(frame).len():
         frame = split_by_group(frame)
     return Items(_as_frame(texts), frame)
 
 
-def _table(corpus: Corpus) -> list[dict[str, Any]]:
+def _table(corpus: Corpus, columns: dict[str, str]) -> pl.DataFrame:
     if corpus.synthetic:
-        return [
+        return pl.DataFrame(
             row
             | {"split": completed_split(row["text"], None, ()), "line": line, "sentence_id": None}
             | {"sort_key": sort_key(row["text"].split())}
             for line, row in enumerate(sample_contrasts(), 1)
-        ]
-    header = corpus.column_names()
-    found = {name: find_column(header, name) for name in (*_COLUMNS, "label")}
-    if absent := [name for name in _COLUMNS if not found[name]]:
-        raise UserError(
-            "patch needs a table with the columns text, contrast, answer and contrast_answer. "
-            f"{corpus.name} lacks {', '.join(absent)}; its columns: {listed(header)}."
         )
+    if not corpus.column_names():
+        raise UserError(
+            "patch needs a table with the columns text, contrast, answer and contrast_answer, and "
+            f"{corpus.name} is none."
+        )
+    found: dict[str, str | None] = {
+        role: corpus.column_named(name, flag(f"{role}_column")) for role, name in columns.items()
+    }
+    found["label"] = find_column(corpus.column_names(), "label")
     if corpus.layout:
         found |= {role: corpus.layout.roles.get(role) for role in ("label", "group")}
-    own = corpus.sentences["sentence_id", "text", "split", "sort_key", "line"].rows(named=True)
-    return [
-        row | {name: (cells[column] or "") if column else "" for name, column in found.items()}
-        for row, cells in zip(own, corpus.columns.rows(named=True), strict=True)
-    ]
+    cells = {
+        role: corpus.columns[name].fill_null("") if name else pl.lit("")
+        for role, name in found.items()
+    }
+    return corpus.sentences.select("sentence_id", "text", "split", "sort_key", "line", **cells)
 
 
 def _filled(row: dict[str, Any], side: str) -> _Filled:
     answers = [row[name].strip() for name in SIDES.values()]
     answer, other = answers if side == "text" else answers[::-1]
-    before, *blanks = _BLANKS.split(row[side])
+    before, *blanks = (_LONG_BLANK if BLANK in row[side] else _SHORT_BLANK).split(row[side])
     if not (row[side].strip() and answer and other):
         raise _Unusable("the contrast or an answer is empty")
     if len(blanks) > 1:

@@ -54,9 +54,12 @@ class Patch(Probe):
     direction: Direction | None = option(
         None, "Swap only the coordinate in this direction, which is fitted on training items."
     )
+    contrast_column: str = option("contrast", "The column of the contrasting text.")
+    answer_column: str = option("answer", "The column of the text's answer.")
+    contrast_answer_column: str = option("contrast_answer", "The column of the contrast's answer.")
 
     real_corpus = "a table with the columns text, contrast, answer and contrast_answer"
-    shared_options = ("text_column", "header", "quoting", *LABELS, "seed", "storage")
+    shared_options = ("text_column", "sheet", "header", "quoting", *LABELS, "seed", "storage")
 
     def needs(self, study: Study) -> dict[str, Need]:
         design = self._design(study)
@@ -100,7 +103,12 @@ class Patch(Probe):
         return result
 
     def _design(self, study: Study) -> _Design:
-        items = read_items(study, sees_all=study.model.info.has_mask)
+        columns = {
+            "contrast": self.contrast_column,
+            "answer": self.answer_column,
+            "contrast_answer": self.contrast_answer_column,
+        }
+        items = read_items(study, columns, sees_all=study.model.info.has_mask)
         selected = scored = take(items.rows, study.limit)
         if self.direction:
             scored = held_out(selected)

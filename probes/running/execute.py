@@ -13,6 +13,7 @@ from features import Corpus, UserError, Vectors, Workspace
 from features.messages import counted, ranges
 from features.store.files import digest
 from features.store.frames import write_frame
+from features.store.importing import is_corpus_file
 from features.store.layout import Store
 from features.store.runs import RunRecord, new_run_id, stored_runs, write_item_scores, writing_run
 from features.study import Study
@@ -23,6 +24,7 @@ from probes.running.computing import compute, configure
 from probes.running.filing import Filing, split_options
 from probes.running.parameters import defaults
 from probes.running.registry import find_probe, name_of
+from probes.running.rows import format_for, write_rows
 from probes.running.stored import StoredRun
 from probes.running.tracking import background
 from probes.running.tracking.copying import begin_copy, holding_mark
@@ -43,7 +45,13 @@ def execute(
     store, clock, probe = workspace.store, time.monotonic(), find_probe(probe)
     filing, options = split_options(Filing, options)
     experiment, study = configure(probe, store, options)
+    output = experiment.output_file()
+    form = format_for(None, output)  # first, so that a wrong ending costs no forward pass
     needs = experiment.needs(study)
+    if output and is_corpus_file(store, output):
+        raise UserError(
+            f"--output would replace {output}, which a corpus is read from. Name another."
+        )
     record = filing.applied_to(replace(_record_of(experiment, study, needs), parent=parent))
     with tracked(store, record):
         with figure_style():  # for the probes that make their figures at once
@@ -57,7 +65,10 @@ def execute(
             warnings=study.warnings,
             other_corpora=result.other_corpora,
         )
-        return write_run(store, record, result, source_of(study)), result
+        run = write_run(store, record, result, source_of(study))
+    if output:
+        write_rows(iter([result.output]), form, output)
+    return run, result
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar
 
 from features import Vectors
@@ -19,7 +20,7 @@ _ALWAYS = (
     *("feed", "template", "chat", "system", "bos", "long"),
 )
 # Those that come together, for a probe's `shared_options`.
-TABLES = ("text_column", "pair_column", "header", "quoting")
+TABLES = ("text_column", "pair_column", "join_by", "sheet", "header", "quoting")
 LABELS = ("label_column", "split_column", "group_column")
 TARGETS = ("target_column", "span_columns", "second_target_column", "second_span_columns")
 
@@ -46,6 +47,10 @@ class Probe(Options, ABC):
     @abstractmethod
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         """Turn the vectors, under the same names, into a result."""
+
+    def output_file(self) -> Path | None:
+        """Where the user wants the rows of `Result.output`."""
+        return None
 
     @classmethod
     def unused_options(cls) -> list[str]:

@@ -40,6 +40,7 @@ class Result:
         self.score: dict[str, Any] = {}  # the metric row that the finding rests on
         self.other_corpora: dict[str, tuple[str, str]] = {}  # as in a RunRecord
         self.probes: list[bytes] = []  # the fitted ones, as their files
+        self.output = pl.DataFrame()  # the user's own rows, for `Probe.output_file`
         self.item_scores: list[pl.DataFrame] = []
         self._metrics: dict[tuple[Any, ...], dict[str, Any]] = {}
         self._views: dict[str, list[pl.DataFrame]] = {}

@@ -5,12 +5,17 @@ Schuler (2024). For a masked model, a word's share of the negative pseudo-log-li
 """
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from features import UserError, Vectors
+from features import Corpus, UserError, Vectors
+from features.corpora.formats import UNTOKENISED
+from features.corpora.readers.cells import listed
+from features.corpora.unspaced import lacks_spaces
 from features.messages import counted
+from features.store.made_corpora import corpus_of_characters
 from features.vectors.scores import score_rows, spellings, word_surprisals
 from probes import Need, Result, Study, option
 from probes.shared.contract import TABLES
@@ -19,6 +24,7 @@ from probes.shared.metrics import mean
 from probes.shared.scoring import ScoringProbe
 from probes.shared.statistics.intervals import mean_interval
 from probes.surprisal.report import add_corpus_report, add_finding, add_text_report
+from probes.surprisal.user_rows import with_surprisals
 
 METRICS = {
     "surprisal": mean("surprisal", "nats"),
@@ -37,14 +43,25 @@ class Surprisal(ScoringProbe):
     """
 
     sentence: str | None = option(None, "Score and draw this one text, in place of a corpus.")
+    output: str | None = option(
+        None, "Write the table's own rows, each with its surprisal, to .csv, .json or .parquet."
+    )
 
     shared_options = TABLES
+
+    def output_file(self) -> Path | None:
+        return Path(self.output).expanduser() if self.output else None
 
     def needs(self, study: Study) -> dict[str, Need]:
         if self.sentence is None:
             corpus, limit = study.corpus, self.limit_of(study)
         else:
             corpus, limit = study.corpus_of(self.sentence), None
+        if _lacks_spaces(corpus):
+            study.tell("The text has no spaces between its words, so each character counts as one.")
+            corpus = corpus_of_characters(study.store, corpus)
+        elif not study.settings.as_feed().is_prompt:
+            _refuse_single_words(corpus)
         rows = corpus.select_sentences(limit)["sentence_id", "sort_key"]
         return {"tokens": self.scores(study, rows, "subword", corpus)}
 
@@ -67,12 +84,32 @@ class Surprisal(ScoringProbe):
                 "there is no correction for word boundaries: surprisal is the plain sum."
             )
 
+        if self.output:
+            given = study.corpus if self.sentence is None else scores.corpus
+            result.output = with_surprisals(given, own)
         add_finding(result, self.measure(study))
         if self.sentence is None:
             add_corpus_report(result, own)
         else:
             add_text_report(result, own, _with_top_tokens(by_layer, study) if by_layer else None)
         return result
+
+
+def _lacks_spaces(corpus: Corpus) -> bool:
+    if corpus.format not in UNTOKENISED:
+        return False
+    return lacks_spaces(corpus.scan("words").select("form").head(10_000).collect()["form"])
+
+
+def _refuse_single_words(corpus: Corpus) -> None:
+    """Reading times are published so, and a word's surprisal without its context is no use."""
+    columns, lengths = corpus.column_names(), corpus.read("sentences", "length")["length"]
+    if len(columns) > 1 and lengths.len() > 1 and (lengths == 1).sum() > 0.8 * lengths.len():
+        raise UserError(
+            f"The rows of {corpus.name} are single words. If they make up texts, name the column "
+            f"that tells those apart with --join-by: {listed(columns)}. To score each word "
+            "without context, give --template '{text}'."
+        )
 
 
 def _add_layer(result: Result, scores: Vectors, layer: int | None) -> pl.DataFrame:

@@ -6,12 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
-from features.corpora import conversations
-from features.corpora.conversations import MESSAGES
 from features.corpora.decoding import CorpusFile, split_named
 from features.corpora.label_values import as_list
 from features.corpora.options import ReadOptions, option_for
-from features.corpora.readers import delimited, targets, word_rows
+from features.corpora.readers import conversations, delimited, targets, word_rows
 from features.corpora.readers.cells import (
     EMPTY_GROUP,
     EMPTY_LABEL,
@@ -23,6 +21,7 @@ from features.corpora.readers.cells import (
     column_key,
     flat,
 )
+from features.corpora.readers.conversations import MESSAGES
 from features.corpora.readers.rows import BadRow, sentence_of, words_around
 from features.corpora.readers.table_files import is_json_lines, tables_in
 from features.corpora.records import Layout, Note, Record, Sentence

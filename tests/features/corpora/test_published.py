@@ -30,8 +30,8 @@ def sides(tables):
 
 def test_white_space_is_meant_where_both_sides_have_it():
     rows = pl.DataFrame({"a": [" x ", "x\u200b", "\xa0x", "x"], "b": [" y", "y", "y\n", "y"]})
-    mended, count = without_lone_spaces(rows, "a", "b")
-    assert (mended.rows(), count) == ([(" x", " y"), *[("x", "y")] * 3], 3)
+    mended, [notice] = without_lone_spaces(rows, "a", "b")
+    assert mended.rows() == [(" x", " y"), *[("x", "y")] * 3] and "3 rows" in notice
 
 
 def test_words_are_joined_into_texts():

@@ -109,6 +109,6 @@ def test_other_tables_from_the_same_files_come_with_a_new_reading_version(worksp
     hashes = [workspace.corpus(write(tmp_path / name, SAMPLES[name])).hash for name in SAMPLES]
 
     assert (importing.READING_VERSION, digest(hashes)) == (
-        3,
-        "3b63cafb4818fd86",
+        4,
+        "3bc282e57e0c2565",
     )

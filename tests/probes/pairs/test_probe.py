@@ -9,8 +9,9 @@ from polars.testing import assert_frame_equal
 import probes
 from features.errors import UserError
 from features.store.pairs import select_pairs
+from tests.features.corpora.test_published import FILES
 from tests.features.extraction import by_hand
-from tests.planting import computed, metric, plant
+from tests.planting import computed, metric, planned, plant
 from tests.stores import shards
 from tests.tiny_models import tiny_gpt2
 
@@ -96,11 +97,11 @@ def test_all_of_blimp_is_read_and_its_agreement_corpus_stays(workspace, gpt2, tm
     corpus = workspace.corpus(tmp_path / "BLiMP.zip")
     run = computed(workspace, "pairs", model=gpt2, corpus=tmp_path / "BLiMP.zip")
 
-    assert (corpus.sentences.height, corpus.tasks) == (1, {"agreement": 1})
+    assert (corpus.sentences.height, corpus.tasks) == (2, {"agreement": 1})
     assert sorted(run.views["pair_scores"]["good", "bad", "task", "phenomenon"].rows()) == sorted(
         BLIMP[:2]
     )
-    assert any("left out: a sentence is empty" in notice for notice in run.notices)
+    assert any("left out: the bad sentence is empty" in notice for notice in run.notices)
     alone = workspace.corpus(saved(tmp_path, blimp(BLIMP[1:2]), "nouns.jsonl"))
     assert alone.sentences["text"].to_list() == ["Al saw these cats."]
 
@@ -123,6 +124,30 @@ def test_a_table_groups_its_pairs(workspace, tmp_path, read_before):
     assert grouped["group"].to_list() == ["verbs", "verbs", "case"]
 
 
+@pytest.mark.parametrize("name", ["pairs_trailing_space.csv", "pairs_space_after_comma.csv"])
+def test_a_space_that_one_side_has_is_not_scored(workspace, gpt2, name):
+    needs, told = planned(workspace, "pairs", model=gpt2, corpus=FILES / name)
+    scored = needs["pairs"].rows.filter(side="good")["good", "bad"]
+    assert scored.equals(pl.read_csv(FILES / "pairs_clean.csv")) and "In 8 rows" in told
+
+
+def test_any_column_names_the_tasks_and_the_limit_follows_it(workspace, gpt2):
+    options = {"corpus": FILES / "pairs_by_condition.csv", "task_column": "condition"}
+    for limit, each in ((None, 3), (2, 2)):
+        rows = planned(workspace, "pairs", model=gpt2, limit=limit, **options)[0]["pairs"].rows
+        assert sorted(rows.filter(side="good")["task"]) == ["plural"] * each + ["singular"] * each
+
+
+def test_of_many_tasks_the_weakest_are_drawn(workspace, gpt2, monkeypatch):
+    monkeypatch.setattr("probes.pairs.report.MOST_DRAWN", 2)
+    monkeypatch.setattr("probes.pairs.report.MOST_LISTED", 2)
+    run = computed(workspace, "pairs", model=gpt2, corpus=FILES / "pairs_clean.csv", task_column=1)
+    accuracies = run.metrics.filter(metric="accuracy").drop_nulls("task")["value"].sort()
+
+    assert run.result.figures["accuracy"][1]["value"][1:].equals(accuracies[:2])
+    assert run.tables["all_pairs"].cells.height == 1 + 8
+
+
 def test_ties_are_counted_and_named(workspace, bert, tmp_path):
     table = saved(tmp_path, "yes,no\nHe runs,He runs\nHe runs,he RUNS\nHe runs,\nI go,Me go\n")
     run = computed(workspace, "pairs", model=bert, corpus=table, good_column="yes", bad_column="no")
@@ -140,7 +165,7 @@ def test_what_cannot_be_done_is_refused(workspace, gpt2, tmp_path):
         computed(workspace, "pairs", model=gpt2, corpus=saved(tmp_path, "Dogs run\n", "a.txt"))
     with pytest.raises(UserError, match="--score original is for the scores of a masked model"):
         computed(workspace, "pairs", model=gpt2, score="original")
-    with pytest.raises(UserError, match="call that column task"):
+    with pytest.raises(UserError, match="--task-column"):
         computed(workspace, "pairs", model=gpt2, label_column="condition")
 
 
@@ -167,11 +192,7 @@ def test_pairs_that_are_not_about_agreement_are_among_the_predictions_and_errors
     corpus = saved(tmp_path, blimp([BLIMP[0], *both_ways]), "three.jsonl")
     run = probes.run("pairs", model=gpt2, corpus=corpus)
 
-    assert dict(run.predictions["label", "text"].rows()) == {
-        "That cat is old.": "That cat is old.",
-        good: None,
-        bad: None,
-    }
+    assert run.predictions["text"].to_list() == ["That cat is old.", good, bad]
     errors = workspace.sql("from errors")
     assert errors.filter(task="nouns").height == 1
     assert errors.height == round(3 * (1 - metric(run, "accuracy")["value"]))

@@ -6,7 +6,8 @@ import torch
 import transformers as hf
 
 from features import UserError
-from tests.planting import computed, metric
+from tests.features.corpora.test_published import FILES
+from tests.planting import computed, metric, planned
 from tests.tiny_models import tiny_gpt2
 from tests.wired_model import wired_gpt2
 
@@ -166,7 +167,7 @@ def test_unusable_rows_are_left_out_and_counted(patch, gpt2):
 
 
 def test_bad_tables_are_refused(patch, gpt2):
-    with pytest.raises(UserError, match="lacks contrast_answer"):
+    with pytest.raises(UserError, match="--contrast-answer-column"):
         patch([row[:3] for row in NUMBER], gpt2, COLUMNS[:3])
     with pytest.raises(UserError, match="Add a column label"):
         patch([*NUMBER, ("a cat by me", "a cats by me", "was", "were")], gpt2, direction="mean")
@@ -180,3 +181,25 @@ def test_a_run_makes_no_corpus_and_one_set_of_edits(patch, gpt2, workspace):
         ("items", "16 edits"),
         ("items", None),
     ]
+
+
+def texts_of(workspace, model, corpus, **options):
+    needs, _ = planned(workspace, "patch", model=model, corpus=corpus, layer=1, **options)
+    return needs["text"].texts["text"].to_list()
+
+
+def test_spaces_after_commas_and_short_blanks_change_no_item(workspace, gpt2, tmp_path):
+    clean = texts_of(workspace, gpt2, FILES / "patch_clean.csv")
+    assert texts_of(workspace, gpt2, FILES / "patch_space_after_comma.csv") == clean
+    rows = pl.read_csv(FILES / "patch_clean.csv")
+    for blank in ("_", "__"):
+        rows.with_columns(pl.col("text", "contrast") + f" {blank}").write_csv(tmp_path / "a.csv")
+        assert texts_of(workspace, gpt2, tmp_path / "a.csv") == clean
+
+
+def test_columns_under_their_own_names(workspace, gpt2):
+    columns = {"text_column": "prompt", "contrast_column": "other_prompt"}
+    columns |= {"answer_column": "verb", "contrast_answer_column": "other_verb"}
+    texts = texts_of(workspace, gpt2, FILES / "patch_own_names.jsonl", **columns)
+    assert texts[:2] == ["The lamps near the shed are", "The lamp near the shed is"]
+    assert len(texts) == 2 * 6

@@ -4,6 +4,7 @@ import pytest
 import transformers as hf
 
 from features.errors import UserError
+from tests.features.corpora.test_published import FILES
 from tests.features.extraction import by_hand
 from tests.planting import computed, metric
 from tests.tiny_models import tiny_bert, tiny_gpt2
@@ -111,3 +112,48 @@ def test_classify_takes_it_as_a_label(probe, workspace, gpt2):
     run = computed(workspace, "classify", model=gpt2, layer=1, query=query)
 
     assert run.views["predictions"]["label"].cast(float).is_between(0, 200).all()
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_reading_times_come_back_in_their_order_with_surprisals(probe, gpt2, tmp_path):
+    rows = pl.read_csv(FILES / "word_per_row.tsv", separator="\t")
+    texts = rows.group_by("item", maintain_order=True).agg(pl.col("word").str.join(" "))["word"]
+    expected = pl.Series([s for text in texts for s in by_hand.word_surprisals(gpt2, text)])
+    rows = rows.with_columns(surprisal=expected).sort("zone", "item")  # the texts interleave
+    rows.write_csv(times := tmp_path / "times.csv")
+    command = ("run", "surprisal", "--model", gpt2, "--corpus", times, "--text-column", "word")
+
+    assert "--join-by" in probe(*command).err
+    assert "would replace" in probe(*command, "--join-by", "item", "--output", times).err
+    assert probe(*command, "--join-by", "item", "--output", tmp_path / "out.csv").status == 0
+    written = pl.read_csv(tmp_path / "out.csv")
+    assert written[:, :4].equals(rows)
+    np.testing.assert_allclose(written["surprisal_2"], rows["surprisal"], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "texts"),
+    [
+        ("text,n\nThe dogs,1\n,1\nsleep now,1\n", {"join_by": "n"}, ["The dogs sleep now"]),
+        ("text,label\nThe dogs,\n,a\nsleep now,b\n", {}, ["The dogs", "sleep now"]),
+    ],
+)
+def test_a_row_of_several_words_gets_their_sum(workspace, gpt2, tmp_path, table, options, texts):
+    (path := tmp_path / "a.csv").write_text(table)
+    run = computed(workspace, "surprisal", model=gpt2, corpus=path, output="x.csv", **options)
+    words = [value for text in texts for value in by_hand.word_surprisals(gpt2, text)]
+    rows = run.result.output.drop_nulls("surprisal")
+
+    assert rows["text"].to_list() == ["The dogs", "sleep now"]
+    np.testing.assert_allclose(rows["surprisal"], [sum(words[:2]), sum(words[2:])], atol=1e-3)
+
+
+def test_text_without_spaces_is_not_one_word(workspace, gpt2):
+    run = computed(
+        workspace, "surprisal", model=gpt2, corpus=FILES / "text_chinese_ascii_comma.txt"
+    )
+    words = run.views["surprisals"].filter(sentence_id=1)
+    tokens = by_hand.causal_scores(gpt2, by_hand.causal_ids(gpt2, "他来了,我走了。"))
+
+    assert words["form"].to_list() == ["他", "来", "了,", "我", "走", "了。"]
+    assert words["plain_surprisal"].sum() == pytest.approx(-sum(tokens), abs=1e-2)
