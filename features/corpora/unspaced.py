@@ -6,15 +6,15 @@ import regex
 
 _LETTER = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー]"
 _MARK = r"[\u3001-\u303f\uff01-\uff20]"  # their punctuation
-_SPACE = regex.compile(rf"(?<={_LETTER}|{_MARK}) +| +(?={_LETTER}|{_MARK})")
+_SPACE = regex.compile(rf"(?<={_LETTER}|{_MARK}) | (?={_LETTER}|{_MARK})")
 # With its accents and vowel signs, and the punctuation that touches it.
 _CHARACTER = regex.compile(rf"(?=\S)\p{{P}}*(?:(?={_LETTER})\X\p{{P}}*|(?:(?!{_LETTER})\S)+)")
 _LONGEST_MEAN_WORD = 4  # letters. Segmented Chinese has under 2, and Thai about 3
 
 
-def closed_up(words: str) -> str:
-    """Words with spaces between them, as they would be written."""
-    return words if words.isascii() else _SPACE.sub("", words)
+def as_written(words: list[str]) -> str:
+    """The words as one text, with spaces where their script has them."""
+    return str(_SPACE.sub("", " ".join(words)))
 
 
 def lacks_spaces(words: Iterable[str]) -> bool:

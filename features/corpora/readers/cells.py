@@ -40,7 +40,7 @@ def as_cell(value: object) -> str:
         case list() | dict():
             cell = Nested(json.dumps(value, ensure_ascii=False, default=str))
             if isinstance(value, list) and not any(isinstance(v, list | dict) for v in value):
-                cell.words = " ".join(str(item).strip() for item in value).strip()
+                cell.words = " ".join(map(str, value)).strip()
             return cell
     return str(value)
 

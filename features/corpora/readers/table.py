@@ -25,7 +25,7 @@ from features.corpora.readers.conversations import MESSAGES
 from features.corpora.readers.rows import BadRow, sentence_of, words_around
 from features.corpora.readers.table_files import is_json_lines, tables_in
 from features.corpora.records import Layout, Note, Record, Sentence
-from features.corpora.unspaced import closed_up
+from features.corpora.unspaced import as_written
 from features.errors import UserError
 from features.options import flag
 
@@ -174,7 +174,7 @@ def _sentence(
         with suppress(BadRow):  # which `_check` reports
             forms = words_around(text, *targets.locate(cell["target"], text))[0]
     sentence = sentence_of(file, line, forms + second)
-    sentence.text, sentence.cells = closed_up(text) if "rows" in columns else text, cells
+    sentence.text, sentence.cells = as_written(forms) if "rows" in columns else text, cells
     if "bad" in columns:
         cells[names[columns["bad"]]] = written["bad"]
     if MESSAGES in written:

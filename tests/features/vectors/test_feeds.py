@@ -192,6 +192,7 @@ def test_a_dry_run_shows_one_input_token_by_token(probe, gpt2, write):
 def test_roberta_gets_a_subject_that_begins_the_text_right(workspace, write):
     pairs = [
         {
+            "linguistics_term": "subject_verb_agreement",
             "sentence_good": f"{subject} {right} {rest}.",
             "sentence_bad": f"{subject} {wrong} {rest}.",
         }

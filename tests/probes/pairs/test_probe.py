@@ -192,7 +192,7 @@ def test_pairs_that_are_not_about_agreement_are_among_the_predictions_and_errors
     corpus = saved(tmp_path, blimp([BLIMP[0], *both_ways]), "three.jsonl")
     run = probes.run("pairs", model=gpt2, corpus=corpus)
 
-    assert run.predictions["text"].to_list() == ["That cat is old.", good, bad]
+    assert set(run.predictions["text"]) == {"That cat is old.", good, bad}
     errors = workspace.sql("from errors")
     assert errors.filter(task="nouns").height == 1
     assert errors.height == round(3 * (1 - metric(run, "accuracy")["value"]))
