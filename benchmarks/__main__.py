@@ -10,6 +10,7 @@ import transformers
 
 from benchmarks import (
     building,
+    calibration,
     classifiers,
     decoding,
     edits,
@@ -27,7 +28,8 @@ parser.add_argument(
     "--corpus", default="sample", help="the sentences to build, such as GUM's folder"
 )
 parser.add_argument("--blimp", nargs="+", default=[], help="three paradigms' files, for the pairs")
-parser.add_argument("--times", type=float, default=1, help="more or less work for the model")
+parser.add_argument("--times", type=float, default=1, help="more or less work, or draws")
+parser.add_argument("--rows", nargs="+", default=[], help="of the calibration; default: all")
 parser.add_argument("--cpu-time", action="store_true", help="compare CPU time, on a busy machine")
 parser.add_argument("--rounds", type=int, default=3)
 parser.add_argument("--quick", action="store_true", help="small sizes, to see that all runs")
@@ -77,6 +79,7 @@ benchmarks: dict[str, Callable[[Path], None]] = {
     "start": lambda folder: store.starting(folder, rounds),
     "shards": lambda folder: store.many_shards(folder, 100 if quick else 10_000, rounds),
     "scale": lambda folder: store.scaling(folder, given.corpus, 3 if quick else 500),
+    "calibration": lambda _: calibration.run(given.rows, 0.01 if quick else given.times),
 }
 if unknown := set(given.names) - set(benchmarks):
     parser.error(f"no benchmark is called {min(unknown)}")

@@ -58,7 +58,7 @@ def add_lens_figure(result: Result, lens: Vectors, feature: str) -> None:
         )
         for name in ("probe", "lens") if rows.height else ():
             mean = mean_interval(rows[name].to_numpy(), groups_of(rows), is_proportion=True)
-            points.append({"curve": name, "layer": layer, **vars(mean)})
+            points.append({"curve": name, "layer": layer, **mean.numbers})
     if points:
         curves = pl.DataFrame(points).cast({"low": pl.Float64, "high": pl.Float64})
         title = f"The verb's {feature}: probe and logit lens"

@@ -10,7 +10,7 @@ from probes.shared.display.tables import Table, join_notes
 from probes.shared.folds import groups_of
 from probes.shared.metrics import Metric
 from probes.shared.result import Result
-from probes.shared.statistics.intervals import difference_interval, paired_p_value
+from probes.shared.statistics.intervals import Estimate, difference_interval, paired_p_value
 
 _SAME_ITEM = ("metric", "corpus_hash", "task", "sentence_id", "word_id", "label")
 _FURTHER_IDS = ("example_id", "second_word_id")
@@ -29,10 +29,12 @@ def add_paired_tests(
     by_layer = tests["layer"].count() + tests["against_layer"].count()
     cells = cells if tests["task"].n_unique() > 1 else cells.drop("task")
     cells = cells if by_layer else cells.drop("layers")
+    cells = cells if (tests["groups"] < tests["n"]).any() else cells.drop("groups")
+    runs = tests["run"].n_unique()
     note = join_notes(
         metric.paired_at if by_layer else "",
         "On all test examples, whatever --where chooses." if sliced else "",
-        "Sign-flip test over sentences or groups.",
+        f"Intervals are corrected for {runs} comparisons." if runs > 1 else "",
     )
     unit = " (points)" if metric.in_percent else ""
     title = f"Paired difference in {metric.words}{unit} from {tests['against'][0]}"
@@ -46,8 +48,15 @@ def paired_tests(comparison: Comparison) -> tuple[pl.DataFrame, list[str]]:
     if all(scores.is_empty() for scores in scored):
         return pl.DataFrame(), ["These runs keep no score for each example: nothing is tested."]
     (against, first), *others = zip(comparison.names(), scored, strict=True)
-    tests, notices = [], []
-    for name, scores in others:
+    first_has_folds, *have_folds = (bool(own.get("folds")) for own in comparison.every_parameter)
+    tests, estimates, notices = [], [], []
+    for (name, scores), has_folds in zip(others, have_folds, strict=True):
+        if any((run["seeds"].list.len() == 1).any() for run in (first, scores)):
+            notices.append(
+                f"{against} and {name} are not tested: with one seed, a difference may be the "
+                "seed's luck. Run them with several --seeds."
+            )
+            continue
         keys = _keys(first, scores)
         pairs = first.join(scores, keys, nulls_equal=True, suffix="_other", maintain_order="left")
         if unpaired := _why_not_all(first, scores, pairs.height):
@@ -59,7 +68,12 @@ def paired_tests(comparison: Comparison) -> tuple[pl.DataFrame, list[str]]:
             tasks.insert(0, pairs.with_columns(task=pl.lit(_ALL_TASKS)))
         for task in tasks:
             metric = comparison.declared[task["metric"][0]]
-            tests.append({"run": name, "against": against, **_test(task, metric)})
+            estimate, test = _test(task, metric, first_has_folds or has_folds)
+            tests.append({"run": name, "against": against, **test})
+            estimates.append(estimate)
+    runs = len({test["run"] for test in tests})
+    for test, estimate in zip(tests, estimates, strict=True):
+        test |= {"low": estimate.among(runs).low, "high": estimate.among(runs).high}
     frame = pl.DataFrame(tests)
     return frame.with_columns(p_holm=holm(frame["p"])) if tests else frame, notices
 
@@ -75,7 +89,7 @@ def _keys(*runs: pl.DataFrame) -> list[str]:
 
 
 def item_shares(scores: pl.DataFrame) -> pl.DataFrame:
-    """A row for each item, with scores whose mean is the run's. Seeds are averaged.
+    """A row for each item, with scores whose mean is the run's. Seeds are averaged, and listed.
 
     Of a ratio of sums, an item's share is the ratio plus the item's influence on it (the delta
     method). The shares then vary as the ratio would over other items.
@@ -86,7 +100,7 @@ def item_shares(scores: pl.DataFrame) -> pl.DataFrame:
     return (
         scores.with_columns(score=pl.when(out_of.is_null()).then(score).otherwise(share))
         .group_by(pl.exclude("seed", "score", "out_of"), maintain_order=True)
-        .agg(score.mean())
+        .agg(score.mean(), seeds=pl.col("seed").drop_nulls(), by_seed=score)
     )
 
 
@@ -111,16 +125,22 @@ def _why_not_all(first: pl.DataFrame, second: pl.DataFrame, shared: int) -> str 
     return None
 
 
-def _test(pairs: pl.DataFrame, metric: Metric) -> dict[str, Any]:
+def _test(pairs: pl.DataFrame, metric: Metric, has_folds: bool) -> tuple[Estimate, dict[str, Any]]:
     differences = (pairs["score_other"] - pairs["score"]).to_numpy()
     groups = groups_of(pairs.with_columns(group=pl.coalesce("group", "group_other")))
     estimate = difference_interval(differences, groups, of_hits=metric.interval == "wilson")
+    estimate = estimate.cross_validated() if has_folds else estimate
+    for run in ("", "_other"):
+        seeded = pairs.select(seed=f"seeds{run}", score=f"by_seed{run}")
+        seeded = seeded.filter(pl.col("seed").list.len() > 1).explode("seed", "score")
+        estimate = estimate.with_seeds(seeded.group_by("seed").mean().sort("seed")["score"])
+    # The sign-flip test is exact with few groups, but knows nothing of folds and seeds.
+    p = max(paired_p_value(differences, groups), estimate.p_value)
     first = pairs.row(0, named=True)
-    return {
+    return estimate, {
         **{"metric": first["metric"], "task": first["task"]},
         **{"layer": first["layer_other"], "against_layer": first["layer"]},
-        **{"difference": estimate.value, "low": estimate.low, "high": estimate.high},
-        **{"n": estimate.n, "p": paired_p_value(differences, groups)},
+        **{"difference": estimate.value, "n": estimate.n, "groups": len(set(groups)), "p": p},
     }
 
 
@@ -138,7 +158,8 @@ def _cells(tests: pl.DataFrame, in_points: bool) -> pl.DataFrame:
             "layers": " against ".join("none" if at is None else str(at) for at in layers),
             "difference": _signed(test["difference"], in_points),
             "95% interval": "–" if test["low"] is None else f"[{', '.join(ends)}]",
-            **{"n": test["n"], "p": test["p"], "p (Holm)": test["p_holm"]},
+            **{"n": test["n"], "groups": test["groups"]},
+            **{"p": test["p"], "p (Holm)": test["p_holm"]},
         }
         lines.append(line)
     return pl.DataFrame(lines)
@@ -159,4 +180,5 @@ def _finding(tests: pl.DataFrame, metric: Metric) -> str:
         if low is not None:
             gap += f" (95% interval {_signed(low, in_points)} to {_signed(high, in_points)})"
         gaps.append(gap)
-    return f"In {metric.words}, against {against}: {'; '.join(gaps)}."
+    corrected = f" Intervals are corrected for {len(gaps)} comparisons." if len(gaps) > 1 else ""
+    return f"In {metric.words}, against {against}: {'; '.join(gaps)}.{corrected}"

@@ -52,6 +52,6 @@ class ErasureCheck:
     def _add_score(
         self, result: Result, metric: str, layer: int, x: Matrix, folds: list[Fold]
     ) -> None:
-        scores = CrossFitting(self.concept, folds, self.device).scores_on([x], seeds=[0])
+        (scores,) = CrossFitting(self.concept, folds, self.device).scores_on([x], seeds=[0])
         tested = self.concept.rows.filter(np.any([fold.test for fold in folds], axis=0))
         result.add_mean(metric, scores, groups_of(tested), layer=layer)

@@ -1,11 +1,13 @@
 """What a metric is. Findings, tables, MLflow and `probe compare` take all they know from here."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, Self
 
 import polars as pl
+
+from probes.shared.statistics.intervals import Estimate, Range
 
 METRIC_COLUMNS = pl.Schema(
     {
@@ -41,7 +43,7 @@ def decimals(value: float | None) -> str:
 class Metric:
     words: str  # its name within a sentence: "accuracy", "UUAS"
     unit: str = ""  # "%" and "points" are stored as proportions, and shown times 100
-    range: tuple[float | None, float | None] = (None, None)
+    range: Range = (None, None)
     # How `low` and `high` come about. "seeds" is the range over the seeds; the rest cover 95%.
     interval: Literal["wilson", "bonett-price", "student", "jackknife", "seeds"] | None = None
     chance: float | None = None  # what a guess scores, where that is the same on any data
@@ -78,8 +80,8 @@ class Metric:
 
     def with_interval(self, row: Row) -> str:
         """`81.2 [80.1, 82.3]`."""
-        value, low, high = (self.cell(row[name]) for name in ("value", "low", "high"))
-        return value if row["low"] is None else f"{value} [{low}, {high}]"
+        value = self.cell(row["value"])
+        return value if row["low"] is None else f"{value} [{', '.join(self._ends(row))}]"
 
     def amount(self, value: float | None) -> str:
         """`81.2%`, `2.0 points`, `0.914`."""
@@ -88,15 +90,33 @@ class Metric:
         space = "" if self.unit in ("", "%") else " "
         return self.cell(value) + space + self.unit
 
-    def in_words(self, row: Row) -> str:
-        """`81.2% (95% interval 80.1 to 82.3)`."""
+    def in_words(self, row: Row, *remarks: str) -> str:
+        """`81.2% (95% interval 80.1 to 82.3)`, with any `remarks` on the interval."""
         amount = self.amount(row["value"])
         if row["low"] is None:
             return amount
-        ends = f"{self.cell(row['low'])} to {self.cell(row['high'])}"
+        ends = " to ".join(self._ends(row))
         if self.interval == "seeds":
             return f"{amount} ({ends} over the seeds)"
-        return f"{amount} (95% interval {ends})"
+        return f"{amount} ({'; '.join([f'95% interval {ends}', *remarks])})"
+
+    def clipped(self, estimate: Estimate) -> Estimate:
+        """With its interval cut off at the ends of the range."""
+        low, high, (least, most) = estimate.low, estimate.high, self.range
+        if low is not None and least is not None and estimate.value >= least:
+            low = max(low, least)
+        if high is not None and most is not None and estimate.value <= most:
+            high = min(high, most)
+        return replace(estimate, low=low, high=high)
+
+    def _ends(self, row: Row) -> tuple[str, str]:
+        """An end that stops short of 100% or of zero is not rounded to it."""
+        low, high = self.cell(row["low"]), self.cell(row["high"])
+        if self.unit == "%" and low == "0.0" and row["low"] > 0:
+            low = "<0.1"
+        if self.unit == "%" and high == "100.0" and row["high"] < 1:
+            high = ">99.9"
+        return low, high
 
 
 # The usual kinds. A `gain` is the paired difference of two proportions.

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Slice = str | float | None
+_CANDIDATES = "picked from"  # in a row whose interval is corrected for a choice
 _FILE_NAME = re.compile(r"\w[\w.-]*")
 _KEYS_OF_A_RUN = (
     *("run_id", "probe", "model", "corpus"),
@@ -43,6 +44,7 @@ class Result:
         self.output = pl.DataFrame()  # the user's own rows, for `Probe.output_file`
         self.item_scores: list[pl.DataFrame] = []
         self._metrics: dict[tuple[Any, ...], dict[str, Any]] = {}
+        self._estimates: dict[tuple[Any, ...], Estimate] = {}  # under the same keys
         self._views: dict[str, list[pl.DataFrame]] = {}
 
     @property
@@ -79,18 +81,20 @@ class Result:
         **slices: Slice,
     ) -> None:
         """One row. Metric, layer and slices identify it; None or NaN means undefined."""
-        if isinstance(value, Estimate):
-            low, high, n, value = value.low, value.high, value.n, value.value
         if layer is not None and layer % 1:
             raise UserError(f"A metric's layer is a whole number; got {layer}. Make it a slice.")
         layer = None if layer is None else int(layer)
         key = _key(metric, layer, slices)
         if key in self._metrics:
             raise UserError(f"The metric row {key} was added twice. Tell them apart by a slice.")
-        numbers = {"value": _finite(value), "low": _finite(low), "high": _finite(high)}
-        count = None if n is None else int(n)
+        if isinstance(value, Estimate):
+            n = value.n
+        else:
+            value = Estimate(math.nan if value is None else value, low, high, n or 0)
+        self._estimates[key] = value
         place = {"metric": metric, "layer": layer, **_given(slices)}
-        self._metrics[key] = place | numbers | {"n": count}
+        count = None if n is None else int(n)
+        self._metrics[key] = place | self._numbers(metric, value) | {"n": count}
 
     def add_mean(
         self,
@@ -103,11 +107,13 @@ class Result:
         **slices: Any,
     ) -> None:
         """The mean of the items' `values`, with the interval that the metric declares."""
-        interval = self.declaration(metric).interval
-        if interval == "bonett-price":
+        declared = self.declaration(metric)
+        if declared.interval == "bonett-price":
             estimate = difference_interval(values, groups)
+        elif declared.interval == "wilson":
+            estimate = mean_interval(values, groups, is_proportion=True)
         else:
-            estimate = mean_interval(values, groups, is_proportion=interval == "wilson")
+            estimate = mean_interval(values, groups, is_proportion=False).within(declared.range)
         self.add_metric(metric, estimate, layer=layer, **slices)
 
     def add_item_scores(
@@ -154,6 +160,19 @@ class Result:
             raise UserError(f"There is no metric row {key}. Add that row first.")
         return dict(self._metrics[key])
 
+    def among(self, row: Row, candidates: int) -> dict[str, Any]:
+        """A metric row with its interval widened, as one of several that a finding picks from."""
+        widened = self._estimates[_key_of(row)].among(candidates)
+        return {**row, **self._numbers(row["metric"], widened), _CANDIDATES: candidates}
+
+    def pick(self, rows: pl.DataFrame, lowest: bool = False) -> dict[str, Any]:
+        """The highest of some `metrics` rows, with an interval that allows for that choice.
+
+        It is not needed where other data than the tested ones made the choice.
+        """
+        ranked = rows.sort("value", descending=not lowest, nulls_last=True, maintain_order=True)
+        return self.among(ranked.row(0, named=True), rows.height)
+
     def cell(self, row: Row) -> str:
         return self.declaration(row["metric"]).cell(row["value"])
 
@@ -164,7 +183,12 @@ class Result:
         return self.declaration(row["metric"]).with_interval(row)
 
     def in_words(self, row: Row) -> str:
-        return self.declaration(row["metric"]).in_words(row)
+        estimate, remarks = self._estimates.get(_key_of(row)), []
+        if estimate and estimate.groups and estimate.groups < estimate.n:
+            remarks.append(f"{estimate.groups:,} independent groups")
+        if row.get(_CANDIDATES, 1) > 1:
+            remarks.append(f"corrected for picking one of {row[_CANDIDATES]:,}")
+        return self.declaration(row["metric"]).in_words(row, *remarks)
 
     def set_finding(
         self, text: str, metric: str | None = None, *, layer: int | None = None, **slices: Slice
@@ -224,6 +248,15 @@ class Result:
         if view in RESERVED_VIEWS:
             raise UserError(f"The view {view} is the store's own. Give yours another name.")
         self._views.setdefault(view, []).append(rows)
+
+    def _numbers(self, metric: str, estimate: Estimate) -> dict[str, float | None]:
+        shown = self.declaration(metric).clipped(estimate)
+        return {name: _finite(getattr(shown, name)) for name in ("value", "low", "high")}
+
+
+def _key_of(row: Row) -> tuple[Any, ...]:
+    slices = {name: row[name] for name in row if name not in (*METRIC_COLUMNS, _CANDIDATES)}
+    return _key(row["metric"], row.get("layer"), slices)
 
 
 def _key(metric: str, layer: int | None, slices: Mapping[str, Slice]) -> tuple[Any, ...]:

@@ -51,17 +51,13 @@ class CrossFitting:
         )
 
     def control(self, x: Matrix, seeds: Sequence[int]) -> Array:
-        """Each tested row's score on the control task."""
-        scores = [self._scores_of(x, self._control_labels(seed), seed) for seed in seeds]
-        return np.asarray(np.mean(scores, axis=0))
+        """(seeds, tested rows): each one's score on the control task."""
+        return np.array([self._scores_of(x, self._control_labels(seed), seed) for seed in seeds])
 
     def scores_on(self, matrices: Iterable[Matrix], seeds: Sequence[int]) -> Array:
-        """Each tested row's score, with a matrix for each seed."""
-        scores = [
-            self._scores_of(x, self.dataset.y, seed)
-            for x, seed in zip(matrices, seeds, strict=True)
-        ]
-        return np.asarray(np.mean(scores, axis=0))
+        """(seeds, tested rows): each one's score, with a matrix for each seed."""
+        pairs = zip(matrices, seeds, strict=True)
+        return np.array([self._scores_of(x, self.dataset.y, seed) for x, seed in pairs])
 
     def codelength(self, x: Matrix, seeds: Sequence[int]) -> Codelength:
         """The cost of sending the first fold's training labels."""

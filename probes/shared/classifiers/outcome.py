@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any
 
@@ -62,7 +62,7 @@ class LayerFit:
     class_scores: Array | None  # (seeds, tested rows, classes), where AUROC is wanted
     validation: Array  # (folds, 2) the score on dev, and what breaks its ties
     fitted: Fitted  # of the first seed and fold
-    untrained: Array | None = None  # (tested rows,) each one's score
+    untrained: Array | None = None  # (seeds, tested rows) each one's score
     control: Array | None = None  # likewise
     code: Codelength | None = None
 
@@ -180,22 +180,24 @@ class Outcome:
         """Add the score of each row that `keep` marks, at the layer that its fold chose."""
         metric, scores = "accuracy" if self.classes else "mae", self._scores(self.best_predictions)
         rows = self.tested.rows.filter(keep)
-        result.add_item_scores(metric, rows, scores[keep], layer=self.best_layer, corpus=corpus)
+        for index, own in enumerate(scores[:, keep]):
+            items = rows.with_columns(seed=self.seeds[index] if len(scores) > 1 else None)
+            result.add_item_scores(metric, items, own, layer=self.best_layer, corpus=corpus)
 
     def report_slice(
         self, result: Result, keep: Mask, scores: Mapping[str, Score], **slices: Any
     ) -> None:
         """Add the metrics of the tested rows that `keep` marks, for each layer."""
         result.declared |= _CLASSIFICATION if self.classes else _REGRESSION
-        y, groups = self.y[keep], self._groups[keep]
         if self.bag_of_words is not None:
-            result.add_metric(f"bow_{self.score}", self._mean(self.bag_of_words, keep), **slices)
+            words_alone = self._mean(self.bag_of_words[None], keep)
+            result.add_metric(f"bow_{self.score}", words_alone, **slices)
         for layer, fit in self.layers.items():
             estimates = self._estimates(fit.predicted, keep) | self._against_controls(fit, keep)
             if fit.class_scores is not None:
                 estimates["auroc"] = self._auroc(fit.class_scores, keep)
             for name, score in scores.items():
-                estimates[name] = score(y, fit.predicted[:, keep], groups)
+                estimates[name] = self._scored(score, fit.predicted, keep)
             for name, estimate in estimates.items():
                 result.add_metric(name, estimate, layer=layer, **slices)
 
@@ -203,30 +205,38 @@ class Outcome:
     def _groups(self) -> Array:
         return groups_of(self.tested.rows)
 
+    def _of_fits(self, score: Callable[[Array], Estimate], by_seed: Array) -> Estimate:
+        """The `score` of all seeds together. Its interval allows for the folds and the seeds."""
+        estimate = score(by_seed).cross_validated() if self.fold.any() else score(by_seed)
+        if len(by_seed) == 1:
+            return estimate
+        return estimate.with_seeds([score(each[None]).value for each in by_seed])
+
+    def _scored(self, score: Score, by_seed: Array, keep: Mask) -> Estimate:
+        y, groups = self.y[keep], self._groups[keep]
+        return self._of_fits(lambda each: score(y, each, groups), by_seed[:, keep])
+
     def _mean(self, scores: Array, keep: Mask) -> Estimate:
-        return mean_interval(scores[keep], self._groups[keep], is_proportion=bool(self.classes))
+        """`scores` is (seeds, tested rows)."""
+        mean = partial(mean_interval, groups=self._groups[keep], is_proportion=bool(self.classes))
+        return self._of_fits(lambda each: mean(each.mean(axis=0)), scores[:, keep])
 
     def _scores(self, predicted: Array) -> Array:
-        """Each row's share of right seeds, or its absolute error."""
-        by_seed = predicted == self.y if self.classes else np.abs(predicted - self.y)
-        return np.asarray(by_seed.mean(axis=0))
+        """Whether each prediction is right, or its absolute error."""
+        return np.asarray(predicted == self.y if self.classes else np.abs(predicted - self.y))
 
     def _estimates(self, predicted: Array, keep: Mask) -> dict[str, Estimate]:
         """The score, and the metric that goes with it, over the rows that `keep` marks."""
-        y = self.y[keep]
+        y, mean = self.y[keep], self._mean(self._scores(predicted), keep)
         if not self.classes:
-            return {
-                "r2": r2(y, predicted[:, keep], self._groups[keep]),
-                "mae": self._mean(self._scores(predicted), keep),
-            }
-        return {
-            "accuracy": self._mean(self._scores(predicted), keep),
-            # The best that any constant answer does on these very rows.
-            "majority": self._mean(self.y == np.bincount(y).argmax(), keep),
-        }
+            return {"r2": self._scored(r2, predicted, keep), "mae": mean.within((0, None))}
+        # The best that any constant answer does on these very rows.
+        is_commonest = y == np.bincount(y).argmax()
+        majority = mean_interval(is_commonest, self._groups[keep], is_proportion=True)
+        return {"accuracy": mean, "majority": majority}
 
     def _auroc(self, class_scores: Array, keep: Mask) -> Estimate:
-        return auroc(self.y[keep], class_scores[:, keep], self._groups[keep], self.fold[keep])
+        return self._scored(partial(auroc, folds=self.fold[keep]), class_scores, keep)
 
     def _best(self, score_of: Callable[..., Array]) -> Any:
         return max(self.layers, key=lambda layer: tuple(score_of(self.layers[layer].validation)))
@@ -242,10 +252,11 @@ class Outcome:
 
     def _against_controls(self, fit: LayerFit, keep: Mask) -> dict[str, Estimate]:
         """Each control's score, and the probe's lead over it, on the rows that `keep` marks."""
-        own, groups = row_scores(self.y[keep], fit.predicted[:, keep]), self._groups[keep]
+        own = np.array([row_scores(self.y[keep], each) for each in fit.predicted[:, keep]])
+        paired = partial(difference_interval, groups=self._groups[keep], of_hits=bool(self.classes))
 
         def lead_over(other: Array) -> Estimate:
-            return difference_interval(own - other[keep], groups, of_hits=bool(self.classes))
+            return self._of_fits(lambda each: paired(each.mean(axis=0)), own - other[:, keep])
 
         estimates = {}
         controls = (("untrained", "gain", fit.untrained), ("control", "selectivity", fit.control))
@@ -254,7 +265,7 @@ class Outcome:
                 estimates[f"{name}_{self.score}"] = self._mean(other, keep)
                 estimates[lead] = lead_over(other)
         if self.bag_of_words is not None:
-            estimates["gain_over_bow"] = lead_over(self.bag_of_words)
+            estimates["gain_over_bow"] = lead_over(self.bag_of_words[None])
         return estimates
 
     def _predictions(

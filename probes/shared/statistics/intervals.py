@@ -4,10 +4,8 @@ Intervals come from the jackknife over groups. With few or unequal groups, such 
 keeps close to its stated rate where the percentile bootstrap is much too short.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,10 +13,45 @@ from scipy import sparse, special
 
 from probes.shared.statistics.arrays import Array
 
+TAIL = 0.025  # what a 95% interval leaves out on each side
 SIGN_FLIPS = 10_000
 # More groups than this are pooled at random into this many units. Units are as independent as
 # groups are, so an interval's width moves by a few percent, while its cost stops growing.
 MAX_UNITS = 1000
+
+Range = tuple[float | None, float | None]
+
+
+@dataclass(frozen=True)
+class Spread:
+    """What an interval is made from. A proportion's `variance` is in units of p (1 - p)."""
+
+    variance: float
+    draws: float  # how many independent ones the variance rests on
+    is_proportion: bool = False
+    range: Range = (None, None)
+    tail: float = TAIL
+
+    def plus(self, variance: float, draws: float = np.inf) -> Self:
+        """With an independent source of variance, and Satterthwaite's count of the draws."""
+        total = self.variance + variance
+        doubt = self.variance**2 / (self.draws - 1) + variance**2 / (draws - 1)
+        return replace(self, variance=total, draws=1 + total**2 / doubt if doubt else self.draws)
+
+    def ends(self, value: float) -> tuple[float, float]:
+        """Wilson's interval for a proportion, and Student's for anything else."""
+        margin = _quantile(self.draws, self.tail) * float(np.sqrt(self.variance))
+        low, high = value - margin, value + margin
+        if self.is_proportion:
+            low, high = _wilson(value, margin**2)
+        # One error rules out 100%. By Markov's inequality, a mean seldom lies 1 / tail times as
+        # far from a bound as the truth does.
+        least, most = self.range
+        if least is not None and value >= least:
+            low = max(low, least + self.tail * (value - least))
+        if most is not None and value <= most:
+            high = min(high, most - self.tail * (most - value))
+        return low, high
 
 
 @dataclass(frozen=True)
@@ -29,6 +62,59 @@ class Estimate:
     low: float | None
     high: float | None
     n: int
+    groups: int | None = None  # how many of them are independent
+    spread: Spread | None = field(default=None, repr=False)
+
+    @property
+    def numbers(self) -> dict[str, Any]:
+        """As in a metric row."""
+        return {"value": self.value, "low": self.low, "high": self.high, "n": self.n}
+
+    def within(self, range: Range) -> Self:
+        """For a mean of values that all lie in this range."""
+        return self._from(self.spread and replace(self.spread, range=range))
+
+    def cross_validated(self) -> Self:
+        """For a score pooled over folds, whose variance is up to twice that of a test split.
+
+        Two examples of different folds meet twice, since each trains the probe that tests the
+        other. A chance likeness between them thus moves both their scores the same way.
+        """
+        return self._from(self.spread and replace(self.spread, variance=2 * self.spread.variance))
+
+    def with_seeds(self, by_seed: ArrayLike) -> Self:
+        """For the mean over several seeds, of which `by_seed` has each one's own value."""
+        values = np.asarray(by_seed, np.float64)
+        if not self.spread or len(values) < 2 or not np.ptp(values) > 0:
+            return self
+        unit = self.value * (1 - self.value) if self.spread.is_proportion else 1
+        return self._from(self.spread.plus(values.var(ddof=1) / len(values) / unit, len(values)))
+
+    def among(self, candidates: int) -> Self:
+        """For one of several that was singled out by its value (Bonferroni's correction)."""
+        if self.spread or self.low is None or self.high is None:
+            return self._from(self.spread and replace(self.spread, tail=TAIL / candidates))
+        wider = _quantile(np.inf, TAIL / candidates) / _quantile(np.inf)
+        low, high = (self.value + wider * (end - self.value) for end in (self.low, self.high))
+        return replace(self, low=low, high=high)
+
+    @property
+    def p_value(self) -> float:
+        """Of a difference: the level at which its interval would just reach zero."""
+        if not self.spread or not self.spread.variance:
+            return 0.0 if self.spread and self.value else 1.0
+        t = abs(self.value) / np.sqrt(self.spread.variance)
+        return float(2 * special.stdtr(self.spread.draws - 1, -t))
+
+    def _from(self, spread: Spread | None) -> Self:
+        if spread is None:
+            return self
+        low, high = spread.ends(self.value)
+        return replace(self, low=low, high=high, spread=spread)
+
+
+def estimate_of(value: float, spread: Spread, n: int, groups: int) -> Estimate:
+    return Estimate(value, *spread.ends(value), n, groups, spread)
 
 
 def mean_interval(
@@ -40,8 +126,18 @@ def mean_interval(
     Anything else gets Student's, which does not depend on the values' unit.
     """
     values = np.asarray(values, np.float64)
-    wilson = partial(_wilson, fewest=fewest_draws(np.ones(len(values)), groups))
-    return _of_a_mean(values, groups, wilson if is_proportion else _student)
+    n, index = len(values), group_indices(groups, len(values))
+    mean = float(values.mean()) if n else np.nan
+    if not np.isfinite(mean) or not index.any():
+        return Estimate(mean, None, None, n)
+    sizes, spread = np.bincount(index), Spread(values.var(ddof=1) / n, n)
+    if len(sizes) < n:
+        grouped = jackknife_spread(np.bincount(index, mean - values) / (n - sizes))
+        # Few groups often understate the variance, so it is never put below the ungrouped one.
+        spread = replace(grouped, variance=max(spread.variance, grouped.variance))
+    if is_proportion:
+        spread = as_proportion(mean, spread, n, fewest_draws(sizes, None))
+    return estimate_of(mean, spread, n, len(sizes))
 
 
 def difference_interval(
@@ -52,18 +148,12 @@ def difference_interval(
     Two good classifiers differ on few examples, and so few understate the variance. With `of_hits`
     it counts one more win and one more loss, as in Bonett and Price (2012).
     """
-
-    def interval(value: float, variance: float, draws: float, n: int) -> Estimate:
-        if not of_hits:
-            return _student(value, variance, draws, n)
-        widened = variance + 2 / n**2
-        if variance:  # Satterthwaite again: the added part is certain
-            most = group_indices(groups, n).max() + 1
-            draws = min(1 + (draws - 1) * (widened / variance) ** 2, most)
-        margin = _quantile(draws) * float(np.sqrt(widened))
-        return Estimate(value, max(value - margin, -1.0), min(value + margin, 1.0), n)
-
-    return _of_a_mean(np.asarray(differences, np.float64), groups, interval)
+    mean = mean_interval(differences, groups, is_proportion=False)
+    if not (of_hits and mean.spread and mean.groups):
+        return mean
+    spread = mean.spread.plus(2 / mean.n**2)
+    spread = replace(spread, draws=min(spread.draws, mean.groups), range=(-1, 1))
+    return estimate_of(mean.value, spread, mean.n, mean.groups)
 
 
 def ratio_interval(
@@ -79,10 +169,12 @@ def ratio_interval(
         return Estimate(np.nan, None, None, 0)
     ratios = divided(*jackknife_sums(terms, unit_indices(groups, len(terms))).T)
     fewest = fewest_draws(terms[:, 1], groups) if is_proportion else None
-    return jackknife_interval(ratios, len(terms), fewest)
+    return jackknife_interval(ratios, len(terms), fewest, groups=groups)
 
 
-def jackknife_interval(scores: Array, n: int, fewest: float | None = None) -> Estimate:
+def jackknife_interval(
+    scores: Array, n: int, fewest: float | None = None, *, groups: ArrayLike | None = None
+) -> Estimate:
     """The estimate from a score that was computed on each row of `jackknife_sums`.
 
     A proportion is given with its `fewest_draws`.
@@ -90,8 +182,34 @@ def jackknife_interval(scores: Array, n: int, fewest: float | None = None) -> Es
     value = float(scores[0])
     if len(scores) < 3 or not np.isfinite(scores).all():
         return Estimate(value, None, None, n)
-    interval = _student if fewest is None else partial(_wilson, fewest=fewest)
-    return interval(value, *_spread(scores[1:] - value), n)
+    spread = jackknife_spread(scores[1:] - value)
+    if fewest is not None:
+        spread = as_proportion(value, spread, n, fewest)
+    return estimate_of(value, spread, n, int(group_indices(groups, n).max()) + 1)
+
+
+def jackknife_spread(shifts: Array) -> Spread:
+    """From how a score moves without each group.
+
+    The draws are Satterthwaite's count: a variance that comes from a few groups is itself unsure.
+    """
+    squares, count = shifts**2, len(shifts)
+    share = min(1, 2 * squares.mean() ** 2 / squares.var()) if squares.var() else 1
+    return Spread(float(squares.mean() * (count - 1)), float(count * share))
+
+
+def as_proportion(value: float, spread: Spread, n: int, fewest: float) -> Spread:
+    """For Wilson's interval at the sample size that would give this variance (Korn and Graubard).
+
+    That size is at least `fewest`, which also serves where the data show no variance, as at 100%.
+    """
+    widest = Spread(1 / fewest, np.inf, is_proportion=True, range=(0, 1))
+    if not (spread.variance > 1e-20 and 0 < value < 1):
+        return widest
+    variance = spread.variance / (value * (1 - value)) * (n - 1) / n
+    variance *= (_quantile(np.inf) / _quantile(n)) ** 2
+    measured = replace(widest, variance=variance, draws=spread.draws)
+    return min(widest, measured, key=lambda each: each.variance * _quantile(each.draws) ** 2)
 
 
 def fewest_draws(weights: Array, groups: ArrayLike | None) -> float:
@@ -157,56 +275,15 @@ def jackknife_sums(values: Any, units: Array) -> Array:
     return np.concatenate([total, total - by_unit])
 
 
-def _of_a_mean(
-    values: Array,
-    groups: ArrayLike | None,
-    interval: Callable[[float, float, float, int], Estimate],
-) -> Estimate:
-    n = len(values)
-    index = group_indices(groups, n)
-    mean = float(values.mean()) if n else np.nan
-    if not np.isfinite(mean) or not index.any():
-        return Estimate(mean, None, None, n)
-    variance, draws = values.var(ddof=1) / n, float(n)
-    if index.max() + 1 < n:
-        grouped, draws = _spread(np.bincount(index, mean - values) / (n - np.bincount(index)))
-        # Few groups often understate the variance, so it is never put below the ungrouped one.
-        variance = max(variance, grouped)
-    return interval(mean, variance, draws, n)
-
-
-def _spread(shifts: Array) -> tuple[float, float]:
-    """From how a score moves without each group: its variance, and the draws that this rests on.
-
-    The second is Satterthwaite's count: a variance that comes from a few groups is itself unsure.
-    """
-    squares, count = shifts**2, len(shifts)
-    share = min(1, 2 * squares.mean() ** 2 / squares.var()) if squares.var() else 1
-    return float(squares.mean() * (count - 1)), float(count * share)
-
-
-def _wilson(value: float, variance: float, draws: float, n: int, fewest: float) -> Estimate:
-    """Wilson's interval for the sample size that would give this variance (Korn and Graubard).
-
-    That size is at least `fewest`, which also serves where the data show no variance, as at 100%.
-    """
-    size = fewest
-    if variance > 1e-20 and 0 < value < 1:
-        effective = value * (1 - value) / variance * n / (n - 1)
-        size = max(size, effective * (_quantile(n) / _quantile(draws)) ** 2)
-    pull = special.ndtri(0.975) ** 2 / size
+def _wilson(value: float, pull: float) -> tuple[float, float]:
+    """`pull` is the squared quantile over the sample size."""
     spread = pull * value * (1 - value)
-    centre, margin = value + pull / 2, np.sqrt(spread + pull**2 / 4)
+    centre, margin = value + pull / 2, float(np.sqrt(spread + pull**2 / 4))
     # Wilson's interval is too short within about three examples of an end, so there it reaches it.
     low = 0.0 if value**2 <= spread else (centre - margin) / (1 + pull)
     high = 1.0 if (1 - value) ** 2 <= spread else (centre + margin) / (1 + pull)
-    return Estimate(value, float(low), float(high), n)
+    return low, high
 
 
-def _student(value: float, variance: float, draws: float, n: int) -> Estimate:
-    margin = _quantile(draws) * float(np.sqrt(variance))
-    return Estimate(value, value - margin, value + margin, n)
-
-
-def _quantile(draws: float) -> float:
-    return float(special.stdtrit(draws - 1, 0.975))
+def _quantile(draws: float, tail: float = TAIL) -> float:
+    return float(special.stdtrit(draws - 1, 1 - tail))

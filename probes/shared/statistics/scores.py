@@ -3,8 +3,6 @@
 `y` is (n,) and `predicted` is (seeds, n). A score is the mean over the seeds.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
@@ -12,7 +10,9 @@ from scipy import sparse
 from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.intervals import (
     Estimate,
+    as_proportion,
     divided,
+    estimate_of,
     fewest_draws,
     jackknife_interval,
     jackknife_sums,
@@ -28,22 +28,35 @@ def balanced_accuracy(y: Array, predicted: Array, groups: ArrayLike | None = Non
     right = np.atleast_2d(predicted) == y
     hits = _tally(y, classes, units, right.sum(axis=0)) / len(right)
     recall = _mean_over_classes(hits, _tally(y, classes, units))
-    return jackknife_interval(recall, len(y), _fewest_draws(y, groups))
+    return jackknife_interval(recall, len(y), _fewest_draws(y, groups), groups=groups)
 
 
 def macro_f1(y: Array, predicted: Array, groups: ArrayLike | None = None) -> Estimate:
-    """The mean F1 of the classes that are in `y` or are predicted, as in scikit-learn."""
+    """The mean F1 of the classes that are in `y` or are predicted, as in scikit-learn.
+
+    With rare classes, the jackknife alone is too sure. A class that was never hit shows no
+    variance, so each counts one more hit and one more miss than were seen. And a few examples
+    give a lower F1 than many would, so the interval also allows for the bias that it measures.
+    """
     if not len(y):
         return Estimate(np.nan, None, None, 0)
     units, classes = unit_indices(groups, len(y)), int(max(y.max(), np.max(predicted))) + 1
-    support = _tally(y, classes, units)
-    by_seed = [
-        _mean_over_classes(
-            2 * _tally(y, classes, units, guesses == y), support + _tally(guesses, classes, units)
-        )
-        for guesses in np.atleast_2d(predicted)
-    ]
-    return jackknife_interval(np.mean(by_seed, axis=0), len(y), _fewest_draws(y, groups))
+    support, by_seed, unseen = _tally(y, classes, units), [], []
+    for guesses in np.atleast_2d(predicted):
+        hits = 2 * _tally(y, classes, units, guesses == y)
+        totals = support + _tally(guesses, classes, units)
+        by_seed.append(_mean_over_classes(hits, totals))
+        unseen.append(_variance_of_one_more(hits[0], totals[0]))
+    scores = np.mean(by_seed, axis=0)
+    plain = jackknife_interval(scores, len(y), groups=groups)
+    if not (plain.spread and plain.groups):
+        return plain
+    value, bias = plain.value, float((scores[1:] - scores[0]).sum())
+    spread = plain.spread.plus(float(np.mean(unseen)))
+    spread = as_proportion(value, spread, len(y), _fewest_draws(y, groups))
+    if 0 < value < 1:
+        spread = spread.plus(bias**2 / (value * (1 - value)))
+    return estimate_of(value, spread, len(y), plain.groups)
 
 
 def auroc(
@@ -65,7 +78,8 @@ def auroc(
     )
     means = divided(np.nansum(areas, axis=0), np.isfinite(areas).sum(axis=0))
     # At worst, an order is only as sure as the rarest class is large.
-    return jackknife_interval(means, len(y), fewest_draws(y == present[sizes.argmin()], groups))
+    fewest = fewest_draws(y == present[sizes.argmin()], groups)
+    return jackknife_interval(means, len(y), fewest, groups=groups)
 
 
 def r2(y: Array, predicted: Array, groups: ArrayLike | None = None) -> Estimate:
@@ -78,8 +92,7 @@ def r2(y: Array, predicted: Array, groups: ArrayLike | None = None) -> Estimate:
     terms = np.column_stack([np.ones(len(y)), centred, centred**2, errors])
     n, sums, squares, residual = jackknife_sums(terms, unit_indices(groups, len(y))).T
     scores = 1 - divided(residual, squares - divided(sums**2, n))
-    estimate = jackknife_interval(scores, len(y))
-    return estimate if estimate.high is None else replace(estimate, high=min(estimate.high, 1.0))
+    return jackknife_interval(scores, len(y), groups=groups).within((None, 1))
 
 
 def r2_shares(y: Array, predicted: Array) -> Array:
@@ -110,6 +123,13 @@ def _tally(labels: Array, classes: int, units: Array, weights: Array | float = 1
 
 def _mean_over_classes(hits: Array, totals: Array) -> Array:
     return divided((hits / np.maximum(totals, 1)).sum(axis=1), np.count_nonzero(totals, axis=1))
+
+
+def _variance_of_one_more(hits: Array, totals: Array) -> float:
+    """The squares of how one more hit, and one more miss, of each class would move the mean F1."""
+    hits, totals = hits[totals > 0], totals[totals > 0]
+    shifts = np.array([(hits + 2) / (totals + 2), hits / (totals + 1)]) - hits / totals
+    return float(np.square(shifts / len(totals)).sum())
 
 
 def _areas(scores: Array, positive: Array, units: Array, folds: Array) -> Array:

@@ -54,6 +54,29 @@ def test_a_metric_gets_the_interval_and_the_words_that_it_declares():
     ]
 
 
+def test_an_interval_leaves_out_what_the_range_or_the_data_rule_out():
+    result = Result({"loss": mean("loss", range=(0, None)), "size": Metric("size", range=(0, 1))})
+    result.add_mean("loss", [0.1, 0.1, 9.0], None)
+    result.add_metric("size", 0.1, low=-0.2, high=0.4)
+    result.add_mean("accuracy", [0] + [1] * 999, None)
+
+    assert result.row("loss")["low"] > 0 == result.row("size")["low"]
+    assert result.with_interval(result.row("accuracy")).endswith(">99.9]")
+
+
+def test_a_pick_among_layers_is_less_sure_and_says_so_with_its_groups():
+    result, groups = Result(), [index // 5 for index in range(200)]
+    for layer, right in enumerate([100, 130, 110]):
+        result.add_mean("accuracy", [1] * right + [0] * (200 - right), groups, layer=layer)
+    picked, plain = result.pick(result.metrics("accuracy")), result.row("accuracy", 1)
+
+    assert (picked["layer"], picked["value"]) == (1, 0.65)
+    assert picked["low"] < plain["low"] < plain["high"] < picked["high"]
+    assert "40 independent groups" in result.in_words(picked)
+    assert "one of 3" in result.in_words(picked) and "one of" not in result.in_words(plain)
+    assert result.pick(result.metrics("accuracy"), lowest=True)["layer"] == 0
+
+
 def test_a_finding_names_the_row_that_it_rests_on():
     result = Result()
     result.add_metric("accuracy", 0.9, layer=2, task="a")

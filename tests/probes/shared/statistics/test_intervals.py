@@ -176,7 +176,38 @@ def test_the_p_value_flips_whole_groups():
 
 def test_a_difference_of_two_accuracies_stays_within_what_is_possible():
     few = difference_interval([1, -1])
-    assert (few.low, few.high) == (-1, 1)
+    assert -1 < few.low < 0 < few.high < 1
+
+
+@pytest.mark.parametrize("n", [10, 300, 10_000])
+def test_one_error_rules_out_100_per_cent_as_in_the_exact_interval(n):
+    exact = stats.binomtest(n - 1, n).proportion_ci().high
+    estimate = proportion(np.arange(n) > 0)
+    assert 1 - estimate.high == pytest.approx(1 - exact, rel=0.02)
+    assert estimate.cross_validated().among(12).high < 1
+    assert proportion(np.arange(n) == 0, np.arange(n) // 2).low > 0
+
+
+def test_folds_count_each_example_as_half():
+    estimate = proportion(np.arange(200) < 120).cross_validated()
+    halved = stats.binomtest(60, 100).proportion_ci(method="wilson")
+    assert (estimate.low, estimate.high) == pytest.approx(tuple(halved))
+
+
+@pytest.mark.parametrize("is_proportion", [False, True])
+def test_where_only_the_seeds_vary_the_interval_is_theirs(is_proportion):
+    by_seed = [0.48, 0.49, 0.5, 0.51, 0.52]
+    estimate = mean_interval(np.arange(10**6) % 2, is_proportion=is_proportion).with_seeds(by_seed)
+    expected = stats.ttest_1samp(by_seed, 0).confidence_interval()
+    assert (estimate.low, estimate.high) == pytest.approx(tuple(expected), abs=2e-4)
+
+
+def test_one_of_ten_gets_the_interval_of_99_and_a_half_per_cent():
+    values = np.random.default_rng(0).normal(size=12)
+    estimate, test = mean_interval(values, is_proportion=False), stats.ttest_1samp(values, 0)
+    picked = estimate.among(10)
+    assert (picked.low, picked.high) == pytest.approx(tuple(test.confidence_interval(0.995)))
+    assert estimate.p_value == pytest.approx(test.pvalue)
 
 
 def test_one_example_that_differs_gives_a_like_interval_with_or_without_groups():

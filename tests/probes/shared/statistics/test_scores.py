@@ -42,11 +42,12 @@ def test_intervals_cover_with_clustered_errors(score):
 
 
 @pytest.mark.parametrize("score", [balanced_accuracy, macro_f1])
-def test_many_rare_classes_keep_the_value_inside_its_interval(score):
+def test_many_rare_classes_keep_the_value_and_the_truth_inside_the_interval(score):
     rng = np.random.default_rng(0)
     y = np.arange(2000) % 1000
     estimate = score(y, np.where(rng.random((1, 2000)) < 0.5, y, rng.permutation(y)), None)
-    assert 0.4 < estimate.low < estimate.value < estimate.high < 0.6
+    assert 0.25 < estimate.low < min(estimate.value, 0.5)
+    assert max(estimate.value, 0.5) < estimate.high < 0.75
 
 
 @pytest.mark.parametrize("score", [balanced_accuracy, macro_f1])
