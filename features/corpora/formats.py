@@ -67,6 +67,8 @@ def detect(files: Sequence[CorpusFile]) -> str:
 
 
 def _format_of(file: CorpusFile) -> str:
+    if file.container == "JSON array" and blimp.fits(file):
+        return "blimp"
     if file.container or table.names_its_text(file):
         return TABLE
     for name, format in FORMATS.items():

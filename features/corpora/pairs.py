@@ -3,6 +3,7 @@
 import polars as pl
 
 from features.corpora.records import Layout
+from features.corpora.splits import sort_key
 from features.corpora.tables import PAIRS, Tables
 from features.errors import UserError
 from features.messages import counted
@@ -22,6 +23,8 @@ def table_pairs(tables: Tables, layout: Layout, alternating: str | None) -> pl.D
         task=cells("task").str.strip_chars().replace("", None).fill_null(TASK),
         phenomenon=cells("phenomenon").str.strip_chars().replace("", None),
         group=pl.lit(None, pl.String),
+        # Not the sentence's, whose words BLiMP cuts at a verb.
+        sort_key=pl.Series([sort_key(text.split()) for text in tables.sentences["text"]]),
     )
     if alternating:
         _refuse_gaps(tables)

@@ -86,7 +86,9 @@ class Surprisal(ScoringProbe):
 
         if self.output:
             given = study.corpus if self.sentence is None else scores.corpus
-            result.output = with_surprisals(given, own)
+            # A character without a token of its own was scored with the one before it.
+            words = own if given == scores.corpus else own.drop_nulls("surprisal")
+            result.output = with_surprisals(given, words)
         add_finding(result, self.measure(study))
         if self.sentence is None:
             add_corpus_report(result, own)

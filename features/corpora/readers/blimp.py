@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from features.corpora.decoding import CorpusFile
 from features.corpora.readers import table, verbs
-from features.corpora.readers.rows import BadRow, mostly, words_around
+from features.corpora.readers.rows import BadRow, words_around
 from features.corpora.records import BareWords, Record, Sentence
 
 _WORD = re.compile(r"\w+(?:['’-]\w+)*")
@@ -13,8 +13,9 @@ _WORD = re.compile(r"\w+(?:['’-]\w+)*")
 
 def fits(file: CorpusFile) -> bool:
     """With columns of the user's choice, it is a table like any other."""
-    is_row = mostly(file.head, lambda row: '"sentence_good"' in row and '"linguistics_term"' in row)
-    return is_row and not file.options.named_columns()
+    start = file.text(2000)
+    has_fields = '"sentence_good":' in start and '"linguistics_term":' in start
+    return has_fields and not file.options.named_columns()
 
 
 def read(files: Sequence[CorpusFile]) -> Iterator[Record]:

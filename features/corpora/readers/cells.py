@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import count
 from operator import eq
 
@@ -50,6 +50,7 @@ def flat(cell: str) -> str:
     return cell.words if isinstance(cell, Nested) and cell.words is not None else cell
 
 
+@lru_cache(maxsize=4096)
 def column_key(name: str) -> str:
     """Headers match whatever their letter case and spacing."""
     return re.sub(r"[\s_-]+", "_", name.strip().lower())

@@ -12,7 +12,16 @@ from features.corpora.pairs import without_lone_spaces
 from features.corpora.reading import read_corpus
 from features.corpora.unspaced import characters, lacks_spaces
 from features.errors import UserError
-from tests.features.corpora.format_samples import covered, forms, json_lines, problems, read, texts
+from tests.features.corpora.format_samples import (
+    SAMPLES,
+    content,
+    covered,
+    forms,
+    json_lines,
+    problems,
+    read,
+    texts,
+)
 from tests.features.corpora.test_cases import CASES, labels
 from tests.features.corpora.test_label_tables import workbook
 
@@ -77,6 +86,12 @@ def test_pairs_of_nouns_give_no_verbs():
     tables = case("noun_pairs.jsonl")
     assert tables.pairs["task", "phenomenon"].rows() == [("demonstrative", "determiners")] * 40
     assert tables.examples.is_empty() and "paradigm" in tables.columns
+
+
+def test_blimp_as_one_array(tmp_path):
+    rows = list(map(json.loads, SAMPLES["blimp"]["pairs.jsonl"].splitlines()))
+    tables = read(tmp_path / "array", {"a.json": json.dumps(rows, indent=2)})
+    assert content(tables) == content(read(tmp_path / "lines", SAMPLES["blimp"]))
 
 
 @pytest.mark.parametrize("columns", [("4", "5"), ("2", "3")])

@@ -110,5 +110,5 @@ def test_other_tables_from_the_same_files_come_with_a_new_reading_version(worksp
 
     assert (importing.READING_VERSION, digest(hashes)) == (
         4,
-        "3bc282e57e0c2565",
+        "29963b6ee4e6d66c",
     )
