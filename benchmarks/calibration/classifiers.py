@@ -1,14 +1,16 @@
 """`classify` and `senteval`: real fits to Gaussian vectors, where true scores have a formula."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 from scipy.special import ndtr, ndtri
 
-from benchmarks.calibration.designs import Case, Draw, design, is_above
+from benchmarks.calibration.designs import Case, Draw, design, is_above, stated
 from benchmarks.calibration.standins import sentence_rows, study_of
 from probes.senteval.probe import SentEval
+from probes.senteval.report import Heading, add_report
 from probes.shared.classifiers.activations import Activations
 from probes.shared.classifiers.fitted import Fitted
 from probes.shared.classifiers.outcome import Outcome
@@ -22,12 +24,14 @@ WIDTH = 8
 class Task:
     """Fair coins, or standard normal numbers. A group shares its label."""
 
-    def __init__(self, case: Case, n: int, numeric: bool = False, name: str = "task") -> None:
+    def __init__(
+        self, case: Case, n: int, numeric: bool = False, name: str = "task", test: float = 0.5
+    ) -> None:
         self.case, self.groups = case, case.groups(n)
         drawn = case.rng.standard_normal(n) if numeric else case.rng.choice([-1, 1], n)
         self.y = drawn[self.groups]
         labels = pl.Series(self.y).cast(pl.String)
-        rows = sentence_rows(case, self.groups).with_columns(label=labels, task=pl.lit(name))
+        rows = sentence_rows(case, self.groups, test).with_columns(label=labels, task=pl.lit(name))
         self.dataset = Dataset(name, None, rows, is_numeric=numeric, unit="cls")
 
     def vectors(self, *signals: float, width: int = WIDTH) -> Activations:
@@ -102,7 +106,7 @@ def classify_folds(case: Case) -> Draw:
     return _classes(case, 150, folds=5)
 
 
-@design(draws=150, mean_truth=True)
+@design(draws=100, mean_truth=True)
 def classify_numbers_folds(case: Case) -> Draw:
     return _numbers(case, 150, folds=5)
 
@@ -119,6 +123,20 @@ def classify_seeds(case: Case) -> Draw:
     outcome = task.fit(trained, twins, seeds=3, untrained=True, classifier="mass-mean")
     gain = _reported(outcome).row("gain", 0)
     return Draw({"gain over untrained": (gain, accuracy - 0.7)}, is_above(gain, 0))
+
+
+@design(draws=100)
+def senteval(case: Case) -> Draw:
+    """Four tasks, of which the finding counts the clear ones and names the best."""
+    result, headings, truths = Result(), {name: Heading(name, "other") for name in "ABCD"}, {}
+    for name in headings:
+        task, signal = Task(case, 300, name=name), 0.8 * case.effect
+        outcome = task.fit(task.vectors(signal), classifier="mass-mean")
+        outcome.report(result, {}, task=name)
+        truths[name] = true_accuracy(outcome.layers[0].fitted, signal)
+    add_report(result, headings, dict.fromkeys(headings, 2), "cls")
+    clear, best = re.match(r"(\d) of 4 .* At best, (\w)", result.finding).groups()
+    return Draw({"the best task": (stated(result.finding)[0], truths[best])}, clear != "0")
 
 
 @design(draws=1000)

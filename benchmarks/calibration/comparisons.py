@@ -35,26 +35,33 @@ def compared(results: Sequence[Result], folds: int | None = None) -> tuple[dict,
     return tests.row(0, named=True), claims
 
 
-def _classifiers(case: Case, n: int, signal: float, folds: int | None = None) -> Draw:
+def _classifiers(task: Task, signal: float, folds: int | None = None) -> Draw:
     """Two models' vectors of the same examples. The second's signal is stronger, or the same."""
-    task, results, truths = Task(case, n), [Result(), Result()], []
-    for result, own in zip(results, (signal, signal + case.effect), strict=True):
-        outcome = task.fit(task.vectors(own), folds=folds)
+    results, truths = [Result(), Result()], []
+    for result, own in zip(results, (signal, signal + task.case.effect), strict=True):
+        outcome = task.fit(task.vectors(own), folds=folds, classifier="mass-mean")
         outcome.report_items(result, np.ones(len(outcome.y), bool))
         truths.append(true_accuracy(first_folds_probe(outcome), own))
     test, claims = compared(results, folds)
     return Draw({"difference": (test, truths[1] - truths[0])}, claims)
 
 
-@design(draws=150)
+@design(draws=200)
 def compare(case: Case) -> Draw:
-    return _classifiers(case, 300, signal=0.5)
+    """With the 15% of test examples that we hold out by default."""
+    return _classifiers(Task(case, 1000, test=0.15), signal=0.5)
 
 
-@design(draws=100, mean_truth=True)
+@design(draws=150)
+def compare_little_training(case: Case) -> Draw:
+    """Fitted to 100 examples and tested on 150, two probes differ although their models do not."""
+    return _classifiers(Task(case, 300), signal=0.5)
+
+
+@design(draws=150, mean_truth=True)
 def compare_folds(case: Case) -> Draw:
     """Without a signal, the fits vary most."""
-    return _classifiers(case, 150, signal=0, folds=5)
+    return _classifiers(Task(case, 150), signal=0, folds=5)
 
 
 @design(draws=150)

@@ -1,5 +1,6 @@
 """What a design is, and how often its intervals cover and its findings claim an effect."""
 
+import re
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -89,6 +90,12 @@ def measure(design: Design, draws: int) -> list[Tally]:
 def is_above(row: Mapping[str, Any], level: float) -> bool:
     """Whether a metric row's whole interval is."""
     return row["low"] is not None and row["low"] > level
+
+
+def stated(finding: str) -> list[dict[str, float]]:
+    """A finding's intervals in per cent or points, as a reader sees them."""
+    found = re.findall(r"interval <?([-\d.]+) to >?([-\d.]*\d)", finding)
+    return [{"low": float(low) / 100, "high": float(high) / 100} for low, high in found]
 
 
 def _coverage(drawn: list[Draw], mean_truth: bool) -> dict[str, float]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Self
@@ -19,9 +20,14 @@ MODEL = SimpleNamespace(name="model", info=SimpleNamespace(depth=1, causal=True)
 
 def study_of(corpus: Any = None, **settings: Any) -> Study:
     """`corpus` needs only the attributes that the probe reads."""
-    study = Study(Store(Path("never-written")), Settings(device="cpu", **settings))
+    study = Study(Store(Path("never-written")), _settings(**settings))
     study.corpus, study.model = corpus, MODEL
     return study
+
+
+@cache
+def _settings(**settings: Any) -> Settings:
+    return Settings(device="cpu", **settings)
 
 
 def sentence_rows(case: Case, groups: np.ndarray, test: float = 0.5) -> pl.DataFrame:

@@ -7,6 +7,7 @@ import polars as pl
 
 from probes import Result
 from probes.shared.display.figures import heat_map
+from probes.shared.display.tables import join_notes
 from probes.shared.metrics import percent
 
 DIRECTIONS = ("to-parent", "to-dependent")
@@ -17,7 +18,8 @@ def add_head_scores(result: Result, weights: str) -> None:
     for metric in _NAMES:
         _add_grid(result, metric, weights)
     scores = result.metrics("uas", "uuas", "baseline_uas", "baseline_uuas")
-    best = scores.filter(metric="uuas").sort("value", descending=True, maintain_order=True)[:3]
+    heads = scores.filter(metric="uuas")
+    best = heads.sort("value", descending=True, maintain_order=True)[:3]
     trees = {
         f"layer {layer}, head {head}": scores.filter(layer=layer, head=head)
         for layer, head in best["layer", "head"].rows()
@@ -27,15 +29,16 @@ def add_head_scores(result: Result, weights: str) -> None:
     }
     lines = []
     for name, rows in trees.items():
-        uas, uuas = map(result.with_interval, rows.to_dicts())
+        candidates = heads.height if rows["head"].count() else 1
+        uas, uuas = (result.with_interval(result.among(row, candidates)) for row in rows.to_dicts())
         lines.append({"trees of": name, "UUAS": uuas, "UAS": uas})
     result.add_table(
         "baselines",
         "The three highest heads and the baselines (%, with 95% intervals)",
         pl.DataFrame(lines),
-        note=_held_out_note(result),
+        note=f"The heads' intervals are corrected for picking among {heads.height:,}.",
     )
-    _state_finding(result, best.row(0, named=True))
+    _state_finding(result, result.pick(heads))
 
 
 def add_relations(result: Result) -> None:
@@ -47,7 +50,7 @@ def add_relations(result: Result) -> None:
     marked = []
     for row in chosen.sort("n", descending=True, maintain_order=True).iter_rows(named=True):
         gain, offset, baseline = others.filter(relation=row["relation"]).iter_rows(named=True)
-        if gain["low"] is not None and gain["low"] > 0:
+        if (result.among(gain, chosen.height)["low"] or 0) > 0:
             marked.append((len(lines), "head %"))
         lines.append(
             {
@@ -66,8 +69,10 @@ def add_relations(result: Result) -> None:
         "relations",
         "Each relation's best head and best fixed offset: chosen on train, scored on dev and test",
         pl.DataFrame(lines),
-        note="A head is right if the word that it attends to most is the arc's other end. "
-        + ("* Above the offset by more than the paired 95% interval." if marked else ""),
+        note=join_notes(
+            "A head is right if the word that it attends to most is the arc's other end.",
+            "* Above the offset, after correcting for the number of relations." if marked else "",
+        ),
         marked=marked,
         printed=False,
     )
@@ -79,13 +84,15 @@ def _state_finding(result: Result, highest: dict[str, Any]) -> None:
     if chosen:
         layer, head, score, gain = chosen
         place = f"Layer {layer['value']:.0f}, head {head['value']:.0f}"
-        chain, level = gain["scheme"], score["value"] - gain["value"]
+        level = percent(score["value"] - gain["value"])
+        against = f"{gain['scheme']} finds {level}%. The head gains {result.in_words(gain)}"
     else:
         place, score = f"Layer {highest['layer']}, head {highest['head']}", highest
-        chain, level = result.metrics("baseline_uuas").sort("value")["scheme", "value"].row(-1)
+        baseline = result.pick(result.metrics("baseline_uuas"))
+        against = f"{baseline['scheme']} finds {result.in_words(baseline)}"
     result.set_finding(
         f"{place} finds {result.in_words(score)} of the {'held-out ' if chosen else ''}arcs "
-        f"(UUAS); the baseline {chain} finds {percent(level)}%.",
+        f"(UUAS); the baseline {against}.",
         score["metric"],
         layer=score["layer"],
         head=score["head"],
@@ -120,15 +127,3 @@ def _add_grid(result: Result, metric: str, weights: str) -> None:
         marked=[(row, column)],
     )
     result.add_figure(f"{metric}_by_head", draw, rows)
-
-
-def _held_out_note(result: Result) -> str:
-    chosen = result.metrics("best_layer", "best_head", "best_uuas", "best_uuas_gain")
-    if chosen.is_empty():
-        return ""
-    layer, head, score, gain = chosen.iter_rows(named=True)
-    return (
-        f"The best head on train is layer {layer['value']:.0f}, head {head['value']:.0f}. On dev "
-        f"and test its UUAS is {result.with_interval(score)}; its gain over the best baseline, "
-        f"{gain['scheme']}, is {result.with_interval(gain)}."
-    )

@@ -22,9 +22,10 @@ def add_report(result: Result, measure: str) -> None:
     whole, tasks = result.row("accuracy"), rows.filter(by="task")
     accuracy, weakest = result.declaration("accuracy"), ""
     if tasks.height:
-        weakest = f" Weakest: {tasks['name'][0]}, {accuracy.amount(tasks['value'][0])}."
+        lowest = result.pick(result.metrics("accuracy").drop_nulls("task"), lowest=True)
+        weakest = f" Weakest: {lowest['task']}, {result.in_words(lowest)}."
     result.set_finding(
-        f"The model prefers the good sentence in {accuracy.in_words(whole)} of {whole['n']:,} "
+        f"The model prefers the good sentence in {result.in_words(whole)} of {whole['n']:,} "
         f"pairs; chance is 50%.{weakest}",
         "accuracy",
     )

@@ -111,7 +111,7 @@ def _add_best_layers(
 
 def _state_finding(result: Result, headings: Headings, best: Mapping[str, int]) -> None:
     majority = dict(result.metrics("majority")["task", "value"].rows())
-    rows = result.metrics("best_accuracy").to_dicts()
+    rows = [result.among(row, len(best)) for row in result.metrics("best_accuracy").to_dicts()]
     clear = [row for row in rows if (row["low"] or 0) > majority[row["task"]]]
     top = max(rows, key=lambda row: row["value"] - majority[row["task"]])
     task = top["task"]

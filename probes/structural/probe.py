@@ -18,7 +18,7 @@ from features.vectors.reading import Matrix
 from probes import Need, Probe, Result, Study, option
 from probes.shared.folds import tell_made_splits, without_leaks
 from probes.shared.layers import varying_layers
-from probes.shared.metrics import AT_BEST_LAYER, correlation, proportion
+from probes.shared.metrics import AT_BEST_LAYER, correlation, gain, proportion
 from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.intervals import Estimate
 from probes.shared.treebanks import PUNCTUATION, parsed_sentences
@@ -36,6 +36,7 @@ METRICS = {
     **SCORES,
     **{f"baseline_{n}": replace(m, words="baseline", baseline_of=n) for n, m in SCORES.items()},
     "dev_uuas": proportion("UUAS on dev", interval=None),
+    "best_uuas_gain": gain("gain in UUAS over the chain", interval="jackknife"),
 }
 
 
@@ -104,6 +105,8 @@ class Structural(Probe):
         sentences = tested["sentence_id", "sort_key"]
         result.add_item_scores("uuas", sentences, found[best], out_of=arcs, layer=best)
         result.add_file("projections.safetensors", safetensors.numpy.save(maps[best]))
+        distances, _ = _predict(test, words.matrix(best), maps[best])
+        result.add_metric("best_uuas_gain", tree_metrics.uuas_gain(test.trees, distances))
         add_report(result, SCORES, best)
         return result
 

@@ -43,6 +43,14 @@ def uuas(trees: Sequence[Tree], distances: Sequence[Array]) -> Estimate:
     return ratio_interval(*found_arcs(trees, distances), _keys(trees), is_proportion=True)
 
 
+def uuas_gain(trees: Sequence[Tree], distances: Sequence[Array]) -> Estimate:
+    """The paired lead in `uuas` over the chain."""
+    found, arcs = found_arcs(trees, distances)
+    of_chains, _ = found_arcs(trees, [chain(tree).distances for tree in trees])
+    gain = ratio_interval(found - of_chains, arcs, _keys(trees), is_proportion=False)
+    return gain.within((-1, 1))
+
+
 def found_arcs(trees: Sequence[Tree], distances: Sequence[Array]) -> tuple[Array, Array]:
     """For each sentence: the gold arcs that `uuas` counts as found, and all of them."""
     found, arcs = [], []
@@ -82,9 +90,9 @@ def _by_length(trees: Sequence[Tree], values: Sequence[Array]) -> Estimate:
     lengths = np.array([len(tree.heads) for tree in trees])
     keep = np.isin(lengths, SPEARMAN_LENGTHS)
     weights = 1 / np.bincount(lengths)[lengths[keep]]
-    return ratio_interval(
-        weights * np.array(values)[keep], weights, _keys(trees)[keep], is_proportion=False
-    )
+    weighted = weights * np.array(values)[keep]
+    mean = ratio_interval(weighted, weights, _keys(trees)[keep], is_proportion=False)
+    return mean.within((-1, 1))
 
 
 def _spearman(gold: Array, predicted: Array) -> Array:

@@ -27,8 +27,8 @@ from probes.surprisal.report import add_corpus_report, add_finding, add_text_rep
 from probes.surprisal.user_rows import with_surprisals
 
 METRICS = {
-    "surprisal": mean("surprisal", "nats"),
-    "lens_surprisal": mean("surprisal through the lens", "nats"),
+    "surprisal": mean("surprisal", "nats", (0, None)),
+    "lens_surprisal": mean("surprisal through the lens", "nats", (0, None)),
     "perplexity": mean("perplexity", range=(1, None)),
     "lens_perplexity": mean("perplexity through the lens", range=(1, None)),
 }
@@ -128,7 +128,7 @@ def _add_layer(result: Result, scores: Vectors, layer: int | None) -> pl.DataFra
     result.add_mean(f"{prefix}surprisal", known["surprisal"], groups_of(known), layer=layer)
     if scores.model.info.causal:
         losses = -tokens["log_probability"].to_numpy()
-        loss = mean_interval(losses, groups_of(tokens), is_proportion=False)
+        loss = mean_interval(losses, groups_of(tokens), is_proportion=False).within((0, None))
         with np.errstate(over="ignore"):
             value, low, high = np.exp(np.array([loss.value, loss.low, loss.high], np.float64))
         result.add_metric(f"{prefix}perplexity", value, layer=layer, low=low, high=high, n=loss.n)

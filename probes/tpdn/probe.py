@@ -21,7 +21,7 @@ from probes.shared.folds import Fold, make_folds, tell_made_splits, without_leak
 from probes.shared.layers import varying_layers
 from probes.shared.metrics import Metric, gain, mean, proportion
 from probes.shared.statistics.arrays import Array
-from probes.shared.statistics.intervals import ratio_interval
+from probes.shared.statistics.intervals import Estimate, ratio_interval
 from probes.tpdn.cost import MAX_RIDGE_SENTENCES, fit_seconds
 from probes.tpdn.report import add_role_schemes
 from probes.tpdn.ridge import TensorRidge
@@ -32,7 +32,7 @@ METRICS = {
         "R²", "%", (None, 1), "jackknife", chance=0, paired_at="Each run at its last layer."
     ),
     "r2_sd": Metric("standard deviation of R²", "points", (0, None)),
-    "lead": gain("lead over the next scheme", range=(0, None), interval="jackknife"),
+    "lead": gain("lead over the next scheme", range=(None, None), interval="jackknife"),
     "mse": mean("MSE", range=(0, None)),
     "baseline_mse": mean("baseline", range=(0, None), baseline_of="mse"),
     "unseen_roles": proportion("unseen roles"),
@@ -194,8 +194,9 @@ class Tpdn(Probe):
         averaged = {scheme: by_seed.mean(axis=0) for scheme, by_seed in errors.items()}
         result.add_mean("baseline_mse", of_mean, groups, layer=layer)
         for scheme, error in averaged.items():
-            r2 = ratio_interval(of_mean - error, of_mean, groups, is_proportion=False)
-            result.add_mean("mse", error, groups, layer=layer, scheme=scheme)
+            mse = _ratio(errors[scheme], np.ones(len(error)), groups).within((0, None))
+            r2 = _ratio(of_mean - errors[scheme], of_mean, groups).within((None, 1))
+            result.add_metric("mse", mse, layer=layer, scheme=scheme)
             result.add_metric("r2", r2, layer=layer, scheme=scheme)
             if self.seeds > 1:
                 spread = errors[scheme].mean(axis=1).std(ddof=1) / of_mean.mean()
@@ -211,10 +212,14 @@ class Tpdn(Probe):
             result.add_rows("tpdn_errors", rows)
         if len(averaged) > 1:
             best, second, *_ = sorted(averaged, key=lambda scheme: averaged[scheme].mean())
-            lead = ratio_interval(
-                averaged[second] - averaged[best], of_mean, groups, is_proportion=False
-            )
+            lead = _ratio(errors[second] - errors[best], of_mean, groups)
             result.add_metric("lead", lead, layer=layer, scheme=best)
+
+
+def _ratio(by_seed: Array, whole: Array, groups: Array) -> Estimate:
+    """Of the sums over the sentences, averaged over the seeds."""
+    ratio = ratio_interval(by_seed.mean(axis=0), whole, groups, is_proportion=False)
+    return ratio.with_seeds(by_seed.sum(axis=1) / whole.sum())
 
 
 def _add_item_scores(
@@ -222,8 +227,9 @@ def _add_item_scores(
 ) -> None:
     for scheme, by_seed in errors.items():
         items = tested.select("sentence_id", "sort_key", task=pl.lit(scheme))
-        explained = of_mean - by_seed.mean(axis=0)
-        result.add_item_scores("r2", items, explained, out_of=of_mean, layer=layer)
+        for number, error in enumerate(by_seed):
+            own = items.with_columns(seed=number if len(by_seed) > 1 else None)
+            result.add_item_scores("r2", own, of_mean - error, out_of=of_mean, layer=layer)
 
 
 def _bindings(schemes: list[str], sentences: pl.DataFrame, fillers: Vectors) -> dict[str, Bindings]:

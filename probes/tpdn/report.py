@@ -37,7 +37,7 @@ def add_role_schemes(result: Result, fit: str, seeds: int) -> None:
 
 def _state_finding(result: Result) -> None:
     """About the last layer, since no validation chooses one."""
-    best = result.metrics("r2").sort("layer", "value", nulls_last=False).row(-1, named=True)
+    best = result.pick(result.metrics("r2").filter(pl.col("layer") == pl.col("layer").max()))
     layer, scheme = best["layer"], best["scheme"]
     text = f"At layer {layer}, {scheme} roles explain {result.in_words(best)} of the variance"
     for lead in result.metrics("lead").filter(layer=layer).to_dicts():
