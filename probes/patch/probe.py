@@ -16,12 +16,12 @@ from features.messages import counted, progress, ranges
 from probes import Edit, Need, Probe, Result, Study, option
 from probes.patch.directions import Direction, fit_direction, held_out, training_words
 from probes.patch.items import SIDES, Items, as_slice, read_items
+from probes.patch.recovery import add_finding, add_untouched, recovery_interval
 from probes.patch.report import add_report
 from probes.shared.contract import LABELS
 from probes.shared.folds import groups_of
 from probes.shared.metrics import Metric, mean
 from probes.shared.statistics.arrays import Array
-from probes.shared.statistics.intervals import mean_interval, ratio_interval
 
 METRICS = {
     "recovery": Metric("recovery", interval="jackknife"),
@@ -82,7 +82,8 @@ class Patch(Probe):
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         result, design = Result(METRICS), self._design(study)
-        untouched = _untouched(result, study, design.scored, features)
+        untouched = _untouched(study, design.scored, features)
+        add_untouched(result, untouched)
         if self.direction:
             directions = self._directions(study, design, features)
             features = study.vectors(self._patches(study, design, directions))
@@ -92,15 +93,24 @@ class Patch(Probe):
                 continue
             rows = untouched.join(_margins(patched, "patched"), on="text_id", maintain_order="left")
             rows = rows.with_columns(recovered=pl.col("own") - pl.col("patched"))
-            recovery = ratio_interval(
-                rows["recovered"], rows["gap"], groups_of(rows), is_proportion=False
-            )
+            recovery = recovery_interval(rows["recovered"], rows["gap"], groups_of(rows))
             result.add_metric("recovery", recovery, layer=layer, **as_slice(position))
             place = {name: pl.lit(at) for name, at in as_slice(position).items()}
             kept = rows.select("line", *SIDES, "recovered", "gap", **place)
             result.add_rows("patches", kept.with_columns(layer=pl.lit(layer, pl.Int32)))
-        add_report(result, untouched.row(0, named=True), self.site, self.direction)
+        example = untouched.row(0, named=True)
+        add_report(result, example, self.site, self.direction)
+        add_finding(result, example, self._foregone_layers(study, design))
         return result
+
+    def _foregone_layers(self, study: Study, design: _Design) -> list[int]:
+        """Those at which the answer's place recovers all or nothing, whatever the model does."""
+        if self.direction or self.site != "hidden":
+            return []
+        first_change = pl.col("changed").list.arg_max() + 1
+        is_last = design.scored.select((first_change == pl.col("last")).all()).item()
+        # If a causal model's inputs differ in their last word alone, that word carries it all.
+        return design.layers if is_last else [0, study.model.info.depth]
 
     def _design(self, study: Study) -> _Design:
         columns = {
@@ -175,10 +185,8 @@ def _margins(answers: Vectors, name: str) -> pl.DataFrame:
     return answers.rows[["text_id"]].with_columns(pl.Series(name, answers.margins(), pl.Float64))
 
 
-def _untouched(
-    result: Result, study: Study, scored: pl.DataFrame, features: dict[str, Vectors]
-) -> pl.DataFrame:
-    """Report whether the model can do the task. Returns the items, with the `gap` to recover."""
+def _untouched(study: Study, scored: pl.DataFrame, features: dict[str, Vectors]) -> pl.DataFrame:
+    """The items with their margins, and the `gap` to recover."""
     rows = (
         scored.rename({"example_id": "text_id"})
         .join(_margins(features["text"], "own"), on="text_id", maintain_order="left")
@@ -187,15 +195,4 @@ def _untouched(
     )
     if rows.is_empty():
         raise UserError(" ".join(["No item can be scored.", *study.warnings]))
-    groups, hits = groups_of(rows), pl.concat([rows["own"], rows["other"]]) > 0
-    accuracy = mean_interval(hits, np.tile(groups, 2), is_proportion=True)
-    gap = mean_interval(rows["gap"], groups, is_proportion=False)
-    result.add_metric("lm_accuracy", accuracy)
-    result.add_metric("gap", gap)
-    if (accuracy.low or 0) <= 0.5 or (gap.low or 0) <= 0:
-        share = result.in_words(result.row("lm_accuracy"))
-        study.tell(
-            f"These items do not show that {study.model.name} can do the task: it prefers the "
-            f"right answer in {share} of the texts. Recovery then says little."
-        )
     return rows

@@ -1,4 +1,4 @@
-"""The finding, table and heat map of `probe run patch`."""
+"""The table and heat map of `probe run patch`."""
 
 from functools import partial
 from typing import Any
@@ -6,14 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from features.messages import counted
 from probes import Result
-from probes.patch.items import as_slice
 from probes.shared.display.figures import heat_map
 from probes.shared.display.style import DIVERGING
 from probes.shared.display.tables import join_notes
 
-HALF = 0.5
 _MOST_PRINTED = 12  # positions
 _ROLES = {"changed": "changed words", "between": "words between", "last": "last word"}
 _DIRECTIONS = {"mean": "the difference of the means", "probe": "a probe's direction"}
@@ -26,7 +23,7 @@ def add_report(result: Result, example: dict[str, Any], site: str, direction: st
     layers, positions = (
         recovery[name].unique(maintain_order=True) for name in ("layer", "position")
     )
-    names = {position: _name(position, example) for position in positions}
+    names = {position: position_name(position, example) for position in positions}
     values = recovery["value"].to_numpy().reshape(len(layers), len(positions))
     title = f"Recovery when {'the feed-forward output' if site == 'ff' else 'a vector'} is patched"
     if direction:
@@ -56,37 +53,10 @@ def add_report(result: Result, example: dict[str, Any], site: str, direction: st
         colours=DIVERGING,
     )
     result.add_figure("recovery", draw, measured)
-    _add_finding(result, recovery.drop_nulls("value"), names, example["last"])
 
 
-def _name(position: int | str, example: dict[str, Any]) -> str:
+def position_name(position: int | str, example: dict[str, Any]) -> str:
     if isinstance(position, str):
         return _ROLES[position]
     words = (example[side][position - 1] for side in ("words", "contrast_words"))
     return "/".join(dict.fromkeys(words))
-
-
-def _add_finding(result: Result, recovery: pl.DataFrame, names: dict[Any, str], last: int) -> None:
-    accuracy = result.row("lm_accuracy")
-    untouched = (
-        f"Untouched, the model prefers the right answer in {result.in_words(accuracy)} of "
-        f"{counted(accuracy['n'], 'text')}."
-    )
-    if recovery.is_empty():
-        result.set_finding(untouched, "lm_accuracy")
-        return
-    arrived = recovery.filter(pl.col("value") >= HALF, position="last" if "last" in names else last)
-    if arrived.height:
-        row = arrived.row(0, named=True)
-        what = (
-            f"Layer {row['layer']} is the first where a patch at the answer's place recovers half"
-        )
-    else:
-        row = recovery.sort("value", descending=True, maintain_order=True).row(0, named=True)
-        what = f"A patch recovers most at layer {row['layer']}, at “{names[row['position']]}”"
-    result.set_finding(
-        f"{untouched} {what}: {result.in_words(row)}.",
-        "recovery",
-        layer=row["layer"],
-        **as_slice(row["position"]),
-    )

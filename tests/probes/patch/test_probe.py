@@ -6,6 +6,7 @@ import torch
 import transformers as hf
 
 from features import UserError
+from probes.patch.recovery import recovery_interval
 from tests.features.corpora.test_published import FILES
 from tests.planting import computed, metric, planned
 from tests.tiny_models import tiny_gpt2
@@ -138,7 +139,7 @@ def test_words_are_aligned_whatever_their_subwords(patch, gpt2):
 def test_only_the_direction_that_the_model_uses_recovers(patch, wired):
     runs = {kind: patch(NUMBER, wired, direction=kind) for kind in ("mean", "probe", "random")}
     assert metric(runs["mean"], "lm_accuracy")["value"] == 1
-    assert not any("can do the task" in notice for notice in runs["mean"].notices)
+    assert runs["mean"].result.score["metric"] == "recovery"
     assert recovery(runs["mean"], 1, 4) > 0.9
     # A probe standardises its inputs, so its direction also leans on coordinates that hardly vary.
     assert recovery(runs["random"], 1, 4) < recovery(runs["probe"], 1, 4) < 0.9
@@ -146,8 +147,18 @@ def test_only_the_direction_that_the_model_uses_recovers(patch, wired):
     assert runs["mean"].views["patches"]["text"].n_unique() < len(NUMBER) / 2
 
 
-def test_a_model_that_cannot_do_the_task_is_warned_of(patch, gpt2):
-    assert any("can do the task" in notice for notice in patch(NUMBER, gpt2, layer=3).notices)
+def test_nothing_is_claimed_of_a_model_that_cannot_do_the_task(patch, gpt2):
+    assert patch(NUMBER, gpt2, layer=2).result.score["metric"] == "lm_accuracy"
+
+
+def test_the_finding_cites_no_patch_that_recovers_all_by_construction(patch, wired):
+    run = patch(NUMBER, wired)
+    assert recovery(run, 0, 2) == pytest.approx(1, abs=1e-3)
+    assert run.result.score.get("layer") not in (0, run.metrics["layer"].max())
+
+
+def test_ten_items_without_an_effect_leave_room_for_one_in_four():
+    assert recovery_interval([0] * 10, [3] * 10, range(10)).high > 0.25
 
 
 def test_unusable_rows_are_left_out_and_counted(patch, gpt2):
