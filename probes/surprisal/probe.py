@@ -5,6 +5,7 @@ Schuler (2024). For a masked model, a word's share of the negative pseudo-log-li
 """
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ from probes.shared.folds import groups_of
 from probes.shared.metrics import mean
 from probes.shared.scoring import ScoringProbe
 from probes.shared.statistics.intervals import mean_interval
+from probes.surprisal.page import surprisal_page
 from probes.surprisal.report import add_corpus_report, add_finding, add_text_report
 from probes.surprisal.user_rows import with_surprisals
 
@@ -92,6 +94,7 @@ class Surprisal(ScoringProbe):
         add_finding(result, self.measure(study))
         if self.sentence is None:
             add_corpus_report(result, own)
+            result.add_file("words.html", partial(surprisal_page, scores, own))
         else:
             add_text_report(result, own, _with_top_tokens(by_layer, study) if by_layer else None)
         return result

@@ -7,6 +7,7 @@ from features.errors import UserError
 from tests.features.corpora.test_published import FILES
 from tests.features.extraction import by_hand
 from tests.planting import computed, metric
+from tests.probes.shared.display.test_shaded import sections_of
 from tests.tiny_models import tiny_bert, tiny_gpt2
 
 LINES = ["The dogs sleep, Jo said.", "We know that old man"]
@@ -42,6 +43,16 @@ def test_words_and_perplexity_are_as_by_hand_and_in_sql(probe, workspace, gpt2, 
     np.testing.assert_allclose(stored.to_series(), tokens, atol=1e-3)
     assert words["plain_surprisal"].sum() == pytest.approx(-sum(tokens), abs=1e-2)
     assert values["perplexity"] == pytest.approx(np.exp(-np.mean(tokens)), rel=1e-4)
+
+
+def test_the_page_has_each_text_as_written_with_its_words_surprisals(workspace, gpt2, tmp_path):
+    (tmp_path / "spaced.txt").write_text("We  know <b> that\nThe dogs sleep")
+    run = computed(workspace, "surprisal", model=gpt2, corpus=tmp_path / "spaced.txt")
+    texts = sections_of(run.result.files["words.html"]())[0]["texts"]
+    by_text = {"".join(each["token"]): each["score"] for each in texts}
+    assert set(by_text) == {"We  know <b> that", "The dogs sleep"}
+    expected = by_hand.word_surprisals(gpt2, "The dogs sleep")
+    np.testing.assert_allclose(by_text["The dogs sleep"], expected, rtol=1e-3)
 
 
 def test_without_a_mark_for_beginnings_there_is_no_correction(workspace, tmp_path):
