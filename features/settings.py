@@ -1,9 +1,10 @@
 """The options that building and every probe share."""
 
+import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, TypeGuard
+from typing import Any, Literal, TypeGuard
 
 from features.corpora.options import ReadOptions
 from features.errors import UserError
@@ -40,8 +41,11 @@ class Settings(ReadOptions):
     )
     chat: bool = option(False, "Put the text, or a messages column, in the model's chat template.")
     system: str | None = option(None, "With --chat: the system message.")
+    chat_template_kwargs: str | None = option(
+        None, """With --chat: the template's keywords, as in '{"enable_thinking": false}'."""
+    )
     bos: bool = option(True, "Give a causal model its beginning token if its tokenizer adds none.")
-    long: Long = option("leave-out", "What to do with a text longer than the model's window.")
+    long: Long = option("auto", "For a text beyond the window. auto: windows; for [CLS], truncate.")
     drop_outliers: bool = option(
         False, "Leave huge vectors out of the unit mean, and of pca, similarity and spans."
     )
@@ -55,17 +59,17 @@ class Settings(ReadOptions):
         object.__setattr__(self, "corpus", str(self.corpus))  # a Corpus stands for its name
         if _is_several(self.layer):
             object.__setattr__(self, "layer", ",".join(map(str, self.layer)))
+        object.__setattr__(self, "chat_template_kwargs", _keywords(self.chat_template_kwargs))
         super().__post_init__()
         if self.layer is not None:
             parse_layers(self.layer)
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device):
             raise UserError(f"--device takes auto, cpu, cuda, cuda:N or mps; got {self.device!r}.")
-        if self.system is not None and not self.chat:
-            raise UserError("--system is a message of a chat. Add --chat, or leave it out.")
 
     def as_feed(self) -> Feed:
         template, system = map(_unescaped, (self.template, self.system))
-        return Feed(self.feed, template, self.chat, system, self.bos, self.long)
+        keywords = self.chat_template_kwargs
+        return Feed(self.feed, template, self.chat, system, keywords, self.bos, self.long)
 
     @property
     def read_options(self) -> ReadOptions:
@@ -81,8 +85,8 @@ class BuildOptions(Options):
     )
     unit: tuple[str, ...] = option(
         (),
-        "cls (default), mean, last, end, word, target, subword, root, span, mask, before, context "
-        "or pair.",
+        "cls (default), mean, all, last, end, word, target, subword, root, span, mask, before, "
+        "context or pair.",
     )
     pooling: Literal["first", "last", "mean"] | None = option(
         None, "Which subword stands for a word. Default: first; last for causal models."
@@ -100,6 +104,18 @@ class BuildOptions(Options):
 
 def _is_several(value: object) -> TypeGuard[Iterable[object]]:
     return isinstance(value, Iterable) and not isinstance(value, str)
+
+
+def _keywords(given: Any) -> str | None:
+    """From JSON or a dict to one spelling, so that the same keywords give the same set."""
+    try:
+        keywords = json.loads(given) if isinstance(given, str) else given
+        return None if keywords in (None, {}) else json.dumps(dict(sorted(keywords.items())))
+    except (ValueError, TypeError, AttributeError):
+        raise UserError(
+            f"""--chat-template-kwargs takes JSON, as in '{{"enable_thinking": false}}'; """
+            f"got {given!r}."
+        ) from None
 
 
 def _unescaped(text: str | None) -> str | None:

@@ -16,7 +16,7 @@ from features.store.corpus import Corpus
 from features.store.importing import open_corpus
 from features.store.layout import Store
 from features.store.made_corpora import corpus_of_text
-from features.store.recipe import Recipe
+from features.store.recipe import Recipe, unusual_begin
 from features.vectors.edits import Edit
 from features.vectors.feeds import feed_for
 from features.vectors.models import Model, open_model
@@ -25,6 +25,7 @@ from features.vectors.notices import notices_of
 from features.vectors.reading import Vectors
 
 MANY_MALFORMED = 0.01  # for each sentence that was read
+_OWN_POOLING: dict[str | None, Unit] = {"cls": "cls", "mean": "all", "lasttoken": "end"}
 
 
 class Study:
@@ -119,6 +120,9 @@ class Study:
     def sentence_unit(self, model: Model | None = None) -> Unit:
         """What sums a sentence up: `cls`, `last` for a model without one, or a prompt's `end`."""
         model, feed = model or self.model, self.settings.as_feed()
+        own = _OWN_POOLING.get(model.info.sentence_pooling)
+        if own and (own, feed.long) != ("cls", "window"):
+            return own
         if feed.is_prompt:
             return "end"
         if model.info.has_cls and feed.long == "window":
@@ -156,6 +160,7 @@ class Study:
         corpus: Corpus | None = None,
         edit: Edit | None = None,
         texts: pl.DataFrame | None = None,
+        scored: str | None = None,
     ) -> Need:
         """Ask for a vector for each of `rows`, by default at the layers that the user chose.
 
@@ -168,6 +173,7 @@ class Study:
         wanted = self._layers(model, site, layers, edit)
         with keeping(self.told):
             feed = feed_for(corpus, rows, model, self.settings.as_feed())
+        self.used.setdefault("begin_token", feed.begin_token(model.info))
         # Half precision would round the difference of two scores away.
         is_score = SITES[site].uses_head or SITES[site].scores_forms
         self._warn_of_pitfalls(model, unit, is_score)
@@ -179,6 +185,8 @@ class Study:
             variant=variant,
             drop_outliers=self.settings.drop_outliers and unit == "mean",
             **{name: value for name, value in asdict(feed).items() if name != "spacing"},
+            begin_token=unusual_begin(model.info, feed),
+            scored=scored,
             edited=edit is not None,
             storage="float32" if is_score else self.settings.storage,
         )
@@ -207,11 +215,11 @@ class Study:
     def _warn_of_pitfalls(self, model: Model, unit: Unit, is_score: bool) -> None:
         for warning in model.warnings:
             self.tell(warning)
-        if unit == "cls" and (trained := model.info.sentence_pooling) not in (None, "cls"):
-            way_out = {"mean": " Use --unit mean.", "lasttoken": " Use --unit end."}
+        trained = model.info.sentence_pooling
+        if trained and unit in ("cls", "last") and (own := _OWN_POOLING.get(trained)) != unit:
             self.tell(
-                f"{model.name} is a sentence-transformers model whose own sentence vector is "
-                f"{trained} pooling, not [CLS].{way_out.get(str(trained), '')}"
+                f"{model.name} is a sentence-transformers model that was trained with {trained} "
+                f"pooling, not the unit {unit}." + (f" Use --unit {own}." if own else "")
             )
         if is_score and (precision := model.spec.precision) != "float32":
             self.tell(

@@ -10,7 +10,8 @@ create table stored.feature_sets (
     corpus varchar, site varchar, unit varchar, pooling varchar, "precision" varchar, storage varchar,
     dim integer, "rows" bigint, layers integer[], shards bigint, damaged_shards bigint, bytes bigint,
     feed varchar, template varchar, chat boolean, system varchar, bos boolean, long varchar,
-    drop_outliers boolean, edit varchar, recipe varchar, quantization varchar
+    drop_outliers boolean, edit varchar, recipe varchar, quantization varchar,
+    chat_template_kwargs varchar
 );
 
 -- One row per vector. `layer` is null at the sites pooler, input and logits.

@@ -25,6 +25,21 @@ CHAT_TEMPLATE = (
     "{{ bos_token }}{% for m in messages %}{{ m.role }}: {{ m.content | trim }}{{ eos_token }}"
     "{% endfor %}{% if add_generation_prompt %}assistant:{% endif %}"
 )
+_OPENING = "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+CHATML = (
+    "{% for m in messages %}{{ '<|im_start|>' + m.role + '\n' + m.content + '<|im_end|>\n' }}"
+    "{% endfor %}" + _OPENING
+)
+# Like Qwen3's, it shows reasoning in its own way, whichever way the message holds it.
+THINKING_WITH_TOOLS = (
+    "{% for m in messages %}<|im_start|>{{ m.role + '\n' }}"
+    "{% set said = m.content if m.content is string else (m.content or []) | join('\n', 'text') %}"
+    "{% set own = said.split('</think>')[0].split('<think>')[-1] if '</think>' in said else '' %}"
+    "{% if m.reasoning_content or own %}<think>{{ m.reasoning_content or own | trim }}</think> "
+    "{% endif %}{{ said.split('</think>')[-1] | trim }}"
+    "{% for call in m.tool_calls %}<call>{{ call.function | tojson }}{% endfor %}<|im_end|>\n"
+    "{% endfor %}" + _OPENING + "{% if enable_thinking is false %}<think></think>{% endif %}"
+)
 
 
 def tiny_bert(folder, layers=3, dim=32, heads=4, seed=0, head=True, pooler=True, **settings):
@@ -64,6 +79,17 @@ def tiny_gpt2(folder, layers=3, dim=32, heads=4, seed=0, **settings):
     sizes = {"n_layer": layers, "n_embd": dim, "n_head": heads, "n_positions": 512} | settings
     config = hf.GPT2Config(vocab_size=len(tokenizer), **sizes, bos_token_id=0, eos_token_id=0)
     torch.manual_seed(seed)
+    return _save(folder, hf.GPT2LMHeadModel(config), tokenizer)
+
+
+def tiny_instruct(folder, template=CHATML):
+    """Like SmolLM2-Instruct, it names as its `bos_token` the one that opens each turn."""
+    ends = {"bos_token": "<|im_start|>", "eos_token": "<|im_end|>"}
+    tokenizer = hf.GPT2Tokenizer(**_byte_pairs(["<|endoftext|>", *ends.values()]), **ends)
+    tokenizer.chat_template = template
+    sizes = {"n_layer": 2, "n_embd": 16, "n_head": 2, "n_positions": 512}
+    config = hf.GPT2Config(vocab_size=len(tokenizer), **sizes, bos_token_id=1, eos_token_id=2)
+    torch.manual_seed(0)
     return _save(folder, hf.GPT2LMHeadModel(config), tokenizer)
 
 

@@ -35,4 +35,6 @@ def show_input(wanted: Sequence[Wanted], device: str) -> str:
         if (each.model, each.recipe.feed) == (first.model, first.recipe.feed)
         and not each.recipe.edited
     ]
-    return preview(prepare(parts, extractor).job, extractor.tokenizer.backend)
+    tokens = preview(prepare(parts, extractor).job, extractor.tokenizer.backend)
+    begin = first.recipe.feed.begin_token(first.model.info)
+    return f"{tokens}\n\nThe beginning token is {begin}." if begin else tokens

@@ -1,7 +1,7 @@
 """An input as tokens, with the tokens that belong to each of its words."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import takewhile, zip_longest
 from operator import eq
 
@@ -44,6 +44,7 @@ class Aligned:
     target: int | None = None  # the position of the mask, or of the last token before the target
     cut: frozenset[int] = frozenset()  # the words that were truncated, in whole or in part
     continuing: frozenset[int] = frozenset()  # the later pieces of the tokenizer's own words
+    columns: Mapping[str, Sequence[int]] = field(default_factory=dict)  # that a template names
 
     def word(self, index: int | None) -> Sequence[int]:
         if index is None:
@@ -67,4 +68,7 @@ class Aligned:
             target=None if self.target is None else new[self.target],
             cut=frozenset(i for i, word in enumerate(words) if len(word) < len(self.words[i])),
             continuing=frozenset(new[at] for at in self.continuing if at in new),
+            columns={
+                name: [new[at] for at in own if at in new] for name, own in self.columns.items()
+            },
         )

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from features.extraction.aligned import Aligned, Tokens
+from features.extraction.chats import Chat
 from features.extraction.feed import Feed
 from features.extraction.inputs import Input, Range, pack_spans
+from features.extraction.pieces import later_pieces
 from features.extraction.prompts import Prompt, render
 from features.extraction.requests import ModelInfo, Skip
 from features.extraction.tokenizing import Token, Tokenizer
@@ -24,10 +26,11 @@ NO_FIRST_TOKEN = (
 class Aligner:
     def __init__(self, tokenizer: Tokenizer, info: ModelInfo, feed: Feed) -> None:
         self.tokenizer, self.info, self.feed = tokenizer, info, feed
+        self._chat = Chat(tokenizer.backend, feed.chat_keywords) if feed.chat else None
 
     def align(self, given: Input) -> Aligned:
         """A target becomes one mask token or, for a model without one, ends the input."""
-        prompt = render(given, self.feed, self.tokenizer.backend)
+        prompt = render(given, self.feed, self._chat)
         if given.target is None:
             return self._aligned(prompt, self._encode(prompt))
         if self.info.has_mask:
@@ -76,7 +79,7 @@ class Aligner:
         return ids[slot]
 
     def _encode(self, prompt: Prompt) -> list[Token]:
-        return self.tokenizer.encode(prompt, bos=self.info.causal and self.feed.bos)
+        return self.tokenizer.encode(prompt, self.feed.begin_token(self.info))
 
     def _masked(self, prompt: Prompt, target: int) -> Aligned:
         """As in training, the text is tokenised first: the other tokens stay as they are."""
@@ -93,19 +96,22 @@ class Aligner:
         starts, ends = [tokens[at].start for at in own], [tokens[at].end for at in own]
 
         def overlapping(characters: Range) -> list[int]:
-            return own[bisect_right(ends, characters[0]) : bisect_left(starts, characters[1])]
+            start, end = characters
+            return own[bisect_right(ends, start) : bisect_left(starts, end)] if start < end else []
 
         words = [
             [at for at in overlapping(word) if not self.tokenizer.is_blank(tokens[at])]
             for word in prompt.words
         ]
         owners = Counter(position for word in words for position in word)
+        pieces = later_pieces(tokens, prompt.text, self.tokenizer) if self.info.has_mask else ()
         return Aligned(
             Tokens(tuple(token.id for token in tokens), tuple(token.type for token in tokens)),
             words,
             [range(text[0], text[-1] + 1) for text in map(overlapping, prompt.texts) if text],
             frozenset(position for position, count in owners.items() if count > 1),
-            continuing=frozenset(at for at in own if tokens[at].continues),
+            continuing=frozenset(pieces),
+            columns={name: overlapping(each) for name, each in prompt.columns.items()},
         )
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from features.errors import UserError
+from features.extraction.beginning import begin_token
 from features.extraction.forward import MISFITS, Pass, agree
 from features.extraction.general import GeneralPass
 from features.extraction.head import NO_FINAL_NORM, Head
@@ -48,6 +49,8 @@ def describe(
     if "attention" not in missing:  # exact, whereas experts round differently from row to row
         causal = not any(maps.triu(1).any() for maps in attention)
     tables = [each.weight for each in encoder.modules() if isinstance(each, nn.Embedding)]
+    named = getattr(encoder.config, "bos_token_id", None)
+    begin = begin_token(checkpoint.tokenizer, named, checkpoint.sentence_pooling is not None)
     info = ModelInfo(
         revision=checkpoint.revision,
         tokenizer_revision=checkpoint.tokenizer_revision,
@@ -63,6 +66,8 @@ def describe(
         has_mask=checkpoint.tokenizer.mask_token_id is not None and not causal,
         missing_sites=missing,
         adds_bos=tokenizer.adds_bos,
+        begin_token=begin if causal else None,
+        bos_token=checkpoint.tokenizer.bos_token if causal else None,
         sentence_pooling=checkpoint.sentence_pooling,
         quantization=checkpoint.quantization,
         long_rope=general.long_rope_from < math.inf,

@@ -1,13 +1,15 @@
 """How a corpus's text is put before a model. All of it is part of a feature set's identity."""
 
+import json
 from dataclasses import dataclass
 from string import Formatter
-from typing import Literal
+from typing import Any, Literal
 
 from features.errors import UserError
+from features.extraction.requests import ModelInfo
 
 Spacing = Literal["text", "words"]
-Long = Literal["leave-out", "truncate", "window"]
+Long = Literal["auto", "leave-out", "truncate", "window"]
 
 
 @dataclass(frozen=True)
@@ -16,8 +18,17 @@ class Feed:
     template: str | None = None
     chat: bool = False
     system: str | None = None
+    chat_template_kwargs: str | None = None  # as JSON
     bos: bool = True  # whether a causal model gets a beginning token that its tokenizer omits
-    long: Long = "leave-out"
+    long: Long = "auto"
+
+    @property
+    def chat_keywords(self) -> dict[str, Any]:
+        return dict(json.loads(self.chat_template_kwargs or "{}"))
+
+    def begin_token(self, info: ModelInfo) -> str | None:
+        """What is put before the text. In a chat, the template alone decides."""
+        return info.begin_token if self.bos and not self.chat else None
 
     @property
     def is_prompt(self) -> bool:

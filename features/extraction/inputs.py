@@ -9,6 +9,7 @@ from typing import Any
 from xxhash import xxh3_64_intdigest
 
 from features.extraction.changes import Change
+from features.turns import Message, text_of
 
 Range = tuple[int, int]  # of characters: from 0, the end excluded
 
@@ -24,6 +25,11 @@ def key_of(fields: dict[str, Any]) -> int:
 def _filled(**fields: Any) -> dict[str, Any]:
     """An empty field is no part of a key, so that adding a field changes none."""
     return {name: value for name, value in fields.items() if value or value == 0}
+
+
+def is_plain(message: Message) -> bool:
+    """In other messages the order of the fields counts, since a template may print them as JSON."""
+    return message.keys() == {"role", "content"} and isinstance(message["content"], str)
 
 
 def pack_spans(words: Iterable[Range]) -> bytes:
@@ -43,11 +49,14 @@ class Input:
     pair_start: int | None = None  # the character at which a second text begins, after a space
     target: int | None = None
     columns: tuple[tuple[str, str], ...] = ()  # name and value of those that a template names
-    messages: tuple[tuple[str, str], ...] = ()  # role and content; the text is the user's last
+    messages: tuple[Message, ...] = ()  # with all their fields; the text is the user's last
     key: int = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "key", key_of(self.as_json()))
+
+    def __hash__(self) -> int:
+        return self.key
 
     @property
     def words(self) -> tuple[Range, ...]:
@@ -58,12 +67,17 @@ class Input:
         """In words."""
         return len(self.spans) // _SPAN.size
 
+    @property
+    def strings(self) -> list[str]:
+        """Its text, and all that a prompt puts around it from the corpus."""
+        return [self.text, *dict(self.columns).values(), *map(text_of, self.messages)]
+
     def as_json(self) -> dict[str, Any]:
         return {"text": self.text, "spans": self.spans.hex()} | _filled(
             pair_start=self.pair_start,
             target=self.target,
             columns=dict(self.columns),
-            messages=[{"role": role, "content": content} for role, content in self.messages],
+            messages=[each if is_plain(each) else json.dumps(each) for each in self.messages],
         )
 
     @classmethod
@@ -74,7 +88,7 @@ class Input:
             fields.get("pair_start"),
             fields.get("target"),
             tuple(fields.get("columns", {}).items()),
-            tuple((each["role"], each["content"]) for each in fields.get("messages", ())),
+            tuple(json.loads(m) if isinstance(m, str) else m for m in fields.get("messages", ())),
         )
 
 

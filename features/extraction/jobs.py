@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +13,13 @@ from features.extraction.aligned import Aligned, Tokens, shared_length
 from features.extraction.alignment import Aligner
 from features.extraction.changes import Change
 from features.extraction.edited_tokens import Edited, edited_tokens, paired
+from features.extraction.feed import Long
 from features.extraction.inputs import Input
 from features.extraction.requests import PUBLISHED_LENGTH, Reading, Remarks, Request, Skip
 from features.extraction.scoring import Scorer, Term
 from features.extraction.sites import SITES, check_request, kind_of
 from features.extraction.units import NO_SUBWORD, NOTHING_TO_SCORE, Positions
-from features.extraction.windows import Windowed, fit, whole
+from features.extraction.windows import Windowed, fit, long_for, whole
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +106,7 @@ class _Prepared:
     whole: Aligned
     windowed: Windowed
     numbers: list[int]  # of its windows
+    special: str | None  # a special token that the corpus spells out
 
 
 class _Planner:
@@ -112,7 +115,8 @@ class _Planner:
         self._sequences: dict[int, Tokens] = {}
         self.edited: dict[Edited, int] = {}  # numbered from -1 down
         self._inputs, self._aligner = inputs, aligner
-        self._prepared: dict[tuple[int, bool], _Prepared | str] = {}
+        self._aligned = cache(lambda index: aligner.align(inputs[index]))
+        self._prepared: dict[tuple[int, bool, Long], _Prepared | str] = {}
         backend = aligner.tokenizer.backend  # GPT-2 names its end token as the unknown one
         self._unknown = None if backend.unk_token == backend.eos_token else backend.unk_token_id
         self._scorer = Scorer(aligner.tokenizer, aligner.info.causal, self._number)
@@ -121,22 +125,22 @@ class _Planner:
         kind, heads = kind_of(request.site, request.unit), self._aligner.info.heads
         places, skipped = [], {}
         remarks: Remarks = {
-            kind: {} for kind in ("shared", "truncated", "unscored", "unknown", "mask")
+            kind: {} for kind in ("shared", "truncated", "unscored", "unknown", "special")
         }
         for index, reading in enumerate(request.readings):
             try:
-                prepared = self._prepare(reading.input, request.is_padded)
+                prepared = self._prepare(reading.input, request)
                 place = self._place(request, index, reading, prepared)
                 if request.change:
-                    place = self._edited(place, request.change, reading, request.is_padded)
+                    place = self._edited(place, request.change, reading, request)
                 places.append(place)
             except Skip as reason:
                 skipped[index] = str(reason)
                 continue
             if prepared.windowed.truncated:
                 remarks["truncated"][index] = ""
-            if any(mask in self._inputs[reading.input].text for mask in ("[MASK]", "<mask>")):
-                remarks["mask"][index] = ""
+            if prepared.special:
+                remarks["special"][index] = prepared.special
             if place.terms and place.text.texts[0].start == 0:
                 remarks["unscored"][index] = ""
             if any(term.outcome == self._unknown for term in place.terms):
@@ -174,12 +178,12 @@ class _Planner:
             form_ids = find(given, prepared.whole, reading.candidates)
         return Place(index, text, positions, rows, form_ids)
 
-    def _edited(self, place: Place, change: Change, reading: Reading, padded: bool) -> Place:
+    def _edited(self, place: Place, change: Change, reading: Reading, request: Request) -> Place:
         """The same place in the edited sequences. An input is one window, as its text."""
         own, source = edited_tokens(place.text, change.at, reading.edited), None
         positions, taken = tuple(sorted({at for word in own for at in word})), {}
         if reading.source is not None:
-            other = self._prepare(reading.source, padded)
+            other = self._prepare(reading.source, request)
             taken = paired(own, edited_tokens(other.windowed.text, change.at, reading.edited))
             if self._aligner.info.causal and change.only_swaps:
                 # Until the two texts differ, the source's vectors are the text's own.
@@ -201,23 +205,25 @@ class _Planner:
         terms = [term._replace(sequence=number(term.sequence)) for term in place.terms]
         return replace(place, rows=rows, terms=terms)
 
-    def _prepare(self, index: int, padded: bool) -> _Prepared:
-        """Each input is tokenised once, also one that turns out to be unusable."""
-        if (index, padded) not in self._prepared:
+    def _prepare(self, index: int, request: Request) -> _Prepared:
+        """Once for all its readings, also if it turns out to be unusable."""
+        how = index, request.is_padded, long_for(request, self._aligner.feed.long)
+        if how not in self._prepared:
             try:
-                self._prepared[index, padded] = self._tokenise(self._inputs[index], padded)
+                self._prepared[how] = self._fitted(*how)
             except Skip as reason:
-                self._prepared[index, padded] = str(reason)
-        if isinstance(prepared := self._prepared[index, padded], str):
+                self._prepared[how] = str(reason)
+        if isinstance(prepared := self._prepared[how], str):
             raise Skip(prepared)
         return prepared
 
-    def _tokenise(self, given: Input, padded: bool) -> _Prepared:
-        text = self._aligner.align(given)
-        windowed = fit(text, self._aligner.info, self._aligner.feed.long)
+    def _fitted(self, index: int, padded: bool, long: Long) -> _Prepared:
+        text = self._aligned(index)
+        windowed = fit(text, self._aligner.info, long)
         if padded:
             windowed = whole(self._padded(windowed.text), windowed.truncated)
-        return _Prepared(text, windowed, list(map(self._number, windowed.windows)))
+        special = self._aligner.tokenizer.special_in(self._inputs[index].strings)
+        return _Prepared(text, windowed, list(map(self._number, windowed.windows)), special)
 
     def _number(self, tokens: Tokens) -> int:
         number = self.numbers.setdefault(tokens, len(self.numbers))

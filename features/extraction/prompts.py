@@ -1,19 +1,17 @@
 """From an input to the string that is tokenised: its text, in a template and a chat if asked."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime
-from typing import Any
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from features.errors import UserError
+from features.extraction.chats import Chat
 from features.extraction.feed import Feed, template_parts
 from features.extraction.inputs import Input, Range
+from features.turns import with_text
 
-# Some chat templates print today's date, which would change a set's vectors from day to day.
-CHAT_DATE = datetime(2024, 7, 26)
-_TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
-_PLACEHOLDER = "\ue000"  # of Unicode's private use, so no chat template has it
+_NOT_SPACE = re.compile(r"\S+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,9 +19,9 @@ class Prompt:
     text: str
     words: Sequence[Range]
     texts: Sequence[Range]  # the user's one or two texts
-    quoted: Sequence[Range]  # all that comes from the corpus: special tokens there are plain text
     pair_start: int | None = None  # where the second text begins, if the tokenizer gets two
     framed: bool = True  # whether the tokenizer adds its special tokens
+    columns: Mapping[str, Range] = field(default_factory=dict)  # that a template names
 
     def moved(self, move: Callable[[int], int]) -> "Prompt":
         """The same ranges, at other indices."""
@@ -31,9 +29,8 @@ class Prompt:
         def each(ranges: Sequence[Range]) -> list[Range]:
             return [(move(start), move(end)) for start, end in ranges]
 
-        return replace(
-            self, words=each(self.words), texts=each(self.texts), quoted=each(self.quoted)
-        )
+        columns = dict(zip(self.columns, each(list(self.columns.values())), strict=True))
+        return replace(self, words=each(self.words), texts=each(self.texts), columns=columns)
 
     def before(self, word: int) -> "Prompt":
         """Up to a word, without the space that the word's first token would carry."""
@@ -44,92 +41,62 @@ class Prompt:
         return replace(cut, text=text, words=cut.words[:word], pair_start=pair_start)
 
 
-def render(given: Input, feed: Feed, tokenizer: Any) -> Prompt:
+def render(given: Input, feed: Feed, chat: Chat | None) -> Prompt:
     whole, second = (0, len(given.text)), given.pair_start
     texts = [whole] if second is None else [(0, second - 1), (second, whole[1])]
-    prompt = Prompt(given.text, given.words, texts, [whole], second)
+    prompt = Prompt(given.text, given.words, texts, second)
     if feed.template is not None:
         prompt = _in_template(prompt, feed.template, dict(given.columns))
-    return _in_chat(prompt, given, feed, tokenizer) if feed.chat else prompt
+    return _in_chat(prompt, given, feed, chat) if chat else prompt
 
 
 def _in_template(prompt: Prompt, template: str, columns: dict[str, str]) -> Prompt:
     own = dict(zip(("text", "pair"), prompt.texts, strict=False))
     values = columns | {name: prompt.text[start:end] for name, (start, end) in own.items()}
-    text, quoted, placed = "", [], {}
+    text, placed = "", {}
     for fixed, name in template_parts(template):
         text += fixed
         if name is not None:
             placed[name] = (len(text), len(text) + len(values[name]))  # the last one is read
-            quoted.append(placed[name])
             text += values[name]
 
     def move(index: int) -> int:
         name = "text" if index <= own["text"][1] else "pair"
         return index - own[name][0] + placed[name][0]
 
-    return replace(prompt.moved(move), text=text, quoted=quoted, pair_start=None)
+    others = {name: characters for name, characters in placed.items() if name not in own}
+    return replace(prompt.moved(move), text=text, columns=others, pair_start=None)
 
 
-def _in_chat(prompt: Prompt, given: Input, feed: Feed, tokenizer: Any) -> Prompt:
-    """The prompt is the content of the last user message."""
-    if not tokenizer.chat_template:
-        raise UserError(
-            "This model's tokenizer has no chat template. Leave out --chat, or write the prompt "
-            "with --template."
-        )
-    messages = list(given.messages or [("user", prompt.text)])
+def _in_chat(prompt: Prompt, given: Input, feed: Feed, chat: Chat) -> Prompt:
+    """The prompt is the text of the last user message."""
+    messages = list(given.messages or [{"role": "user"}])
     if feed.system is not None:
-        messages.insert(0, ("system", feed.system))
-    own = max(index for index, (role, _) in enumerate(messages) if role == "user")
-
-    def chat_with(content: str) -> str:
-        turns = [{"role": role, "content": said} for role, said in messages]
-        turns[own]["content"] = content
-        return _apply_chat_template(tokenizer, turns)
-
-    text, start = chat_with(prompt.text), chat_with(_PLACEHOLDER).rfind(_PLACEHOLDER)
-    # Many templates trim a message.
-    content = prompt.text if text.startswith(prompt.text, start) else prompt.text.strip()
-    if start < 0 or not text.startswith(content, start):
-        raise UserError(
-            "This model's chat template rewrites the user's text, so its words cannot be found. "
-            "Write the prompt with --template."
-        )
-    trimmed = prompt.text.index(content)
-    moved = prompt.moved(lambda index: start + min(max(index - trimmed, 0), len(content)))
-    others = _ranges_of([said.strip() for _, said in given.messages], text)
-    quoted = [*moved.quoted, *others]
-    return replace(moved, text=text, quoted=quoted, pair_start=None, framed=False)
+        messages.insert(0, {"role": "system", "content": feed.system})
+    own = max(index for index, message in enumerate(messages) if message["role"] == "user")
+    messages[own] = with_text(messages[own], prompt.text)
+    text = chat.write(messages)
+    chat.check_complete(messages)
+    moved = prompt.moved(_into(text, chat.start_of(messages, own), prompt.text))
+    return replace(moved, text=text, pair_start=None, framed=False)
 
 
-def _apply_chat_template(tokenizer: Any, turns: list[dict[str, str]]) -> str:
-    from jinja2 import TemplateError
-
-    template = _TODAY.sub(
-        lambda call: repr(CHAT_DATE.strftime(call[2])), tokenizer.get_chat_template()
-    )
-    try:
-        text: str = tokenizer.apply_chat_template(
-            turns,
-            tokenize=False,
-            add_generation_prompt=turns[-1]["role"] != "assistant",
-            chat_template=template,
-        )
-    except TemplateError as error:
-        roles = ", ".join(turn["role"] for turn in turns)
-        raise UserError(
-            f"This model's chat template refuses the messages of {roles}: {error}. "
-            "Change the messages or --system."
-        ) from error
-    return text
-
-
-def _ranges_of(parts: list[str], text: str) -> list[Range]:
-    """Of those parts that the text holds, in order. A template may omit an earlier message."""
-    ranges, end = [], 0
-    for part in parts:
-        if (start := text.find(part, end)) >= 0:
-            end = start + len(part)
-            ranges.append((start, end))
-    return ranges
+def _into(chat: str, start: int, text: str) -> Callable[[int], int]:
+    """From a text's indices to the chat's. Templates trim a message, and space its parts apart."""
+    if not text.strip():
+        return lambda index: 0
+    if start >= 0 and chat.startswith(text, start):
+        return lambda index: start + index
+    # Each run of characters between white space is shifted on its own.
+    firsts, shifts, end = [], [], start
+    for run in _NOT_SPACE.finditer(text):
+        found = _NOT_SPACE.search(chat, end)
+        if start < 0 or not found or not found[0].startswith(run[0]):
+            raise UserError(
+                "This model's chat template rewrites the text, so its words cannot be found. "
+                "Write the prompt with --template, and without --chat."
+            )
+        firsts.append(run.start())
+        shifts.append(found.start() - run.start())
+        end = found.start() + len(run[0])
+    return lambda index: min(max(index + shifts[bisect_right(firsts, index, 1) - 1], start), end)

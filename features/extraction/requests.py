@@ -23,6 +23,7 @@ Site = Literal[
 Unit = Literal[
     "cls",
     "mean",
+    "all",
     "last",
     "end",
     "word",
@@ -41,7 +42,7 @@ Precision = Literal["float32", "float16", "bfloat16"]
 Layer = int | None  # None at the sites that belong to no layer: pooler, input and logits
 # What is odd about some readings or items, each with the token at fault if there is one:
 # they are `truncated`, read a token that is `shared` between words, average a `huge` vector,
-# begin with a token that is `unscored`, or score an `unknown` one.
+# begin with a token that is `unscored`, score an `unknown` one, or spell a `special` one.
 Remarks = dict[str, dict[int, str]]
 
 
@@ -80,6 +81,8 @@ class ModelInfo:
     has_mask: bool
     missing_sites: dict[str, str]  # site: why this model cannot give it
     adds_bos: bool = False  # whether the tokenizer puts the beginning token first by itself
+    begin_token: str | None = None  # that a causal model's documents began with
+    bos_token: str | None = None  # that a causal model's tokenizer names
     sentence_pooling: str | None = None  # that a sentence-transformers model was trained with
     quantization: str | None = None  # the checkpoint's method
     long_rope: bool = False  # whether long inputs get other rotary frequencies than short ones
@@ -126,6 +129,7 @@ class Request:
     variant: Variant = "standard"
     drop_outliers: bool = False  # from the unit mean
     change: Change | None = None  # made in each reading's input before it is read
+    scored: str | None = None  # the one column of a template that the unit pair scores
 
     @property
     def is_padded(self) -> bool:

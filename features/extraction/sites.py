@@ -85,10 +85,10 @@ def check_request(request: Request, info: ModelInfo, feed: Feed) -> None:
         raise UserError("--score original is for the scores of a masked model. Leave it out.")
     if request.variant == "first-token" and not (SITES[site].scores_forms and unit == "before"):
         raise UserError("The variant first-token is for the sites logits and lens, at before.")
-    if feed.long == "window" and (request.is_padded or not kind_of(site, unit).spans_windows):
+    if feed.long == "window" and (request.is_padded or kind_of(site, unit).long != "window"):
         raise UserError(
-            f"{site}/{unit} needs its whole input in one window. Use --long truncate, or with "
-            "--long window a unit such as mean or word."
+            f"{site}/{unit} needs its whole input in one window. Leave out --long, or choose "
+            "a unit such as mean or word."
         )
     allowed = SITES[site].layers(info.depth)
     for layer in request.layers:

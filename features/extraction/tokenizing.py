@@ -1,11 +1,12 @@
 """A prompt's tokens, exactly as the tokenizer gives them, each with its range of characters."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
 from functools import cache, cached_property
-from itertools import groupby
 from threading import Lock
 from typing import Any, NamedTuple
 
+from features.extraction.beginning import chat_tokens, special_tokens, token_added_first
 from features.extraction.inputs import Range
 from features.extraction.prompts import Prompt
 
@@ -23,10 +24,10 @@ class Tokenizer:
     def __init__(self, backend: Any) -> None:
         self.backend = backend
         self._lock = Lock()  # a call changes the tokenizer's settings
-        self._specials = {
-            index: token.content
-            for index, token in backend.added_tokens_decoder.items()
-            if token.special or index in backend.all_special_ids
+        specials = special_tokens(backend).values()
+        self._special = re.compile("|".join(map(re.escape, specials)) or "(?!)")
+        self._chat_ids = {
+            backend.convert_tokens_to_ids(t) for t in chat_tokens(backend) & {*specials}
         }
         self.spelling = cache(lambda index: str(backend.decode([index])))
         # Decoding drops a first space, and in some tokenizers a part of a character too.
@@ -36,13 +37,18 @@ class Tokenizer:
                 or backend.convert_ids_to_tokens(index) in ("▁", "<0x20>")
             )
         )
-        framing = backend("a", return_special_tokens_mask=True)
-        first = framing["input_ids"][0] if framing["special_tokens_mask"][0] else None
-        self.starts_with_cls = first is not None and first == backend.cls_token_id
-        self.adds_bos = first is not None and first == backend.bos_token_id
-        self.parts_pairs = len(backend("a", "a")["input_ids"]) > len(
-            backend("a", "a", add_special_tokens=False)["input_ids"]
-        ) + sum(framing["special_tokens_mask"])
+        first = token_added_first(backend)
+        self.starts_with_cls = first is not None and first == backend.cls_token
+        self.adds_bos = first is not None
+
+        def added_to(*texts: str) -> int:
+            return sum(backend(*texts, return_special_tokens_mask=True)["special_tokens_mask"])
+
+        def bare(text: str) -> list[int]:
+            return list(backend(text, add_special_tokens=False)["input_ids"])
+
+        self.parts_pairs = added_to("a", "a") > added_to("a")
+        self.has_words = bare("A C") != bare("AC")  # a protein model's tokenizer has none
 
     @cached_property
     def spaced(self) -> frozenset[int]:
@@ -59,26 +65,30 @@ class Tokenizer:
             ids = self.backend("a b", add_special_tokens=False)["input_ids"]
         return not self.spaced.isdisjoint(ids)
 
+    def special_in(self, strings: Sequence[str]) -> str | None:
+        """The first special token that they spell out."""
+        found = self._special.search("\n".join(strings))
+        return found[0] if found else None
+
     def is_blank(self, token: Token) -> bool:
         """Offsets do not tell: XLM-R gives a lone `▁` those of the next character."""
         return self._is_blank(token.id)
 
-    def encode(self, prompt: Prompt, bos: bool) -> list[Token]:
-        """With `bos`, they begin with the beginning token, once."""
+    def encode(self, prompt: Prompt, begin: str | None) -> list[Token]:
+        """`begin` is put first, unless the text begins with it or is a chat that is written out."""
         # Two texts with no token between them would be glued together; as one, they keep a space.
         pair_start = prompt.pair_start if self.parts_pairs else None
         texts = [(0, len(prompt.text))] if pair_start is None else prompt.texts
         with self._lock:
             tokens = self._encode(prompt, texts, add_special_tokens=prompt.framed)
-            if any(self._is_quoted_special(token, prompt) for token in tokens):
-                tokens = list(self._without_quoted_specials(tokens, prompt, texts))
-        begin = self.backend.bos_token_id
-        if bos and begin is not None:
-            if [token.id for token in tokens[:2]] == [begin, begin] and tokens[0].added:
-                return tokens[1:]  # a template brings its own
-            if not tokens or tokens[0].id != begin:
-                return [Token(begin, 0, 0, 0, added=True), *tokens]
-        return tokens
+        if len(tokens) > 1 and tokens[0].added and tokens[0].id == tokens[1].id:
+            return [tokens[0], *tokens[2:]]  # the text brings the one that the tokenizer adds
+        if begin is None:
+            return tokens
+        first = self.backend.convert_tokens_to_ids(begin)
+        if tokens and (tokens[0].id == first or tokens[0].id in self._chat_ids):
+            first = tokens.pop(0).id  # written or not, it is no part of a word
+        return [Token(first, 0, 0, 0, added=True), *tokens]
 
     def _encode(self, prompt: Prompt, texts: Sequence[Range], **options: bool) -> list[Token]:
         """The tokens of one range of the prompt, or of two as a pair."""
@@ -111,7 +121,11 @@ class Tokenizer:
             bare = options | {"add_special_tokens": False, "verbose": False}
             return list(self.backend(prompt.text[text[0] : end], **bare)["input_ids"])
 
-        edges = {edge for each in (*prompt.words, *prompt.texts) for edge in each}
+        edges = {
+            edge
+            for each in (*prompt.words, *prompt.texts, *prompt.columns.values())
+            for edge in each
+        }
         ids, start = ids_up_to(text[1]), text[0]
         offsets: list[Range] = []
         for end in [*sorted(edge for edge in edges if text[0] < edge < text[1]), text[1]]:
@@ -119,47 +133,6 @@ class Tokenizer:
                 offsets += [(start, end)] * (len(prefix) - len(offsets))
                 start = end
         return offsets
-
-    def _is_special(self, token: Token, prompt: Prompt) -> bool:
-        """The unknown token also stands for other characters than its own."""
-        spelt = self._specials.get(token.id)
-        return spelt is not None and spelt in prompt.text[token.start : token.end]
-
-    def _is_quoted_special(self, token: Token, prompt: Prompt) -> bool:
-        if not self._is_special(token, prompt):
-            return False
-        first = prompt.text.index(self._specials[token.id], token.start)
-        return any(start <= first < end for start, end in prompt.quoted)
-
-    def _without_quoted_specials(
-        self, tokens: list[Token], prompt: Prompt, texts: Sequence[Range]
-    ) -> Iterator[Token]:
-        """Tokenise again, as plain text, each stretch between the real special tokens."""
-
-        def is_real(token: Token) -> bool:
-            is_special = self._is_special(token, prompt)
-            return token.added or (is_special and not self._is_quoted_special(token, prompt))
-
-        real = [token for token in tokens if is_real(token) and not token.added]
-        starts = [*(start for start, _ in texts), *(token.end for token in real)]
-        ends = [*(end for _, end in texts), *(token.start for token in real)]
-        for stays, group in groupby(tokens, is_real):
-            run = list(group)
-            if stays or not any(self._is_special(token, prompt) for token in run):
-                yield from run
-                continue
-            start = max(each for each in starts if each <= run[0].start)
-            end = min(each for each in ends if each >= run[-1].end)
-            plain = {"add_special_tokens": False, "split_special_tokens": True}
-            for token in self._encode(prompt, [(start, end)], **plain):
-                yield from self._spelt_out(token._replace(type=run[0].type), prompt)
-
-    def _spelt_out(self, token: Token, prompt: Prompt) -> list[Token]:
-        """A unigram vocabulary holds its special tokens as pieces, and so finds them even then."""
-        if not self._is_special(token, prompt):
-            return [token]
-        letters = self.backend.convert_tokens_to_ids(list(self._specials[token.id]))
-        return [token._replace(id=letter) for letter in letters]
 
 
 def framed(encoded: Any, offsets: Sequence[Range]) -> list[Token]:

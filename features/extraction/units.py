@@ -6,6 +6,7 @@ from itertools import product
 from typing import Literal
 
 from features.extraction.aligned import Aligned
+from features.extraction.feed import Long
 from features.extraction.requests import ModelInfo, Reading, Request, Skip, Unit
 
 OUTLIER_NORM = 5  # times the median norm: beyond it, a vector counts as huge
@@ -39,7 +40,7 @@ class UnitKind:
     # Their values in each row, given the number of heads.
     label_rows: Callable[[Aligned, int], list[tuple[int, ...]]] = lambda text, heads: [()]
     pooled: bool = False  # whether --pooling chooses among a word's subwords
-    spans_windows: bool = True  # whether --long window can serve it
+    long: Long = "window"  # the best that can be done with a text beyond the window
     refusal: Callable[[ModelInfo], str | None] = lambda info: None
     fields: tuple[str, ...] = ()  # the names of a row's numbers, where they are not a vector
 
@@ -104,6 +105,10 @@ def _all_subwords(text: Aligned, reading: Reading, request: Request) -> Position
     return [sorted({position for word in text.words for position in word})]
 
 
+def _all_tokens(text: Aligned, reading: Reading, request: Request) -> Positions:
+    return [range(len(text.tokens))]
+
+
 def _last_subword(text: Aligned, reading: Reading, request: Request) -> Positions:
     return [_all_subwords(text, reading, request)[0][-1:]]
 
@@ -144,7 +149,14 @@ def _each_scored_token(text: Aligned, reading: Reading, request: Request) -> Pos
 
 
 def _all_scored_tokens(text: Aligned, reading: Reading, request: Request) -> Positions:
-    return [_scored(text)]
+    """The text, and what a template's columns say after it: that depends on the text too."""
+    own = _scored(text)
+    if not text.texts or request.scored == "text":
+        return [own]
+    if request.scored:
+        return [[at for at in text.columns[request.scored] if at]]
+    later = (at for each in text.columns.values() for at in each if at > text.texts[0].start)
+    return [sorted({*own, *later})]
 
 
 def _label_scored_tokens(text: Aligned, heads: int) -> list[tuple[int, ...]]:
@@ -188,8 +200,9 @@ def _needs_to_predict(info: ModelInfo) -> str | None:
 
 
 UNITS: dict[Unit, UnitKind] = {
-    "cls": UnitKind("sentences", _first_token, spans_windows=False, refusal=_needs_cls),
+    "cls": UnitKind("sentences", _first_token, long="truncate", refusal=_needs_cls),
     "mean": UnitKind("sentences", _all_subwords),
+    "all": UnitKind("sentences", _all_tokens),  # sentence-transformers' mean pooling
     "last": UnitKind("sentences", _last_subword),
     "end": UnitKind("sentences", _last_token),
     "word": UnitKind("words", _word, pooled=True),
@@ -217,5 +230,5 @@ SCORED_UNITS: dict[Unit, UnitKind] = {
 }
 # At the site attention, the unit word stands for all the words of a sentence at once.
 ATTENDING_WORDS = UnitKind(
-    "originals", _every_word, None, ("head", "word_id"), _label_attending_words, spans_windows=False
+    "originals", _every_word, None, ("head", "word_id"), _label_attending_words, long="leave-out"
 )

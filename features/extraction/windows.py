@@ -6,7 +6,8 @@ import numpy as np
 
 from features.extraction.aligned import Aligned, Tokens
 from features.extraction.feed import Long
-from features.extraction.requests import TOO_LONG, ModelInfo, Skip
+from features.extraction.requests import TOO_LONG, ModelInfo, Request, Skip
+from features.extraction.sites import kind_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,7 +18,18 @@ class Windowed:
     truncated: bool = False
 
 
+def long_for(request: Request, chosen: Long) -> Long:
+    """It stays `auto` where windows serve the request."""
+    if chosen != "auto":
+        return chosen
+    if request.change:  # truncated, it would not compare with the unedited text's windows
+        return "leave-out"
+    best = "truncate" if request.is_padded else kind_of(request.site, request.unit).long
+    return "auto" if best == "window" else best
+
+
 def fit(text: Aligned, info: ModelInfo, long: Long) -> Windowed:
+    """`auto` takes windows, but truncates a pair of texts that are both long."""
     if len(text.tokens) <= info.window:
         return whole(text)
     if long == "leave-out" or not text.texts:
@@ -31,7 +43,7 @@ def fit(text: Aligned, info: ModelInfo, long: Long) -> Windowed:
         raise Skip(TOO_LONG)
     before = [at for at in range(longer.start) if at not in lost]
     after = [at for at in range(longer.stop, len(text.tokens)) if at not in lost]
-    if long == "truncate":
+    if long == "truncate" or lost:
         return whole(text.truncated([*before, *longer[:room], *after]), truncated=True)
 
     starts = [*range(0, len(longer) - room, room // 2), len(longer) - room]

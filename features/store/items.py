@@ -19,6 +19,7 @@ from features.store import positions as corpus_positions
 from features.store.corpus import Corpus
 from features.store.frames import rows_with
 from features.store.recipe import Recipe
+from features.turns import Message, text_of
 
 MESSAGES = "messages"  # the column that --chat reads
 _WORD = re.compile(WORD)
@@ -131,7 +132,7 @@ def _joined(forms: list[str], pair: int | None) -> _Text:
 
 def _contexts(
     corpus: Corpus, recipe: Recipe, ids: pl.Series
-) -> dict[int | None, tuple[Named, Named]]:
+) -> dict[int | None, tuple[Named, tuple[Message, ...]]]:
     """The columns and the messages that a prompt puts around each sentence."""
     known = corpus.column_names()
     names = sorted(set(template_names(recipe.template or "")).intersection(known) - {"text"})
@@ -149,12 +150,13 @@ def _contexts(
     }
 
 
-def _messages(cell: str, text: str, sentence_id: int) -> Named:
+def _messages(cell: str, text: str, sentence_id: int) -> tuple[Message, ...]:
     try:
-        messages = tuple((each["role"], each["content"] + "") for each in json.loads(cell))
-    except (ValueError, TypeError, KeyError):
-        messages = ()
-    if [content for role, content in messages if role == "user"][-1:] != [text]:
+        messages = tuple(json.loads(cell))
+        said = [text_of(message) for message in messages if message["role"] == "user"]
+    except (ValueError, TypeError, KeyError, AttributeError):
+        said = []
+    if said[-1:] != [text]:
         raise UserError(
             f"--chat reads the column {MESSAGES}, and in sentence {sentence_id} it is not a list "
             "of {role, content} whose last user message is the text. Mend it, or rename it."

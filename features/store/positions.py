@@ -63,7 +63,7 @@ def positions_of(
         found = found if "word_id" in found else found.with_columns(word_id="target")
     else:
         found = _in_corpus(corpus, recipe, asked)
-    if kind.of_tokens and recipe.long == "window":
+    if kind.of_tokens and recipe.long in ("auto", "window") and not recipe.edited:
         length = pl.col("length")
         parts = pl.when(length > PART_WORDS).then(pl.int_ranges((length - 1) // PART_WORDS + 1))
         found = found.with_columns(part=parts).explode("part")

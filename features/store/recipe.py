@@ -11,6 +11,7 @@ from features.extraction.feed import Feed, Long
 from features.extraction.requests import (
     EXTRACTION_VERSION,
     Layer,
+    ModelInfo,
     Pooling,
     Precision,
     Reading,
@@ -46,8 +47,11 @@ class Recipe:
     template: str | None = None
     chat: bool = False
     system: str | None = None
+    chat_template_kwargs: str | None = None
     bos: bool = True
-    long: Long = "leave-out"
+    begin_token: str | None = None  # only where it is not the tokenizer's own: see `unusual_begin`
+    long: Long = "auto"
+    scored: str | None = None  # see `Request`
     edited: bool = False  # whether its items have edits
     storage: Storage = "float32"
 
@@ -63,7 +67,8 @@ class Recipe:
     @property
     def feed(self) -> Feed:
         """Without the spacing, which is in each input's text."""
-        return Feed("text", self.template, self.chat, self.system, self.bos, self.long)
+        names = (each.name for each in fields(Feed) if each.name != "spacing")
+        return Feed(**{name: getattr(self, name) for name in names})
 
     def request(
         self,
@@ -71,12 +76,18 @@ class Recipe:
         readings: Sequence[Reading] = (),
         change: Change | None = None,
     ) -> Request:
-        how = self.pooling or "first", self.variant, self.drop_outliers, change
+        how = self.pooling or "first", self.variant, self.drop_outliers, change, self.scored
         return Request(self.site, self.unit, tuple(layers), readings, *how)
 
     @property
     def is_current(self) -> bool:
         return self.extraction_version == EXTRACTION_VERSION
+
+
+def unusual_begin(info: ModelInfo, feed: Feed) -> str | None:
+    """None where it is the tokenizer's `bos_token`, or where the feed takes none anyway."""
+    is_usual = info.begin_token == info.bos_token or feed.chat or not feed.bos
+    return None if is_usual else info.begin_token or ""
 
 
 @cache

@@ -7,6 +7,7 @@ import polars as pl
 from features.errors import UserError
 from features.extraction.feed import Feed, template_names
 from features.messages import tell
+from features.options import flag
 from features.store.corpus import Corpus
 from features.store.items import MESSAGES
 from features.vectors.models import Model
@@ -19,10 +20,13 @@ _OWN_TEXTS = {
 
 def feed_for(corpus: Corpus, rows: pl.DataFrame, model: Model, chosen: Feed) -> Feed:
     """Refuses a template that does not fit the corpus."""
-    feed = replace(chosen, bos=chosen.bos or not model.info.causal)
+    feed = replace(chosen, bos=chosen.bos or chosen.chat or not model.info.causal)
+    for name in ("system", "chat_template_kwargs"):
+        if getattr(feed, name) is not None and not feed.chat:
+            raise UserError(f"{flag(name)} is for a chat. Add --chat, or leave it out.")
     if feed.template is not None:
         feed = replace(feed, template=_with_roles(corpus, feed.template))
-    if not feed.bos and model.info.adds_bos and not feed.chat:
+    if not feed.bos and model.info.adds_bos:
         tell(f"--no-bos changes nothing: {model.name}'s tokenizer adds that token itself.")
     if not feed.chat and MESSAGES in corpus.column_names():
         tell(f"Of the column {MESSAGES}, only --chat gives the model more than the text.")

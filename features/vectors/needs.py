@@ -40,12 +40,24 @@ class Need:
                 self._check_edit(self.edit)
         except UserError as error:
             raise UserError(f"{self.model.name}: {error}") from error
+        if self.recipe.scored is not None:
+            self._check_scored(self.recipe.scored)
         if absent := [key for key in self.kind.keys if key not in self.rows]:
             raise UserError(f"Rows for the unit {self.unit} need the column {absent[0]}.")
         if self.kind.hides_target and template_names(self.feed.template or "").count("text") > 1:
             raise UserError(
                 f"The unit {self.unit} hides a word, and --template would show it in its second "
                 "{text}. Name the text once."
+            )
+
+    def _check_scored(self, scored: str) -> None:
+        names = template_names(self.feed.template or "{text}")
+        # What comes before the text is the same for both sides of a pair to a causal model.
+        choices = names[names.index("text") :] if self.model.info.causal else names
+        if scored not in choices:
+            raise UserError(
+                f"--scored takes text, or a column that --template names after it; got {scored!r}. "
+                f"Choose from {', '.join(dict.fromkeys(choices))}."
             )
 
     def _check_edit(self, edit: Edit) -> None:

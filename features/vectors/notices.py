@@ -46,10 +46,10 @@ def notices_of(vectors: Vectors) -> list[str]:
             f"Some texts hold characters that {vectors.model.name} does not know. There it scores "
             "its unknown token, which says nothing of the word."
         )
-    if remarks["mask"]:
+    if special := remarks["special"]:
         notices.append(
-            "Some texts hold [MASK] or <mask>, which the model is given as plain text. To hide a "
-            "word, write it out and give --target-column and --unit mask; for patch, write ___."
+            f"In {counted(special.total(), 'row')} at {where} the text spells out a special token, "
+            f"such as {special.most_common(1)[0][0]}. The model reads it as that token."
         )
     if remarks["huge"]:
         notices.append(_about_huge_vectors(vectors, remarks["huge"]))
@@ -59,12 +59,15 @@ def notices_of(vectors: Vectors) -> list[str]:
 def _about_length(vectors: Vectors) -> str:
     need = vectors.need
     window = f" of {need.model.info.window:,} tokens"
-    if need.feed.long != "leave-out":
-        return f"{window}, even with --long {need.feed.long}: its template or its pair fills it."
-    return (
-        f"{window}. --long truncate reads its beginning, and --long window all of it."
-        + _uneven_loss(vectors)
-    )
+    if need.feed.long == "leave-out":
+        way_out = "Without --long leave-out it is read."
+    elif need.feed.long == "auto" and need.edit:
+        way_out = "An edit needs one window: --long truncate reads the beginning."
+    elif need.kind.long == "leave-out":
+        way_out = "A map needs all its words in one window."
+    else:
+        way_out = "Only the text can be cut, and what surrounds it fills the window."
+    return f"{window}. {way_out}{_uneven_loss(vectors)}"
 
 
 def _uneven_loss(vectors: Vectors) -> str:

@@ -17,6 +17,7 @@ from polars.testing import assert_frame_equal
 
 import probes
 from features import Workspace
+from features.extraction.requests import TOO_LONG
 from tests.stores import shards
 
 ARCHIVES = sorted(path.stem for path in Path(__file__).parent.glob("*.zip"))
@@ -108,6 +109,8 @@ def without_what_is_mended(rows, earlier):
         rows = rows.with_columns(pl.when(known).then(offset).alias(offset))
     if rows.columns == ["corpus", "sentence_id", "name", "value"]:
         rows = rows.join(earlier, on="corpus", how="semi")
+    if "long" in rows:  # such a set is extended to its long texts
+        rows = rows.with_columns(pl.col("long").replace("leave-out", "auto"))
     if "text" in rows:  # its file is gone, so the model reads its words
         rows = rows.with_columns(
             pl.col("text").replace("Er geht zum Haus.", "Er geht zu dem Haus .")
@@ -140,11 +143,18 @@ def test_every_run_loads_and_names_its_feature_sets(shared):
 def test_vectors_that_were_in_use_stay_in_use(old, caplog):
     requests, before = read_json("vectors.json"), shards(old.path)
     assert requests
-    for request in requests:
+    for request in (each for each in requests if TOO_LONG not in each["left_out"]):
         assert_gives_what_it_gave(old, request, atol=0)
         assert "Building" not in caplog.text, request["options"]
-
     assert shards(old.path) == before
+
+    # Short texts keep their vectors, to the last bit, and only the long ones are built.
+    for request in (each for each in requests if TOO_LONG in each["left_out"]):
+        vectors, short = old.vectors(**request["options"]), request["rows"]["sentence_id"]
+        assert vectors.rows.height == len(short) + request["left_out"][TOO_LONG]
+        kept = vectors.where(pl.col("sentence_id").is_in(short))
+        with np.load("vectors.npz") as arrays:
+            assert np.array_equal(list(map(kept.matrix, kept.layers)), arrays[request["array"]])
 
 
 @archives_with("rebuilt.json")

@@ -18,17 +18,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from features.extraction.inputs import Item, key_of
-from features.extraction.requests import EXTRACTION_VERSION
+from features.extraction.requests import EXTRACTION_VERSION, TOO_LONG
 from features.messages import progress, tell
 from features.store.corpus import Corpus
 from features.store.files import digest, remove, write_manifest
 from features.store.frames import read_frame
 from features.store.layout import Store
 from features.store.migrations.manifests import old_manifests
+from features.store.migrations.misfed import misfed
 from features.store.migrations.old_items import items_by_number
-from features.store.migrations.word_by_word import WORD_BY_WORD, EarlierFeed
+from features.store.migrations.old_models import OldModel, OldModels
+from features.store.migrations.word_by_word import WORD_BY_WORD, is_superseded, items_still_right
 from features.store.pools import KEYS, Pool
-from features.store.recipe import Recipe, random_source, untrained_suffix
+from features.store.recipe import Recipe, random_source, untrained_suffix, unusual_begin
 from features.store.sets import IDS, FeatureSet, SetManifest
 from features.store.shards import Shard
 
@@ -53,15 +55,16 @@ def migrate(store: Store) -> None:
     for path, record in old_manifests(store.models, "[!.]*.json"):
         write_manifest(path, record)
     old = list(old_manifests(store.features, "[!.]*/manifest.json"))
-    earlier_feed = EarlierFeed(store)
+    models = OldModels(store)
     with progress("Converting", len(old), "sets") as advance:
         for path, content in old:
-            _migrate_set(store, path.parent, content, earlier_feed)
+            _migrate_set(store, path.parent, content, models)
             advance(1)
 
 
-def _migrate_set(store: Store, folder: Path, old: dict[str, Any], earlier: EarlierFeed) -> None:
-    recipe, manifest = _described(old, earlier)
+def _migrate_set(store: Store, folder: Path, old: dict[str, Any], models: OldModels) -> None:
+    recipe, manifest, model = _described(old, models)
+    was_misfed = folder / "misfed"  # a file, since a migration may be killed halfway
     pool, blocks = Pool(store, manifest.pool), _blocks(folder)
     built = [item for block in blocks for item in block.items]
     indexes, items = {}, defaultdict[int, dict[int, Item]](dict)
@@ -71,13 +74,21 @@ def _migrate_set(store: Store, folder: Path, old: dict[str, Any], earlier: Earli
         indexes[FeatureSet(store, folder.name, manifest, name, content)] = index
         corpus = Corpus(name, store.corpora / name / content)
         if manifest.spacing == WORD_BY_WORD:
-            found = earlier.items_still_right(manifest, recipe, corpus, index)
-        else:  # of an edit, only a digest was kept
-            found = (
-                [] if recipe.edited else items_by_number(corpus, recipe, manifest.spacing, index)
-            )
+            found = items_still_right(model, recipe, corpus, index)
+        elif recipe.edited:  # of an edit, only a digest was kept
+            found = []
+        else:
+            found = items_by_number(corpus, recipe, manifest.spacing, index)
+            if wrong := misfed({item.input for _, item in found}, manifest.recipe, model):
+                was_misfed.touch()
+                found = [(number, item) for number, item in found if item.input not in wrong]
         for number, item in found:
             items[number][item.key] = item
+    if recipe.long == "auto":  # those texts are read now
+        for number in (
+            n for block in blocks for n, why in block.left_out.items() if why == TOO_LONG
+        ):
+            items[number].clear()
 
     absent = pl.DataFrame(schema=IDS)
     for feature_set in indexes:
@@ -98,31 +109,44 @@ def _migrate_set(store: Store, folder: Path, old: dict[str, Any], earlier: Earli
 
     for path in (*folder.glob("corpora/*.parquet"), *_layer_folders(folder), folder / "keys"):
         remove(path)
+    if was_misfed.exists():
+        earlier = replace(manifest.recipe, extraction_version=_NOT_BUILT_ON)
+        manifest = replace(manifest, recipe=earlier, superseded=True)
     write_manifest(folder / "manifest.json", asdict(manifest))
+    remove(was_misfed)
 
 
-def _described(old: dict[str, Any], earlier: EarlierFeed) -> tuple[Recipe, SetManifest]:
-    """Today's recipe for such vectors, and the set's own manifest."""
+def _described(
+    old: dict[str, Any], models: OldModels
+) -> tuple[Recipe, SetManifest, OldModel | None]:
+    """Today's recipe for such vectors, the set's own manifest, and its model."""
     kept = {each.name: old[each.name] for each in fields(Recipe) if each.name in old}
     seed, long = old["untrained_seed"], old["long_sentences"]
     own = Recipe(
         **kept,
         drawn_by=None if seed is None else random_source(),
-        long="leave-out" if long == "left out" else long,
+        long="auto" if long == "left out" else long,
         edited=old.get("edit") is not None,
     )
-    today = replace(own, extraction_version=EXTRACTION_VERSION)
+    name = old["model"].removesuffix(untrained_suffix(seed))
+    if model := models.of(name, own):
+        own = replace(own, begin_token=unusual_begin(model.info, own.feed))
+    today = replace(own, extraction_version=EXTRACTION_VERSION, bos=own.bos or own.chat)
     manifest = SetManifest(
-        model=old["model"].removesuffix(untrained_suffix(seed)),
+        model=name,
         recipe=replace(own, extraction_version=_NOT_BUILT_ON) if own.edited else own,
         pool=today.id,
         spacing=old.get("feed", "text"),
         dim=old["dim"],
     )
     if old["extraction_version"] == 1:
-        manifest = replace(manifest, recipe=replace(own, bos=False), spacing=WORD_BY_WORD)
-        manifest = replace(manifest, superseded=earlier.is_superseded(manifest))
-    return today, manifest
+        manifest = replace(
+            manifest,
+            recipe=replace(own, bos=False, begin_token=None),
+            spacing=WORD_BY_WORD,
+            superseded=is_superseded(model),
+        )
+    return today, manifest, model
 
 
 def _layer_folders(folder: Path) -> list[Path]:

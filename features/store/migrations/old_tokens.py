@@ -27,7 +27,7 @@ class WordByWord(Tokenizer):
     def is_blank(self, token: Token) -> bool:
         return False
 
-    def encode(self, prompt: Prompt, bos: bool) -> list[Token]:
+    def encode(self, prompt: Prompt, begin: str | None) -> list[Token]:
         if not prompt.words:
             return []
         words = [self._space + prompt.text[start:end] for start, end in prompt.words]

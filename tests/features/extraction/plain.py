@@ -39,6 +39,11 @@ def marked(text, **facts):
     return Input(plain, pack_spans(words), **facts)
 
 
+def written(text):
+    """An input whose text is as it stands, with any | in it."""
+    return Input(text, pack_spans(word.span() for word in re.finditer(r"\S+", text)))
+
+
 TEXTS = [
     marked("The zookeepers near the house are|n't unflappable|."),
     marked("Dogs sleep"),

@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 from features.extraction import alignment, units
 from features.extraction.extractor import Extractor
 from features.extraction.feed import Feed
-from features.extraction.inputs import Input, pack_spans
 from features.extraction.requests import ModelSpec, Reading, Request
-from tests.features.extraction.plain import difference, extract, marked, token_ids
+from tests.features.extraction.plain import difference, extract, marked, token_ids, written
 from tests.tiny_models import WORDS
 
 # WordPiece, byte-level BPE with and without special tokens, SentencePiece unigram and BPE.
@@ -75,26 +74,20 @@ def test_words_that_share_a_token_share_its_vector_and_are_counted(extractor_of)
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_special_tokens_in_the_text_stay_text(extractor_of, plain_of, kind):
+def test_special_tokens_in_the_text_act_as_in_the_tokenizer(extractor_of, plain_of, kind):
     tokenizer = plain_of(kind).tokenizer
-    words = (*tokenizer.all_special_tokens, *(f"a{t}b" for t in tokenizer.all_special_tokens))
-    request = Request("input", "subword", (None,), [Reading(0)])
-    ends = np.cumsum([len(word) + 1 for word in words]).tolist()
-    ranges = tuple((end - len(word) - 1, end - 1) for word, end in zip(words, ends, strict=True))
-    text = Input(" ".join(words), pack_spans(ranges), pair_start=ends[1])
-    columns = extract(extractor_of(kind), [text], request)[0].columns
-    for word_id, word in enumerate(words, 1):
-        ids = columns["token_id"][columns["word_id"] == word_id].tolist()
-        assert not set(ids) & set(tokenizer.all_special_ids)
-        assert tokenizer.decode(ids).replace(" ", "").lower() == word.lower()
+    text = " ".join(f"a{token}b {token}" for token in tokenizer.all_special_tokens)
+
+    assert token_ids(extractor_of(kind), written(text), Feed(bos=False)) == tokenizer.encode(text)
 
 
 def test_the_mask_is_the_target_and_not_a_literal_one(extractor_of, plain_of):
-    literal = marked("[MASK] \u200b dogs are here", target=3)
-    spelt = marked("[ mask ] dogs are here", target=4)
-    request = Request("hidden", "mask", (3,), [Reading(0)])
-    (result,) = extract(extractor_of("bert"), [literal], request)
-    assert plain_of("bert").largest_difference([spelt], request, result) < 1e-4
+    text = marked("[MASK] \u200b dogs are here", target=3)
+    (result,) = extract(extractor_of("bert"), [text], Request("hidden", "mask", (3,), [Reading(0)]))
+    plain = plain_of("bert")
+    states = plain.states(plain.tokenizer.encode("[MASK] dogs [MASK] here"), 3)
+
+    np.testing.assert_allclose(result.vectors[3][0], states[3], atol=1e-4)
 
 
 def test_a_mask_leaves_the_other_tokens_as_they_are(extractor_of, plain_of):

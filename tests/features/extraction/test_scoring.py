@@ -53,6 +53,32 @@ def test_a_masked_model_gives_its_pseudo_log_likelihood(
     close(scored(small_batches, TEXT, "pair", layer, variant=variant)[1][0, 0], sum(expected))
 
 
+@pytest.mark.parametrize(
+    ("text", "hidden_together"),
+    [
+        ("我们喜欢猫", 3),
+        ("MQIFVKTLTGKTITLEVEPSDTIENVKAKIQDKEGIPPDQQRL", 1),
+    ],  # a character has 3 bytes
+)
+def test_a_text_without_spaces_is_not_one_word(extractor_of, folder_of, text, hidden_together):
+    folder, expected = folder_of("roberta"), []
+    ids, mask = by_hand.loaded(folder)[0].encode(text), by_hand.loaded(folder)[0].mask_token_id
+    for at in range(1, len(ids) - 1):
+        end = at + 1 + -at % hidden_together
+        masked = [*ids[:at], *[mask] * (end - at), *ids[end:]]
+        expected.append(by_hand.predictions(folder, masked)[at, ids[at]])
+
+    close(scored(extractor_of("roberta"), text)[1][:, 0], expected)
+
+
+@pytest.mark.slow
+@pytest.mark.real_model
+def test_a_protein_has_the_usual_pseudo_log_likelihood():
+    esm = Extractor(ModelSpec("facebook/esm2_t6_8M_UR50D"), "cpu")
+    values = scored(esm, "MQIFVKTLTGKTITLEVEPSDTIENVKAKIQDKEGIPPDQ", "pair", layer=6)[1]
+    assert values[0, 0] == pytest.approx(-89.25, abs=0.01)
+
+
 @pytest.mark.parametrize("kind", ["gpt2", "llama"])
 def test_words_are_corrected_for_their_boundaries(extractor_of, folder_of, kind):
     expected = by_hand.word_surprisals(folder_of(kind), TEXT)

@@ -40,7 +40,8 @@ def test_an_input_beyond_the_window_is_left_out_and_one_that_fills_it_is_read(ex
     room = 510 if kind in ("bert", "roberta") else 511
     inputs = [marked(" ".join("a" * (room + 1))), marked(" ".join("a" * room))]
     readings = [Reading(0, 0), Reading(0, room), Reading(1, room - 1)]
-    job = extractor_of(kind).prepare(inputs, [Request("hidden", "word", (1,), readings)])
+    request = Request("hidden", "word", (1,), readings)
+    job = extractor_of(kind).prepare(inputs, [request], Feed(long="leave-out"))
     (result,) = extractor_of(kind).run(job)
 
     assert result.skipped == {0: TOO_LONG, 1: TOO_LONG}
@@ -93,9 +94,28 @@ def test_a_target_far_into_a_text_is_masked_and_scored_in_its_window(short):
     assert extract(extractor, [far], request, feed=TRUNCATE)[0].skipped == {0: CUT_OFF}
 
 
+def test_by_default_each_unit_does_the_best_that_it_can(short):
+    extractor, _ = short("bert")
+    cls, maps = (
+        Request(*at, (2,), [Reading(0)]) for at in [("hidden", "cls"), ("attention", "word")]
+    )
+    words, first, attention = extract(extractor, [TEXT], EVERY_WORD, cls, maps)
+
+    for found, request, feed in [(words, EVERY_WORD, WINDOW), (first, cls, TRUNCATE)]:
+        (expected,) = extract(extractor, [TEXT], request, feed=feed)
+        assert difference(found.vectors[2], expected.vectors[2]) < 1e-4
+    assert (words.remarks[2]["truncated"], first.remarks[2]["truncated"]) == ({}, {0: ""})
+    assert attention.skipped == {0: TOO_LONG}
+
+
+def test_by_default_two_long_texts_are_truncated(short):
+    pair = marked(" ‖".join([" ".join(WORDS)] * 2))
+    assert token_ids(short("bert")[0], pair) == token_ids(short("bert")[0], pair, TRUNCATE)
+
+
 def test_what_no_window_can_serve_is_refused_or_left_out(short):
     extractor, _ = short("bert")
-    with pytest.raises(UserError, match="--long truncate"):
+    with pytest.raises(UserError, match="one window"):
         extract(extractor, [TEXT], Request("hidden", "cls", (2,), [Reading(0)]), feed=WINDOW)
     feed = Feed(template="a " * 10 + "{text}", long="window")
     assert set(extract(extractor, [TEXT], EVERY_WORD, feed=feed)[0].skipped.values()) == {TOO_LONG}

@@ -16,7 +16,8 @@ TEXT = Input("Grüß dich", pack_spans([(0, 4), (5, 9)]))
 
 
 def test_an_items_key_is_pinned():
-    full = replace(TEXT, pair_start=5, target=0, columns=(("a", "b"),), messages=(("user", "x"),))
+    said = ({"role": "user", "content": "x"},)
+    full = replace(TEXT, pair_start=5, target=0, columns=(("a", "b"),), messages=said)
     change = Edit(1, "all", add=np.ones(2)).change
     items = [Item(TEXT), Item(TEXT, 0), Item(full, 0, 1, ("are", "is"), TEXT, change, (1,), TEXT)]
 
@@ -25,6 +26,14 @@ def test_an_items_key_is_pinned():
         8665747680163238156,
         6607813402333506312,
     ]
+
+
+def test_a_message_counts_with_all_its_fields_and_is_stored_whole():
+    calls = [[{"a": 1, "b": 2}], [{"b": 2, "a": 1}], []]
+    inputs = [replace(TEXT, messages=({"role": "user", "tool_calls": each},)) for each in calls]
+
+    assert len({each.key for each in inputs}) == 3
+    assert [Input.from_json(each.as_json()).key for each in inputs] == [i.key for i in inputs]
 
 
 def test_a_recipes_id_is_pinned_and_leaves_defaults_out():

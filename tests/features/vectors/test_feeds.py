@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import polars as pl
 import pytest
-from transformers import AutoTokenizer
+from transformers import AutoModel, AutoTokenizer
 
 from features import UserError
 from tests.tiny_models import CHAT_TEMPLATE, tiny_bert, tiny_gpt2
@@ -89,6 +89,8 @@ def test_a_chat_reads_the_text_or_the_messages(seen, write, caplog):
         ({"template": "{hint} {pair}"}, r"must hold \{text\}"),
         ({"template": "{text}"}, r"must hold \{pair\}"),
         ({"system": "be good"}, "Add --chat"),
+        ({"chat_template_kwargs": {"a": 1}}, "Add --chat"),
+        ({"chat_template_kwargs": "a=1", "chat": True}, "takes JSON"),
     ],
 )
 def test_a_prompt_that_does_not_fit_the_corpus_is_refused(seen, write, options, message):
@@ -140,17 +142,14 @@ def test_shared_tokens_are_counted_also_when_nothing_is_built(workspace, gpt2, w
     assert "2 of 7 rows" in caplog.text and "--feed words" in caplog.text
 
 
-def test_leaving_long_texts_out_names_the_window_the_ways_out_and_the_loss(
-    workspace, write, tmp_path, caplog
-):
+def test_long_texts_are_read_and_a_cut_or_a_loss_is_told(workspace, write, tmp_path, caplog):
     model = tiny_bert(tmp_path / "short", max_position_embeddings=12)
     rows = [{"text": "a " * n + "dog", "label": "long" if n > 7 else "short"} for n in range(12)]
     shared = {"model": model, "corpus": write("t.jsonl", rows), "task": "labels"}
 
-    assert workspace.vectors(**shared).rows.height == 10
-    for part in ("12 tokens", "--long truncate", "--long window", "long 50%, short 0%"):
-        assert part in caplog.text
-    assert workspace.vectors(**shared, long="truncate").rows.height == 12
+    assert workspace.vectors(**shared, long="leave-out").rows.height == 10
+    assert "12 tokens" in caplog.text and "long 50%, short 0%" in caplog.text
+    assert workspace.vectors(**shared).rows.height == 12
     assert "2 rows at hidden/cls read from a text that was truncated" in caplog.text
     windowed = workspace.vectors(**shared, long="window")
     assert (windowed.unit, windowed.rows.height) == ("mean", 12)
@@ -162,16 +161,19 @@ def test_spacing_cannot_tell_perturbed_sentences_from_intact_ones(workspace, gpt
     assert as_written.feature_set == as_words.feature_set
 
 
-def test_a_sentence_transformer_read_at_cls_names_its_own_pooling(
-    workspace, bert, tmp_path, caplog
+@pytest.mark.parametrize("pooling", ["mean_tokens", "cls_token", "lasttoken"])
+def test_a_sentence_transformer_is_read_with_its_own_pooling(
+    workspace, bert, write, tmp_path, pooling
 ):
     folder = shutil.copytree(bert, tmp_path / "sentences")
     (folder / "1_Pooling").mkdir()
-    settings = {"pooling_mode_cls_token": False, "pooling_mode_mean_tokens": True}
-    (folder / "1_Pooling" / "config.json").write_text(json.dumps(settings))
-    workspace.vectors(model=folder, limit=2, layer=1)
+    (folder / "1_Pooling" / "config.json").write_text(json.dumps({f"pooling_mode_{pooling}": True}))
+    found = workspace.vectors(model=folder, corpus=write("a.txt", "the dog\n")).matrix(-1)[0]
+    encoded = AutoTokenizer.from_pretrained(bert)("the dog", return_tensors="pt")
+    states = AutoModel.from_pretrained(bert)(**encoded).last_hidden_state[0].detach()
 
-    assert "mean pooling, not [CLS]. Use --unit mean." in caplog.text
+    expected = {"mean_tokens": states.mean(0), "cls_token": states[0], "lasttoken": states[-1]}
+    np.testing.assert_allclose(found, expected[pooling], atol=1e-4)
 
 
 def test_a_dry_run_shows_one_input_token_by_token(probe, gpt2, write):
@@ -219,10 +221,3 @@ def test_xlm_r_gives_japanese_words_their_own_vectors(workspace, write):
     )
 
     assert not np.allclose(cat, dog, atol=1e-3)
-
-
-@pytest.mark.parametrize(("word", "warns"), [("[MASK]", True), ("<mask>", True), ("mask", False)])
-def test_a_mask_that_is_read_as_text_is_told(workspace, bert, write, caplog, word, warns):
-    workspace.vectors(model=bert, corpus=write("a.txt", f"the dog {word} here\nthe cat\n"))
-
-    assert ("is given as plain text" in caplog.text) == warns
