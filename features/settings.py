@@ -39,7 +39,9 @@ class Settings(ReadOptions):
     template: str | None = option(
         None, "A prompt around the text, such as 'Q: {text}\\nA:'. It may name any column."
     )
-    chat: bool = option(False, "Put the text, or a messages column, in the model's chat template.")
+    chat: bool = option(
+        False, "Put the text in the model's chat template. Conversations always are."
+    )
     system: str | None = option(None, "With --chat: the system message.")
     chat_template_kwargs: str | None = option(
         None, """With --chat: the template's keywords, as in '{"enable_thinking": false}'."""

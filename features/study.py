@@ -8,12 +8,14 @@ from typing import Any, overload
 import polars as pl
 
 from features.building.provide import missing, provide
+from features.extraction.feed import Feed
 from features.extraction.requests import Layer, Pooling, Site, Unit, Variant
 from features.extraction.sites import SITES, kind_of
 from features.messages import Notices, counted, keeping, tell
 from features.settings import Settings, parse_layers
 from features.store.corpus import Corpus
 from features.store.importing import open_corpus
+from features.store.items import holds_conversations
 from features.store.layout import Store
 from features.store.made_corpora import corpus_of_text
 from features.store.recipe import Recipe, unusual_begin
@@ -119,7 +121,7 @@ class Study:
 
     def sentence_unit(self, model: Model | None = None) -> Unit:
         """What sums a sentence up: `cls`, `last` for a model without one, or a prompt's `end`."""
-        model, feed = model or self.model, self.settings.as_feed()
+        model, feed = model or self.model, self._feed(self.corpus)
         own = _OWN_POOLING.get(model.info.sentence_pooling)
         if own and (own, feed.long) != ("cls", "window"):
             return own
@@ -172,7 +174,7 @@ class Study:
             unit = "target"  # not all are words of the corpus, and must not pass for them
         wanted = self._layers(model, site, layers, edit)
         with keeping(self.told):
-            feed = feed_for(corpus, rows, model, self.settings.as_feed())
+            feed = feed_for(corpus, rows, model, self._feed(corpus))
         self.used.setdefault("begin_token", feed.begin_token(model.info))
         # Half precision would round the difference of two scores away.
         is_score = SITES[site].uses_head or SITES[site].scores_forms
@@ -191,6 +193,14 @@ class Study:
             storage="float32" if is_score else self.settings.storage,
         )
         return Need(corpus, model, recipe, rows, wanted, feed.spacing, edit, texts)
+
+    def _feed(self, corpus: Corpus) -> Feed:
+        """Conversations need no --chat. A corpus that is read after them is fed as they were."""
+        if holds_conversations(corpus):
+            self.used["chat"] = True
+        elif self.settings.turn:
+            self.tell(f"--turn changes nothing: {corpus.name} is no table of conversations.")
+        return replace(self.settings.as_feed(), chat=self.used.get("chat", self.settings.chat))
 
     def _layers(
         self, model: Model, site: Site, given: Iterable[int] | None, edit: Edit | None

@@ -36,6 +36,9 @@ class ReadOptions(Options):
     group_column: str | None = option(None, "In a table, what must stay within one split.")
     good_column: str | None = option(None, "In a table of pairs, the good one. Default: good.")
     bad_column: str | None = option(None, "In a table of pairs, the bad one. Default: bad.")
+    turn: Literal["user", "assistant"] | None = option(
+        None, "End each conversation with this role's last message, and read that."
+    )
     alternating: Literal["good-first", "bad-first"] | None = option(
         None, "Each two rows or lines are a pair, in this order."
     )

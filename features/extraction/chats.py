@@ -23,8 +23,8 @@ class Chat:
         if not tokenizer.chat_template:
             raise UserError(
                 "This model's tokenizer has no chat template, so it cannot read a conversation. "
-                "Choose a chat model, or give plain text without --chat: --template writes a "
-                "prompt around it."
+                "Choose a chat model. Or give a table of texts with no column of messages, and "
+                "--template in place of --chat."
             )
         self._tokenizer, self._keywords = tokenizer, keywords
         self.template: str = _TODAY.sub(

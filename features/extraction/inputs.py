@@ -49,7 +49,8 @@ class Input:
     pair_start: int | None = None  # the character at which a second text begins, after a space
     target: int | None = None
     columns: tuple[tuple[str, str], ...] = ()  # name and value of those that a template names
-    messages: tuple[Message, ...] = ()  # with all their fields; the text is the user's last
+    messages: tuple[Message, ...] = ()  # with all their fields
+    turn: int | None = None  # the message that is the text, if not the user's last
     key: int = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -78,6 +79,7 @@ class Input:
             target=self.target,
             columns=dict(self.columns),
             messages=[each if is_plain(each) else json.dumps(each) for each in self.messages],
+            turn=self.turn,
         )
 
     @classmethod
@@ -89,6 +91,7 @@ class Input:
             fields.get("target"),
             tuple(fields.get("columns", {}).items()),
             tuple(json.loads(m) if isinstance(m, str) else m for m in fields.get("messages", ())),
+            fields.get("turn"),
         )
 
 

@@ -18,7 +18,7 @@ from features.extraction.inputs import Input
 from features.extraction.requests import PUBLISHED_LENGTH, Reading, Remarks, Request, Skip
 from features.extraction.scoring import Scorer, Term
 from features.extraction.sites import SITES, check_request, kind_of
-from features.extraction.units import NO_SUBWORD, NOTHING_TO_SCORE, Positions
+from features.extraction.units import NO_SUBWORD, NO_WORDS, NOTHING_TO_SCORE, Positions
 from features.extraction.windows import Windowed, fit, long_for, whole
 
 
@@ -160,7 +160,8 @@ class _Planner:
         text, places = prepared.windowed.text, prepared.windowed.places
         positions = kind_of(request.site, request.unit).positions(text, reading, request)
         if not positions or not all(positions):
-            raise Skip(NOTHING_TO_SCORE if request.site == "scores" else NO_SUBWORD)
+            reason = NOTHING_TO_SCORE if request.site == "scores" else NO_SUBWORD
+            raise Skip(reason if text.words else NO_WORDS)
         if request.site == "scores":
             terms = self._scorer.terms(prepared.windowed, positions, request)
             asked: list[list[tuple[int, int]]] = [[] for _ in positions]

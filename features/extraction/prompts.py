@@ -69,22 +69,23 @@ def _in_template(prompt: Prompt, template: str, columns: dict[str, str]) -> Prom
 
 
 def _in_chat(prompt: Prompt, given: Input, feed: Feed, chat: Chat) -> Prompt:
-    """The prompt is the text of the last user message."""
-    messages = list(given.messages or [{"role": "user"}])
-    if feed.system is not None:
-        messages.insert(0, {"role": "system", "content": feed.system})
-    own = max(index for index, message in enumerate(messages) if message["role"] == "user")
+    """The prompt is the text of one message. Without a conversation, that is the user's."""
+    system = [] if feed.system is None else [{"role": "system", "content": feed.system}]
+    messages = [*system, *(given.messages or [{"role": "user"}])]
+    if given.turn is None:
+        own = max(index for index, message in enumerate(messages) if message["role"] == "user")
+    else:
+        own = len(system) + given.turn
     messages[own] = with_text(messages[own], prompt.text)
     text = chat.write(messages)
     chat.check_complete(messages)
-    moved = prompt.moved(_into(text, chat.start_of(messages, own), prompt.text))
-    return replace(moved, text=text, pair_start=None, framed=False)
+    if prompt.text.strip():
+        prompt = prompt.moved(_into(text, chat.start_of(messages, own), prompt.text))
+    return replace(prompt, text=text, pair_start=None, framed=False)
 
 
 def _into(chat: str, start: int, text: str) -> Callable[[int], int]:
     """From a text's indices to the chat's. Templates trim a message, and space its parts apart."""
-    if not text.strip():
-        return lambda index: 0
     if start >= 0 and chat.startswith(text, start):
         return lambda index: start + index
     # Each run of characters between white space is shifted on its own.

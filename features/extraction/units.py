@@ -12,6 +12,7 @@ from features.extraction.requests import ModelInfo, Reading, Request, Skip, Unit
 OUTLIER_NORM = 5  # times the median norm: beyond it, a vector counts as huge
 
 NO_SUBWORD = "the tokenizer drops a word that is to be read"
+NO_WORDS = "the message has no words, as when it is only a tool call"
 NOTHING_BEFORE = "no word comes before the target"
 NOT_SEEN = "the input ends before the word"
 NOTHING_TO_SCORE = "the text has no token that can be scored"

@@ -1,8 +1,8 @@
 """The item at each position of a corpus. This takes as much work as there are positions."""
 
-import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from features.corpora.readers.conversations import MESSAGES, messages_in
+from features.corpora.readers.rows import BadRow
 from features.corpora.tables import WORD
 from features.errors import UserError
 from features.extraction.feed import template_names
@@ -21,7 +23,6 @@ from features.store.frames import rows_with
 from features.store.recipe import Recipe
 from features.turns import Message, text_of
 
-MESSAGES = "messages"  # the column that --chat reads
 _WORD = re.compile(WORD)
 
 Named = tuple[tuple[str, str], ...]
@@ -43,7 +44,7 @@ def items_at(
 
     @cache
     def input_of(sentence_id: int | None, text: _Text, target: int | None) -> Input:
-        return Input(*text, target, *context.get(sentence_id, ((), ())))
+        return Input(*text, target, *context.get(sentence_id, ()))
 
     for row in positions.iter_rows(named=True):
         sentence_id = row["sentence_id"]
@@ -130,9 +131,21 @@ def _joined(forms: list[str], pair: int | None) -> _Text:
     return _Text(" ".join(forms), pack_spans(words), None if pair is None else words[pair][0])
 
 
+def holds_conversations(corpus: Corpus) -> bool:
+    """Whether its texts are messages of its conversations, to judge by the first."""
+    if MESSAGES in corpus.column_names():
+        cell = corpus.scan("columns").select(MESSAGES).head(1).collect().item()
+        with suppress(UserError):
+            _messages(
+                cell or "", corpus.scan("sentences").select("text").head(1).collect().item(), 1
+            )
+            return True
+    return False
+
+
 def _contexts(
     corpus: Corpus, recipe: Recipe, ids: pl.Series
-) -> dict[int | None, tuple[Named, tuple[Message, ...]]]:
+) -> dict[int | None, tuple[Named, tuple[Message, ...], int | None]]:
     """The columns and the messages that a prompt puts around each sentence."""
     known = corpus.column_names()
     names = sorted(set(template_names(recipe.template or "")).intersection(known) - {"text"})
@@ -144,21 +157,21 @@ def _contexts(
     return {
         row["sentence_id"]: (
             tuple((name, row[name]) for name in names),
-            _messages(row[MESSAGES], text, row["sentence_id"]) if chats else (),
+            *(_messages(row[MESSAGES], text, row["sentence_id"]) if chats else ((), None)),
         )
         for row, text in zip(cells, texts, strict=True)
     }
 
 
-def _messages(cell: str, text: str, sentence_id: int) -> tuple[Message, ...]:
-    try:
-        messages = tuple(json.loads(cell))
-        said = [text_of(message) for message in messages if message["role"] == "user"]
-    except (ValueError, TypeError, KeyError, AttributeError):
-        said = []
-    if said[-1:] != [text]:
-        raise UserError(
-            f"--chat reads the column {MESSAGES}, and in sentence {sentence_id} it is not a list "
-            "of {role, content} whose last user message is the text. Mend it, or rename it."
-        )
-    return messages
+def _messages(cell: str, text: str, sentence_id: int) -> tuple[tuple[Message, ...], int | None]:
+    """With the `turn` of an input. A column of texts beside them may hold the last question."""
+    with suppress(BadRow):
+        messages = tuple(messages_in(cell))
+        if messages and messages[-1]["role"] != "user" and text_of(messages[-1]) == text:
+            return messages, len(messages) - 1
+        if [text_of(each) for each in messages if each["role"] == "user"][-1:] == [text]:
+            return messages, None
+    raise UserError(
+        f"A chat is read from the column {MESSAGES}, and in sentence {sentence_id} that is not a "
+        "list of {role, content} whose last message is the text. Mend it, or rename it."
+    )

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import polars as pl
 
+from features.corpora.readers.conversations import MESSAGES
 from features.errors import UserError
 from features.extraction.feed import Feed, template_names
 from features.messages import tell
 from features.options import flag
 from features.store.corpus import Corpus
-from features.store.items import MESSAGES
 from features.vectors.models import Model
 
 _OWN_TEXTS = {
@@ -29,7 +29,7 @@ def feed_for(corpus: Corpus, rows: pl.DataFrame, model: Model, chosen: Feed) -> 
     if not feed.bos and model.info.adds_bos:
         tell(f"--no-bos changes nothing: {model.name}'s tokenizer adds that token itself.")
     if not feed.chat and MESSAGES in corpus.column_names():
-        tell(f"Of the column {MESSAGES}, only --chat gives the model more than the text.")
+        tell(f"The model reads only the text. For conversations, give --text-column {MESSAGES}.")
     if feed.spacing == "text" and _has_perturbed_sentences(corpus, rows):
         tell(
             "Tasks with perturbed sentences are fed as words, since only the intact ones have "

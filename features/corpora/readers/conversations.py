@@ -3,11 +3,9 @@
 import ast
 import json
 import re
-from typing import Any
 
 from features.corpora.readers.rows import BadRow
-
-Message = dict[str, Any]
+from features.turns import Message, text_of
 
 MESSAGES = "messages"  # the column in which a corpus keeps each conversation, as JSON
 COLUMNS = (MESSAGES, "conversations", "conversation")  # those that need no flag
@@ -39,18 +37,12 @@ def messages_in(cell: str) -> list[Message]:
     return messages
 
 
-def text_of(message: Message) -> str:
-    """Its content, or the text of its content's parts. A tool call alone has none."""
-    content = message.get("content") or ""
-    return content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
-
-
-def row_text(messages: list[Message]) -> str:
-    """The text of a conversation's row: its last user message."""
-    texts = [text_of(message) for message in messages if message["role"] == "user"]
-    if not texts:
-        raise BadRow("the messages have no text from the user")
-    return texts[-1]
+def up_to_turn(messages: list[Message], role: str | None) -> list[Message]:
+    """Up to that role's last message. A row's text is that of the last one that is kept."""
+    own = [at for at, message in enumerate(messages) if role in (None, message["role"])]
+    if not own:
+        raise BadRow(f"the conversation has no message from the {role}", malformed=False)
+    return messages[: own[-1] + 1]
 
 
 def _message(turn: Message) -> Message:

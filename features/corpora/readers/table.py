@@ -22,12 +22,13 @@ from features.corpora.readers.cells import (
     flat,
 )
 from features.corpora.readers.conversations import MESSAGES
-from features.corpora.readers.rows import BadRow, sentence_of, words_around
+from features.corpora.readers.rows import BadRow, words_around
 from features.corpora.readers.table_files import is_json_lines, tables_in
-from features.corpora.records import Layout, Note, Record, Sentence
+from features.corpora.records import BareWords, Layout, Note, Record, Sentence
 from features.corpora.unspaced import as_written
 from features.errors import UserError
 from features.options import flag
+from features.turns import text_of
 
 # The names by which a column has a role without a flag. Of pairs, the good one is the text.
 _TEXTS = ("text", *conversations.COLUMNS)
@@ -119,7 +120,7 @@ def _columns(table: TableFile, tables: list[TableFile]) -> dict[str, str]:
     label = named.get("label", "")
     if label and not table.has(label) and any(other.has(label) for other in tables):
         del named["label"]  # a test file that comes without its labels
-    text = named.get("text") or table.first(_TEXTS)
+    text = named.get("text") or table.first(_TEXTS[::-1] if options.turn else _TEXTS)
     pair = next((pair for pair in _PAIRS if all(map(table.has, pair))), None)
     if "good" in named or "bad" in named or (pair and not text):
         usual = dict(zip(("good", "bad"), pair or _PAIRS[0], strict=True))
@@ -158,13 +159,14 @@ def _sentence(
     row: dict[str, str],
 ) -> Sentence:
     cells = {name: row[key] for key, name in names.items()} | added
-    written = _written(columns, row)
+    written = _written(columns, row, file.options.turn)
     cell = {role: value.strip() for role, value in written.items()}
     figures = [cell["label"]] if "label" in cell else map(str.strip, row.values())
     if cell["text"] in ("Total", "TOTAL", "Grand Total") and any(f[-1:].isdigit() for f in figures):
         raise BadRow("a spreadsheet's row of totals", malformed=False)
+    # A conversation may end in a tool call, which has no words.
     for role, what in (("text", "text"), ("pair", "pair"), ("bad", "bad sentence")):
-        if cell.get(role) == "":
+        if cell.get(role) == "" and not (role == "text" and MESSAGES in written):
             raise BadRow(f"the {what} is empty")
         if isinstance(written.get(role), Nested):
             raise BadRow(f"the {what} is JSON, and neither words nor a conversation")
@@ -173,8 +175,8 @@ def _sentence(
     if targets.is_cut_loose(cell):
         with suppress(BadRow):  # which `_check` reports
             forms = words_around(text, *targets.locate(cell["target"], text))[0]
-    sentence = sentence_of(file, line, forms + second)
-    sentence.text, sentence.cells = as_written(forms) if "rows" in columns else text, cells
+    text = as_written(forms) if "rows" in columns else text
+    sentence = Sentence(BareWords(forms + second), text, file.name, line, file.split, cells=cells)
     if "bad" in columns:
         cells[names[columns["bad"]]] = written["bad"]
     if MESSAGES in written:
@@ -191,12 +193,12 @@ def _sentence(
     return sentence
 
 
-def _written(columns: dict[str, str], row: dict[str, str]) -> dict[str, str]:
+def _written(columns: dict[str, str], row: dict[str, str], turn: str | None) -> dict[str, str]:
     """Each role's cell, with a conversation or a list of words as its text."""
     written = {role: flat(row[key]) for role, key in columns.items()}
     if conversations.is_meant(columns["text"], written["text"]):
-        messages = conversations.messages_in(written["text"])
-        written["text"] = conversations.row_text(messages)
+        messages = conversations.up_to_turn(conversations.messages_in(written["text"]), turn)
+        written["text"] = text_of(messages[-1])
         written[MESSAGES] = json.dumps(messages, ensure_ascii=False)
     for role in ("text", "pair"):
         if written.get(role, "").startswith("[") and (tokens := as_list(written[role])):
@@ -207,10 +209,10 @@ def _written(columns: dict[str, str], row: dict[str, str]) -> dict[str, str]:
     return written
 
 
-def _check(columns: dict[str, str], _: Sentence, row: dict[str, str]) -> None:
+def _check(columns: dict[str, str], sentence: Sentence, row: dict[str, str]) -> None:
     for role, reason in (("label", EMPTY_LABEL), ("group", EMPTY_GROUP)):
         if role in columns and not flat(row[columns[role]]).strip():
             raise BadRow(reason)
     if "target" in columns:
-        written = _written(columns, row)
-        targets.locate(written["target"].strip(), written["text"])
+        text = sentence.text[: sentence.pair_char_start and sentence.pair_char_start - 1]
+        targets.locate(flat(row[columns["target"]]).strip(), text)

@@ -75,11 +75,13 @@ def test_a_chat_reads_the_text_or_the_messages(seen, write, caplog):
     turns = [("user", "a dog"), ("assistant", "no"), ("user", "a cat")]
     path = write("chat.jsonl", [{"messages": [{"role": r, "content": c} for r, c in turns]}])
 
-    assert seen(path, chat=True) == ["¶user: a dog¶assistant: no¶user: a cat¶assistant:"]
+    assert seen(path) == ["¶user: a dog¶assistant: no¶user: a cat¶assistant:"]
     assert seen(write("a.txt", "a cat\n"), chat=True, system="so", template="{text}?") == [
         "¶system: so¶user: a cat?¶assistant:"
     ]
-    assert seen(path) == ["¶a cat"] and "only --chat" in caplog.text
+    row = json.loads(path.read_text())
+    assert seen(write("both.jsonl", [row | {"text": "cats"}])) == ["¶cats"]
+    assert "--text-column messages" in caplog.text
 
 
 @pytest.mark.parametrize(

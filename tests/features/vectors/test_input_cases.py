@@ -42,8 +42,8 @@ def test_tool_calls_have_the_tokens_of_the_template(workspace, instruct, name):
     chat = hf.AutoTokenizer.from_pretrained(instruct).apply_chat_template
     expected = [chat(row["messages"])["input_ids"] for row in rows_of(name)]
 
-    assert tokens(workspace, instruct, name, chat=True) == expected
-    assert workspace.vectors(model=instruct, corpus=CASES / name, chat=True).rows.height == 4
+    assert tokens(workspace, instruct, name) == expected
+    assert workspace.vectors(model=instruct, corpus=CASES / name).rows.height == 4
 
 
 def test_a_written_chat_has_the_tokenizers_tokens_and_is_counted(workspace, instruct, caplog):
