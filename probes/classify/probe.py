@@ -24,7 +24,7 @@ from probes.shared.labels.units import at_unit, choose_unit, with_heads
 from probes.shared.statistics.scores import macro_f1
 
 LabelledUnit = Literal[
-    "cls", "mean", "last", "end", "root", "word", "span", "mask", "before", "arc"
+    "cls", "mean", "all", "last", "end", "root", "word", "span", "mask", "before", "arc"
 ]
 
 

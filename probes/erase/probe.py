@@ -90,7 +90,6 @@ class Erase(Probe):
             study.tell(
                 f"{lost:,} of {design.tested.height:,} test items cannot be scored: {reasons}."
             )
-        add_score(result, design, "untouched", untouched)
 
         check = ErasureCheck(labelled, _are_scored(design, concept, untouched), study.device)
         labels = labelled.y[check.train]
@@ -105,6 +104,9 @@ class Erase(Probe):
         check.report_majorities(result)
 
         after = study.vectors(edited)
+        for each in list(after.values())[:1]:  # an edit leaves out the texts beyond the window
+            untouched = _among(design, untouched, each.rows)
+        add_score(result, design, "untouched", untouched)
         for layer in layers:
             erased, controlled = after[f"erased {layer}"], after[f"control {layer}"]
             add_effect(result, design, layer, untouched, *map(design.nats, (erased, controlled)))

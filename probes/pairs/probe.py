@@ -37,6 +37,9 @@ class Pairs(ScoringProbe):
     """
 
     task_column: str | None = option(None, "In a table, the condition to report by. Default: task.")
+    scored: str | None = option(
+        None, "Score only this column of --template. Default: the text and the columns after it."
+    )
 
     real_corpus = "BLiMP (probe data fetch blimp), a UD treebank, or a table of your own"
     shared_options = (
@@ -60,7 +63,7 @@ class Pairs(ScoringProbe):
             pairs = pairs.filter(~is_empty)
         if "attractors" in pairs and study.limit is None and not study.corpus.synthetic:
             _tell_of_contractions(study, pairs)
-        return {"pairs": self.scores(study, both_sides(pairs), "pair", study.corpus)}
+        return {"pairs": self.scores(study, both_sides(pairs), "pair", study.corpus, self.scored)}
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         result, pairs = Result(METRICS), _scored_pairs(features["pairs"])

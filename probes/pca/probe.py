@@ -62,7 +62,8 @@ class Pca(Probe):
 
     site: tuple[str, ...] = option((), "Read these instead: hidden, ff, pooler, input or logits.")
     unit: tuple[str, ...] = option(
-        (), "Read these instead: cls, mean, last, end, root, word, subword, span, mask or before."
+        (),
+        "Read these instead: cls, mean, all, last, end, root, word, subword, span, mask or before.",
     )
     split: tuple[str, ...] = option(
         (), "train, dev or test. Default: all but a test split that the corpus's files name."

@@ -49,7 +49,7 @@ class SentEval(ClassifyingProbe):
     task: tuple[str, ...] = option(
         (), "Such as tree_depth or the paper's TreeDepth; may be repeated. Default: all."
     )
-    unit: Literal["cls", "mean", "last", "end"] | None = option(
+    unit: Literal["cls", "mean", "all", "last", "end"] | None = option(
         None, "The token that stands for a sentence, or the mean of all. Default: cls, else last."
     )
 

@@ -17,7 +17,7 @@ from probes.shared.result import Result
 _ALWAYS = (
     *("corpus", "corpus_format", "encoding", "strict", "limit"),
     *("model", "tokenizer", "trust_remote_code", "precision", "device", "layer"),
-    *("feed", "template", "chat", "system", "bos", "long"),
+    *("feed", "template", "chat", "turn", "system", "chat_template_kwargs", "bos", "long"),
 )
 # Those that come together, for a probe's `shared_options`.
 TABLES = ("text_column", "pair_column", "join_by", "sheet", "header", "quoting")

@@ -32,11 +32,20 @@ class ScoringProbe(Probe):
         every = tuple(range(study.model.info.depth + 1))
         return study.chosen_layers or (every if self.lens else ())
 
-    def scores(self, study: Study, rows: pl.DataFrame, unit: Unit, corpus: Corpus) -> Need:
+    def scores(
+        self,
+        study: Study,
+        rows: pl.DataFrame,
+        unit: Unit,
+        corpus: Corpus,
+        scored: str | None = None,
+    ) -> Need:
         """The model's own scores, which are its last layer's, and those of the lens."""
         layers = sorted({*self.lens_layers(study), study.model.info.depth})
         variant: Variant = "original-pll" if self.score == "original" else "standard"
-        return study.need(rows, unit, "scores", layers=layers, variant=variant, corpus=corpus)
+        return study.need(
+            rows, unit, "scores", layers=layers, variant=variant, corpus=corpus, scored=scored
+        )
 
     def measure(self, study: Study) -> str:
         """What a score is, in words."""

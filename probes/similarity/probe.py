@@ -41,7 +41,7 @@ class Similarity(Probe):
 
     against: str | None = option(None, "A second model. Default: the model itself.")
     other_layer: str | None = option(None, "The layers to compare with. Default: as --layer.")
-    unit: Literal["word", "cls", "mean", "last", "end"] = option(
+    unit: Literal["word", "cls", "mean", "all", "last", "end"] = option(
         "word", "Compare the vectors of all words, or one for each sentence."
     )
     site: Literal["hidden", "ff"] = option("hidden", "Which output of a layer to read.")

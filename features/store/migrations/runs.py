@@ -20,8 +20,8 @@ from features.store.sets import FeatureSet, read_sets
 # A user's probe could give its own view one of these names.
 _NAMES_SINCE_TAKEN = ("cells", "labelled_activations", "token_scores")
 _SUPERSEDED = (
-    "layerprobe 0.1 ran it on vectors that are now superseded, since the model was given other "
-    "tokens than today. Run it again before you draw conclusions."
+    "An earlier layerprobe ran it on vectors that are now superseded, since the model was given "
+    "other tokens than today. Run it again."
 )
 
 

@@ -71,11 +71,13 @@ def apply_run(
     own, _ = split_options(ApplyOptions, given)
     record = find_run(stored_runs(store), run)
     reads = stored_probe(store, record, own.layer, own.task).reads
-    deciding = {"model", "tokenizer", *(each.name for each in fields(Recipe))}
+    if record.outdated:
+        raise UserError(f"The run {record.run_id} cannot be applied. {record.outdated}")
+    deciding = {"model", "tokenizer", "turn", *(each.name for each in fields(Recipe))}
     inherited = deciding.intersection(names_of(Settings), record.options)
     settings = {name: record.options[name] for name in inherited}
     template = reads["template"] and reads["template"].replace("\\", "\\\\")
-    settings |= {"feed": reads["feed"], "template": template}
+    settings |= {"feed": reads["feed"], "template": template, "chat": reads["chat"]}
     settings |= columns_as_in_training(store, reads["columns"], given)
     probe = {"run_id": record.run_id, "task": reads["task"], "layer": reads["layer"]}
     return execute(Apply, workspace, settings | given | probe)

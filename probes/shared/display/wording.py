@@ -3,6 +3,7 @@
 _UNITS = {
     "cls": "[CLS]",
     "mean": "mean-token",
+    "all": "mean-pooled",
     "last": "last-token",
     "end": "end-of-input",
     "root": "root-word",

@@ -8,6 +8,7 @@ import pytest
 import transformers as hf
 
 from features import UserError
+from probes.running.computing import configure
 from tests.features.extraction import by_hand
 from tests.planting import computed, metric
 from tests.tiny_models import THINKING_WITH_TOOLS, tiny_instruct
@@ -68,10 +69,12 @@ def test_a_column_after_the_text_is_scored_with_it_or_alone(workspace, instruct)
         computed(workspace, "pairs", model=instruct, scored="end", **ENDINGS)
 
 
-def test_the_beginning_token_is_named(probe, instruct):
+def test_the_beginning_token_is_named(probe, workspace, instruct):
     shared = ("--model", instruct, "--corpus", CASES / "own_bos.jsonl")
     shown = probe("features", "build", *shared, "--dry-run").out
     assert "The beginning token is <|endoftext|>." in shown
+    experiment, study = configure("pairs", workspace.store, {"model": instruct, "limit": 1})
+    assert experiment.needs(study) and study.used["begin_token"] == "<|endoftext|>"
 
 
 @pytest.mark.slow

@@ -51,4 +51,4 @@ def test_the_right_sets_stay_in_use_and_the_wrong_ones_are_built_again(old, tmp_
         assert again.feature_set not in superseded
         np.testing.assert_allclose(again.matrix(-1), new.matrix(-1), atol=1e-4, err_msg=str(wanted))
     (run,) = stored_runs(old.store)
-    assert run.used["feed"] == "superseded"
+    assert "superseded" in run.outdated
