@@ -124,7 +124,7 @@ def test_a_model_without_cls_or_mask_gives_sound_values(workspace, models, model
 def test_what_else_is_stored_changes_no_number_nor_does_an_unused_option(
     workspace, models, tmp_path, name
 ):
-    options = quick(name, models["short"])
+    options = quick(name, models["short"]) | {"long": "leave-out"}
     crowded = Workspace(shutil.copytree(workspace.path, tmp_path / "crowded"))
     more = options | {"limit": 2 * options["limit"], "layer": "1-3"}
     experiment, study = configure(name, crowded.store, more)

@@ -263,9 +263,9 @@ def test_what_the_model_cannot_read_is_left_out_reported_and_not_tried_again(
     workspace, bert, tmp_path, passes, caplog
 ):
     (path := tmp_path / "odd.txt").write_text("the \u00ad cat\n" + "dog " * 600 + "\nold key\n")
-    workspace.vectors(model=bert, corpus=path, unit="word")
+    workspace.vectors(model=bert, corpus=path, unit="word", long="leave-out")
     passes.clear()
-    vectors = workspace.vectors(model=bert, corpus=path, unit="word")
+    vectors = workspace.vectors(model=bert, corpus=path, unit="word", long="leave-out")
 
     assert passes == []
     assert vectors.rows["form"].to_list() == ["the", "cat", "old", "key"]

@@ -51,9 +51,11 @@ def drawing_probe(font_sizes):
 
 def test_a_probe_can_ask_again_and_the_run_records_it(workspace, tmp_path):
     model = tiny_bert(tmp_path / "short", max_position_embeddings=32)
-    run = probes.run(AsksAgain, model=model, limit=20, workspace=workspace)
+    run = probes.run(AsksAgain, model=model, limit=20, long="leave-out", workspace=workspace)
     (layer,) = run.metrics["layer"]
-    by_hand = workspace.vectors(model=model, site="ff", unit="mean", layer=layer, limit=20)
+    by_hand = workspace.vectors(
+        model=model, site="ff", unit="mean", layer=layer, limit=20, long="leave-out"
+    )
     (recorded,) = workspace.sql("select feature_sets from runs")["feature_sets"]
 
     norm = metric(run, "norm", layer=layer)
