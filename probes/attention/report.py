@@ -85,7 +85,7 @@ def _state_finding(result: Result, highest: dict[str, Any]) -> None:
         layer, head, score, gain = chosen
         place = f"Layer {layer['value']:.0f}, head {head['value']:.0f}"
         level = percent(score["value"] - gain["value"])
-        against = f"{gain['scheme']} finds {level}%. The head gains {result.in_words(gain)}"
+        against = f"{gain['scheme']} finds {level}%. The difference is {result.in_words(gain)}"
     else:
         place, score = f"Layer {highest['layer']}, head {highest['head']}", highest
         baseline = result.pick(result.metrics("baseline_uuas"))

@@ -20,7 +20,7 @@ def add_report(result: Result, scores: Mapping[str, Metric], best_layer: int) ->
     result.set_finding(
         f"At layer {best_layer}, the distances give {result.in_words(result.row('best_uuas'))} of "
         f"the trees' arcs (UUAS); a chain of the words gives "
-        f"{result.amount(result.row('baseline_uuas'))}. The probe gains "
+        f"{result.amount(result.row('baseline_uuas'))}. The difference is "
         f"{result.in_words(result.row('best_uuas_gain'))}.",
         "best_uuas",
     )

@@ -51,8 +51,10 @@ class Tpdn(Probe):
         "network", "The paper's network, or its quick closed-form relative, kernel ridge."
     )
     scheme: tuple[str, ...] = option((), f"Some of {', '.join(SCHEMES)}. Default: all.")
-    seeds: int = option(
-        1, "Average over this many networks, from --seed on. The paper has 5.", minimum=1
+    seeds: int | None = option(
+        None,
+        "Average over this many networks, from --seed on. Default: 3; the paper has 5.",
+        minimum=1,
     )
 
     real_corpus = "SNLI's premises (probe data fetch snli) or bracketed trees"
@@ -62,8 +64,13 @@ class Tpdn(Probe):
         super().__post_init__()
         if unknown := [name for name in self.scheme if name not in SCHEMES]:
             raise UserError(f"--scheme takes some of {', '.join(SCHEMES)}; got {unknown[0]!r}.")
-        if self.fit == "ridge" and self.seeds > 1:
+        if self.fit == "ridge" and self._seeds > 1:
             raise UserError("Ridge has no random start to average over. Leave out --seeds.")
+
+    @property
+    def _seeds(self) -> int:
+        """Two networks can differ as much as two schemes do, and one seed would not show that."""
+        return self.seeds or (1 if self.fit == "ridge" else 3)
 
     def needs(self, study: Study) -> dict[str, Need]:
         schemes, sentences = self._schemes(study), study.corpus.select_sentences()
@@ -80,7 +87,7 @@ class Tpdn(Probe):
             self.fit,
             schemes=schemes,
             layers=sum(layer != 0 or targets.unit != "cls" for layer in targets.layers),
-            seeds=self.seeds,
+            seeds=self._seeds,
             train=sentences.filter(split="train").height,
             held_out=sentences.filter(pl.col("split") != "train").height,
             filler_dim=study.model.info.input_dim,
@@ -112,7 +119,7 @@ class Tpdn(Probe):
             result.add_mean("unseen_roles", unseen, owners, scheme=scheme)
 
         with progress(
-            f"Fitting by {self.fit}", len(schemes) * len(targets) * self.seeds, "fits"
+            f"Fitting by {self.fit}", len(schemes) * len(targets) * self._seeds, "fits"
         ) as advance:
             if self.fit == "ridge":
                 errors = _ridge_errors(schemes, targets, fold, advance)
@@ -124,8 +131,9 @@ class Tpdn(Probe):
             self._add_layer(result, layer, tested, by_scheme, of_mean)
             if layer == max(targets):  # no validation chooses a layer to compare runs at
                 _add_item_scores(result, layer, tested, by_scheme, of_mean)
+        study.used["seeds"] = self._seeds
         result.add_fact("fit", self.fit)
-        add_role_schemes(result, self.fit, self.seeds)
+        add_role_schemes(result, self.fit, self._seeds)
         return result
 
     def _schemes(self, study: Study) -> list[str]:
@@ -166,7 +174,7 @@ class Tpdn(Probe):
         errors, masks = {}, (fold.train, fold.dev, fold.test)
         for (layer, y), (scheme, bindings) in product(targets.items(), schemes.items()):
             fits = []
-            for seed in range(study.seed, study.seed + self.seeds):
+            for seed in range(study.seed, study.seed + self._seeds):
                 fits.append(fit := fit_network(bindings, y, masks, seed, study.device))
                 advance(1)
                 if not fit.converged:
@@ -175,7 +183,7 @@ class Tpdn(Probe):
                         f"at the cap of {fit.epochs} epochs: its error is too high."
                     )
             epochs = float(np.mean([fit.epochs for fit in fits]))
-            result.add_metric("epochs", epochs, layer=layer, scheme=scheme, n=self.seeds)
+            result.add_metric("epochs", epochs, layer=layer, scheme=scheme, n=self._seeds)
             errors[layer, scheme] = np.array(
                 [_squared_error(fit.predictions, y[fold.test]) for fit in fits]
             )
@@ -198,9 +206,9 @@ class Tpdn(Probe):
             r2 = _ratio(of_mean - errors[scheme], of_mean, groups).within((None, 1))
             result.add_metric("mse", mse, layer=layer, scheme=scheme)
             result.add_metric("r2", r2, layer=layer, scheme=scheme)
-            if self.seeds > 1:
+            if self._seeds > 1:
                 spread = errors[scheme].mean(axis=1).std(ddof=1) / of_mean.mean()
-                result.add_metric("r2_sd", spread, layer=layer, scheme=scheme, n=self.seeds)
+                result.add_metric("r2_sd", spread, layer=layer, scheme=scheme, n=self._seeds)
             rows = tested.select(
                 fit=pl.lit(self.fit),
                 layer=pl.lit(layer),
