@@ -139,16 +139,26 @@ def senteval(case: Case) -> Draw:
     return Draw({"the best task": (stated(result.finding)[0], truths[best])}, clear != "0")
 
 
-@design(draws=1000)
-def classify_rare_classes(case: Case) -> Draw:
-    """17 classes, from 45% down to 0.6%. A probe knows the label, more so if common, or guesses."""
-    shares = 1 / np.arange(1, 18) ** 1.5
-    shares /= shares.sum()
-    known = 0.95 * (shares / shares[0]) ** 0.3 * case.effect
+def _macro_f1(case: Case, shares: np.ndarray, known: np.ndarray, n: int) -> Draw:
+    """A probe knows each class's label this often, and otherwise guesses by the shares."""
+    shares, known = shares / shares.sum(), known * case.effect
     confusion = shares[:, None] * (np.diag(known) + np.outer(1 - known, shares))
     truth = np.mean(2 * np.diag(confusion) / (confusion.sum(axis=0) + confusion.sum(axis=1)))
 
-    groups = case.groups(300)
-    y, guesses = case.rng.choice(len(shares), (2, len(groups)), p=shares)
+    groups = case.groups(n)
+    y, guesses = case.rng.choice(len(shares), (2, n), p=shares)
     predicted = np.where(ndtr(case.noise(groups)) < known[y], y, guesses)
     return Draw({"macro F1": (macro_f1(y, predicted[None], groups), truth)})
+
+
+@design(draws=1000)
+def classify_17_classes(case: Case) -> Draw:
+    """From 140 test examples down to 2. The common ones are known better."""
+    shares = 1 / np.arange(1, 18) ** 1.5
+    return _macro_f1(case, shares, 0.95 * shares**0.3, 300)
+
+
+@design(draws=500)
+def classify_40_classes(case: Case) -> Draw:
+    """Over half of them have under three test examples, yet all are known equally well."""
+    return _macro_f1(case, 1 / np.arange(1, 41) ** 1.5, np.full(40, 0.7), 500)

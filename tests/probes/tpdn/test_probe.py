@@ -69,7 +69,7 @@ def test_the_scheme_that_made_the_vectors_wins_and_noise_has_none(
     corpus, made = tmp_path / "trees.mrg", {1: "bidirectional", 2: "tree"}
     options = {"model": bert, "corpus": corpus, "fit": fit, "scheme": schemes, "layer": "1-3"}
     plant(workspace, "tpdn", tensor_products(bert, write_trees(corpus, 900), made), **options)
-    run = computed(workspace, "tpdn", **options)
+    run = computed(workspace, "tpdn", seeds=1, **options)
 
     for layer, winner in made.items():
         assert metric(run, "lead", layer=layer, scheme=winner)["low"] > 0
@@ -121,6 +121,7 @@ def test_a_network_that_is_stopped_by_the_cap_is_named(workspace, tmp_path, monk
     assert run.result.facts["fit"] == "network"
     assert any("tree network of layer 1 (seed 0) was still" in note for note in run.notices)
     assert "lead" not in run.metrics["metric"]
+    assert metric(run, "r2_sd", layer=1, scheme="tree")["n"] == 3
 
 
 @pytest.mark.parametrize("limit", [None, 60])
