@@ -15,11 +15,12 @@ create table stored.feature_sets (
 );
 
 -- One row per vector. `layer` is null at the sites pooler, input and logits.
+-- `token` is the string of `token_id`, with any space before it.
 create table stored.activations (
     feature_set varchar, model varchar, revision varchar, variant varchar, untrained_seed bigint,
     corpus varchar, site varchar, unit varchar, pooling varchar, "precision" varchar, storage varchar,
     dim integer, layer integer, sentence_id bigint, example_id bigint, word_id integer, part varchar,
-    head integer, position integer, token_id integer, vector float[]
+    head integer, position integer, token_id integer, vector float[], token varchar
 );
 
 -- One row per scored token and layer, in nats; the last layer is the model's own prediction.
@@ -27,7 +28,8 @@ create table stored.activations (
 create table stored.token_scores (
     feature_set varchar, model varchar, variant varchar, corpus varchar, layer integer,
     sentence_id bigint, word_id integer, position integer, token_id integer,
-    log_probability float, boundary float, top_token_id integer, top_log_probability float
+    log_probability float, boundary float, top_token_id integer, top_log_probability float,
+    token varchar
 );
 
 -- Each view from here on begins with the columns run_id, probe, model and corpus.

@@ -105,8 +105,9 @@ def _pass_key(wanted: Wanted) -> tuple[str, str]:
 
 def _missing(wanted: Wanted, every_layer: bool) -> list[Wanted]:
     missing, recipe = wanted.missing(), wanted.recipe
-    # Scores take the head for every token, and an edit is made for what it was asked for.
-    if not (missing and every_layer) or recipe.site == "scores" or recipe.edited:
+    # Every token takes much room or the output head, and an edit is made for what was asked for.
+    is_costly = recipe.site == "scores" or recipe.kind.of_tokens or recipe.edited
+    if is_costly or not (missing and every_layer):
         return missing
     layers = wanted.model.layers(recipe.site)
     if layers == wanted.layers or size_of(wanted) * len(layers) >= EVERY_LAYER_BELOW:

@@ -14,6 +14,7 @@ from features.store.sets import LINKS
 from features.vectors.models import Model, extractor_of, keeping_loaded
 from features.vectors.needs import Need
 from features.vectors.reading import Vectors, open_vectors
+from features.vectors.tokens import store_vocabulary
 
 
 def provide(
@@ -44,6 +45,8 @@ def build(store: Store, blocks: Sequence[Block], device: str, ray: str | None = 
         announce(own, "Ray's workers" if ray else _devices_of(model, device))
         for feature_set in {part.feature_set for block in own for part in block.parts}:
             feature_set.link(LINKS.to_frame())  # so that `features rm` finds what a kill leaves
+            if feature_set.recipe.kind.of_tokens:
+                store_vocabulary(store, model)
         with progress("Running the model", cost_of(own).words, "words") as advance:
             if ray is None:
                 fill(own, device, advance)

@@ -26,13 +26,13 @@ NO_FIRST_TOKEN = (
 class Aligner:
     def __init__(self, tokenizer: Tokenizer, info: ModelInfo, feed: Feed) -> None:
         self.tokenizer, self.info, self.feed = tokenizer, info, feed
-        self._chat = Chat(tokenizer.backend, feed.chat_keywords) if feed.chat else None
+        self.chat = Chat(tokenizer.backend, feed.chat_keywords) if feed.chat else None
 
     def align(self, given: Input) -> Aligned:
         """A target becomes one mask token or, for a model without one, ends the input."""
-        prompt = render(given, self.feed, self._chat)
         if given.target is None:
-            return self._aligned(prompt, self._encode(prompt))
+            return self._aligned(*self.encoded(given))
+        prompt = render(given, self.feed, self.chat)
         if self.info.has_mask:
             return self._masked(prompt, given.target)
         prompt = prompt.before(given.target)
@@ -41,6 +41,11 @@ class Aligner:
         if not own:
             raise Skip(NOTHING_BEFORE)
         return replace(self._aligned(prompt, tokens), target=own[-1])
+
+    def encoded(self, given: Input) -> tuple[Prompt, list[Token]]:
+        """What the model reads of an input that hides no target."""
+        prompt = render(given, self.feed, self.chat)
+        return prompt, self._encode(prompt)
 
     def form_ids(self, given: Input, hidden: Aligned, forms: Sequence[str]) -> list[int]:
         """Each form's one token, as it is tokenised in the place of the hidden target."""

@@ -9,7 +9,7 @@ from features.errors import UserError
 from features.extraction.chats import Chat
 from features.extraction.feed import Feed, template_parts
 from features.extraction.inputs import Input, Range
-from features.turns import with_text
+from features.turns import Message, with_text
 
 _NOT_SPACE = re.compile(r"\S+")
 
@@ -68,15 +68,20 @@ def _in_template(prompt: Prompt, template: str, columns: dict[str, str]) -> Prom
     return replace(prompt.moved(move), text=text, columns=others, pair_start=None)
 
 
-def _in_chat(prompt: Prompt, given: Input, feed: Feed, chat: Chat) -> Prompt:
-    """The prompt is the text of one message. Without a conversation, that is the user's."""
+def conversation(given: Input, feed: Feed, text: str) -> tuple[list[Message], int]:
+    """The messages, and which of them says `text`. Without a conversation, that is the user's."""
     system = [] if feed.system is None else [{"role": "system", "content": feed.system}]
     messages = [*system, *(given.messages or [{"role": "user"}])]
     if given.turn is None:
         own = max(index for index, message in enumerate(messages) if message["role"] == "user")
     else:
         own = len(system) + given.turn
-    messages[own] = with_text(messages[own], prompt.text)
+    messages[own] = with_text(messages[own], text)
+    return messages, own
+
+
+def _in_chat(prompt: Prompt, given: Input, feed: Feed, chat: Chat) -> Prompt:
+    messages, own = conversation(given, feed, prompt.text)
     text = chat.write(messages)
     chat.check_complete(messages)
     if prompt.text.strip():

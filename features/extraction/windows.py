@@ -1,6 +1,6 @@
 """Fitting an input that is longer than the model's window. Only the user's text is ever cut."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -55,6 +55,12 @@ def fit(text: Aligned, info: ModelInfo, long: Long) -> Windowed:
     head = [(0, at) for at in before]
     tail = [(len(windows) - 1, len(before) + room + at) for at in range(len(after))]
     return Windowed(text, windows, [*head, *inside, *tail])
+
+
+def kept_positions(text: Aligned, info: ModelInfo, long: Long) -> tuple[int, ...]:
+    """Of the tokens that are read: all, unless the text is truncated."""
+    numbered = Tokens(tuple(range(len(text.tokens))), text.tokens.types)
+    return fit(replace(text, tokens=numbered), info, long).text.tokens.ids
 
 
 def whole(text: Aligned, truncated: bool = False) -> Windowed:

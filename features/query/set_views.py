@@ -27,7 +27,7 @@ _ROW_COLUMNS = {
 _TOKEN_SCORES = """
     feature_set, model, variant, corpus, layer, sentence_id, word_id, position, token_id,
     vector[1] as log_probability, vector[2] as boundary, vector[3]::integer as top_token_id,
-    vector[4] as top_log_probability"""
+    vector[4] as top_log_probability, token"""
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,12 @@ def _alike(shown: _Shown) -> dict[tuple[str, ...], list[Layer]]:
 
 
 def _vectors(shown: _Shown) -> Iterator[str]:
-    own_columns = _ROW_COLUMNS[shown.feature_set.recipe.kind.columns]
+    recipe = shown.feature_set.recipe
+    own_columns, spelt = _ROW_COLUMNS[recipe.kind.columns], ""
+    if recipe.kind.of_tokens:
+        path = shown.feature_set.store.vocabulary(recipe.tokenizer_revision or recipe.revision)
+        own_columns += ", token" if path.exists() else ", null::varchar as token"
+        spelt = f" left join {parquet([path])} using (token_id)" if path.exists() else ""
     for blocks, layers in _alike(shown).items():
         # The layer is a constant of each branch, so a filter on it drops whole branches.
         shards = union(
@@ -159,6 +164,7 @@ def _vectors(shown: _Shown) -> Iterator[str]:
             f"select {constants(**shown.columns)}, {shown.model('edit')} as model, layer, "
             f"sentence_id, example_id, {own_columns}, vector::float[] as vector "
             f"from ({shards}) as shard join {shown.links(blocks)} as link using (block, item)"
+            f"{spelt}"
         )
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from filelock import BaseFileLock
 
 from features.errors import UserError
-from features.store.files import lock, write_manifest
+from features.store.files import digest, lock, write_manifest
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,10 @@ class Store:
     @property
     def manifest(self) -> Path:
         return self.root / "manifest.json"
+
+    def vocabulary(self, revision: str) -> Path:
+        """Of the tokenizer with this revision."""
+        return self.models / f"tokens-{digest(revision)}.parquet"
 
     def lock(self, name: str) -> BaseFileLock:
         """The lock to hold while writing the thing called `name`."""

@@ -3,7 +3,6 @@
 import numpy as np
 import polars as pl
 
-from features.vectors.models import Model
 from features.vectors.reading import Vectors
 
 
@@ -27,11 +26,3 @@ def word_surprisals(tokens: pl.DataFrame) -> pl.DataFrame:
             top_probability=pl.col("top_log_probability").first().exp(),
         )
     )
-
-
-def spellings(model: Model, ids: list[int]) -> list[str]:
-    """Tokens as text. This loads the tokenizer, but not the model."""
-    from features.extraction.loading import load_tokenizer
-
-    tokenizer = load_tokenizer(model.spec)
-    return [str(tokenizer.decode([index])) for index in ids]

@@ -17,7 +17,8 @@ from features.corpora.readers.cells import listed
 from features.corpora.unspaced import lacks_spaces
 from features.messages import counted
 from features.store.made_corpora import corpus_of_characters
-from features.vectors.scores import score_rows, spellings, word_surprisals
+from features.vectors.scores import score_rows, word_surprisals
+from features.vectors.tokens import vocabulary
 from probes import Need, Result, Study, option
 from probes.shared.contract import TABLES
 from probes.shared.folds import groups_of
@@ -139,7 +140,5 @@ def _add_layer(result: Result, scores: Vectors, layer: int | None) -> pl.DataFra
 
 
 def _with_top_tokens(by_layer: list[pl.DataFrame], study: Study) -> pl.DataFrame:
-    words = pl.concat(by_layer)
-    ids = words["top_token_id"].drop_nulls().unique().to_list()
-    spelt = pl.col("top_token_id").replace_strict(ids, spellings(study.model, ids), default=None)
-    return words.with_columns(top_token=spelt)
+    spelt = vocabulary(study.store, study.model).select(top_token_id="token_id", top_token="token")
+    return pl.concat(by_layer).join(spelt, on="top_token_id", how="left", maintain_order="left")
