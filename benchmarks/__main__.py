@@ -16,6 +16,7 @@ from benchmarks import (
     edits,
     extraction,
     growth,
+    heads,
     numerics,
     store,
     timing,
@@ -63,6 +64,7 @@ benchmarks: dict[str, Callable[[Path], None]] = {
         folder, decoding.ROBERTA, given.blimp, size(12), rounds
     ),
     "patch": lambda folder: edits.patch(folder, size(40), rounds),
+    "heads": lambda folder: heads.run(folder, size(24), range(12 if quick else 1, 13), rounds),
     "erase": lambda folder: edits.erase(folder, given.corpus, size(24), rounds),
     "command": lambda folder: building.whole_command(folder, given.corpus, size(600), rounds),
     "run": lambda folder: growth.small_run(folder, rounds),

@@ -45,7 +45,7 @@ create table stored.results (
     metric varchar, layer integer, value double, low double, high double, n bigint,
     attractors bigint, task varchar, scheme varchar, site varchar, pc bigint, head bigint,
     relation varchar, direction varchar, other_layer bigint, test_corpus varchar, phenomenon varchar,
-    position bigint
+    position bigint, neuron bigint, top bigint
 );
 
 -- One row per tested example and layer; with several seeds of the MLP, one per seed.
@@ -117,7 +117,13 @@ create table stored.erasures (
 -- answers' log-odds, and `recovered` how far the patch does: recovery is sum(recovered) / sum(gap).
 create table stored.patches (
     layer integer, position integer, role varchar, line bigint, text varchar, contrast varchar,
-    recovered double, gap double
+    recovered double, gap double, head bigint, neuron bigint, name varchar
+);
+
+-- One row per head or neuron of a patch run: its recovery as attribution estimates it.
+-- `layer`, `head` and `neuron` count from 1; `name` counts from 0, as papers do.
+create table stored.attributions (
+    layer integer, head bigint, neuron bigint, name varchar, attribution double
 );
 
 -- One row per claim of a paper that a reproduction decided.

@@ -1,9 +1,11 @@
 """Text in, arrays out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate, chain
 from math import inf
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -11,6 +13,7 @@ from torch import Tensor
 
 from features.errors import UserError
 from features.extraction.alignment import Aligner
+from features.extraction.attribution import AttributionGatherer
 from features.extraction.batching import Batch, ByLength, ByPrefix
 from features.extraction.describing import describe, ignores_padding
 from features.extraction.devices import check_precision, is_out_of_memory, resolve_device
@@ -29,6 +32,7 @@ from features.extraction.prefixes import prefix_pass
 from features.extraction.products import quicken_linears
 from features.extraction.requests import Extracted, Layer, ModelSpec, Request
 from features.extraction.score_gathering import ScoreGatherer
+from features.extraction.sites import SITES
 from features.extraction.tokenizing import Tokenizer
 from features.messages import tell
 
@@ -38,11 +42,14 @@ __all__ = ["Extractor", "Job"]
 PADDED_CPU_TOKENS = 512
 PACKED_CPU_TOKENS = 3072
 GPU_TOKENS = 16384
+GRADIENT_TOKENS = 1024  # at most: a backward pass keeps the states of all layers
 # Nodes in a tree of prefixes. Its attention costs their square.
 CPU_NODES, GPU_NODES = 384, 2048
 EDITED_TOKENS = 8  # for each node
 # Blocks of the store in one job. Each that a CPU takes on is work that a kill can lose.
 CPU_BLOCKS, GPU_BLOCKS = 1, 16
+
+T = TypeVar("T")
 
 
 class Extractor:
@@ -59,6 +66,7 @@ class Extractor:
         check_precision(spec.precision, self.device)
         with quietly(), torch.no_grad():
             self._model = load(spec, self.device)
+            (self._model.language_model or self._model.encoder).requires_grad_(False)
             self.tokenizer = Tokenizer(self._model.tokenizer)
             self.general = GeneralPass(self._model.encoder, self._model.tokenizer)
             self.info, self.head = describe(spec.name, self._model, self.general, self.tokenizer)
@@ -73,6 +81,9 @@ class Extractor:
         tokens = (PACKED_CPU_TOKENS if self.fast else PADDED_CPU_TOKENS) if on_cpu else GPU_TOKENS
         self._by_length = ByLength(
             batch_tokens or tokens, mixes_lengths, self.general.long_rope_from
+        )
+        self._for_gradients = replace(
+            self._by_length, size=min(self._by_length.size, GRADIENT_TOKENS)
         )
         self._by_prefix = ByPrefix(batch_tokens or (CPU_NODES if on_cpu else GPU_NODES))
         self.blocks_a_job = CPU_BLOCKS if on_cpu else GPU_BLOCKS
@@ -96,11 +107,13 @@ class Extractor:
 
     def work(self, job: Job) -> float:
         """How many tokens go through the model. An edited one counts by its share of layers."""
-        (forward, batcher), tokens = self._way(job), 0.0
+        forward, batcher = self._way(job)
+        editor = Editor(forward, batcher, self.info)
+        attributed = (place for plan in job.plans for place in plan.places if place.source)
+        tokens = sum(3.0 * len(place.text.tokens) for place in attributed)  # two forward, one back
         for batch in batcher.batches(job.sequences):
             tokens += batcher.work(batch)
-            for part, (edited, *_) in Editor(forward, batcher.batches).parts(job, batch):
-                tokens += batcher.work(part) * (1 - edited.change.start / self.info.depth)
+            tokens += sum(editor.work(*part) for part in editor.parts(job, batch))
         return tokens
 
     def run(
@@ -108,29 +121,52 @@ class Extractor:
     ) -> list[Extracted]:
         """One result for each request. `advance` gets the number of tokens after each batch."""
         gatherers = [self._gatherer(plan) for plan in job.plans]
-        waiting, (forward, batcher) = dict(job.sequences), self._way(job)
-        batches = batcher.batches(waiting)
-        with quietly(), torch.inference_mode():
+        forward, batcher = self._way(job)
+
+        def read(batch: Batch) -> list[tuple[Gatherer, dict[Layer, Part]]]:
+            parts = _read(forward, batch, partial(Pass, list(batch.values())), gatherers)
+            for part, pass_of in Editor(forward, batcher, self.info).passes(job, batch):
+                parts += _read(forward, part, pass_of, gatherers)
+            return parts
+
+        with quietly():
             for gatherer in gatherers:
-                if not gatherer.taps:
-                    gatherer.add(
-                        gatherer.look_up(self._model.encoder.get_input_embeddings().weight)
-                    )
-            while batch := next(batches, None):
-                try:
-                    parts = _read(forward, batch, partial(Pass, list(batch.values())), gatherers)
-                    for part, pass_of in Editor(forward, batcher.batches).passes(job, batch):
-                        parts += _read(forward, part, pass_of, gatherers)
-                except (RuntimeError, MemoryError) as error:
-                    if not is_out_of_memory(error):
-                        raise
-                    self._halve(batcher, batch)
-                    batches = batcher.batches(waiting)
-                    continue
-                for gatherer, read in parts:
-                    gatherer.add(read)
-                advance(sum(len(waiting.pop(number)) for number in batch))
+                if isinstance(gatherer, AttributionGatherer):
+                    self._attribute(gatherer)
+                elif not gatherer.taps:
+                    table = self._model.encoder.get_input_embeddings().weight
+                    gatherer.add(gatherer.look_up(table))
+            with torch.inference_mode():
+                for batch, parts in self._in_batches(batcher, job.sequences, read):
+                    for gatherer, part in parts:
+                        gatherer.add(part)
+                    advance(sum(map(len, batch.values())))
         return [gatherer.finish(self.tokenizer.spelling) for gatherer in gatherers]
+
+    def _attribute(self, gatherer: AttributionGatherer) -> None:
+        editor = Editor(self.forward, self._by_length, self.info)
+        attribute = partial(gatherer.attribute, editor=editor)
+        for _, parts in self._in_batches(self._for_gradients, gatherer.inputs, attribute):
+            gatherer.add(parts)
+
+    def _in_batches(
+        self, batcher: ByLength | ByPrefix, sequences: Batch, work: Callable[[Batch], T]
+    ) -> Iterator[tuple[Batch, T]]:
+        """Each batch with its result. Where memory runs out, the batches get smaller."""
+        waiting = dict(sequences)
+        batches = batcher.batches(waiting)
+        while batch := next(batches, None):
+            try:
+                result = work(batch)
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+                self._halve(batcher, batch)
+                batches = batcher.batches(waiting)
+                continue
+            yield batch, result
+            for number in batch:
+                del waiting[number]
 
     def _check_embedded(self, job: Job) -> None:
         places = [place for plan in job.plans for place in plan.places]
@@ -153,8 +189,11 @@ class Extractor:
     def _gatherer(self, plan: Plan) -> Gatherer:
         if plan.request.site == "attention":
             return MapGatherer(plan, self.info)
-        if plan.request.site == "scores":
+        if SITES[plan.request.site].is_attribution:
             assert self.head is not None  # or the request would have been refused
+            return AttributionGatherer(plan, self.info, self.general, self.head)
+        if plan.request.site == "scores":
+            assert self.head is not None  # likewise
             return ScoreGatherer(plan, self.info, self.head, self.tokenizer)
         on_top = {"pooler": self._pooled, "logits": self._form_scores, "lens": self._form_scores}
         return Gatherer(plan, self.info, on_top.get(plan.request.site))

@@ -33,6 +33,9 @@ class Place:
     rows: list[list[tuple[int, int]]]
     form_ids: list[int]
     terms: list[Term] = field(default_factory=list)  # at the site scores
+    # For attribution: the source, and for each position that is patched the source's.
+    source: Tokens | None = None
+    taken: dict[int, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,7 @@ def plan_job(inputs: Sequence[Input], requests: Sequence[Request], aligner: Alig
         number
         for plan in plans
         if SITES[plan.request.site].state and plan.request.layers
+        if not SITES[plan.request.site].is_attribution
         for place in plan.places
         for row in place.rows
         for number, _ in row
@@ -192,6 +196,8 @@ class _Planner:
                 taken = {at: theirs for at, theirs in taken.items() if at != theirs or at >= same}
                 if not taken:
                     return place
+            if SITES[request.site].is_attribution:  # the patch is only estimated
+                return replace(place, source=other.windowed.text.tokens, taken=taken)
             source, positions = other.numbers[0], tuple(taken)
 
         def number(sequence: int) -> int:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import cast
 
 import torch
@@ -48,7 +48,13 @@ def quicken_linears(model: nn.Module) -> None:
             weight, bias = cast(Tensor, module.weight), cast(Tensor, module.bias)
             if _is_quicker(onednn_in_place, weight.device, weight.dtype, False):
                 weight = weight.T if type(module) is Conv1D else weight  # GPT-2's is transposed
-                module.forward = onednn_in_place(weight, bias, False)
+                quick = onednn_in_place(weight, bias, False)
+                module.forward = partial(_quick_or_differentiable, quick, module.forward)
+
+
+def _quick_or_differentiable(quick: Linear, own: Linear, rows: Tensor) -> Tensor:
+    """oneDNN's operators have no gradient."""
+    return own(rows) if rows.requires_grad else quick(rows)
 
 
 @cache

@@ -18,7 +18,18 @@ PUBLISHED_LENGTH = 512  # to which the script of Nikolaev and Padó pads
 TOO_LONG = "the input is longer than the model's window"
 
 Site = Literal[
-    "hidden", "ff", "neuron", "head", "pooler", "attention", "input", "logits", "lens", "scores"
+    "hidden",
+    "ff",
+    "neuron",
+    "head",
+    "pooler",
+    "attention",
+    "input",
+    "logits",
+    "lens",
+    "scores",
+    "head_attribution",
+    "neuron_attribution",
 ]
 Unit = Literal[
     "cls",

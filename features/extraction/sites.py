@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from operator import attrgetter
 from typing import cast
 
 from features.errors import UserError
+from features.extraction.components import count_in_layer
 from features.extraction.feed import Feed
 from features.extraction.places import PLACES
 from features.extraction.requests import Layer, ModelInfo, Request, Site, Unit
@@ -23,6 +25,7 @@ class SiteKind:
     # Whether each layer goes through the output head. That gives no activations, so such sets
     # stay out of that view.
     uses_head: bool = False
+    is_attribution: bool = False  # whether it estimates a patch of each component of its place
 
     def layers(self, depth: int) -> tuple[Layer, ...]:
         return (None,) if self.first_layer is None else tuple(range(self.first_layer, depth + 1))
@@ -30,6 +33,11 @@ class SiteKind:
 
 def _only(*units: Unit) -> dict[Unit, UnitKind]:
     return {unit: UNITS[unit] for unit in units}
+
+
+def _attribution(place: str) -> SiteKind:
+    units, width = _only("mask", "before"), partial(count_in_layer, place)
+    return SiteKind(units, 1, width, place, scores_forms=True, is_attribution=True)
 
 
 SITES: dict[Site, SiteKind] = {
@@ -45,6 +53,8 @@ SITES: dict[Site, SiteKind] = {
     "logits": SiteKind(_only("mask", "before"), None, lambda info: 2, scores_forms=True),
     "lens": SiteKind(_only("mask", "before"), 0, lambda info: 2, scores_forms=True, uses_head=True),
     "scores": SiteKind(SCORED_UNITS, first_layer=0, uses_head=True),
+    "head_attribution": _attribution("head"),
+    "neuron_attribution": _attribution("neuron"),
 }
 
 
@@ -70,7 +80,7 @@ def width_of(site: Site, unit: Unit, info: ModelInfo) -> int | None:
 def check_request(request: Request, info: ModelInfo, feed: Feed) -> None:
     """Refuse, by name, what this model cannot give."""
     site, unit = request.site, request.unit
-    if site in SITES and SITES[site].uses_head:
+    if site in SITES and (SITES[site].uses_head or SITES[site].is_attribution):
         _check_head(request, info)
     elif site in info.missing_sites:
         raise UserError(f"This model has no site {site}: {info.missing_sites[site]}.")
@@ -105,5 +115,6 @@ def _check_head(request: Request, info: ModelInfo) -> None:
         raise UserError(
             f"This model cannot score text: {reason}. Choose a masked or causal language model."
         )
-    if (reason := info.missing_sites.get("lens")) and set(request.layers) - {info.depth}:
+    needs_lens = SITES[request.site].uses_head and set(request.layers) - {info.depth}
+    if needs_lens and (reason := info.missing_sites.get("lens")):
         raise UserError(f"This model has no lens: {reason}. Leave out --lens and --layer.")

@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -19,6 +20,7 @@ from filelock import BaseFileLock
 
 from features.errors import UserError
 from features.extraction.changes import Change
+from features.extraction.components import Component
 from features.extraction.inputs import Input, Item
 from features.extraction.requests import Layer
 from features.store.files import atomically, explaining_disk_faults, remove
@@ -146,7 +148,7 @@ class Pool:
                     np.savez(file, allow_pickle=False, **change.arrays)
         described = {
             "inputs": [each.as_json() for each in inputs.values()],
-            "changes": [[c.digest, c.place, c.layer, c.at, list(c.arrays)] for c in changes],
+            "changes": [vars(change) | {"arrays": list(change.arrays)} for change in changes],
             "items": [item.as_json() for item in items],
         }
         with atomically(self._items_path(block)) as draft:
@@ -156,14 +158,17 @@ class Pool:
         """Empty if they are not stored, or are damaged."""
         try:
             described = json.loads(gzip.decompress(self._items_path(block).read_bytes()))
-            changes = {
-                digest: Change(digest, place, layer, at, self._arrays(digest) if names else {})
-                for digest, place, layer, at, names in described["changes"]
-            }
+            changes = {each["digest"]: self._change(**each) for each in described["changes"]}
         except Exception:  # a damaged archive can raise nearly anything
             return []
         inputs = {each.key: each for each in map(Input.from_json, described["inputs"])}
         return [Item.from_json(fields, inputs, changes) for fields in described["items"]]
+
+    def _change(self, digest: str, arrays: list[str], components: list[Any], **rest: Any) -> Change:
+        named = tuple(Component(*each) for each in components)
+        return Change(
+            digest, arrays=self._arrays(digest) if arrays else {}, components=named, **rest
+        )
 
     def _arrays(self, digest: str) -> dict[str, np.ndarray]:
         with np.load(self._arrays_path(digest)) as arrays:

@@ -10,7 +10,7 @@ from features.errors import UserError
 from features.extraction.feed import Feed, Spacing, template_names
 from features.extraction.inputs import Input, Item
 from features.extraction.requests import Layer, Pooling, Site, Unit, Variant
-from features.extraction.sites import check_request
+from features.extraction.sites import SITES, check_request
 from features.extraction.units import UnitKind
 from features.store.corpus import Corpus
 from features.store.items import items_at
@@ -36,6 +36,8 @@ class Need:
     def __post_init__(self) -> None:
         try:
             check_request(self.recipe.request(self.layers), self.model.info, self.feed)
+            if SITES[self.site].is_attribution:
+                self._check_attribution()
             if self.edit:
                 self._check_edit(self.edit)
         except UserError as error:
@@ -58,6 +60,15 @@ class Need:
             raise UserError(
                 f"--scored takes text, or a column that --template names after it; got {scored!r}. "
                 f"Choose from {', '.join(dict.fromkeys(choices))}."
+            )
+
+    def _check_attribution(self) -> None:
+        change, place = self.edit and self.edit.change, SITES[self.site].state
+        # Without arrays, an edit has a source.
+        if not change or change.arrays or change.components or change.place != place:
+            raise UserError(
+                f"The site {self.site} estimates a patch. Use `probe run patch --site {place}`, or "
+                f"give an edit with site={place!r} and only a source."
             )
 
     def _check_edit(self, edit: Edit) -> None:

@@ -109,11 +109,15 @@ class Vectors:
         return [maps[number] for number in range(self.rows.height)]
 
     def margins(self, layer: Layer = None) -> NDArray[np.float32]:
-        """At the sites logits and lens: the right form's log-probability minus the wrong one's."""
+        """At the sites logits and lens: the right form's log-probability minus the wrong one's.
+
+        At an attribution site: how far the patch of each head or neuron would move that.
+        """
         if not SITES[self.site].scores_forms:
             raise UserError(f"Only the sites logits and lens have margins, and not {self.site}.")
-        first, second = self.matrix(layer).T
-        return np.asarray(np.where(self._items["right_is_first"], first - second, second - first))
+        stored = self.matrix(layer).T
+        lead = stored if SITES[self.site].is_attribution else stored[0] - stored[1]
+        return np.asarray(np.where(self._items["right_is_first"], lead, -lead).T)
 
     def remarks(self) -> dict[str, Counter[str]]:
         """How many rows have each kind of remark, at any layer, by the token at fault."""

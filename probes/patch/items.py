@@ -54,26 +54,36 @@ class Items:
         own_id = "example_id" if name == "text" else "source_id"
         return rows.select(text_id="example_id", example_id=own_id)
 
-    def positions(self, rows: pl.DataFrame) -> dict[int | str, pl.DataFrame]:
-        """Word numbers if `rows` are all laid out alike, or else roles; each with its words."""
-        words = (
-            self.rows.select("example_id", "last", "changed")
-            .explode("changed")
-            .with_columns(word_id=pl.int_range(1, pl.len() + 1).over("example_id"))
-        )
+    @property
+    def sources(self) -> pl.DataFrame:
+        return self.rows["example_id", "source_id"]
+
+    @property
+    def roles(self) -> dict[str, pl.DataFrame]:
+        """The words that have each role."""
         word = pl.col("word_id")
         changed, last = pl.col("changed"), word == pl.col("last")
         ends = word.filter(changed | last)
         inside = word.is_between(ends.min().over("example_id"), ends.max().over("example_id"))
-        chosen: dict[int | str, pl.Expr]
-        if rows.select("changed", "last").n_unique() == 1:
-            chosen = {number: word == number for number in range(1, len(rows["words"][0]) + 1)}
-        else:
-            chosen = {"changed": changed, "between": inside & ~changed & ~last, "last": last}
-        return {
-            name: words.filter(where).select("example_id", "word_id")
-            for name, where in chosen.items()
-        }
+        between = inside & ~changed & ~last
+        roles = {"changed": changed, "between": between, "last": last, "all": pl.lit(True)}
+        return {name: self._words(where) for name, where in roles.items()}
+
+    def positions(self, rows: pl.DataFrame) -> dict[int | str, pl.DataFrame]:
+        """Word numbers if `rows` are all laid out alike, or else roles; each with its words."""
+        if rows.select("changed", "last").n_unique() > 1:
+            return {name: words for name, words in self.roles.items() if name != "all"}
+        numbers = range(1, len(rows["words"][0]) + 1)
+        return {number: self._words(pl.col("word_id") == number) for number in numbers}
+
+    def _words(self, where: pl.Expr) -> pl.DataFrame:
+        return (
+            self.rows.select("example_id", "last", "changed")
+            .explode("changed")
+            .with_columns(word_id=pl.int_range(1, pl.len() + 1).over("example_id"))
+            .filter(where)
+            .select("example_id", "word_id")
+        )
 
 
 def as_slice(position: int | str) -> dict[str, Any]:

@@ -4,6 +4,7 @@ With d = log p(contrast_answer) - log p(answer), recovery is the share of the wa
 mean d to the contrast's that a patch at one layer and word goes (Arora et al. 2024).
 """
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,6 +15,9 @@ from features import UserError, Vectors
 from features.corpora.splits import take
 from features.messages import counted, progress, ranges
 from probes import Edit, Need, Probe, Result, Study, option
+from probes.patch.answers import answers, with_gaps, with_recovered
+from probes.patch.component_report import add_component_finding, add_component_report
+from probes.patch.components import At, ComponentPatching
 from probes.patch.directions import Direction, fit_direction, held_out, training_words
 from probes.patch.items import SIDES, Items, as_slice, read_items
 from probes.patch.recovery import add_finding, add_untouched, recovery_interval
@@ -25,9 +29,13 @@ from probes.shared.statistics.arrays import Array
 
 METRICS = {
     "recovery": Metric("recovery", interval="jackknife"),
+    "attribution": Metric("attribution", interval="jackknife"),
+    "joint_recovery": Metric("recovery of the top ones together", interval="jackknife"),
+    "random_recovery": Metric("recovery of random ones together", interval="jackknife"),
     "gap": mean("gap between the contrasts", "nats"),
 }
 Cell = tuple[int, int | str]  # a layer and a position
+USUAL_TOP = 20
 
 
 @dataclass(frozen=True)
@@ -50,7 +58,13 @@ class Patch(Probe):
     Example: probe run patch --corpus number.csv --model openai-community/gpt2 --direction mean
     """
 
-    site: Literal["hidden", "ff"] = option("hidden", "Which output of a layer to patch.")
+    site: Literal["hidden", "ff", "head", "neuron"] = option(
+        "hidden", "Which output of a layer to patch; or each head or neuron by itself."
+    )
+    top: str | None = option(
+        None, f"How many heads or neurons to patch exactly, or all heads. Default: {USUAL_TOP}."
+    )
+    at: At | None = option(None, "At which words to patch heads or neurons. Default: last.")
     direction: Direction | None = option(
         None, "Swap only the coordinate in this direction, which is fitted on training items."
     )
@@ -61,12 +75,30 @@ class Patch(Probe):
     real_corpus = "a table with the columns text, contrast, answer and contrast_answer"
     shared_options = ("text_column", "sheet", "header", "quoting", *LABELS, "seed", "storage")
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self._by_component and self.direction:
+            raise UserError("--direction is for --site hidden or ff. Leave it out.")
+        if not self._by_component and (self.top or self.at):
+            raise UserError("--top and --at are for single heads or neurons. Add --site head.")
+        if self.top == "all" and self.site == "neuron":
+            raise UserError("Neurons are too many for --top all. Give a number, such as 100.")
+        if self.top not in (None, "all") and not re.fullmatch("[1-9][0-9]*", self.top):
+            raise UserError(f"--top takes a number from 1, or all; got {self.top!r}.")
+
+    @property
+    def _by_component(self) -> bool:
+        return self.site in ("head", "neuron")
+
     def needs(self, study: Study) -> dict[str, Need]:
         design = self._design(study)
         study.used["layer"] = ranges(design.layers)
         if study.settings.as_feed().is_prompt and not study.model.info.has_mask:
             study.tell("The input ends before the answer: what the prompt has after it is cut.")
-        needs = {side: _answers(study, design.items, design.scored, side) for side in SIDES}
+        needs = {side: answers(study, design.items, design.scored, side) for side in SIDES}
+        if self._by_component:
+            study.used |= {"top": self.top or str(USUAL_TOP), "at": self.at or "last"}
+            return needs | {"attribution": self._components(study, design).attribution()}
         if self.direction is None:
             return needs | self._patches(study, design, dict.fromkeys(design.cells))
         for position, words in design.positions.items() if self.direction != "random" else ():
@@ -82,8 +114,14 @@ class Patch(Probe):
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         result, design = Result(METRICS), self._design(study)
-        untouched = _untouched(study, design.scored, features)
+        untouched = with_gaps(study, design.scored, features)
         add_untouched(result, untouched)
+        if self._by_component:
+            patching = self._components(study, design)
+            patching.measure(result, untouched, features["attribution"])
+            add_component_report(result, self.site, patching.at)
+            add_component_finding(result, self.site, len(patching.every))
+            return result
         if self.direction:
             directions = self._directions(study, design, features)
             features = study.vectors(self._patches(study, design, directions))
@@ -91,8 +129,7 @@ class Patch(Probe):
             if (patched := features.get(f"{layer} {position}")) is None:
                 result.add_metric("recovery", None, layer=layer, **as_slice(position))
                 continue
-            rows = untouched.join(_margins(patched, "patched"), on="text_id", maintain_order="left")
-            rows = rows.with_columns(recovered=pl.col("own") - pl.col("patched"))
+            rows = with_recovered(untouched, patched)
             recovery = recovery_interval(rows["recovered"], rows["gap"], groups_of(rows))
             result.add_metric("recovery", recovery, layer=layer, **as_slice(position))
             place = {name: pl.lit(at) for name, at in as_slice(position).items()}
@@ -102,6 +139,12 @@ class Patch(Probe):
         add_report(result, example, self.site, self.direction)
         add_finding(result, example, self._foregone_layers(study, design))
         return result
+
+    def _components(self, study: Study, design: _Design) -> ComponentPatching:
+        top = None if self.top == "all" else int(self.top or USUAL_TOP)
+        return ComponentPatching(
+            study, design.items, design.scored, self.site, design.layers, self.at or "last", top
+        )
 
     def _foregone_layers(self, study: Study, design: _Design) -> list[int]:
         """Those at which the answer's place recovers all or nothing, whatever the model does."""
@@ -120,6 +163,15 @@ class Patch(Probe):
         }
         items = read_items(study, columns, sees_all=study.model.info.has_mask)
         selected = scored = take(items.rows, study.limit)
+        if self.at == "between":
+            words = items.roles["between"]
+            scored = scored.join(words, on="example_id", how="semi", maintain_order="left")
+            if scored.is_empty():
+                raise UserError(
+                    "No item has words between its change and its answer. Use --at last."
+                )
+            if lacking := selected.height - scored.height:
+                study.tell(f"{counted(lacking, 'item')} not scored: no word lies between.")
         if self.direction:
             scored = held_out(selected)
             if scored.is_empty():
@@ -137,12 +189,12 @@ class Patch(Probe):
     def _patches(
         self, study: Study, design: _Design, directions: dict[Cell, Array | None]
     ) -> dict[str, Need]:
-        needs, sources = {}, design.items.rows["example_id", "source_id"]
+        needs = {}
         for (layer, position), along in directions.items():
             words = design.positions[position]
-            edit = Edit(layer, words, site=self.site, source=sources, along=along)
+            edit = Edit(layer, words, site=self.site, source=design.items.sources, along=along)
             rows = design.scored.join(words, on="example_id", how="semi", maintain_order="left")
-            needs[f"{layer} {position}"] = _answers(study, design.items, rows, "text", edit)
+            needs[f"{layer} {position}"] = answers(study, design.items, rows, "text", edit)
         return needs
 
     def _directions(
@@ -165,34 +217,3 @@ class Patch(Probe):
                     found[layer, position] = along
                 advance(1)
         return found
-
-
-def _answers(
-    study: Study, items: Items, rows: pl.DataFrame, side: str, edit: Edit | None = None
-) -> Need:
-    return study.need(
-        items.side(rows, side),
-        study.target_unit(),
-        "logits",
-        variant="standard" if study.model.info.has_mask else "first-token",
-        texts=items.texts,
-        edit=edit,
-    )
-
-
-def _margins(answers: Vectors, name: str) -> pl.DataFrame:
-    """By how many nats the model prefers each input's own answer."""
-    return answers.rows[["text_id"]].with_columns(pl.Series(name, answers.margins(), pl.Float64))
-
-
-def _untouched(study: Study, scored: pl.DataFrame, features: dict[str, Vectors]) -> pl.DataFrame:
-    """The items with their margins, and the `gap` to recover."""
-    rows = (
-        scored.rename({"example_id": "text_id"})
-        .join(_margins(features["text"], "own"), on="text_id", maintain_order="left")
-        .join(_margins(features["contrast"], "other"), on="text_id", maintain_order="left")
-        .with_columns(gap=pl.col("own") + pl.col("other"))
-    )
-    if rows.is_empty():
-        raise UserError(" ".join(["No item can be scored.", *study.warnings]))
-    return rows

@@ -38,18 +38,26 @@ def add_untouched(result: Result, items: pl.DataFrame) -> None:
     result.add_mean("gap", items["gap"], groups)
 
 
-def add_finding(result: Result, example: dict[str, Any], foregone: Collection[int]) -> None:
-    """It cites none of the `foregone` layers, and no patch at all if the model fails the task."""
+def describe_untouched(result: Result) -> tuple[str, bool]:
+    """How a finding begins, and whether the model can do the task. If not, it ends there."""
     accuracy = result.row("lm_accuracy")
-    untouched = (
+    text = (
         f"Untouched, the model prefers the right answer in {result.in_words(accuracy)} of "
         f"{counted(accuracy['n'], 'text')}."
     )
+    if (accuracy["low"] or 0) > HALF and (result.row("gap")["low"] or 0) > 0:
+        return text, True
+    doubt = "That does not show that it can do the task, so recovery means nothing here."
+    return f"{text} {doubt}", False
+
+
+def add_finding(result: Result, example: dict[str, Any], foregone: Collection[int]) -> None:
+    """It cites none of the `foregone` layers."""
+    untouched, can_do_task = describe_untouched(result)
     patches = result.metrics("recovery").drop_nulls("value")
     patches = patches.filter(~pl.col("layer").is_in(foregone))
-    if (accuracy["low"] or 0) <= HALF or (result.row("gap")["low"] or 0) <= 0:
-        text = "That does not show that it can do the task, so recovery means nothing here."
-        result.set_finding(f"{untouched} {text}", "lm_accuracy")
+    if not can_do_task:
+        result.set_finding(untouched, "lm_accuracy")
     elif patches.is_empty():
         text = " What these patches recover follows from their place alone." if foregone else ""
         result.set_finding(untouched + text, "lm_accuracy")

@@ -229,7 +229,7 @@ def heat_map(
             axes.text(column, row, text, ha="center", va="center", color=ink, fontsize=6)
     for row, column in marked:
         corner = (column - 0.5, row - 0.5)
-        axes.add_patch(Rectangle(corner, 1, 1, fill=False, color=COLOURS[1], lw=1.4, clip_on=False))
+        axes.add_patch(Rectangle(corner, 1, 1, fill=False, color="black", lw=1.1, clip_on=False))
     return figure
 
 

@@ -151,6 +151,37 @@ def test_an_edit_equals_a_plain_hook(case):
         assert difference(found, expected) < 1e-4 < 0.01 < difference(untouched, expected), site
 
 
+@pytest.mark.parametrize("site", ["head", "neuron"])
+def test_attribution_equals_autograd(case, site):
+    if not case.module(site, 1) or case.architecture.loader is TWO_STACKS:
+        return
+    texts, forms = ["a cat by me is", "a dog by me is", "a bird is"], ("are", "is")
+    inputs = [marked(text, target=text.count(" ")) for text in texts]
+    words = pl.DataFrame({"example_id": [1], "word_id": [1]})
+    change = Edit(1, words, site=site, source=words).change
+    readings = [Reading(0, None, None, forms, (1, 3), 1), Reading(2, None, None, forms, (1,), 0)]
+    unit = "before" if case.is_causal else "mask"
+    request = Request(f"{site}_attribution", unit, (1, 2, 3), readings, change=change)
+    found = extract(case.extractor, inputs, request)[0].vectors
+
+    ending = "" if case.is_causal else " [MASK]"
+    ids = [case.ids(text.rpartition(" ")[0] + ending) for text in texts]
+    first, second = (case.tokenizer.encode(f" {f}", add_special_tokens=False)[0] for f in forms)
+    for row, (own, source, at) in enumerate([(0, 1, [2, 4]), (2, 0, [2])]):
+        for layer, theirs in case.states(ids[source], site).items():
+            shift = torch.zeros(len(ids[own]), theirs.shape[1], requires_grad=True)
+            with case.hook(site, layer, shift.add):
+                logits = case.model(torch.tensor([ids[own]])).logits[
+                    0, -1 if case.is_causal else -2
+                ]
+            (gradient,) = torch.autograd.grad(logits[first] - logits[second], shift)
+            effects = (theirs[at] - case.states(ids[own], site)[layer][at]) * gradient[at]
+            expected = effects.view(len(at), 4 if site == "head" else len(effects.T), -1).sum(
+                (0, 2)
+            )
+            assert found[layer][row] == pytest.approx(expected.numpy(), rel=1e-3, abs=1e-5)
+
+
 def test_patching_the_changed_word_at_layer_0_recovers_all_or_is_refused(case):
     texts, info = ["a cat sleeps here", "a dog sleeps here"], case.extractor.info
     words = pl.DataFrame({"sentence_id": [1], "word_id": [2]})

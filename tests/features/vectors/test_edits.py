@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from features.building.maintenance import verify
 from features.building.provide import missing
 from features.extraction.fast import FastPass
 from features.settings import Settings
+from features.store.pools import Pool
 from features.study import Study
 from probes import Edit, run
 from tests.planting import computed
@@ -119,6 +121,38 @@ def test_each_change_equals_a_hook(study_of, model, site):
     assert read["swap"].left_out == {"the edit names no word or source there": 2}
 
 
+@pytest.mark.parametrize("to", ["zero", "mean"])
+def test_heads_and_neurons_of_several_layers_are_ablated_as_by_hooks(study_of, model, to):
+    study, hooked = study_of(model), Hooked(model)
+    blocks = hooked.model.h if hooked.causal else hooked.model.encoder.layer
+    cases = {
+        "head": (["L0H1", (3, 4)], "attn.c_proj", "attention.output.dense"),
+        "neuron": (["L0N7", "L0N8", (2, 1)], "mlp.c_proj", "output.dense"),
+    }
+    columns = {"head": {0: slice(8, 16), 2: slice(24, 32)}, "neuron": {0: [7, 8], 1: [0]}}
+    for site, (names, in_gpt2, in_bert) in cases.items():
+        usual = study.vectors(ends(study, None, site=site))
+        how = {"zero": True} if to == "zero" else {"mean_of": usual}
+        edit = Edit(**{f"{site}s": names}, at="all", **how)
+        found = study.vectors(ends(study, edit))
+
+        with ExitStack() as hooks:
+            for block, at in columns[site].items():
+                value = torch.tensor(usual.matrix(block + 1).mean(0)[at]) * (to == "mean")
+
+                def ablate(_, inputs, at=at, value=value):
+                    inputs[0][..., at] = value
+
+                module = blocks[block].get_submodule(in_gpt2 if hooked.causal else in_bert)
+                hooks.enter_context(module.register_forward_pre_hook(ablate))
+            expected = [hooked.end(text, "hidden", 1, lambda _: None) for text in TEXTS]
+        np.testing.assert_allclose(found.matrix(3), expected, atol=1e-4)
+        assert np.abs(study.vectors(ends(study, None)).matrix(3) - expected).max() > 1e-3
+        pool = Pool(study.store, found.need.recipe.id)
+        stored = [item.change for b in pool.shards(3) for item in pool.items_of(b)]
+        assert edit.change.components in [change.components for change in stored]
+
+
 def test_scores_are_read_after_an_edit(study_of, model):
     study = study_of(model)
     edits = {"plain": None, "zero": Edit(1, "words", add=0 * ADD), "add": Edit(1, "words", add=ADD)}
@@ -207,6 +241,15 @@ def test_a_damaged_edited_shard_stops_only_its_own_queries_and_is_repaired(study
     ("make", "more", "message"),
     [
         (lambda: Edit(1, "all"), {}, "changes nothing"),
+        (lambda: Edit(heads="L0H4", at="all", zero=True), {}, "no head L0H4: .* last is L2H3"),
+        (lambda: Edit(neurons=[(4, 1)], at="all", zero=True), {}, "no neuron L3N0"),
+        (lambda: Edit(heads=["L0N1"], at="all", zero=True), {}, "names such as L9H7"),
+        (lambda: Edit(heads=(1, 2), at="all", zero=True), {}, "pairs of a layer"),
+        (lambda: Edit(heads=[(1, 0)], at="all", zero=True), {}, "from 1"),
+        (lambda: Edit(heads=[], at="all", zero=True), {}, "names none"),
+        (lambda: Edit(2, "all", heads="L0H1", zero=True), {}, "either a layer"),
+        (lambda: Edit(1, "all", zero=True, source=FIRST_TWO), {}, "only one of"),
+        (lambda: Edit(1, "all", mean_of=ADD), {}, "vectors of its own site"),
         (lambda: Edit(1, "verb", add=ADD), {}, "target, words, all"),
         (lambda: Edit(4, "all", add=ADD), {}, "no layer 4 to edit"),
         (lambda: Edit(0, "all", site="ff", add=ADD), {}, "no layer 0 to edit"),
@@ -224,6 +267,13 @@ def test_a_damaged_edited_shard_stops_only_its_own_queries_and_is_repaired(study
 def test_what_cannot_be_meant_is_refused(study_of, bert, make, more, message):
     with pytest.raises(UserError, match=message):
         ends(study_of(bert), make(), **more)
+
+
+def test_the_manuals_ablation_runs(workspace, model, tmp_path):
+    page = (Path(__file__).parents[3] / "docs/edits.md").read_text()
+    (tmp_path / "ablate.py").write_text(re.search(r"# ablate.py\n(.*?)```", page, re.S)[1])
+    cost = computed(workspace, tmp_path / "ablate.py", model=model, limit=20).result.score
+    assert cost["low"] < cost["value"] < cost["high"]
 
 
 def test_the_manuals_steering_probe_equals_a_hook(workspace, bert, undrawn, tmp_path):
