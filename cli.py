@@ -7,32 +7,36 @@ import atexit
 import gc
 import signal
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from features.corpora.options import ReadOptions
 from features.errors import UserError
-from features.messages import answer_first, printable, send_notices_to_stderr, tell
+from features.messages import printable, send_notices_to_stderr, tell
 from features.workspace import Workspace
+from probes.commands.compare import compare
 from probes.commands.data import data
 from probes.commands.features import features
 from probes.commands.flags import (
     AsJson,
     CommandGroup,
     Verbose,
-    for_each_model,
     with_default_values,
     with_flags,
 )
 from probes.commands.run import run
+from probes.commands.runs import runs
 from probes.commands.sql import sql
+from probes.commands.study import study
 from probes.reproduction.options import ReproduceOptions
 from probes.running.applying.options import ApplyOptions
 from probes.running.filing import Filing, split_options
+from probes.running.grid import combinations
 from probes.running.tracking import background
 
 app = CommandGroup(
@@ -43,7 +47,9 @@ app = CommandGroup(
 app.add_typer(data, name="data")
 app.add_typer(features, name="features")
 app.add_typer(run, name="run")
-app.command()(sql)
+app.add_typer(runs, name="runs")
+for command in (study, compare, sql):
+    app.command()(command)
 
 
 @app.callback(invoke_without_command=True)
@@ -80,59 +86,12 @@ def apply(
     from probes.running.applying.apply import apply_command
     from probes.running.terminal import show_run
 
-    model, *others = options.pop("model") or [None]
-    if others:
-        raise UserError(
-            "A probe applies only to the weights that it was fitted on: give one --model."
-        )
-    execute = partial(apply_command, Workspace(), run, {**options, "model": model}, output)
+    execute = partial(apply_command, Workspace(), run, options, output)
     show_run(execute, json, verbose)
 
 
 @app.command()
-def compare(
-    runs: Annotated[
-        list[str] | None,
-        Argument(help="Run ids (or their ends) or names, or a probe's name for its latest runs."),
-    ] = None,
-    metric: Annotated[
-        list[str] | None, Option(help="What to draw; may be repeated. Default: the main metric.")
-    ] = None,
-    where: Annotated[
-        list[str] | None, Option(metavar="SLICE=VALUE", help="Such as attractors=2.")
-    ] = None,
-    form: Annotated[
-        Literal["table", "csv", "markdown", "latex"], Option("--format", help="How to print.")
-    ] = "table",
-    output: Annotated[Path | None, Option(help="The folder for figures and tables.")] = None,
-    label: Annotated[
-        list[str] | None, Option(help="What to call a run's curve. Give it once for each run.")
-    ] = None,
-    title: Annotated[str | None, Option(help="The figure's title.")] = None,
-    relative_depth: Annotated[
-        bool, Option("--relative-depth", help="Draw layers from 0 to 1, as a share of all layers.")
-    ] = False,
-) -> None:
-    """Set runs side by side: parameters, layer curves, and a paired test against the first.
-
-    Example: probe compare agreement --where attractors=2 --format latex
-    """
-    from probes.comparison.choosing import choose_runs
-    from probes.comparison.report import report_comparison
-    from probes.running.terminal import show_files, show_result
-
-    with answer_first(verbose=False):
-        comparison = choose_runs(Workspace().store, runs or [], label or [])
-        result, folder = report_comparison(
-            comparison, metric or [], where or [], output, title, relative_depth
-        )
-        show_result(result, form, everything=form != "table")
-    if form == "table":
-        show_files(result, folder)
-
-
-@app.command()
-@with_flags({"Options": ReproduceOptions, "Filing the run": Filing})
+@with_flags({"Options": ReproduceOptions, "Filing the run": Filing}, grid=[ReproduceOptions])
 def reproduce(
     paper: Annotated[str, Argument(help="jawahar or nikolaev.")],
     json: AsJson = False,
@@ -143,13 +102,17 @@ def reproduce(
 
     Example: probe reproduce jawahar --data corpora/ --quick
     """
-    from probes.reproduction.running import reproduce
+    from probes.reproduction.running import plan_paper, reproduce
     from probes.running.terminal import show_run
 
-    for each in for_each_model(options):
+    for each in (grid := combinations(options, ReproduceOptions)):
         filing, own = split_options(Filing, each)
-        execute = partial(reproduce, Workspace(), paper, ReproduceOptions(**own), filing)
-        show_run(execute, json, verbose)
+        chosen, workspace = ReproduceOptions(**own), Workspace()
+        if filing.name and len(grid) > 1:
+            filing = replace(filing, name=f"{Path(each['model'] or paper).name}, {filing.name}")
+        steps = plan_paper(workspace.store, paper, chosen)
+        if not chosen.dry_run:
+            show_run(partial(reproduce, workspace, paper, steps, chosen, filing), json, verbose)
 
 
 @app.command()
@@ -170,7 +133,8 @@ def ui(
             print(f"Open {address}\n     for {printable(name)}", flush=True)
         tell(
             "The chart button above the table shows the layer curves. If a page is empty, press "
-            "“Model training” at its top left.\nStop the server with Ctrl-C.",
+            "“Model training” at its top left. MLflow forgets this table on Back or a reload: "
+            "open the address again.\nStop the server with Ctrl-C.",
             level="status",
         )
         if server.wait():
@@ -187,7 +151,7 @@ def main(arguments: list[str] | None = None) -> None:
         # At its usual pace the collector takes a fifth of the imports' time, and more at the exit.
         gc.set_threshold(100_000, 50, 100)
         atexit.register(gc.freeze)
-        if given[:1] == ["run"] and "--help" not in given:
+        if given[:1] == ["run"] and not {"--help", "--dry-run"}.intersection(given):
             background.start()
     try:
         app(with_default_values(given, ray="default"), prog_name="probe")

@@ -92,6 +92,23 @@ def silence() -> Iterator[None]:
         log.setLevel(level)
 
 
+@contextmanager
+def without_warnings() -> Iterator[None]:
+    """Show only statuses, each wording once."""
+    seen: set[str] = set()
+
+    def is_shown(record: logging.LogRecord) -> bool:
+        is_new = record.getMessage() not in seen
+        seen.add(record.getMessage())
+        return is_new and record.levelno > logging.INFO and not _is_warning(record)
+
+    log.filters.insert(0, is_shown)  # ahead of `answer_first`, which would hold them
+    try:
+        yield
+    finally:
+        log.removeFilter(is_shown)
+
+
 def send_notices_to_stderr() -> None:
     """For the command line. A Python program configures the `layerprobe` logger as it likes."""
     log.handlers, log.propagate = [_StandardError()], False

@@ -79,6 +79,12 @@ def undrawn(monkeypatch):
 
 
 @pytest.fixture
+def untracked(monkeypatch):
+    """Runs are stored, but not copied to MLflow."""
+    monkeypatch.setattr("probes.running.execute.begin_copy", lambda *run: lambda ending: None)
+
+
+@pytest.fixture
 def brief_training(monkeypatch):
     """For tests of whether things run, not of how well they fit."""
     for name, value in {

@@ -74,9 +74,9 @@ def finish(process, status=0):
     return out, err
 
 
-def wait_for(condition, process):
+def wait_for(condition, process=None, every=0.005):
     deadline = time.monotonic() + 200
     while not condition():
-        assert process.poll() is None, process.communicate()[1]
+        assert process is None or process.poll() is None, process.communicate()[1]
         assert time.monotonic() < deadline
-        time.sleep(0.005)
+        time.sleep(every)

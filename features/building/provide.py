@@ -30,9 +30,9 @@ def provide(
     ]
 
 
-def missing(store: Store, needs: Sequence[Need]) -> list[Block]:
+def missing(store: Store, needs: Sequence[Need], every_layer: bool = False) -> list[Block]:
     """What the needs still take. Nothing is written."""
-    return plan(wanted_by(store, needs))
+    return plan(wanted_by(store, needs), every_layer)
 
 
 @keeping_loaded()

@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from features.store.files import atomically, manifests, read_manifest, write_manifest
+from features.store.files import atomically, manifests, read_manifest, remove, write_manifest
 from features.store.frames import read_frame, write_frame
 from features.store.layout import Store
 
@@ -58,6 +58,18 @@ class RunRecord:
     name: str | None = None
     tags: dict[str, str] = field(default_factory=dict)
     experiment: str | None = None
+    fingerprint: str = ""  # equal for runs that repeat each other
+    varied: list[str] = field(default_factory=list)  # the options that its grid or study varied
+    probe_file: str | None = None  # of a user's probe
+    probe_defaults: dict[str, Any] = field(default_factory=dict)  # likewise
+
+    @property
+    def short_id(self) -> str:
+        return self.run_id[-6:]
+
+    @property
+    def experiment_name(self) -> str:
+        return self.experiment or self.probe
 
     def folder(self, store: Store) -> Path:
         return store.runs / self.run_id
@@ -103,6 +115,13 @@ def writing_run(store: Store, record: RunRecord) -> Iterator[Path]:
     with store.lock("runs"), atomically(record.folder(store), draft_name="run") as draft:
         write_manifest(draft / "manifest.json", asdict(record))
         yield draft
+
+
+def delete_run(store: Store, record: RunRecord) -> None:
+    """It is first hidden under the name of a draft, which the next writer would clear."""
+    with store.lock("runs"):
+        remove(hidden := store.runs / ".run.draft")
+        remove(record.folder(store).rename(hidden))
 
 
 def read_run(store: Store, run_id: str) -> RunRecord:

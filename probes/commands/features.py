@@ -8,7 +8,8 @@ from typer import Argument, Option
 from features.messages import counted
 from features.settings import BuildOptions, Settings
 from features.workspace import Workspace
-from probes.commands.flags import CommandGroup, expand_models, with_flags
+from probes.commands.flags import CommandGroup, with_flags
+from probes.running.grid import combinations
 
 SetIds = Annotated[list[str] | None, Argument(help="Ids of feature sets, or their beginnings.")]
 
@@ -16,7 +17,7 @@ features = CommandGroup("Run a model once, and look after the stored vectors.")
 
 
 @features.command("build")
-@with_flags({"What to build": BuildOptions, "Shared options": Settings})
+@with_flags({"What to build": BuildOptions, "Shared options": Settings}, grid=[Settings])
 def build_features(
     probes: Annotated[
         list[str] | None,
@@ -30,8 +31,8 @@ def build_features(
     """
     from probes.running.prebuilding import prebuild
 
-    for model in expand_models(options.pop("model")):
-        print(prebuild(Workspace().store, probes or [], {**options, "model": model}))
+    for each in combinations(options, Settings):
+        print(prebuild(Workspace().store, probes or [], each))
 
 
 @features.command("list")

@@ -2,25 +2,46 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 
 from features import UserError
 from features.messages import counted, tell
 from features.store.layout import Store
 from features.store.runs import RunRecord, stored_runs
 from probes.comparison.comparing import Comparison
-from probes.running.parameters import as_text, comparable_parameters, same_task
-from probes.running.stored import SEE_IDS, StoredRun, find_run
+from probes.comparison.options import CompareOptions
+from probes.running.parameters import as_text, comparable_parameters, parameters, same_task
+from probes.running.selecting import select_runs
+from probes.running.stored import SEE_IDS, StoredRun, find_run, slice_names
+from probes.shared.metrics import slice_text
 
 
-def choose_runs(store: Store, given: Sequence[str], labels: Sequence[str] = ()) -> Comparison:
-    """Runs by id or name, or a probe's latest: by its name, or else that of the last run."""
-    records = stored_runs(store)
+def choose_runs(
+    store: Store, given: Sequence[str], options: CompareOptions
+) -> tuple[Comparison, CompareOptions]:
+    """Runs by id or name, or a probe's latest: by its name, or else that of the last run.
+
+    An experiment or a table takes all of a probe's runs. Of `where`, what chose runs is used up,
+    and the options come back with what chooses slices.
+    """
+    records, labels = stored_runs(store), options.label
     if not records:
         raise UserError("There are no runs yet. Start with `probe run agreement`.")
-    chosen: dict[str, RunRecord] = {}
-    for name in given or [records[-1].probe]:
-        chosen |= {record.run_id: record for record in _named(name, records)}
-    if len(chosen) < 2:
+    slices = [each for each in options.where if not _names_an_option(each, store, records)]
+    wanted = [each for each in options.where if each not in slices]
+    kept = select_runs(records, options.experiment, where=wanted)
+    takes_all, chosen = bool(options.experiment or options.is_table), dict[str, RunRecord]()
+    for name in given or dict.fromkeys(
+        r.probe for r in (kept if options.experiment else kept[-1:])
+    ):
+        if of_probe := [record for record in kept if record.probe == name]:
+            found = _without_repeats(of_probe) if takes_all else _latest_on_one_task(of_probe)
+        else:
+            found = [find_run(records, name)]
+        chosen |= {record.run_id: record for record in found if record in kept}
+    if not chosen:
+        raise UserError(f"None of these runs is in that --experiment and --where. {SEE_IDS}")
+    if len(chosen) < 2 and not options.is_table:
         raise UserError(
             f"Only the run {min(chosen)} was chosen, and a comparison needs two. "
             "Run the probe with another --model or option, or name more runs."
@@ -34,20 +55,26 @@ def choose_runs(store: Store, given: Sequence[str], labels: Sequence[str] = ()) 
         )
     if "layer" in labels or not all(labels):
         raise UserError("--label heads a column beside `layer`. Give another, and no empty one.")
-    return Comparison(runs, tuple(labels))
+    return Comparison(runs, tuple(labels)), replace(options, where=slices)
 
 
-def _named(name: str, records: list[RunRecord]) -> list[RunRecord]:
-    of_probe = [record for record in records if record.probe == name]
-    if not of_probe:
-        return [find_run(records, name)]
+def _names_an_option(condition: str, store: Store, records: list[RunRecord]) -> bool:
+    """Some names, such as `label`, are of a slice too. The value then decides."""
+    name, _, value = condition.partition("=")
+    having = [each for each in records if name.replace("-", "_") in parameters(each)]
+    results = (StoredRun(store, record).metrics for record in having)
+    slices = (rows[name].drop_nulls().unique() for rows in results if name in slice_names(rows))
+    return bool(having) and not any(value in map(slice_text, each) for each in slices)
+
+
+def _latest_on_one_task(of_probe: list[RunRecord]) -> list[RunRecord]:
     on_task = [record for record in of_probe if same_task(record, of_probe[-1])]
     found = _latest_of_each_kind(on_task)
     corpora = {record.corpus_hash for record in found}
     if others := len(of_probe) - sum(record.corpus_hash in corpora for record in on_task):
         tell(
-            f"Not taken: {counted(others, 'run')} of {name} on another task or corpus than the "
-            f"latest. {SEE_IDS}",
+            f"Not taken: {counted(others, 'run')} of {of_probe[0].probe} on another task or "
+            f"corpus than the latest. {SEE_IDS}",
             level="status",
         )
     return found
@@ -63,7 +90,12 @@ def _latest_of_each_kind(records: list[RunRecord]) -> list[RunRecord]:
     if records[-1] not in transfers or len({record.corpus for record in transfers}) == 1:
         transfers = []
     for candidates in filter(None, (transfers, on_corpus, records)):
-        kinds = (json.dumps([*map(as_text, p.values())]) for p in comparable_parameters(candidates))
-        if len(latest := dict(zip(kinds, candidates, strict=True))) > 1:
-            return list(latest.values())
+        if len(latest := _without_repeats(candidates)) > 1:
+            return latest
     return records[-2:]
+
+
+def _without_repeats(records: list[RunRecord]) -> list[RunRecord]:
+    """Of runs with the same parameters, the latest stands in the place of the first."""
+    kinds = (json.dumps([*map(as_text, each.values())]) for each in comparable_parameters(records))
+    return list(dict(zip(kinds, records, strict=True)).values())

@@ -1,6 +1,7 @@
 """Stored runs side by side: what differs between them, and what to call them."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -13,6 +14,7 @@ from probes.running.parameters import (
     as_text,
     comparable_parameters,
     defaults,
+    differences_in_words,
     differing,
     distinct,
     phrase,
@@ -112,7 +114,7 @@ class Comparison:
         for own in self.every_parameter:
             usual = defaults(own["probe"]) | {"model": None, "corpus": None}
             unusual = [name for name in chosen if as_text(own[name]) != as_text(usual.get(name))]
-            names.append(", ".join(self._phrase(name, own[name]) for name in unusual or chosen))
+            names.append(", ".join(self.phrase(name, own[name]) for name in unusual or chosen))
         return names
 
     def _with(self, extra: str, names: list[str]) -> list[str]:
@@ -121,13 +123,13 @@ class Comparison:
             name
             if names.count(name) == 1
             or (name and extra == "layer" and not record.options.get(extra))
-            else f"{name}, {self._phrase(extra, own[extra])}".removeprefix(", ")
+            else f"{name}, {self.phrase(extra, own[extra])}".removeprefix(", ")
             for name, record, own in zip(names, self.records, self.every_parameter, strict=True)
         ]
 
-    def _phrase(self, name: str, value: Any) -> str:
+    def phrase(self, name: str, value: Any) -> str:
         """In full, where short words would be the same for different values."""
-        values = [each[name] for each in self.every_parameter]
+        values = [each.get(name) for each in self.every_parameter]
         alike = distinct(phrase(name, each) for each in values) < distinct(map(as_text, values))
         return as_text(value) if alike else phrase(name, value)
 
@@ -137,6 +139,11 @@ class Comparison:
         if not all(same_task(*pair) for pair in combinations(self.records, 2)):
             warnings.append("The runs are on different tasks, so a higher score is no better one.")
         return warnings
+
+    def caveat(self, names: Sequence[str]) -> str:
+        """For the start of a finding: these differ too, beside what the user compares."""
+        found = {name: values for name, values in self.parameters().items() if name in names}
+        return f"The runs also differ in {differences_in_words(found)}." if found else ""
 
     def steps(self) -> list[int] | None:
         """Each run's training step, if all that differs is one number in the models' names."""

@@ -36,9 +36,9 @@ def add_curves(
     numbers, title = pl.concat(panel.rows for panel in panels), title or _title(comparison, panels)
     draw = partial(curve_panels, panels, title=title, by="run", order=runs)
     if relative_depth:
-        depth = pl.col("layer") / pl.col("run").replace_strict(runs, _depths(comparison))
+        depth = pl.col("layer") / pl.col("run").replace_strict(runs, depths(comparison))
         numbers = numbers.with_columns(relative_depth=depth)
-        draw = partial(_by_relative_depth, panels, depth, title, runs)
+        draw = partial(by_relative_depth, panels, depth, title, runs)
     result.add_figure("layer_curves", draw, numbers)
 
     if steps := comparison.steps():
@@ -57,7 +57,7 @@ def _panels(comparison: Comparison, metrics: Sequence[str], where: Sequence[str]
             "Choose from them with --metric, or compare runs of one probe."
         )
     usual = [comparison.main_metric, *(name for name in shared if declared[name].featured)]
-    rows, panels = _narrowed(comparison.rows.drop_nulls("layer"), where), []
+    rows, panels = narrowed(comparison.rows.drop_nulls("layer"), where), []
     for name in dict.fromkeys(metrics or usual):
         labelled = widest(rows.filter(metric=name)).with_columns(panel=slices_in_words(rows))
         for own in labelled.partition_by("panel"):
@@ -65,7 +65,7 @@ def _panels(comparison: Comparison, metrics: Sequence[str], where: Sequence[str]
             shown = own.select(
                 "run", *METRIC_COLUMNS, panel=pl.lit(f"{name}, {slices}".removesuffix(", "))
             )
-            baselines = _baselines(comparison, name, own)
+            baselines = baselines_of(comparison, name, own)
             panels.append(Panel(shown, declared[name], slices.replace("_", " ", 1), baselines))
     if not 0 < len(panels) <= _MOST_PANELS:
         raise UserError(
@@ -80,7 +80,7 @@ def slices_in_words(rows: pl.DataFrame) -> pl.Expr:
     return pl.concat_str(parts, separator=", ", ignore_nulls=True) if parts else pl.lit("")
 
 
-def _narrowed(rows: pl.DataFrame, where: Sequence[str]) -> pl.DataFrame:
+def narrowed(rows: pl.DataFrame, where: Sequence[str]) -> pl.DataFrame:
     for condition in where:
         name, _, value = condition.partition("=")
         if name not in slice_names(rows):
@@ -95,7 +95,7 @@ def _narrowed(rows: pl.DataFrame, where: Sequence[str]) -> pl.DataFrame:
     return rows
 
 
-def _baselines(
+def baselines_of(
     comparison: Comparison, name: str, rows: pl.DataFrame
 ) -> dict[str, dict[str, float]]:
     """Those that the runs report for this metric, on the slice of these rows."""
@@ -117,7 +117,7 @@ def _baselines(
     return found if found or chance is None else {"chance": dict.fromkeys(rows["run"], chance)}
 
 
-def _depths(comparison: Comparison) -> list[int | None]:
+def depths(comparison: Comparison) -> list[int | None]:
     if unknown := [record.run_id for record in comparison.records if not record.depth]:
         raise UserError(
             f"The run {unknown[0]} does not know its model's depth. Leave out --relative-depth."
@@ -144,7 +144,7 @@ def _table(panel: Panel, printed: bool) -> Table:
     return Table(title, pl.DataFrame(cells), printed=printed, unscaled=grid)
 
 
-def _by_relative_depth(panels: list[Panel], depth: pl.Expr, title: str, runs: list[str]) -> Figure:
+def by_relative_depth(panels: list[Panel], depth: pl.Expr, title: str, runs: list[str]) -> Figure:
     panels = [replace(panel, rows=panel.rows.with_columns(layer=depth)) for panel in panels]
     figure = curve_panels(panels, title=title, by="run", order=runs)
     for axes, panel in zip(figure.axes, panels, strict=True):

@@ -14,7 +14,7 @@ from probes.shared.statistics.intervals import Estimate, difference_interval, pa
 
 _SAME_ITEM = ("metric", "corpus_hash", "task", "sentence_id", "word_id", "label")
 _FURTHER_IDS = ("example_id", "second_word_id")
-_ALL_TASKS = "all tasks"
+ALL_TASKS = "all tasks"
 _TESTS_IN_THE_FINDING = 3
 
 
@@ -65,7 +65,7 @@ def paired_tests(comparison: Comparison) -> tuple[pl.DataFrame, list[str]]:
             pairs = pairs.with_columns(task=pl.format("{} on {}", "task", "corpus"))
         tasks = pairs.partition_by("task")
         if len(tasks) > 1 and not pairs["layer"].count():  # no task chose a layer: pool them too
-            tasks.insert(0, pairs.with_columns(task=pl.lit(_ALL_TASKS)))
+            tasks.insert(0, pairs.with_columns(task=pl.lit(ALL_TASKS)))
         for task in tasks:
             metric = comparison.declared[task["metric"][0]]
             estimate, test = _test(task, metric, first_has_folds or has_folds)
@@ -167,8 +167,8 @@ def _cells(tests: pl.DataFrame, in_points: bool) -> pl.DataFrame:
 
 def _finding(tests: pl.DataFrame, metric: Metric) -> str:
     against, in_points = tests["against"][0], metric.in_percent
-    if _ALL_TASKS in tests["task"].cast(pl.String):
-        tests = tests.filter(task=_ALL_TASKS)
+    if ALL_TASKS in tests["task"].cast(pl.String):
+        tests = tests.filter(task=ALL_TASKS)
     if tests.height > _TESTS_IN_THE_FINDING or tests["task"].n_unique() > 1:
         return (
             f"{(tests['p_holm'] < 0.05).sum()} of {tests.height} differences in {metric.words} "

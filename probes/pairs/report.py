@@ -44,7 +44,7 @@ def add_report(result: Result, measure: str) -> None:
     if (lens := _by_slice(result, "lens_accuracy").filter(by="")).height:
         shown = map(accuracy.with_interval, lens.to_dicts())
         cells = lens.select("layer", accuracy=pl.Series(shown))
-        note = "The finding and the table above are about the model's own output."
+        note = "The finding is about the model's own output, and not about the lens."
         result.add_table("lens", "Accuracy (%) through the lens", cells, note=note)
         title = "Minimal pairs through the lens"
         draw = partial(layer_curves, lens, accuracy, title=title, by="name")

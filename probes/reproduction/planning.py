@@ -7,14 +7,13 @@ from dataclasses import dataclass, field, replace
 from features import UserError
 from features.building.costs import cost_of, guess_tokens
 from features.building.provide import missing
-from features.messages import silence
 from features.store.layout import Store
-from features.store.runs import RunRecord
+from features.store.runs import RunRecord, stored_runs
 from features.vectors.needs import Need
 from probes.reproduction.experiments import Experiment, Options
 from probes.reproduction.options import ReproduceOptions
-from probes.running.computing import configure
-from probes.running.execute import identical_run
+from probes.running.plans import PlannedRun, plan
+from probes.running.registry import find_probe
 from probes.tpdn.cost import fit_seconds
 from probes.tpdn.roles import SCHEMES
 
@@ -26,16 +25,12 @@ _CORES_A_GPU = 80
 _SECONDS_A_VECTOR = {"spans": 4e-3, "senteval": 7e-4, "agreement": 4e-4, "pca": 3e-3}  # to fit
 
 
-@dataclass(frozen=True)
-class Step:
+@dataclass(frozen=True, kw_only=True)
+class Step(PlannedRun):
     experiment: Experiment
-    options: Options
     scaled_down: Options = field(default_factory=dict)  # the options that make it smaller
-    needs: Sequence[Need] = ()
     seconds: float = 0
     bytes: float = 0
-    record: RunRecord | None = None  # once it has run
-    problem: str | None = None
 
     @property
     def size(self) -> str:
@@ -48,15 +43,14 @@ def plan_steps(
 ) -> list[Step]:
     """By default an experiment has its full size if that takes at most half an hour."""
     steps: dict[str, Step] = {}
-    with silence():  # each run gives its own notices when its turn comes
-        for experiment in experiments:
-            try:
-                if experiment.problem:
-                    raise UserError(experiment.problem)
-                step = _sized(store, experiment, shared, chosen, steps)
-                steps[experiment.name] = _with_cost(store, step, list(steps.values()))
-            except UserError as error:
-                steps[experiment.name] = Step(experiment, {}, problem=str(error))
+    finished = stored_runs(store)
+    for experiment in experiments:
+        step = _sized(store, experiment, shared, chosen, steps, finished)
+        if step.is_due:
+            built_by_then = [need for each in steps.values() if each.is_due for need in each.needs]
+            seconds, size = _seconds(store, step, built_by_then)
+            step = replace(step, seconds=seconds, bytes=size)
+        steps[experiment.name] = step
     return list(steps.values())
 
 
@@ -66,6 +60,7 @@ def _sized(
     shared: Options,
     chosen: ReproduceOptions,
     earlier: dict[str, Step],
+    finished: Sequence[RunRecord],
 ) -> Step:
     corpus = {"corpus": experiment.corpus.name} if experiment.corpus else {}
     asked = {"limit": chosen.limit} if chosen.limit and experiment.corpus else {}
@@ -74,13 +69,20 @@ def _sized(
         changes = smaller | asked
         if changes.get("limit", 0) >= _largest_task(experiment):  # such a limit does nothing
             changes.pop("limit", None)
-        options = {**shared, **corpus, **experiment.options, **changes}
-        probe, study = configure(experiment.probe, store, options)
-        return Step(experiment, options, changes, list(probe.needs(study).values()))
+        wanted = Step(
+            probe=find_probe(experiment.probe),
+            options={**shared, **corpus, **experiment.options, **changes},
+            title=experiment.title,
+            experiment=experiment,
+            scaled_down={} if experiment.problem else changes,
+            error=UserError(experiment.problem) if experiment.problem else None,
+        )
+        return plan(store, [wanted], finished)[0]
 
     if chosen.quick:
         return step(experiment.quick)
-    full = step({})
+    if (full := step({})).error:
+        return full
     if experiment.sized_like:
         too_long = earlier[experiment.sized_like].size != full.size
     else:
@@ -94,18 +96,12 @@ def _largest_task(experiment: Experiment) -> int:
     return max(corpus.sentences.height, *corpus.tasks.values(), 0) if corpus else 0
 
 
-def _with_cost(store: Store, step: Step, earlier: list[Step]) -> Step:
-    if record := identical_run(step.experiment.probe, store, step.options):
-        return replace(step, record=record)
-    built_by_then = [need for other in earlier if not other.record for need in other.needs]
-    seconds, size = _seconds(store, step, built_by_then)
-    return replace(step, seconds=seconds, bytes=size)
-
-
 def _seconds(store: Store, step: Step, before: list[Need]) -> tuple[float, float]:
     """The time and the bytes that a step adds to building `before`."""
     before = [need for need in before if need.corpus.hash == step.needs[0].corpus.hash]
-    total, shared = (missing(store, needs) for needs in ([*before, *step.needs], before))
+    total, shared = (
+        missing(store, needs, every_layer=True) for needs in ([*before, *step.needs], before)
+    )
     size = cost_of(total).size - cost_of(shared).size
     building = (
         2 * step.needs[0].model.info.parameters * (guess_tokens(total) - guess_tokens(shared))

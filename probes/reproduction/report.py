@@ -101,7 +101,7 @@ def _decided(paper: str, evidence: Evidence, claim: Claim) -> dict[str, Any]:
 
 
 def _time(step: Step) -> str:
-    if step.problem:
+    if step.error:
         return "cannot run"
     return "done" if step.record else readable_time(step.seconds)
 

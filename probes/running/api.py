@@ -6,16 +6,22 @@ from typing import Any, Self
 import polars as pl
 
 from features import Workspace
+from features.messages import tell
+from features.settings import Settings
 from features.store.runs import stored_runs
+from features.vectors.models import keeping_loaded
 from probes.running.applying.apply import apply_run
 from probes.running.computing import warn_of_unused
 from probes.running.execute import execute
+from probes.running.grid import axes_of, combinations
+from probes.running.plans import carry_out, check_none_failed, cost_table, named_runs, plan
 from probes.running.registry import find_probe
 from probes.running.stored import StoredRun, find_run, workspace_or_default
 from probes.shared.classifiers.fitted import Fitted
 from probes.shared.classifiers.keeping import stored_probe
 from probes.shared.contract import Probe
 from probes.shared.display.pages import notebook_html
+from probes.shared.display.tables import as_markdown
 
 
 class Run(StoredRun):
@@ -50,12 +56,23 @@ class Run(StoredRun):
 
 def run(
     probe: str | Path | type[Probe], *, workspace: Workspace | None = None, **options: Any
-) -> Run:
-    """Run a probe, given by name, file or class. The options are its flags, with `_` for `-`."""
-    probe = find_probe(probe)
+) -> Any:
+    """Run a probe, given by name, file or class. The options are its flags, with `_` for `-`.
+
+    Returns a `Run`; or, given lists for options that take one value, a list with a `Run` for each
+    combination.
+    """
+    probe, workspace = find_probe(probe), workspace_or_default(workspace)
     warn_of_unused(probe, options)
-    finished, _ = execute(probe, workspace_or_default(workspace), options)
-    return Run(finished.store, finished.record)
+    if not axes_of(options, probe, Settings):
+        return Run(workspace.store, execute(probe, workspace, options)[0].record)
+    grid = [(probe, each) for each in combinations(options, probe, Settings)]
+    with keeping_loaded():
+        planned = plan(workspace.store, named_runs(grid))
+        tell(as_markdown(cost_table(workspace.store, planned)), level="status")
+        made = carry_out(workspace, planned)
+    check_none_failed(made)
+    return [Run(workspace.store, each.record) for each in made if each.record]
 
 
 def runs(workspace: Workspace | None = None) -> pl.DataFrame:

@@ -5,35 +5,35 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from features import Corpus, UserError, Vectors, Workspace
 from features.messages import counted, ranges
-from features.store.files import digest
 from features.store.frames import write_frame
 from features.store.importing import is_corpus_file
 from features.store.layout import Store
-from features.store.runs import RunRecord, new_run_id, stored_runs, write_item_scores, writing_run
+from features.store.runs import RunRecord, new_run_id, write_item_scores, writing_run
 from features.study import Study
 from features.vectors.models import Model
 from features.vectors.needs import Need
 from probes.running.artifacts import Source, source_of, write_artifacts
 from probes.running.computing import compute, configure
 from probes.running.filing import Filing, split_options
-from probes.running.parameters import defaults
-from probes.running.registry import find_probe, name_of
+from probes.running.fingerprint import fingerprint, versions
+from probes.running.parameters import defaults_of
+from probes.running.registry import built_in_probes, file_of, find_probe, name_of
 from probes.running.rows import format_for, write_rows
 from probes.running.stored import StoredRun
 from probes.running.tracking import background
 from probes.running.tracking.copying import begin_copy, holding_mark
+from probes.running.tracking.describing import run_name
 from probes.shared.classifiers.keeping import write_probes
 from probes.shared.contract import Probe
 from probes.shared.display.style import figure_style
 from probes.shared.result import Result
 
-_PACKAGES = ("layerprobe", "torch", "transformers", "scikit-learn", "numpy")
+Finished = tuple[StoredRun, Result]
 
 
 def execute(
@@ -41,7 +41,8 @@ def execute(
     workspace: Workspace,
     options: Mapping[str, Any],
     parent: str | None = None,
-) -> tuple[StoredRun, Result]:
+    varied: Sequence[str] = (),
+) -> Finished:
     store, clock, probe = workspace.store, time.monotonic(), find_probe(probe)
     filing, options = split_options(Filing, options)
     experiment, study = configure(probe, store, options)
@@ -52,7 +53,8 @@ def execute(
         raise UserError(
             f"--output would replace {output}, which a corpus is read from. Name another."
         )
-    record = filing.applied_to(replace(_record_of(experiment, study, needs), parent=parent))
+    record = replace(_record_of(experiment, study, needs), parent=parent, varied=list(varied))
+    record = filing.applied_to(record)
     with tracked(store, record):
         with figure_style():  # for the probes that make their figures at once
             result = compute(experiment, study, needs)
@@ -76,7 +78,7 @@ def tracked(store: Store, begun: RunRecord) -> Iterator[None]:
     """Show a run in MLflow while it goes on, and copy its stored result there when it ends."""
     begin = background.hand_over if background.waiting else begin_copy
     with holding_mark(store, begun):
-        end, ending = begin(store, begun, defaults(begun.probe)), "KILLED"
+        end, ending = begin(store, begun, run_name(begun)), "KILLED"
         try:
             yield
         except Exception as error:
@@ -117,29 +119,21 @@ def begin_record(probe: str, model: Model, corpus: Corpus, options: dict[str, An
         options=options,
         depth=model.info.depth,
         time=datetime.now(UTC).isoformat(),
-        versions={package: version(package) for package in _PACKAGES},
+        versions=versions(),
     )
 
 
-def identical_run(probe: str, store: Store, options: Mapping[str, Any]) -> RunRecord | None:
-    """The latest stored run with the same weights, corpus content, options and versions."""
-
-    def identity(record: RunRecord) -> str:
-        given = {**record.options, "corpus": None, "device": None}
-        return digest(record.probe, record.revision, record.corpus_hash, given, record.versions)
-
-    experiment, study = configure(probe, store, options)
-    wanted = identity(_record_of(experiment, study, experiment.needs(study)))
-    return next((run for run in reversed(stored_runs(store)) if identity(run) == wanted), None)
-
-
 def _record_of(experiment: Probe, study: Study, needs: dict[str, Need]) -> RunRecord:
-    if not needs:
-        raise UserError("The probe's needs() asked for no vectors. Return at least one need.")
-    corpus = next(iter(needs.values())).corpus
+    probe, wanted = type(experiment), list(needs.values())
+    identity, file = fingerprint(experiment, study, wanted), file_of(probe)
     options = asdict(study.settings) | asdict(experiment)
-    record = begin_record(name_of(type(experiment)), study.model, corpus, options)
-    return replace(record, used=_used(options, list(needs.values())) | study.used)
+    return replace(
+        begin_record(name_of(probe), study.model, wanted[0].corpus, options),
+        used=_used(options, wanted) | study.used,
+        fingerprint=identity,
+        probe_file=str(file) if file else None,
+        probe_defaults={} if name_of(probe) in built_in_probes() else defaults_of(probe),
+    )
 
 
 def _used(options: Mapping[str, Any], needs: list[Need]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """A run's parameters, and which of them differ: for names, MLflow's table and `probe compare`."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import MISSING, fields
 from functools import cache
@@ -13,6 +14,7 @@ from probes.running.registry import built_in_probes, find_probe
 
 # The options that say what is predicted. Scores on different tasks are not to be compared.
 TASK_OPTIONS = ("label", "query", "feature", "task")
+PATH_OPTIONS = ("model", "tokenizer", "against", "corpus", "test_corpus", "query", "output")
 _NO_RESULT_DEPENDS_ON = ("device", "trust_remote_code", "strict")
 _SPEAK_FOR_THEMSELVES = ("probe", "corpus", "label", "task", "feature", "fit")
 _LEFT_OPEN = {"layer": "all layers", "test_corpus": "own test split", "task": "all tasks"} | {
@@ -23,7 +25,7 @@ _LONGEST_VALUE = 40
 
 def parameters(record: RunRecord) -> dict[str, Any]:
     """What the run used. An option that was left open has the value that it came to."""
-    own = {"probe": record.probe, "model": record.model, "corpus": record.corpus}
+    own = {"probe": record.probe, "model": without_commit(record.model), "corpus": record.corpus}
     options = record.options | record.used
     return (
         own
@@ -31,6 +33,21 @@ def parameters(record: RunRecord) -> dict[str, Any]:
         | {k: v for k, v in options.items() if k not in (*own, *_NO_RESULT_DEPENDS_ON)}
         | {"revision": record.revision[:8], "corpus_hash": record.corpus_hash[:8]}
     )
+
+
+def chosen_options(record: RunRecord) -> dict[str, Any]:
+    """The options that are not at their default."""
+    usual = defaults(record.probe) | record.probe_defaults
+    return {
+        name: value
+        for name, value in record.options.items()
+        if as_text(value) not in ("", as_text(usual.get(name, False)))
+    }
+
+
+def without_commit(model: str) -> str:
+    """`gpt2@607a30d…` is called gpt2. A branch, such as `@step1000`, is part of the name."""
+    return re.sub(r"@[0-9a-f]{40}$", "", model)
 
 
 def comparable_parameters(records: Sequence[RunRecord]) -> list[dict[str, Any]]:
@@ -54,6 +71,14 @@ def differing(every: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
     return found
 
 
+def differences_in_words(differences: Mapping[str, Sequence[Any]]) -> str:
+    """`unit (cls and mean), limit (500 and none)`."""
+    return ", ".join(
+        f"{name} ({' and '.join(dict.fromkeys(as_text(value) or 'none' for value in values))})"
+        for name, values in differences.items()
+    )
+
+
 def same_task(first: RunRecord, second: RunRecord) -> bool:
     """Tasks that a run has several of are its slices, so it compares with any other choice."""
 
@@ -67,8 +92,8 @@ def same_task(first: RunRecord, second: RunRecord) -> bool:
 def phrase(name: str, value: Any) -> str:
     """`layer 8`, `no control`, `tested on ewt`."""
     words, text = name.replace("_", " "), " ".join(as_text(value).split())
-    if name in ("model", "against", "test_corpus"):
-        text = ", ".join(Path(part).name for part in text.split(","))
+    if name in ("model", "against", "corpus", "test_corpus"):
+        text = ", ".join(Path(without_commit(part)).name for part in text.split(","))
     if len(text) > _LONGEST_VALUE:
         text = f"{text[: _LONGEST_VALUE // 2]}…{text[-_LONGEST_VALUE // 2 :]}"
     if not text or value is False:
@@ -93,5 +118,8 @@ def distinct(values: Iterable[Any]) -> int:
 
 @cache
 def defaults(probe: str) -> dict[str, Any]:
-    own = fields(find_probe(probe)) if probe in built_in_probes() else ()
-    return {f.name: f.default for f in (*fields(Settings), *own) if f.default is not MISSING}
+    return defaults_of(Settings, *([find_probe(probe)] if probe in built_in_probes() else []))
+
+
+def defaults_of(*kinds: type) -> dict[str, Any]:
+    return {f.name: f.default for kind in kinds for f in fields(kind) if f.default is not MISSING}

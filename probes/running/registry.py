@@ -34,7 +34,7 @@ def built_in_probes() -> dict[str, str]:
 
 def find_probe(probe: "str | Path | type[Probe]") -> "type[Probe]":
     found = probe if isinstance(probe, type) else _import_probe(str(probe))
-    shared = ["json", "verbose", "help", *names_of(Settings, Filing)]
+    shared = ["json", "verbose", "dry_run", "help", *names_of(Settings, Filing)]
     if taken := [name for name in names_of(found) if name in shared]:
         raise UserError(f"{flag(taken[0])} is a shared option already. Rename your probe's own.")
     return found
@@ -71,6 +71,12 @@ def name_of(probe: "type[Probe]") -> str:
         return built_in[1]
     module = probe.__module__.rpartition(".")[2]
     return probe.__name__.lower() if module == "__main__" else module
+
+
+def file_of(probe: "type[Probe]") -> Path | None:
+    """Where a user's probe is defined. None for one of ours, or of a notebook."""
+    file = getattr(sys.modules.get(probe.__module__), "__file__", None)
+    return Path(file).resolve() if file and not probe.__module__.startswith("probes.") else None
 
 
 def _import_file(path: Path) -> ModuleType:

@@ -10,9 +10,9 @@ import polars as pl
 from features import UserError, Workspace
 from features.store.layout import Store
 from features.store.runs import RunRecord
-from probes.shared.metrics import BEST, BEST_LAYER, METRIC_COLUMNS, Metric
+from probes.shared.metrics import BEST, BEST_LAYER, METRIC_COLUMNS, Metric, Row
 
-SEE_IDS = 'See their ids: probe sql "select run_id, probe, model, corpus from runs"'
+SEE_IDS = "`probe runs` lists their ids."
 
 
 class StoredRun:
@@ -72,6 +72,23 @@ class StoredRun:
         curves = pl.concat([widest(rows.filter(**own) if own else rows), widest(rows)])
         return curves.unique(["metric", *slices], keep="first", maintain_order=True).to_dicts()
 
+    def reported(self) -> list[dict[str, Any]]:
+        """The row that the finding rests on, or else each task's best, with the layer it is of."""
+        plain, score = self.rows.filter(pl.col("layer").is_null()), self.record.score
+        rows = [score] if score else widest(plain.filter(metric=BEST + self.main_metric)).to_dicts()
+        return [
+            row | {"layer": self.best_layer(row)} if row["metric"].startswith(BEST) else row
+            for row in rows
+        ]
+
+    def best_layer(self, row: Row) -> int | None:
+        """The layer that validation chose for a row's slice, such as its task."""
+        chosen = self.rows.filter(metric=BEST_LAYER)
+        for each in chosen.to_dicts():
+            if all(each[name] in (None, row.get(name)) for name in slice_names(chosen)):
+                return int(each["value"])
+        return None
+
     def scores(self) -> list[dict[str, Any]]:
         """Rows without a layer, for a table of runs. MLflow would show a curve's last point."""
         plain, score = self.rows.filter(pl.col("layer").is_null()), self.record.score
@@ -81,23 +98,24 @@ class StoredRun:
             if score["layer"] is None:
                 rows.insert(0, {name: score[name] for name in score if name in self.rows})
             elif not rows:
-                rows = [{"metric": "score", "layer": None, "value": score["value"]}]
+                rows = [
+                    {"metric": f"score_{score['metric']}", "layer": None, "value": score["value"]}
+                ]
                 if layer.is_empty():
-                    rows.insert(
-                        0, {"metric": "score_layer", "layer": None, "value": score["layer"]}
-                    )
-        return [*layer.to_dicts(), *rows] if layer.height == 1 else rows
+                    rows.append({"metric": "score_layer", "layer": None, "value": score["layer"]})
+        return [*rows, *layer.to_dicts()] if layer.height == 1 else rows
 
 
 def find_run(records: Sequence[RunRecord], name: str) -> RunRecord:
     """By its id or an end of that, or the latest of a name or a probe."""
-    if named := [record for record in records if name in (record.name, record.probe)]:
-        return named[-1]
-    found = [r for r in records if r.run_id.startswith(name) or r.run_id.endswith(name)]
+    named = [record for record in records if name in (record.name, record.probe)]
+    return named[-1] if named else find_by_id(records, name)
+
+
+def find_by_id(records: Sequence[RunRecord], end: str) -> RunRecord:
+    found = [r for r in records if end and (r.run_id.startswith(end) or r.run_id.endswith(end))]
     if len(found) != 1:
-        raise UserError(
-            f"{name!r} names {'several runs' if found else 'no run or probe'}. {SEE_IDS}"
-        )
+        raise UserError(f"{end!r} names {'several runs' if found else 'no run'}. {SEE_IDS}")
     return found[0]
 
 

@@ -13,6 +13,7 @@ from probes.shared.display.tables import Table, as_csv, as_latex, as_markdown, a
 from probes.shared.metrics import METRIC_COLUMNS
 
 if TYPE_CHECKING:  # `probe sql` prints its tables here too, and starts without SciPy
+    from probes.running.execute import Finished
     from probes.running.stored import StoredRun
     from probes.shared.result import Result
 
@@ -53,17 +54,20 @@ def show_files(result: "Result", folder: Path) -> None:
         print(f"Tables: {_nearby(folder)}")
 
 
+def show_plan(table: Table, dry_run: bool) -> None:
+    """For a dry run the plan is the result; otherwise it is a notice."""
+    show_table(table, console=Console(stderr=not dry_run))
+
+
 def show_run(
-    execute: "Callable[[], tuple[StoredRun, Result] | None]", as_json: bool, verbose: bool
-) -> None:
+    execute: "Callable[[], Finished]", as_json: bool, verbose: bool, brief: bool = False
+) -> "Finished":
     """Run, and show the answer; then what could change its reading; then where the rest is."""
     with answer_first(verbose):
-        if not (finished := execute()):
-            return
-        run, result = finished
-        if as_json:
-            print(json.dumps(_as_json(run, result)))
-            return
+        run, result = execute()
+        if as_json or brief:
+            print(json.dumps(_as_json(run, result)) if as_json else printable(run.finding))
+            return run, result
         where = "" if run.probe == "reproduce" else f" on {run.corpus}"  # a paper has several
         print(printable(f"{run.probe}: {run.model}{where}"))
         show_result(result, everything=verbose)
@@ -77,6 +81,7 @@ def show_run(
     hint = f" --verbose shows {rest}." if rest and not verbose else ""
     files = counted(len(run.artifacts), "file")
     print(f"Run {run.run_id} has {files} in that folder; see it with `probe ui`.{hint}", flush=True)
+    return run, result
 
 
 def _as_json(run: "StoredRun", result: "Result") -> dict[str, Any]:

@@ -33,7 +33,7 @@ def add_corpus_report(result: Result, words: pl.DataFrame) -> None:
     counts = known.group_by(nats=pl.col("surprisal").floor().clip(0)).len("words").sort("nats")
     result.add_figure("surprisal", partial(_histogram, counts), counts)
     if (lens := result.metrics("lens_surprisal")).height:
-        note = "The finding and the table above are about the model's own output."
+        note = "The finding is about the model's own output, and not about the lens."
         cells = lens.select("layer", surprisal="value")
         result.add_table("lens", "Mean surprisal through the lens (nats)", cells, note=note)
         title = "Mean surprisal through the lens"

@@ -56,12 +56,12 @@ def _serve() -> None:
     gc.disable()
     send_notices_to_stderr()
     from probes.running.tracking.copying import begin_copy, holding_mark
-    from probes.running.tracking.database import import_mlflow
+    from probes.running.tracking.database import mlflow_settings
 
-    import_mlflow()
-    environment, (store, begun, usual) = pickle.load(sys.stdin.buffer)
+    with mlflow_settings():  # imports it, while the command does its own imports
+        environment, (store, begun, name) = pickle.load(sys.stdin.buffer)
     os.environ.update(environment)  # a user's probe file may have named a server since
-    end = begin_copy(store, begun, usual)
+    end = begin_copy(store, begun, name)
     if ending := sys.stdin.buffer.read().decode():
         end(ending)
     else:  # the command was killed, and its lock is free

@@ -1,36 +1,34 @@
 """Copying runs to MLflow. The store has each result first, so a server that is down loses none."""
 
 import json
-import re
+import os
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from filelock import Timeout
 
+from features import UserError
 from features.messages import counted, tell
 from features.store.files import digest, explaining_disk_faults
 from features.store.layout import Store
 from features.store.runs import RunRecord, read_run, stored_runs
-from probes.running.parameters import defaults
 from probes.running.stored import StoredRun
 from probes.running.tracking.database import (
     artifact_root,
+    failure_in_words,
+    mlflow_settings,
     open_client,
     team_server,
-    without_password,
 )
 from probes.running.tracking.describing import (
-    LETTERS_SHOWN,
-    experiment_of,
     metric_key,
     note,
     run_name,
@@ -42,7 +40,7 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities import Run
 
-_RUN_ID, _COLOUR = "layerprobe.run_id", "mlflow.runColor"
+RUN_ID, _COLOUR, _USER = "layerprobe.run_id", "mlflow.runColor", "mlflow.user"
 
 
 @contextmanager
@@ -57,16 +55,16 @@ def holding_mark(store: Store, begun: RunRecord) -> Iterator[None]:
         yield
 
 
-def begin_copy(store: Store, begun: RunRecord, usual: dict[str, Any]) -> Callable[[str], None]:
-    """Returns the function that ends the copy. `usual` holds the defaults of the run's options."""
+def begin_copy(store: Store, begun: RunRecord, name: str) -> Callable[[str], None]:
+    """Returns the function that ends the copy."""
 
     def end(ending: str) -> None:
         with _surviving_outage():
-            _settle(client, store, _markers(store) / begun.run_id, ending)
+            _settle(client, store, marker_of(store, begun.run_id), ending)
 
     with _surviving_outage():
         client = open_client(store)
-        _create_run(client, store, begun, usual)  # first: a server that is down is tried only once
+        _create_run(client, store, begun, name)  # first: a server that is down is tried only once
         settle_earlier_runs(client, store)
         return end
     return lambda ending: None
@@ -74,10 +72,10 @@ def begin_copy(store: Store, begun: RunRecord, usual: dict[str, Any]) -> Callabl
 
 def copy_as_child(store: Store, record: RunRecord, parent: RunRecord, name: str) -> None:
     """Show an earlier run under a parent that uses its result."""
-    child = replace(record, parent=parent.run_id, experiment=experiment_of(parent), name=name)
+    child = replace(record, parent=parent.run_id, experiment=parent.experiment_name)
     with _surviving_outage():
         client = open_client(store)
-        copy = _create_run(client, store, child, defaults(child.probe))
+        copy = _create_run(client, store, child, name)
         _log_result(client, copy, store, record)
 
 
@@ -109,7 +107,7 @@ def copy_missing_runs(client: "MlflowClient", store: Store) -> dict[str, list[Ru
     settle_earlier_runs(client, store)
     records = {record.run_id: record for record in stored_runs(store)}
     copies = _copies(client)
-    known = {copy.data.tags.get(_RUN_ID) for copy in copies}
+    known = {copy.data.tags.get(RUN_ID) for copy in copies}
     if missing := [record for record in records.values() if record.run_id not in known]:
         for record in missing:
             _mark(store, record)
@@ -117,7 +115,7 @@ def copy_missing_runs(client: "MlflowClient", store: Store) -> dict[str, list[Ru
         copies = _copies(client)
     shown = defaultdict(list)
     for copy in copies:
-        stored = records.get(copy.data.tags.get(_RUN_ID, ""))
+        stored = records.get(copy.data.tags.get(RUN_ID, ""))
         if stored and copy.info.lifecycle_stage == "active":
             shown[copy.info.experiment_id].append(stored)
     return shown
@@ -132,10 +130,14 @@ def _copies(client: "MlflowClient") -> "list[Run]":
 
 
 def _mark(store: Store, record: RunRecord) -> None:
-    marker = _markers(store) / record.run_id
+    marker = marker_of(store, record.run_id)
     with explaining_disk_faults(marker):
         marker.parent.mkdir(parents=True, exist_ok=True)
-        marker.write_text(experiment_of(record), encoding="utf-8")
+        marker.write_text(record.experiment_name, encoding="utf-8")
+
+
+def marker_of(store: Store, run_id: str) -> Path:
+    return _markers(store) / run_id
 
 
 def _markers(store: Store) -> Path:
@@ -145,14 +147,14 @@ def _markers(store: Store) -> Path:
 @contextmanager
 def _surviving_outage(doing: str = "log") -> Iterator[None]:
     try:
-        yield
+        with mlflow_settings():
+            yield
     except Exception as error:  # MLflow passes on the errors of many back ends
-        where = without_password(team_server() or "mlruns/mlflow.db")
-        cause = "no answer" if "Max retries exceeded" in str(error) else str(error).split("\n")[0]
-        advice = " Check MLFLOW_TRACKING_URI." if team_server() else ""
+        is_the_servers = team_server() and not isinstance(error, UserError)
+        advice = " Check MLFLOW_TRACKING_URI." if is_the_servers else ""
         tell(
-            f"Cannot {doing} to MLflow at {where} ({cause[:200]}). The result is kept in the "
-            f"store, and is copied with the next run that reaches it.{advice}",
+            f"Cannot {doing} to {failure_in_words(error)}. The result is kept in the store, and is "
+            f"copied with the next run that reaches it.{advice}",
             level="status",
         )
 
@@ -162,7 +164,7 @@ def _settle(client: "MlflowClient", store: Store, marker: Path, ending: str) -> 
     copy = _find(client, marker.read_text(encoding="utf-8"), marker.name)
     if finished := (store.runs / marker.name).exists():
         record = read_run(store, marker.name)
-        copy = copy or _create_run(client, store, record, defaults(record.probe))
+        copy = copy or _create_run(client, store, record, run_name(record))
         _log_result(client, copy, store, record)
     elif copy and ending == "REFUSED":  # the user's mistake is no experiment
         client.set_terminated(copy, "FAILED")
@@ -177,7 +179,7 @@ def _find(client: "MlflowClient", name: str, run_id: str) -> str | None:
     experiment = client.get_experiment_by_name(name)
     if experiment is None:
         return None
-    runs = client.search_runs([experiment.experiment_id], f"tags.`{_RUN_ID}` = '{run_id}'")
+    runs = client.search_runs([experiment.experiment_id], f"tags.`{RUN_ID}` = '{run_id}'")
     return str(runs[0].info.run_id) if runs else None
 
 
@@ -185,28 +187,38 @@ def _experiment_id(client: "MlflowClient", store: Store, name: str) -> str:
     with store.lock("mlflow"):
         if experiment := client.get_experiment_by_name(name):
             if experiment.lifecycle_stage == "deleted":
-                client.restore_experiment(experiment.experiment_id)
+                _restore(client, experiment.experiment_id, name)
             return str(experiment.experiment_id)
         location = None if team_server() else f"{artifact_root(store)}/{quote(name)}"
         kind = {"mlflow.experimentKind": "custom_model_development"}
         return str(client.create_experiment(name, location, kind))
 
 
-def _create_run(
-    client: "MlflowClient", store: Store, record: RunRecord, usual: dict[str, Any]
-) -> str:
-    from mlflow.entities import Param
+def _restore(client: "MlflowClient", experiment_id: str, name: str) -> None:
+    """A deleted experiment keeps its name, and MLflow restores it only with all its runs."""
+    if team_server():
+        raise UserError(
+            f"its experiment {name} is deleted: restore it, or give another --experiment"
+        )
+    client.restore_experiment(experiment_id)
+    for run in client.search_runs([experiment_id], max_results=50_000):
+        client.delete_run(run.info.run_id)
 
-    tags = record.tags | {_RUN_ID: record.run_id, "layerprobe.probe": record.probe}
-    if record.parent and (parent := _find(client, experiment_of(record), record.parent)):
+
+def _create_run(client: "MlflowClient", store: Store, record: RunRecord, name: str) -> str:
+    from mlflow.entities import Param
+    from mlflow.tracking.context.default_context import DefaultRunContext
+
+    experiment_id = _experiment_id(client, store, record.experiment_name)
+    user = os.environ.get("MLFLOW_TRACKING_USERNAME") or DefaultRunContext().tags()[_USER]
+    tags = record.tags | {RUN_ID: record.run_id, "layerprobe.probe": record.probe, _USER: user}
+    if record.parent and (parent := _find(client, record.experiment_name, record.parent)):
         tags["mlflow.parentRunId"] = parent
-    experiment_id = _experiment_id(client, store, experiment_of(record))
-    with store.lock("mlflow"):  # so that runs that begin together see each other's names
-        name = run_name(record, usual, partial(_namesake, client, store, experiment_id))
+    with store.lock("mlflow"):  # so that runs that begin together get different colours
         tags[_COLOUR] = _next_colour(client, experiment_id)
         copy = client.create_run(experiment_id, _started(record), tags, name)
-        shown = [Param(key, value) for key, value in shown_parameters(record).items()]
-        client.log_batch(copy.info.run_id, params=shown)
+    shown = [Param(key, value) for key, value in shown_parameters(record).items()]
+    client.log_batch(copy.info.run_id, params=shown)
     return str(copy.info.run_id)
 
 
@@ -215,21 +227,6 @@ def _next_colour(client: "MlflowClient", experiment_id: str) -> str:
     latest = client.search_runs([experiment_id], max_results=1)
     last = latest[0].data.tags.get(_COLOUR) if latest else None
     return COLOURS[(COLOURS.index(last) + 1) % len(COLOURS)] if last in COLOURS else COLOURS[0]
-
-
-def _namesake(
-    client: "MlflowClient", store: Store, experiment_id: str, name: str
-) -> dict[str, str] | None:
-    """The parameters of the first run whose name looks the same where MLflow cuts it."""
-    # In a pattern `_` is any letter, which spares us quoting.
-    pattern = re.sub(r"[^\w ,.\-]", "_", name[:LETTERS_SHOWN])
-    pattern += "%" if len(name) >= LETTERS_SHOWN else ""
-    found = client.search_runs(
-        [experiment_id], f"run_name LIKE '{pattern}'", max_results=1, order_by=["start_time"]
-    )
-    if found and (run_id := found[0].data.tags.get(_RUN_ID)) and (store.runs / run_id).exists():
-        return shown_parameters(read_run(store, run_id))
-    return dict(found[0].data.params) if found else None  # unfinished, or a colleague's
 
 
 def _started(record: RunRecord) -> int:

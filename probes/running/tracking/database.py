@@ -4,7 +4,8 @@ import logging
 import os
 import re
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +16,7 @@ from features.store.layout import Store
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-_DEFAULTS = {
+SETTINGS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     # MLflow's own settings keep retrying a server that is down for several minutes.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
@@ -37,16 +38,38 @@ def mlruns(store: Store) -> Path:
     return store.home / "mlruns"
 
 
-def import_mlflow() -> None:
-    for name, value in _DEFAULTS.items():
-        os.environ.setdefault(name, value)
-    import_module("mlflow")
-    for name in ("mlflow", "alembic"):
-        logging.getLogger(name).setLevel(logging.ERROR)
+@contextmanager
+def mlflow_settings() -> Iterator[None]:
+    """Ours hold only while we use MLflow: the calling program may use it too."""
+    ours = {name: value for name, value in SETTINGS.items() if name not in os.environ}
+    os.environ.update(ours)
+    try:
+        import_module("mlflow")
+        with _quiet("mlflow"), _quiet("alembic"):
+            yield
+    finally:
+        for name in ours:
+            os.environ.pop(name, None)
 
 
+@contextmanager
+def _quiet(name: str) -> Iterator[None]:
+    level = (log := logging.getLogger(name)).level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+
+
+def failure_in_words(error: Exception) -> str:
+    """`MLflow at http://… (no answer)`."""
+    cause = "no answer" if "Max retries exceeded" in str(error) else str(error).split("\n")[0]
+    return f"MLflow at {without_password(team_server() or 'mlruns/mlflow.db')} ({cause[:200]})"
+
+
+@mlflow_settings()
 def open_client(store: Store) -> "MlflowClient":
-    import_mlflow()
     from mlflow import MlflowClient
 
     if server := team_server():

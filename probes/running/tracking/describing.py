@@ -1,49 +1,28 @@
 """A run as MLflow shows it: its experiment, name, parameters, metric keys and note."""
 
 import re
-from collections.abc import Callable, Mapping
 from typing import Any
 
 from features.store.files import digest
 from features.store.runs import RunRecord
-from probes.running.parameters import TASK_OPTIONS, as_text, parameters, phrase
+from probes.running.parameters import TASK_OPTIONS, as_text, chosen_options, parameters, phrase
 from probes.shared.metrics import METRIC_COLUMNS, slice_text
 
-LETTERS_SHOWN = 22  # of a run's name, in MLflow's lists and legends
 _LONGEST_PARAMETER, _LONGEST_NOTE = 6000, 5000
 
 
-def experiment_of(record: RunRecord) -> str:
-    return record.experiment or record.probe
+def run_name(record: RunRecord) -> str:
+    """The user's name; or what its grid varied; or its task, model, corpus and other options.
 
-
-def run_name(
-    record: RunRecord,
-    defaults: Mapping[str, Any],
-    namesake: Callable[[str], Mapping[str, str] | None],
-) -> str:
-    """The user's name; or model and corpus, behind what sets the run apart from an earlier one.
-
-    `namesake` gives the parameters of a run whose name begins like the one that it is given.
+    Charts show only the first letters, so what most often tells runs apart comes first.
     """
-    if record.name:
-        return record.name
-    own, ours = parameters(record), shown_parameters(record)
-    usual = {name: as_text(value) for name, value in defaults.items() if name in ours}
-    task = [n for n in TASK_OPTIONS if n != "query" and ours.get(n) not in (None, usual.get(n))]
-    ahead: list[str] = []
-    while True:
-        place = " on ".join(phrase(n, own[n]) for n in ("model", "corpus") if n not in ahead)
-        behind = [phrase(name, own[name]) for name in task if name not in ahead]
-        name = ", ".join(filter(None, [*(phrase(n, own[n]) for n in ahead), place, *behind]))
-        if (theirs := namesake(name)) is None:
-            return name
-        theirs = usual | dict(theirs)  # an older run lacks the newer options
-        more = [n for n in own if n not in ahead and ours.get(n, "") != theirs.get(n, "")]
-        # A revision or hash follows from the model or corpus, unless it is all that differs.
-        if not (more := [n for n in more if n not in ("revision", "corpus_hash")] or more):
-            return f"{record.run_id[-6:]} {name}"
-        ahead = [*more, *ahead]
+    own = parameters(record)
+    if record.name or (varied := [name for name in record.varied if name in own]):
+        return record.name or ", ".join(phrase(name, own[name]) for name in varied)
+    chosen = [n for n in chosen_options(record) if n in own and n not in ("model", "corpus")]
+    task = [phrase(name, own[name]) for name in chosen if name in TASK_OPTIONS]
+    rest = [phrase(name, own[name]) for name in chosen if name not in TASK_OPTIONS]
+    return ", ".join([*task, f"{phrase('model', own['model'])} on {record.corpus}", *rest])
 
 
 def shown_parameters(record: RunRecord) -> dict[str, str]:

@@ -19,8 +19,10 @@ from probes.running.parameters import comparable_parameters, differing
 from probes.running.stored import StoredRun
 from probes.running.tracking.copying import copy_missing_runs
 from probes.running.tracking.database import (
+    SETTINGS,
     artifact_root,
     database_uri,
+    mlflow_settings,
     mlruns,
     open_client,
     team_server,
@@ -57,7 +59,7 @@ def serving(
         *("--default-artifact-root", artifact_root(store), "--no-serve-artifacts"),
     ]
     # The job runner is a dozen more processes, for features that no probe uses.
-    environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **os.environ}
+    environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **SETTINGS, **os.environ}
     with (
         tempfile.TemporaryFile() as log,
         subprocess.Popen(
@@ -75,6 +77,7 @@ def serving(
             process.terminate()
 
 
+@mlflow_settings()
 def _prepared_pages(store: Store, wanted: str | None) -> dict[str, str]:
     client = open_client(store)
     experiments = {
@@ -109,9 +112,8 @@ def _prepare_view(
     if any(record.parent for record in records):  # a paper's experiments differ in everything
         options = []
     columns = [
-        *(f"params.`{name}`" for name in ("model", "corpus")),
         *(f"metrics.`{key}`" for key in list(score_keys)[:_MOST_SCORES]),
-        *(f"params.`{name}`" for name in options[:_MOST_OPTIONS]),
+        *(f"params.`{name}`" for name in ("model", *options[:_MOST_OPTIONS], "corpus")),
         *dict.fromkeys(f"tags.`{key}`" for record in records for key in record.tags),
     ]
     curves = list(curve_keys)[:_MOST_CURVES]

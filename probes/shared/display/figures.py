@@ -78,6 +78,7 @@ def curve_panels(
     by: str | None = None,
     order: Sequence[str] = (),
     own_scales: bool = False,
+    same_layers: bool = False,
 ) -> Figure:
     """Several `layer_curves` with one legend. Those of one metric share a scale, by default."""
     lines = math.ceil(len(panels) / _PANELS_A_ROW)
@@ -95,6 +96,10 @@ def curve_panels(
         _draw_curves(axes, panel.rows, by, panel.baselines, panel.metric.in_percent, order)
         if columns > 2 and not axes.containers:
             axes.locator_params(axis="x", nbins=6)
+    if same_layers and not any(axes.containers for axes in figure.axes):
+        limits = [end for axes in figure.axes for end in axes.get_xlim()]
+        for axes in figure.axes:
+            axes.set_xlim(min(limits), max(limits))
     add_legend(figure)
     return figure
 

@@ -93,7 +93,7 @@ def as_markdown(table: Table) -> str:
     header, *body = _rows(table, escape, "**{}**")
     rule = ["--:" if numeric else ":--" for numeric in _alignment(table).values()]
     lines = [f"| {' | '.join(row)} |" for row in (header, rule, *body)]
-    parts = [paragraph(table.title), "\n".join(lines), paragraph(table.note)]
+    parts = [paragraph(table.title), "\n".join(lines), paragraph(_note_for_bold(table))]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
@@ -107,7 +107,7 @@ def as_latex(table: Table) -> str:
 
     header, *body = (" & ".join(row) + r" \\" for row in _rows(table, escape, r"\textbf{{{}}}"))
     columns = "".join("r" if numeric else "l" for numeric in _alignment(table).values())
-    caption = escape(printable(f"{table.title}. {table.note}".strip()))
+    caption = escape(printable(f"{table.title}. {_note_for_bold(table)}".strip()))
     lines = [
         *(r"\begin{table}", r"\centering", r"\providecommand{\resizebox}[3]{#3}"),
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
@@ -117,6 +117,16 @@ def as_latex(table: Table) -> str:
     if any(letter.isalnum() and letter > _LAST_LATIN for line in lines for letter in line):
         lines.insert(0, "% Some letters here need XeLaTeX or LuaLaTeX, and a font that has them.")
     return "\n".join(lines) + "\n"
+
+
+def _note_for_bold(table: Table) -> str:
+    """Only the terminal marks a cell with an asterisk."""
+    legend = r"(?<!\S)\* (\w)"
+    return (
+        re.sub(legend, lambda m: f"Bold: {m[1].lower()}", table.note)
+        if table.marked
+        else table.note
+    )
 
 
 def _rows(table: Table, escape: Callable[[str], str], stress: str) -> list[list[str]]:

@@ -6,6 +6,7 @@ from sklearn.metrics import normalized_mutual_info_score
 
 import probes
 from probes.comparison.choosing import choose_runs
+from probes.comparison.options import CompareOptions
 from probes.comparison.pairing import holm, item_shares, paired_tests
 from probes.shared.metrics import Metric, proportion
 from probes.spans.clustering import nmi_terms
@@ -51,7 +52,7 @@ def test_with_folds_the_paired_test_uses_no_layer_that_the_tested_rows_chose(
 ):
     options = {"corpus": write_pairs(tmp_path / "pairs.tsv"), "folds": 5}
     runs = [planted_run(workspace, bert, None, layer=each, **options) for each in ("0-3", "1")]
-    tests, _ = paired_tests(choose_runs(workspace.store, ["agreement"]))
+    tests, _ = paired_tests(choose_runs(workspace.store, ["agreement"], CompareOptions())[0])
 
     first, second = (metric(run, "best_accuracy")["value"] for run in runs)
     jointly = int(metric(runs[0], "best_layer")["value"])
@@ -198,7 +199,7 @@ def test_labels_and_relative_depth_for_models_of_different_depth(probe, bert, tm
 )
 def test_scores_that_are_no_means_are_paired_too(workspace, bert, name, options, score):
     runs = [probes.run(name, model=bert, layer=layer, **options) for layer in (1, 3)]
-    (test,) = paired_tests(choose_runs(workspace.store, [name]))[0].to_dicts()
+    (test,) = paired_tests(choose_runs(workspace.store, [name], CompareOptions())[0])[0].to_dicts()
 
     first, second = (run.metrics.filter(metric=score)["value"].item() for run in runs)
     assert test["difference"] == pytest.approx(second - first, abs=1e-6)

@@ -5,7 +5,8 @@ import polars as pl
 import pytest
 
 from features.corpora import fetch
-from probes.reproduction import planning, running
+from probes.reproduction import planning
+from probes.running import plans
 from probes.running.tracking.database import open_client
 from tests.browsing import browse, console_errors
 from tests.conftest import SHARED_DATA
@@ -93,16 +94,16 @@ def test_a_missing_corpus_is_named_and_an_interrupted_plan_resumes(
 ):
     command, execute = (
         ("reproduce", "jawahar", "--data", data, "--model", bert, "--json"),
-        running.execute,
+        plans.execute,
     )
 
-    def interrupted(name, home, options, parent):
+    def interrupted(name, home, options, *rest):
         if options.get("as_published"):
             raise KeyboardInterrupt
-        return execute(name, home, options, parent)
+        return execute(name, home, options, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(running, "execute", interrupted)
+        patch.setattr(plans, "execute", interrupted)
         assert probe(*command).status == 130
     outcome = probe(*command)
     run = outcome.json()

@@ -61,12 +61,12 @@ def test_the_findings_row_is_the_runs_score_in_mlflow(talk, workspace):
     client = open_client(workspace.store)
     (copy,) = client.search_runs([client.get_experiment_by_name("talker").experiment_id])
     assert copy.info.run_name == "tiny-bert on sample"
-    assert (copy.data.metrics["score"], copy.data.metrics["score_layer"]) == (7, 1)
+    assert (copy.data.metrics["score_size"], copy.data.metrics["score_layer"]) == (7, 1)
 
 
 def test_a_repeated_flag_that_counts_once_gets_a_notice(talk):
-    outcome = talk("--layer", 1, "--layer", 2, "--tag", "a=1", "--tag", "b=2")
-    assert "--layer was given 2 times, and only the last counts: 2." in outcome.err
+    outcome = talk("--name", "a", "--name", "b", "--tag", "a=1", "--tag", "b=2")
+    assert "--name was given 2 times, and only the last counts: b." in outcome.err
     assert "--tag" not in outcome.err
 
 

@@ -129,19 +129,15 @@ def test_a_run_that_mlflow_keeps_refusing_does_not_hold_up_later_ones(workspace,
     assert [point.step for point in curve] == [1, 2]
 
 
-def test_runs_differ_within_the_letters_that_mlflow_shows(workspace, bert, tmp_path):
+def test_a_name_follows_from_the_run_and_not_from_those_before_it(workspace, bert, tmp_path):
     model = shutil.copytree(bert, tmp_path / "a-model-with-a-long-name")
-    for options in ({}, {"layer": 2}, {"layer": 2, "seed": 1}, {}):
-        run = probes.run(Curve, model=model, **options)
-    runs = copies(workspace)[1]
+    for options in ({}, {"layer": 2}, {"layer": 2, "seed": [1, 2]}, {}):
+        probes.run(Curve, model=model, **options)
+    runs, plain = copies(workspace)[1], "a-model-with-a-long-name on sample"
 
-    assert [copy.info.run_name[:22] for copy in runs] == [
-        "a-model-with-a-long-na",
-        "layer 2, a-model-with-",
-        "layer 2, seed 1, a-mod",
-        f"{run.run_id[-6:]} a-model-with-a-",
-    ]
-    assert len({copy.data.tags["mlflow.runColor"] for copy in runs}) == 4
+    names = [copy.info.run_name for copy in runs]
+    assert names == [plain, f"{plain}, layer 2", "seed 1", "seed 2", plain]
+    assert len({copy.data.tags["mlflow.runColor"] for copy in runs}) == 5
     assert runs[0].data.params["layer"] == "0-3" and "None" not in runs[0].data.params.values()
     (features,) = runs[1].inputs.dataset_inputs
     assert features.dataset.name == "a-model-with-a-long-name hidden/cls, layer 2, 3 rows"
@@ -157,6 +153,20 @@ def test_name_tags_and_experiment_are_the_users_and_no_parameters(workspace, ber
     assert first.data.params == second.data.params
     with pytest.raises(UserError, match="KEY=VALUE"):
         probes.run(Curve, model=bert, tag="draft")
+
+
+def test_rm_deletes_a_run_and_its_copy_for_good(probe, workspace, bert):
+    gone, kept = probes.run(Curve, model=bert, seed=[0, 1])
+    assert probe("runs", "rm").status == probe("runs", "rm", "test_copying").status == 2
+    assert probe("runs", "rm", gone.run_id[-6:]).status == 0
+    client, (copy,) = copies(workspace)
+
+    assert copy.data.tags["layerprobe.run_id"] == kept.run_id
+    assert workspace.sql("select distinct run_id from results").item() == kept.run_id
+    assert len(list(workspace.path.glob("mlruns/**/metrics.csv"))) == 1
+    client.delete_experiment(copy.info.experiment_id)
+    later = probes.run(Curve, model=bert)
+    assert [each.data.tags["layerprobe.run_id"] for each in copies(workspace)[1]] == [later.run_id]
 
 
 def test_what_mlflow_lacks_is_copied_again_but_not_what_the_user_deleted_there(workspace, bert):

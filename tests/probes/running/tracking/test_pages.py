@@ -5,7 +5,6 @@ import signal
 import pytest
 
 import probes
-from probes.running.tracking.describing import LETTERS_SHOWN
 from tests.browsing import browse
 from tests.stores import finish, start
 from tests.tiny_models import tiny_bert
@@ -53,7 +52,7 @@ def test_from_the_address_to_the_scores_the_curves_and_a_page(addresses, workspa
     assert list(addresses) == ["agreement", "pca"]
     with browse(addresses["agreement"], 1700, 1000) as driver:
         names = [link.text for link in shown(".ag-row a[href*='/runs/']", 3)]
-        assert len({name[:LETTERS_SHOWN] for name in names}) == 3
+        assert len(set(names)) == 3
         cells = shown(".ag-row [col-id*='best_accuracy']", 3)
         stored = workspace.sql("select value from results where metric = 'best_accuracy'")["value"]
         assert sorted(float(cell.text) for cell in cells) == pytest.approx(sorted(stored), abs=1e-3)

@@ -1,0 +1,182 @@
+"""Several runs as one plan: what they cost, and carrying them out with shared passes.
+
+Grids, studies and reproductions all run this way.
+"""
+
+import operator
+import traceback
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import polars as pl
+
+from features import UserError, Workspace
+from features.building.costs import cost_of, guess_tokens
+from features.building.provide import build, missing
+from features.messages import counted, readable_size, tell, without_warnings
+from features.settings import Settings
+from features.store.layout import Store
+from features.store.runs import RunRecord
+from features.vectors.models import keeping_loaded
+from features.vectors.needs import Need
+from probes.running.computing import configure
+from probes.running.execute import Finished, execute
+from probes.running.filing import Filing, split_options
+from probes.running.fingerprint import fingerprint
+from probes.running.parameters import as_text, distinct, phrase
+from probes.running.registry import name_of
+from probes.shared.contract import Probe
+from probes.shared.display.tables import Table
+
+Show = Callable[[Callable[[], Finished]], Finished]  # makes a run, and shows it
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlannedRun:
+    probe: type[Probe]
+    options: Mapping[str, Any]
+    title: str
+    varied: Sequence[str] = ()  # the options that tell it from the others of its plan
+    needs: Sequence[Need] = ()
+    record: RunRecord | None = None  # once it has run
+    error: Exception | None = None  # why it cannot
+
+    @property
+    def is_due(self) -> bool:
+        return not (self.record or self.error)
+
+
+Planned = TypeVar("Planned", bound=PlannedRun)
+
+
+def named_runs(runs: Sequence[tuple[type[Probe], Mapping[str, Any]]]) -> list[PlannedRun]:
+    """Each is called by the options in which the runs of its probe differ."""
+    named, has_several_probes = [], len({probe for probe, _ in runs}) > 1
+    for probe, options in runs:
+        alike = [other for kind, other in runs if kind is probe]
+        varied = [name for name in _differing(alike) if name not in ("name", "tag", "experiment")]
+        words = [phrase(name, options[name]) for name in varied if name in options]
+        if (name := options.get("name")) and sum(o.get("name") == name for o in alike) > 1:
+            options = {**options, "name": ", ".join([*words, name])}
+        if has_several_probes or not words:
+            words.insert(0, name_of(probe))
+        title = options.get("name") or ", ".join(words)
+        named.append(PlannedRun(probe=probe, options=options, title=title, varied=varied))
+    return named
+
+
+def _differing(every: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The model comes last, since its name is long and MLflow cuts a run's name short."""
+    names = dict.fromkeys(name for options in every for name in options)
+    found = [name for name in names if distinct(as_text(each.get(name)) for each in every) > 1]
+    return sorted(found, key=lambda name: name == "model")
+
+
+def plan(
+    store: Store, runs: Sequence[Planned], finished: Sequence[RunRecord] = ()
+) -> list[Planned]:
+    """Give each run its needs or its error, and its record if its experiment has `finished` it.
+
+    A mistake in an option's name or value stops all, since that takes no work to find.
+    """
+    for run in runs:
+        configure(run.probe, store, split_options(Filing, run.options)[1])
+    with without_warnings():  # each run gives its own when its turn comes
+        return [_with_needs(store, run, finished) for run in runs]
+
+
+def _with_needs(store: Store, run: Planned, finished: Sequence[RunRecord]) -> Planned:
+    experiment, study = configure(run.probe, store, split_options(Filing, run.options)[1])
+    try:
+        if run.error:
+            raise run.error
+        needs = list(experiment.needs(study).values())
+        wanted = fingerprint(experiment, study, needs)
+    except Exception as error:
+        return _failed(run, error)
+    repeats = [
+        each
+        for each in finished
+        if each.fingerprint == wanted
+        and run.options.get("experiment") in (None, each.experiment_name)
+    ]
+    return replace(run, needs=needs, record=repeats[-1] if repeats else None)
+
+
+def cost_table(store: Store, runs: Sequence[PlannedRun]) -> Table:
+    """A row for the runs that share their passes."""
+    rows, total = [], 0.0
+    for batch in _batches([run for run in runs if run.is_due]):
+        blocks, first = missing(store, _needs(batch), every_layer=True), batch[0].needs[0]
+        total += (size := cost_of(blocks).size)
+        rows.append(
+            {"model": first.model.name, "corpus": first.corpus.name, "runs": len(batch)}
+            | {"tokens to run": f"{guess_tokens(blocks):,.0f}", "disk": readable_size(size)}
+        )
+    counts = {
+        "to do": sum(run.is_due for run in runs),
+        "finished before": sum(bool(run.record) for run in runs),
+        "cannot run": sum(bool(run.error) for run in runs),
+    }
+    states = ", ".join(f"{number} {state}" for state, number in counts.items() if number)
+    note = f"Estimates: about {readable_size(total)} in all. Stored vectors cost nothing."
+    return Table(f"{counted(len(runs), 'run')}: {states}", pl.DataFrame(rows), note if rows else "")
+
+
+@keeping_loaded()
+def carry_out(
+    workspace: Workspace,
+    runs: Sequence[Planned],
+    show: Show = operator.call,
+    parent: str | None = None,
+) -> list[Planned]:
+    """Make the runs that are due. One that fails comes back with its error, and the rest go on."""
+    due = [run for run in runs if run.is_due]
+    done: dict[int, Planned] = {}
+    for batch in _batches(due):
+        store, device = workspace.store, batch[0].options.get("device", Settings.device)
+        with suppress(Exception):  # the run that it concerns meets it again, and fails alone
+            build(store, missing(store, _needs(batch), every_layer=True), device)
+        for run in batch:
+            tell(f"\nRun {len(done) + 1} of {len(due)}: {run.title}", level="status")
+            try:
+                made, _ = show(
+                    partial(execute, run.probe, workspace, run.options, parent, run.varied)
+                )
+                done[id(run)] = replace(run, record=made.record)
+            except Exception as error:
+                done[id(run)] = _failed(run, error)
+    return [done.get(id(run), run) for run in runs]
+
+
+def check_none_failed(runs: Sequence[PlannedRun]) -> None:
+    """Only if each failure was a mistake in the input is this one too."""
+    if failed := [run for run in runs if run.error]:
+        kept = " The others are stored." if any(run.record for run in runs) else ""
+        causes = "".join(f"\n{run.title}: {run.error}" for run in failed)
+        kind = (
+            UserError if all(isinstance(run.error, UserError) for run in failed) else RuntimeError
+        )
+        raise kind(f"{len(failed)} of {counted(len(runs), 'run')} failed.{kept}{causes}")
+
+
+def _batches(runs: Sequence[Planned]) -> list[list[Planned]]:
+    """The runs of one model on one corpus, model by model."""
+    found: dict[str, dict[str, list[Planned]]] = defaultdict(lambda: defaultdict(list))
+    for run in runs:
+        found[run.needs[0].model.identity][run.needs[0].corpus.hash].append(run)
+    return [batch for by_corpus in found.values() for batch in by_corpus.values()]
+
+
+def _needs(runs: Sequence[PlannedRun]) -> list[Need]:
+    return [need for run in runs for need in run.needs]
+
+
+def _failed(run: Planned, error: Exception) -> Planned:
+    cause = str(error) if isinstance(error, UserError) else traceback.format_exc()
+    tell(f"{run.title} is left out: {cause}", level="status")
+    return replace(run, error=error.with_traceback(None))  # its frames hold the run's matrices
