@@ -28,6 +28,9 @@ class Settings(ReadOptions):
     )
     limit: int | None = option(None, "Use this many examples a task, or sentences.", minimum=1)
     seed: int = option(0, "Changes fits and random weights, never order or splits.", minimum=0)
+    grouping: bool = option(
+        True, "Keep duplicates, documents, questions and the like within one split."
+    )
     device: str = option("auto", "auto, cpu, cuda, cuda:N or mps.")
     tokenizer: str | None = option(None, "For a checkpoint that was saved without its tokenizer.")
     trust_remote_code: bool = option(False, "Let the model's repository run its own code.")

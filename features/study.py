@@ -20,7 +20,7 @@ from features.store.layout import Store
 from features.store.made_corpora import corpus_of_text
 from features.store.recipe import Recipe, unusual_begin
 from features.vectors.edits import Edit
-from features.vectors.feeds import feed_for
+from features.vectors.feeds import context_of, feed_for
 from features.vectors.models import Model, open_model
 from features.vectors.needs import Need
 from features.vectors.notices import notices_of
@@ -59,7 +59,11 @@ class Study:
         name = self.settings.corpus if name_or_path is None else str(name_or_path)
         corpus = open_corpus(self.store, name, options)
         self.tell_of(corpus)
-        return corpus
+        return self.with_context(corpus)
+
+    def with_context(self, corpus: Corpus) -> Corpus:
+        """The corpus, knowing which of its columns the model is given beside the text."""
+        return replace(corpus, context=context_of(corpus, self.settings.as_feed()))
 
     def corpus_of(self, sentence: str) -> Corpus:
         """A corpus of one sentence, whose words are separated by white space."""

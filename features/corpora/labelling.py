@@ -26,7 +26,6 @@ from features.corpora.table_targets import (
 )
 from features.corpora.tables import EXAMPLES, LEFT_OUT, WORD, Tables
 from features.errors import UserError
-from features.messages import counted
 
 MISSING = "the label is a missing value, such as NA, among numbers"
 HIDDEN = "the labels of its split are hidden"
@@ -89,7 +88,7 @@ def label_rows(
     )
 
     examples, left_out = found.filter(is_labelled), _left_out(found, layout)
-    notes += on_values + _on_conflicts(examples)
+    notes += on_values
     if "tokens" in examples:
         spans, broken = word_labels.spans_of(examples)
         facts = examples.unique("sentence_id")["sentence_id", "split", "group"]
@@ -244,22 +243,6 @@ def _left_out(rows: pl.DataFrame, layout: Layout) -> pl.DataFrame:
         line="line",
         text="text",
     )
-
-
-def _on_conflicts(examples: pl.DataFrame) -> list[str]:
-    same = ["sort_key", "word_id", "end_word_id", "target_start", "second_word_id"]
-    same = [name for name in same if name in examples]
-    repeated = examples.filter(pl.col("sort_key").is_duplicated())
-    torn = repeated.filter(pl.col("label").n_unique().over(same) > 1)
-    if torn.is_empty():
-        return []
-    first = torn.filter(sort_key=torn["sort_key"][0])
-    places = first["source", "line"].unique(maintain_order=True)[:2].rows()
-    lines = ", ".join(f"{source}:{line}" for source, line in places)
-    return [
-        f"{counted(torn['sort_key'].n_unique(), 'text')} with conflicting labels in different "
-        f"rows (the first: {lines}). No probe can get all of those right."
-    ]
 
 
 def _as_examples(rows: pl.DataFrame) -> pl.DataFrame:

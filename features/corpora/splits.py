@@ -47,6 +47,16 @@ def split_at(place: float, split: Split | None, published: Collection[str]) -> S
     return split
 
 
+def made_splits(published: Collection[str]) -> tuple[Split, ...]:
+    """Those among which `completed_split` shares rows out: train, and any that is carved out."""
+    if len(published) < 2:
+        return SPLITS
+    if "train" not in published:
+        return ("train", "dev")
+    missing = [split for split in SPLITS if split not in published]
+    return ("train", *missing) if missing else ()
+
+
 def describe_completion(published: Collection[str]) -> str | None:
     """What `completed_split` did, in words; None if it did nothing."""
     if len(published) < 2:

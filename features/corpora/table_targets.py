@@ -102,19 +102,22 @@ def with_target_words(rows: pl.DataFrame, words: pl.LazyFrame) -> pl.DataFrame:
 
 def notes_on_split_words(rows: pl.DataFrame, layout: Layout, task: str) -> list[Note]:
     """Offsets that count in another way still land in the text, and this shows it."""
-    sides = [side for side in ("", "second_") if f"{side}start" in layout.roles]
-    split = [
-        f"{text[start:end]!r} at {source}:{line}"
-        for side in sides
-        for source, line, text, start, end in rows.drop_nulls("start")
-        .select("source", "line", "text", f"{side}start", f"{side}end")
-        .iter_rows()
-        if targets.splits_a_word(text, start, end)
-    ]
-    if not split:
-        return []
-    text = (
-        f"{counted(len(split), 'target')} with an offset inside a word (the first: {split[0]}). "
-        "Offsets count characters from 0, and the end is the first character after the target."
-    )
-    return [Note(text, task, is_warning=len(split) > _MANY_SPLIT_WORDS * rows.height)]
+    notes = []
+    for side in (side for side in ("", "second_") if f"{side}start" in layout.roles):
+        aimed = rows.drop_nulls("start")["source", "line", "text", f"{side}start", f"{side}end"]
+        split = [
+            f"{text[start:end]!r} at {source}:{line}"
+            for source, line, text, start, end in aimed.iter_rows()
+            if targets.splits_a_word(text, start, end)
+        ]
+        if not split:
+            continue
+        text = (
+            f"{counted(len(split), 'target')} with an offset inside a word (the first: "
+            f"{split[0]}). Offsets count characters from 0, and the end is the first character "
+            "after the target."
+        )
+        if 2 * len(split) > aimed.height:
+            raise UserError(f"{text} Mend them: these may count bytes, or include the end.")
+        notes.append(Note(text, task, is_warning=len(split) > _MANY_SPLIT_WORDS * rows.height))
+    return notes

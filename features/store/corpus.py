@@ -1,7 +1,7 @@
 """One version of a stored corpus."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, cast
@@ -11,7 +11,7 @@ import polars as pl
 from features.corpora.formats import TABLE
 from features.corpora.readers.cells import find_column, listed
 from features.corpora.records import Layout, Note
-from features.corpora.splits import take
+from features.corpora.splits import stable_hash, take
 from features.corpora.word_labels import SPANS
 from features.errors import UserError
 from features.messages import counted
@@ -32,6 +32,9 @@ class Corpus:
     name: str
     _folder: Path
     choice: str | None = None  # of a table's columns, if not those that it was first read with
+    # The columns that a run gives the model, in order, with "text" at the text's place. Empty if
+    # it gives the text alone.
+    context: tuple[str, ...] = field(default=(), compare=False)
 
     def __str__(self) -> str:
         """Stands wherever a name does, and tells this version and choice of columns from others."""
@@ -218,8 +221,22 @@ class Corpus:
         """The first `limit` sentences of the fixed order, without the perturbed ones."""
         rows = self.scan("sentences").filter(pl.col("origin_id").is_null())
         rows = rows if splits is None else rows.filter(pl.col("split").is_in(splits))
-        chosen = take(rows.select("sentence_id", "split", "sort_key").collect(), limit)
-        return rows_with(rows, chosen["sentence_id"])
+        brief = self.by_whole_input(rows.select("sentence_id", "split", "sort_key").collect())
+        return self.by_whole_input(rows_with(rows, take(brief, limit)["sentence_id"]))
+
+    def by_whole_input(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """From the `sort_key` of each row's text to that of its text and context together."""
+        if not self.context:
+            return rows
+        return rows.with_columns(pl.col("sort_key") ^ self._context_keys[rows["sentence_id"] - 1])
+
+    @cached_property
+    def _context_keys(self) -> pl.Series:
+        cells = pl.col(sorted(set(self.context) - {"text"})).fill_null("")
+        joined = self.scan("columns").select(pl.concat_str(cells, separator="\0")).collect()
+        return pl.Series(
+            [stable_hash(each, "context") for each in joined.to_series()], dtype=pl.Int64
+        )
 
     def task_named(self, name: str) -> str:
         """`ner` also names a file's only column of tags, if those mark no phrases."""
@@ -245,7 +262,7 @@ class Corpus:
             )
         rows = self.scan("examples").filter(task=task)
         brief = rows.select("example_id", "sentence_id", "split", *columns).collect()
-        return brief.with_columns(self._own("sort_key", brief))
+        return self.by_whole_input(brief.with_columns(self._own("sort_key", brief)))
 
     def examples_in_full(self, brief: pl.DataFrame) -> pl.DataFrame:
         """Some rows of `examples_in_brief`, as `select_examples` gives them."""
@@ -254,7 +271,8 @@ class Corpus:
         rows = rows.with_columns(
             texts["text"][texts["sentence_id"].search_sorted(rows["sentence_id"])]
         )
-        return rows.with_columns(self._own("length", rows), self._own("sort_key", rows))
+        own = (self._own(column, rows) for column in ("length", "sort_key"))
+        return self.by_whole_input(rows.with_columns(own))
 
     def _own(self, column: str, rows: pl.DataFrame) -> pl.Series:
         """A column of the rows' sentences, as this choice of a table's columns has it."""

@@ -19,6 +19,7 @@ def select_pairs(
             "bad; --good-column and --bad-column name others. If each two rows or lines are a "
             "pair, give --alternating good-first or bad-first."
         )
+    pairs = corpus.by_whole_input(pairs)
     if task_column:
         tasks = _cells(corpus, corpus.column_named(task_column, "--task-column"), pairs)
         pairs = pairs.with_columns(task=tasks.fill_null(TASK))

@@ -10,6 +10,7 @@ from features.extraction.feed import Feed, template_names
 from features.messages import tell
 from features.options import flag
 from features.store.corpus import Corpus
+from features.store.items import holds_conversations
 from features.vectors.models import Model
 
 _OWN_TEXTS = {
@@ -38,6 +39,18 @@ def feed_for(corpus: Corpus, rows: pl.DataFrame, model: Model, chosen: Feed) -> 
         )
         return replace(feed, spacing="words")
     return feed
+
+
+def context_of(corpus: Corpus, feed: Feed) -> tuple[str, ...]:
+    """As `Corpus.context`."""
+    roles, columns = corpus.layout.roles if corpus.layout else {}, corpus.column_names()
+    own = ("text", "pair", roles.get("text"), roles.get("pair"))
+    named = template_names(feed.template or "{text}")
+    names = ["text" if name in own else name for name in named if name in (*own, *columns)]
+    names = names if "text" in names else ["text"]
+    if holds_conversations(corpus):
+        names.insert(0, MESSAGES)
+    return tuple(names) if set(names) != {"text"} else ()
 
 
 def _with_roles(corpus: Corpus, template: str) -> str:

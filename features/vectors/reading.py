@@ -121,6 +121,14 @@ class Vectors:
 
     def remarks(self) -> dict[str, Counter[str]]:
         """How many rows have each kind of remark, at any layer, by the token at fault."""
+        remarks = self._remarks().items()
+        return defaultdict(Counter, {kind: Counter(own.values()) for kind, own in remarks if own})
+
+    def has_remark(self, kind: str) -> NDArray[np.bool_]:
+        """For each row."""
+        return np.isin(np.arange(self.rows.height), list(self._remarks()[kind]))
+
+    def _remarks(self) -> dict[str, dict[int, str]]:
         found: dict[str, dict[int, str]] = defaultdict(dict)
         # Only the remarks on a mean differ from layer to layer.
         for layer in self.layers if self.unit == "mean" else self.layers[:1]:
@@ -128,8 +136,7 @@ class Vectors:
                 for kind, tokens in stored_remarks(shard).items():
                     remarked = rows.filter(pl.col("item").is_in(list(tokens)))["number", "item"]
                     found[kind] |= {number: tokens[item] for number, item in remarked.rows()}
-        counts = {kind: Counter(tokens.values()) for kind, tokens in found.items() if tokens}
-        return defaultdict(Counter, counts)
+        return found
 
     @property
     def _dim(self) -> int:

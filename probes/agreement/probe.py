@@ -55,7 +55,7 @@ class Agreement(ClassifyingProbe):
     lens: bool = option(True, "Also score the two forms at each layer, through the output head.")
 
     real_corpus = "Linzen's sentences (probe data fetch gulordava) or a UD treebank"
-    shared_options = ("seed", "storage")
+    shared_options = ("grouping", "seed", "storage")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -76,9 +76,7 @@ class Agreement(ClassifyingProbe):
                 _with_paper_splits(study, task),
                 unit=study.target_unit(),
             )
-        return agreeing_verbs(
-            study, task, self.feature, self.max_train_attractors, bool(self.folds)
-        )
+        return agreeing_verbs(study, task, self.feature, self.max_train_attractors, self.folds)
 
     def needs(self, study: Study) -> dict[str, Need]:
         verbs = self.dataset(study)

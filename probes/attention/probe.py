@@ -18,7 +18,8 @@ from probes.attention.arborescences import best_tree
 from probes.attention.attachment import CHAINS, Gold, arc_scores, best_offset, chain_hits, head_hits
 from probes.attention.report import DIRECTIONS, add_head_scores, add_relations
 from probes.attention.tree_report import add_tree
-from probes.shared.folds import tell_made_splits
+from probes.shared.folds import groups_of, tell_made_splits
+from probes.shared.leakage.splitting import split_sentences
 from probes.shared.metrics import gain, proportion
 from probes.shared.statistics.arrays import Array
 from probes.shared.treebanks import PUNCTUATION, parsed_sentences
@@ -55,7 +56,7 @@ class Attention(Probe):
     )
 
     real_corpus = "a UD treebank (probe data fetch gum)"
-    shared_options = ("storage",)
+    shared_options = ("grouping", "storage")
 
     def needs(self, study: Study) -> dict[str, Need]:
         if study.model.info.causal:
@@ -70,7 +71,8 @@ class Attention(Probe):
                     "the gold root. Give a sentence, or leave them out."
                 )
             sentences = parsed_sentences(study, ", or draw one tree with --sentence")
-            return {"maps": study.need(take(sentences, study.limit), "word", "attention")}
+            sentences = split_sentences(study, take(sentences, study.limit))
+            return {"maps": study.need(sentences, "word", "attention")}
         corpus, info = study.corpus_of(self.sentence), study.model.info
         if self.head is None or len(study.chosen_layers or ()) != 1:
             raise UserError(
@@ -141,7 +143,7 @@ class Attention(Probe):
         heads = [(layer, head + 1) for layer in maps.layers for head in range(by_layer[0].shape[1])]
         hits, chains = np.concatenate(by_layer, axis=1), chain_hits(golds)
 
-        result, sentences = Result(METRICS), arcs["sort_key"].to_numpy()
+        result, sentences = Result(METRICS), groups_of(arcs)
         for metric, of_heads, of_chains in zip(("uas", "uuas"), hits[:2], chains, strict=True):
             for (layer, head), found in zip(heads, of_heads, strict=True):
                 result.add_mean(metric, found, sentences, layer=layer, head=head)
@@ -163,7 +165,7 @@ class Attention(Probe):
 def _gold_trees(study: Study, sentences: pl.DataFrame) -> tuple[list[Gold], pl.DataFrame]:
     """Each sentence's tree, and one row for each arc of them all."""
     words = (
-        sentences["sentence_id", "sort_key", "split"]
+        sentences["sentence_id", "sort_key", "group", "split"]
         .join(study.corpus.words, on="sentence_id", maintain_order="left_right")
         .with_columns(punctuation=PUNCTUATION)
     )
@@ -185,6 +187,7 @@ def _gold_trees(study: Study, sentences: pl.DataFrame) -> tuple[list[Gold], pl.D
     )
     return golds, words[rows].select(
         "sort_key",
+        "group",
         relation="deprel",
         offset=np.concatenate([gold.offsets for gold in golds]),
         # A sentence that also stands in the train split is never one to score a choice on.
@@ -242,4 +245,4 @@ def _add_best_by_relation(
 def _held_out(arcs: pl.DataFrame, found: Array, baseline: Array) -> tuple[Array, Array, Array]:
     """The hits of a head and a baseline on the arcs that chose neither, and their sentences."""
     held = ~arcs["chooses"].to_numpy()
-    return found[held].astype(int), baseline[held], arcs["sort_key"].to_numpy()[held]
+    return found[held].astype(int), baseline[held], groups_of(arcs)[held]

@@ -19,7 +19,7 @@ from probes.shared.contract import LABELS, TABLES, TARGETS
 from probes.shared.display.wording import vectors_in_words
 from probes.shared.labels.dataset import Dataset, once_per_study
 from probes.shared.labels.numbers import LabelType, with_label_type
-from probes.shared.labels.reading import check_one_source, read_dataset, with_whole_groups
+from probes.shared.labels.reading import check_one_source, read_dataset
 from probes.shared.labels.units import at_unit, choose_unit, with_heads
 from probes.shared.statistics.scores import macro_f1
 
@@ -45,7 +45,7 @@ class Classify(ClassifyingProbe):
         "SQL, or a .sql file, that returns sentence_id, label, and any word_id or second_word_id.",
     )
     label_type: LabelType | None = option(
-        None, "Classify, or regress. Default: regress on fractions, or on over ten integers."
+        None, "Classify, or regress. Needed for over ten integers that may be class ids."
     )
     group: str | None = option(
         None, "Keep each author, document, genre or lemma within one split: a column's name."
@@ -76,19 +76,19 @@ class Classify(ClassifyingProbe):
     @once_per_study
     def dataset(self, study: Study) -> Dataset:
         dataset = self._read(study, self.label, None, self.group)
-        dataset = dataset if self.folds else with_whole_groups(study, dataset)
         study.used["label"] = None if self.query else dataset.name
         unit = choose_unit(study, dataset, self.site, "word" if self.unit == "arc" else self.unit)
         if self.pooling and not UNITS[unit].pooled:
             raise UserError(f"--pooling is for words, and the unit is {unit}. Leave it out.")
-        if self.test_corpus:
-            label = self.label or (None if dataset.corpus.is_table else dataset.name)
-            read = partial(self._read, study, label)
-            dataset = with_test_corpora(study, dataset, self.test_corpus, read, self.group)
         dataset = with_label_type(study, at_unit(study, dataset, unit), self.label_type)
-        if not self.folds:
-            dataset, notices = dataset.without_leaks()
-            study.tell(*notices)
+        dataset = dataset.split(study, study.limit, self.folds)
+        if not self.test_corpus:
+            return dataset
+        label = self.label or (None if dataset.corpus.is_table else dataset.name)
+        read = partial(self._read, study, label)
+        dataset = with_test_corpora(study, dataset, self.test_corpus, read, self.group)
+        # Again, since two tables may spell a number differently.
+        dataset = with_label_type(study, dataset, "number" if dataset.is_numeric else "class")
         return dataset.limited(study.limit)
 
     def needs(self, study: Study) -> dict[str, Need]:

@@ -10,6 +10,8 @@ from features.messages import counted
 from probes import Study
 from probes.shared.folds import has_own_test_split
 from probes.shared.labels.dataset import Dataset
+from probes.shared.labels.units import at_unit
+from probes.shared.leakage.inputs import occurs_in
 
 Reader = Callable[[str, str | None], Dataset]  # from a corpus's name or path, and a group's name
 
@@ -18,12 +20,13 @@ def with_test_corpora(
     study: Study, dataset: Dataset, sources: Sequence[str], read: Reader, group: str | None
 ) -> Dataset:
     """The examples that train and tune, and then those to test of each corpus."""
+    assert dataset.unit
     fitted = dataset.where(pl.col("split") != "test")
     corpora, tests = {}, {}
     for source in sources:
         other = _with_groups_if_any(study, source, read, group)
         if (other.corpus.hash, other.name) != (dataset.corpus.hash, dataset.name):
-            tested = _tested_rows(study, fitted, other)
+            tested = _tested_rows(study, fitted, at_unit(study, other, dataset.unit))
         elif len(sources) > 1:
             other, tested = dataset, dataset.rows.filter(split="test")
         else:
@@ -39,8 +42,8 @@ def check_all_tested(dataset: Dataset) -> None:
     for name in dataset.test_corpora:
         if name not in dataset.rows["test_corpus"]:
             raise UserError(
-                f"No example of {name} is left to test: its sentences are trained on, "
-                "or --limit is too small. Raise it, or leave that --test-corpus out."
+                f"No example of {name} is left to test. Raise --limit, or leave that "
+                "--test-corpus out."
             )
 
 
@@ -51,7 +54,7 @@ def _with_groups_if_any(study: Study, source: str, read: Reader, group: str | No
         plain = read(source, None)  # raises again, unless the group was the cause
     study.tell(
         f"{plain.corpus.name} does not give every example a {group}, so it is tested without "
-        "--group: each of its sentences counts as a draw of its own."
+        "--group."
     )
     return plain
 
@@ -70,12 +73,23 @@ def _tested_rows(study: Study, fitted: Dataset, other: Dataset) -> pl.DataFrame:
         f"{'the test split' if published else 'all'} of {name}.",
         detail=True,
     )
-    tested = other.rows.filter(split="test") if published else other.rows
-    unseen = tested.join(fitted.rows, on="group", how="anti", maintain_order="left")
-    if tested.height and unseen.is_empty():
-        raise UserError(
-            f"Every group of {name} is also trained on. Choose another --group, or none."
-        )
-    if seen := tested.height - unseen.height:
-        study.tell(f"{counted(seen, 'example')} of {name} kept out: their group is trained on.")
-    return unseen
+    other = other.where(pl.col("split") == "test") if published else other
+    tested = other.limited(study.limit).grouped(study).rows
+    shared = {
+        "text": ["normalised", *fitted.position],
+        "group": ["named_group"],
+        "question": ["question"],
+    }
+    for what, columns in shared.items():
+        is_known = occurs_in(tested, fitted.rows, columns)
+        if tested.height and is_known.all():
+            raise UserError(
+                f"Every {what} of {name} is also trained on, so nothing is left to test. Choose "
+                "another --test-corpus or --group, or give --no-grouping."
+            )
+        if known := int(is_known.sum()):
+            study.tell(
+                f"{counted(known, 'example')} of {name} kept out: their {what} is trained on."
+            )
+        tested = tested.filter(~is_known)
+    return tested

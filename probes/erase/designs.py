@@ -90,7 +90,7 @@ def of_verbs(study: Study, dataset: Dataset, at_subject: bool, most: int | None)
 
 
 def of_words(study: Study, dataset: Dataset, most: int | None) -> WordDesign:
-    """`dataset` is all of the corpus, so that a limit leaves no text half erased."""
+    """`dataset` has whole texts, so that a limit leaves no text half erased."""
     words = _each_word(dataset.limited(study.limit))
     concept = study.need(words, "word", pooling="mean", corpus=dataset.corpus)
     texts = words.filter(split="test").unique("sentence_id", keep="first", maintain_order=True)

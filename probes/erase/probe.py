@@ -23,7 +23,7 @@ from probes.shared.contract import LABELS, TABLES, TARGETS
 from probes.shared.folds import Mask
 from probes.shared.labels.dataset import check_labels, once_per_study
 from probes.shared.labels.numbers import LabelType, with_label_type
-from probes.shared.labels.reading import check_one_source, read_dataset, with_whole_groups
+from probes.shared.labels.reading import check_one_source, read_dataset
 from probes.shared.labels.verbs import agreeing_verbs
 from probes.shared.layers import varying_layers
 from probes.shared.statistics.arrays import Array
@@ -131,9 +131,9 @@ class Erase(Probe):
                 label_type=self.label_type,
             )
             study.used["label"] = None if self.query else dataset.name
-            dataset = with_label_type(study, with_whole_groups(study, dataset), self.label_type)
-            dataset, notices = dataset.without_leaks()
-            study.tell(*notices)
+            dataset = with_label_type(study, dataset, self.label_type)
+            texts = dataset.limited(study.limit).rows["sort_key"].implode()
+            dataset = dataset.where(pl.col("sort_key").is_in(texts)).split(study, None)
             return of_words(study, dataset, self.test_limit)
         if self.group or self.label_type:
             raise UserError("--group and --label-type are not for an agreement task. Give --label.")

@@ -95,7 +95,8 @@ def read_items(study: Study, columns: dict[str, str], sees_all: bool) -> Items:
     source, rows = study.corpus, []
     texts: list[_Filled] = []
     left_out: dict[str, list[int]] = defaultdict(list)
-    table, on_spaces = without_lone_spaces(_table(source, columns), *SIDES)
+    group_column = _group_column(study)
+    table, on_spaces = without_lone_spaces(_table(source, columns, group_column), *SIDES)
     for row in table.iter_rows(named=True):
         try:
             pair = [_filled(row, side) for side in SIDES]
@@ -116,12 +117,21 @@ def read_items(study: Study, columns: dict[str, str], sees_all: bool) -> Items:
         raise UserError(" ".join([f"No row of {source.name} can be patched.", *notices]))
     study.tell(*on_spaces, *notices)
     frame = pl.DataFrame(rows, infer_schema_length=None)
-    if source.layout and "group" in source.layout.roles and divided_groups(frame).len():
+    if group_column and divided_groups(frame).len():
         frame = split_by_group(frame)
     return Items(_as_frame(texts), frame)
 
 
-def _table(corpus: Corpus, columns: dict[str, str]) -> pl.DataFrame:
+def _group_column(study: Study) -> str | None:
+    """The one that is named or, unless a publisher has made the splits, one called `group`."""
+    corpus = study.corpus
+    if corpus.layout and "group" in corpus.layout.roles:
+        return corpus.layout.roles["group"]
+    is_ours = study.settings.grouping and len(corpus.published_splits) < 2
+    return find_column(corpus.column_names(), "group") if is_ours else None
+
+
+def _table(corpus: Corpus, columns: dict[str, str], group_column: str | None) -> pl.DataFrame:
     if corpus.synthetic:
         return pl.DataFrame(
             row
@@ -139,7 +149,8 @@ def _table(corpus: Corpus, columns: dict[str, str]) -> pl.DataFrame:
     }
     found["label"] = find_column(corpus.column_names(), "label")
     if corpus.layout:
-        found |= {role: corpus.layout.roles.get(role) for role in ("label", "group")}
+        found["label"] = corpus.layout.roles.get("label")
+    found["group"] = group_column
     cells = {
         role: corpus.columns[name].fill_null("") if name else pl.lit("")
         for role, name in found.items()

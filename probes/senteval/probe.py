@@ -34,8 +34,6 @@ TASKS = {
     "odd_man_out": Heading("SOMO", "semantic"),
     "coordination_inversion": Heading("CoordInv", "semantic"),
 }
-# Their splits share no target word, so that a classifier cannot get by on remembering words.
-SPLIT_BY_TARGET = ("past_present", "subj_number", "obj_number", "odd_man_out")
 FEW_TESTED = 100
 
 
@@ -60,22 +58,21 @@ class SentEval(ClassifyingProbe):
     def datasets(self, study: Study) -> dict[str, Dataset]:
         """By task, for those that can run."""
         unit = self.unit or study.sentence_unit()
-        facts: dict[str, list[str]] = defaultdict(list)  # the tasks that each is about
-        warnings: dict[str, list[str]] = defaultdict(list)
+        told: dict[tuple[str, bool], list[str]] = defaultdict(list)  # the tasks of each notice
 
         def dataset_of(task: str) -> Dataset:
-            dataset, notices = self._dataset(study, task, unit)
+            def tell(*notices: str, detail: bool = False) -> None:
+                for notice in notices:
+                    told[notice, detail].append(task)
+
+            dataset = self._dataset(study, task, unit, tell)
             self.check(replace(dataset, name="it"))  # its failure is told under the task's name
-            for fact in study.corpus.notes(task):
-                facts[fact].append(task)
-            for notice in notices:
-                warnings[notice].append(task)
+            tell(*study.corpus.notes(task), detail=True)
             return dataset
 
         datasets = _for_each(self._tasks(study), dataset_of, study)
-        for notes in (facts, warnings):
-            for notice, tasks in notes.items():
-                study.tell(f"{', '.join(tasks)}: {notice}", detail=notes is facts)
+        for (notice, detail), tasks in told.items():
+            study.tell(f"{', '.join(tasks)}: {notice}", detail=detail)
         return datasets
 
     def needs(self, study: Study) -> dict[str, Need]:
@@ -121,26 +118,17 @@ class SentEval(ClassifyingProbe):
             study.tell(f"Not in the corpus {corpus.name}: {', '.join(absent)}.", detail=True)
         return [task for task in known if task not in absent]
 
-    def _dataset(self, study: Study, task: str, unit: Unit) -> tuple[Dataset, list[str]]:
-        """A task's examples, and warnings about them."""
-        corpus, notices = study.corpus, list[str]()
+    def _dataset(self, study: Study, task: str, unit: Unit, tell: Callable[..., None]) -> Dataset:
+        corpus = study.corpus
         if task not in corpus.tasks:
             raise UserError(" ".join(corpus.notes(task)) or f"the corpus {corpus.name} lacks it.")
-        dataset = Dataset(task, corpus, corpus.select_examples(task), unit=unit)
-        if not self.folds:
-            # Before the limit, so that what is tested does not depend on what else is selected.
-            dataset, notices = dataset.without_leaks()
-        elif task in SPLIT_BY_TARGET and not dataset.rows["group"].count():
-            notices.append(
-                "The files do not name the target words, so --folds lets one stand in both "
-                "training and test: expect higher scores than on the published splits."
-            )
+        dataset = replace(Dataset.of_task(corpus, task), unit=unit)
         if task == "word_content" and study.limit and study.limit < dataset.rows.height:
             classes = len(dataset.classes)
             dataset = _whole_classes(dataset, study.limit)
             if (kept := len(dataset.classes)) < classes:
-                notices.append(f"--limit keeps {kept:,} of its {classes:,} words: an easier task.")
-        return dataset.limited(study.limit), notices
+                tell(f"--limit keeps {kept:,} of its {classes:,} words: an easier task.")
+        return dataset.split(study, study.limit, self.folds, tell)
 
 
 def _task_named(name: str, known: list[str]) -> str:

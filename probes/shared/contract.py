@@ -21,7 +21,7 @@ _ALWAYS = (
 )
 # Those that come together, for a probe's `shared_options`.
 TABLES = ("text_column", "pair_column", "join_by", "sheet", "header", "quoting")
-LABELS = ("label_column", "split_column", "group_column")
+LABELS = ("label_column", "split_column", "group_column", "grouping")
 TARGETS = ("target_column", "span_columns", "second_target_column", "second_span_columns")
 
 

@@ -16,8 +16,9 @@ from features.extraction.requests import Pooling
 from features.messages import counted
 from features.vectors.reading import Matrix
 from probes import Need, Probe, Result, Study, option
-from probes.shared.folds import tell_made_splits, without_leaks
+from probes.shared.folds import groups_of, tell_made_splits, without_leaks
 from probes.shared.layers import varying_layers
+from probes.shared.leakage.splitting import split_sentences
 from probes.shared.metrics import AT_BEST_LAYER, correlation, gain, proportion
 from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.intervals import Estimate
@@ -63,15 +64,15 @@ class Structural(Probe):
     )
 
     real_corpus = "a UD treebank (--corpus PATH, or probe data fetch gum)"
-    shared_options = ("seed", "storage")
+    shared_options = ("grouping", "seed", "storage")
 
     def needs(self, study: Study) -> dict[str, Need]:
-        sentences = take(_scorable_sentences(study), study.limit)
+        sentences = split_sentences(study, take(_scorable_sentences(study), study.limit))
         _check_splits(sentences)
         words = study.corpus.words.select(
             "sentence_id", "word_id", "head", is_word=~PUNCTUATION
         ).join(
-            sentences["sentence_id", "split", "length", "sort_key"],
+            sentences["sentence_id", "split", "length", "sort_key", "group"],
             on="sentence_id",
             maintain_order="left",
         )
@@ -102,7 +103,7 @@ class Structural(Probe):
         best = max(validation, key=lambda layer: validation[layer])
         result.add_metric("best_layer", best)
         result.add_metric("best_uuas", scores[best]["uuas"])
-        sentences = tested["sentence_id", "sort_key"]
+        sentences = tested["sentence_id", "sort_key", "group"]
         result.add_item_scores("uuas", sentences, found[best], out_of=arcs, layer=best)
         result.add_file("projections.safetensors", safetensors.numpy.save(maps[best]))
         distances, _ = _predict(test, words.matrix(best), maps[best])
@@ -183,9 +184,10 @@ def _check_splits(sentences: pl.DataFrame) -> None:
 def _split(words: pl.DataFrame, name: str) -> _Split:
     sentences = (
         words.with_row_index()
+        .with_columns(key=groups_of(words))
         .filter(split=name)
         .group_by("sentence_id", maintain_order=True)
-        .agg("head", "is_word", pl.col("sort_key", "index").first())
+        .agg("head", "is_word", pl.col("key", "index").first())
         .rows()
     )
     return _Split(

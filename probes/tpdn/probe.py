@@ -17,8 +17,9 @@ from features.corpora.splits import SPLITS, take
 from features.messages import counted, progress, readable_time, tell
 from probes import Need, Probe, Result, Study, option
 from probes.shared.contract import TABLES
-from probes.shared.folds import Fold, make_folds, tell_made_splits, without_leaks
+from probes.shared.folds import Fold, groups_of, make_folds, tell_made_splits, without_leaks
 from probes.shared.layers import varying_layers
+from probes.shared.leakage.splitting import split_sentences
 from probes.shared.metrics import Metric, gain, mean, proportion
 from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.intervals import Estimate, ratio_interval
@@ -58,7 +59,7 @@ class Tpdn(Probe):
     )
 
     real_corpus = "SNLI's premises (probe data fetch snli) or bracketed trees"
-    shared_options = (*TABLES, "split_column", "seed", "storage", "drop_outliers")
+    shared_options = (*TABLES, "split_column", "grouping", "seed", "storage", "drop_outliers")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -78,7 +79,7 @@ class Tpdn(Probe):
             study.tell(f"{counted(treeless, 'sentence')} left out of every scheme: no tree.")
             sentences = sentences.drop_nulls("tree")
         sentences, notices = without_leaks(sentences)
-        sentences = take(sentences, study.limit)
+        sentences = split_sentences(study, take(sentences, study.limit))
         study.tell(*notices)
         tell_made_splits(study, study.corpus)
         self._fold(sentences)
@@ -198,7 +199,7 @@ class Tpdn(Probe):
         of_mean: Array,
     ) -> None:
         """`errors` are (seeds, test sentences); `of_mean` are those of predicting the mean."""
-        groups = tested["sort_key"].to_numpy()
+        groups = groups_of(tested)
         averaged = {scheme: by_seed.mean(axis=0) for scheme, by_seed in errors.items()}
         result.add_mean("baseline_mse", of_mean, groups, layer=layer)
         for scheme, error in averaged.items():
@@ -234,7 +235,7 @@ def _add_item_scores(
     result: Result, layer: int, tested: pl.DataFrame, errors: dict[str, Array], of_mean: Array
 ) -> None:
     for scheme, by_seed in errors.items():
-        items = tested.select("sentence_id", "sort_key", task=pl.lit(scheme))
+        items = tested.select("sentence_id", "sort_key", "group", task=pl.lit(scheme))
         for number, error in enumerate(by_seed):
             own = items.with_columns(seed=number if len(by_seed) > 1 else None)
             result.add_item_scores("r2", own, of_mean - error, out_of=of_mean, layer=layer)

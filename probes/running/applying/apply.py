@@ -20,29 +20,31 @@ from features.store.recipe import Recipe
 from features.store.runs import RunRecord, read_run, stored_runs
 from features.study import Study
 from features.vectors.needs import Need
-from probes.running.applying.examples import columns_as_in_training, examples_for, trained_corpus
+from probes.running.applying.examples import (
+    columns_as_in_training,
+    corpus_of,
+    examples_for,
+    was_trained_on,
+)
 from probes.running.applying.options import ApplyOptions
+from probes.running.applying.output import output_rows
 from probes.running.applying.report import add_report
 from probes.running.execute import execute
 from probes.running.filing import Filing, split_options
 from probes.running.rows import format_for, write_rows
 from probes.running.stored import StoredRun, find_run
-from probes.shared.classifiers.activations import activations_of, needs_of
+from probes.shared.classifiers.activations import Activations, activations_of, needs_of
 from probes.shared.classifiers.fitted import Fitted, prediction_scores
 from probes.shared.classifiers.keeping import stored_probe
 from probes.shared.classifiers.outcome import PREDICTION_FACTS, LayerFit, Outcome, as_labels
 from probes.shared.contract import Probe
+from probes.shared.folds import Mask
 from probes.shared.labels.dataset import Dataset, once_per_study
 from probes.shared.labels.reading import read_dataset
 from probes.shared.labels.units import at_unit, choose_unit, with_heads
 from probes.shared.result import Result
 from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.scores import macro_f1
-
-_WRITTEN = [
-    *("sentence_id", "word_id", "second_word_id", "text", "form", "second_form"),
-    *("label", "predicted", "score"),
-]
 
 
 def apply_command(
@@ -51,9 +53,9 @@ def apply_command(
     form = format_for(None, output)  # first, so that a wrong ending costs no forward pass
     applied, result = apply_run(workspace, run, options)
     if output:
-        rows = applied.predictions[_WRITTEN]
-        filled = rows.select(column.name for column in rows if column.count())
-        write_rows(iter([filled]), form, output)
+        corpus = corpus_of(workspace.store, applied.record)
+        with_unscored = not (options.get("limit") or options.get("query"))
+        write_rows(iter([output_rows(corpus, applied.predictions, with_unscored)]), form, output)
     return applied, result
 
 
@@ -119,7 +121,7 @@ class Apply(Probe):
         return needs_of(study, dataset, reads["site"], reads["pooling"], reads["variant"])
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
-        record, fitted = self._trained(study)
+        _, fitted = self._trained(study)
         vectors = activations_of(self.dataset(study), features)
         layer, result = fitted.reads["layer"], Result()
         x, rows = vectors.matrix(layer), _spelt_as(vectors.dataset.rows, fitted.classes)
@@ -133,17 +135,30 @@ class Apply(Probe):
         )
         kept = (*PREDICTION_FACTS, "label", "predicted", "score", "layer", "at_best_layer")
         result.add_rows("predictions", rows.select(kept))
-        if (known := rows["label"].is_not_null().to_numpy()).any():
-            tested = replace(vectors.dataset, rows=rows.filter(known))
+        if (known := self._measured(study, vectors)).any():
+            tested = replace(vectors.dataset, rows=rows.filter(known)).grouped(study)
             outcome = _outcome(study, tested, fitted, predicted[known], class_scores[known])
             scores = {"macro_f1": macro_f1} if fitted.classes else {}
             every_row = np.ones(len(outcome.y), bool)
             outcome.report_slice(result, every_row, scores)
             outcome.report_items(result, every_row)
             study.tell(*outcome.notices(self.task))
-            _tell_of_known_texts(study, record, tested.rows)
         add_report(result, rows, vectors.dataset.corpus, fitted)
         return result
+
+    def _measured(self, study: Study, vectors: Activations) -> Mask:
+        """The labelled rows that are new to the probe."""
+        is_labelled = vectors.dataset.rows["label"].is_not_null().to_numpy()
+        if not is_labelled.any():
+            return is_labelled
+        record, _ = self._trained(study)
+        is_old = is_labelled & was_trained_on(study, record, self.task, vectors.dataset)
+        if old := int(is_old.sum()):
+            study.tell(
+                f"{old:,} of the {is_labelled.sum():,} labelled examples trained or tuned the "
+                "probe. They get a prediction, but count in no metric."
+            )
+        return np.asarray(is_labelled & ~is_old & vectors.first_of_each_vector(study))
 
     @once_per_study
     def _trained(self, study: Study) -> tuple[RunRecord, Fitted]:
@@ -193,12 +208,3 @@ def _in_terms_of(study: Study, fitted: Fitted, labels: pl.Series) -> tuple[Array
         )
     classes = (*fitted.classes, *unknown)
     return labels.cast(pl.Enum(classes)).to_physical().to_numpy().astype(np.int64), classes
-
-
-def _tell_of_known_texts(study: Study, record: RunRecord, rows: pl.DataFrame) -> None:
-    texts = trained_corpus(study.store, record).read("sentences", "text")["text"]
-    if known := rows["text"].is_in(texts.implode()).sum():
-        study.tell(
-            f"{known:,} of the {rows.height:,} labelled examples have a text of {record.corpus}, "
-            "on which the probe was fitted, so the scores may be too high."
-        )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -11,13 +12,17 @@ from features.corpora.formats import UNTOKENISED
 from features.corpora.options import ReadOptions, options_naming
 from features.corpora.readers import targets
 from features.messages import counted, silence
+from features.store.frames import read_frame, rows_with
 from features.store.importing import open_corpus
 from features.store.layout import Store
 from features.store.runs import RunRecord
 from features.study import Study
+from probes.shared.classifiers.keeping import splits_file
+from probes.shared.folds import Mask
 from probes.shared.labels.dataset import Dataset, places_of
 from probes.shared.labels.numbers import LabelType
 from probes.shared.labels.reading import has_label, read_dataset
+from probes.shared.leakage.inputs import occurs_in, with_inputs
 
 
 def examples_for(
@@ -44,8 +49,29 @@ def examples_for(
     return dataset
 
 
-def trained_corpus(store: Store, record: RunRecord) -> Corpus:
+def corpus_of(store: Store, record: RunRecord) -> Corpus:
     return Corpus(record.corpus, store.corpora / record.corpus / record.corpus_hash)
+
+
+def was_trained_on(study: Study, record: RunRecord, task: str, dataset: Dataset) -> Mask:
+    """Whether a row's input trained or tuned the probe, also if in another case or punctuation."""
+    corpus = study.with_context(corpus_of(study.store, record))
+    files = (record.folder(study.store) / "artifacts" / splits_file(each) for each in (task, None))
+    if file := next(filter(Path.exists, files), None):
+        trained, position = read_frame(file).filter(pl.col("split") != "test"), dataset.position
+    else:  # then any sentence may have, unless the run's first fold tested it
+        tested = record.view(study.store, "predictions").filter(task=task)
+        for column, own in (("fold", 1), ("test_corpus", corpus.name)):
+            tested = (
+                tested.filter(pl.col(column).fill_null(own) == own) if column in tested else tested
+            )
+        trained = corpus.read("sentences", "sentence_id").join(tested, "sentence_id", "anti")
+        position = ()
+    texts = rows_with(
+        corpus.scan("sentences").select("sentence_id", "text"), trained["sentence_id"]
+    )
+    trained = with_inputs(corpus, trained.join(texts, on="sentence_id"))
+    return occurs_in(with_inputs(dataset.corpus, dataset.rows), trained, ["normalised", *position])
 
 
 def _has_trained_labels(study: Study, record: RunRecord, reads: Mapping[str, Any]) -> bool:
@@ -61,7 +87,7 @@ def _has_trained_labels(study: Study, record: RunRecord, reads: Mapping[str, Any
 
 
 def _tell_of_punctuation(study: Study, record: RunRecord, dataset: Dataset) -> None:
-    trained = trained_corpus(study.store, record)
+    trained = corpus_of(study.store, record)
     if trained.format in UNTOKENISED or dataset.corpus.format not in UNTOKENISED:
         return
     words = dataset.corpus.words.join(dataset.rows, ["sentence_id", "word_id"], how="semi")
@@ -104,7 +130,8 @@ def _places(corpus: Corpus, reads: Mapping[str, Any], by_word: bool) -> pl.DataF
     """Every place that the probe can read: a table's targets, or else each word or sentence."""
     facts = ["sentence_id", "text", "sort_key"]
     if any(role in _roles(corpus) for role in targets.ROLES) or by_word:
-        return corpus.targets.join(corpus.sentences[facts], on="sentence_id", maintain_order="left")
+        sentences = corpus.select_sentences()[facts]
+        return corpus.targets.join(sentences, on="sentence_id", maintain_order="left")
     needs_targets = any(role in reads["columns"] for role in targets.ROLES)
     if reads["targets"] and (needs_targets or reads["unit"] != "word"):
         raise UserError(

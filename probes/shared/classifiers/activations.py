@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.linalg import norm
 
 from features import Corpus, UserError, Vectors
 from features.extraction.requests import Pooling, Site, Variant
+from features.messages import counted
 from features.study import Study
 from features.vectors.needs import Need
 from features.vectors.reading import Matrix
 from probes.shared.classifiers.fitted import reads_of
+from probes.shared.folds import Mask
 from probes.shared.labels.dataset import Dataset
 from probes.shared.labels.units import each_target
 
@@ -25,6 +28,31 @@ class Activations:
     layers: Sequence[int | None]
     matrix: Callable[[int | None], Matrix]
     reads: dict[str, Any]  # as in a `Fitted`
+
+    def where(self, keep: Mask) -> "Activations":
+        if keep.all():
+            return self
+        kept = self.dataset.where(keep)
+        return replace(self, dataset=kept, matrix=lambda layer: self.matrix(layer)[keep])
+
+    def first_of_each_vector(self, study: Study) -> Mask:
+        """Words that are read at one token, such as the two in French "du", are one example."""
+        rows = self.dataset.rows.with_row_index("row")
+        shared = rows.filter("shares_token").sort("test_corpus", "sentence_id", "word_id")
+        is_first = np.ones(rows.height, bool)
+        if shared.is_empty():
+            return is_first
+        at = shared["row"].to_numpy()
+        x = self.matrix(self.layers[-1])[at]
+        is_equal = norm(np.diff(x, axis=0), axis=1) <= 1e-4 * norm(x[1:], axis=1)
+        sentences_apart, words_apart = np.diff(shared["sentence_id", "word_id"], axis=0).T
+        is_first[at[1:][is_equal & (sentences_apart == 0) & (words_apart > 0)]] = False
+        if later := int((~is_first).sum()):
+            study.tell(
+                f"{counted(later, 'word')} neither trained on nor scored: each has the same vector "
+                "as the word before it."
+            )
+        return is_first
 
 
 def needs_of(
@@ -47,7 +75,8 @@ def activations_of(
 ) -> Activations:
     """From the vectors for `needs_of`, under its names and `suffix`."""
     parts = [features[name + suffix] for name, _, _ in _parts(dataset)]
-    rows = pl.concat([part.rows for part in parts], how="diagonal_relaxed")
+    marked = (part.rows.with_columns(shares_token=part.has_remark("shared")) for part in parts)
+    rows = pl.concat(marked, how="diagonal_relaxed")
 
     def stacked(layer: int | None) -> Matrix:
         matrices = [part.matrix(layer) for part in parts]
@@ -100,4 +129,6 @@ def _side_by_side(dataset: Dataset, targets: Activations) -> Activations:
         return np.hstack([x[first[has_both]], x[second[has_both]]])
 
     reads = targets.reads | {"targets": 2}
-    return Activations(dataset.where(has_both), targets.layers, matrix, reads)
+    shares_token = targets.dataset.rows["shares_token"].gather(first[has_both])
+    rows = dataset.rows.filter(has_both).with_columns(shares_token)
+    return Activations(replace(dataset, rows=rows), targets.layers, matrix, reads)

@@ -1,24 +1,17 @@
 """What the words alone predict, with no model: the baseline that a probe has to beat."""
 
-import re
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from probes.shared.statistics.arrays import Array
+from probes.shared.word_counts import word_counts
 
 C_PATH = (0.01, 0.1, 1.0, 10.0, 100.0)
 # The solver keeps some twenty copies of the weights, so many classes get fewer words.
 MAX_WORDS, MAX_WEIGHTS = 50_000, 1_000_000
-LONGEST_NGRAM = 3  # in characters, which stand in for words where no space parts them
-
-# Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese.
-_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
-_STARTS_UNSPACED = re.compile(f"[{_UNSPACED}]")
-_TOKEN = rf"[{_UNSPACED}]+|[^\W{_UNSPACED}]+|[^\w\s]"
 
 
 def predict_from_words(texts: pl.Series, y: Array, train: Array, dev: Array, test: Array) -> Array:
@@ -26,7 +19,7 @@ def predict_from_words(texts: pl.Series, y: Array, train: Array, dev: Array, tes
 
     Integers in `y` are class indices, and floats are values to regress on.
     """
-    counts = _word_counts(texts)
+    counts = word_counts(texts)
     frequency = counts[train].getnnz(axis=0)
     seen = np.flatnonzero(frequency)
     outputs = 1 if y.dtype.kind == "f" else int(y.max()) + 1
@@ -46,24 +39,6 @@ def predict_from_form(forms: pl.Series, y: Array, train: Array, test: Array) -> 
         default = int(np.bincount(y[train]).argmax())
     known = seen.group_by("form").agg(usual)
     return forms.filter(test).replace_strict(known["form"], known["y"], default=default).to_numpy()
-
-
-def _word_counts(texts: pl.Series) -> Any:
-    """Sparse (texts, 2**22) counts of lower-cased words and marks. Hashing needs no vocabulary."""
-    from sklearn.feature_extraction.text import HashingVectorizer
-
-    hashing = HashingVectorizer(analyzer=_terms, n_features=2**22, norm=None, alternate_sign=False)
-    # With a mark that all share, no fit lacks a word. To Polars, a vowel sign is part of its word.
-    return hashing.transform((texts + " .").str.to_lowercase().str.extract_all(_TOKEN).to_list())
-
-
-def _terms(tokens: list[str]) -> Iterator[str]:
-    for token in tokens:
-        if not _STARTS_UNSPACED.match(token):
-            yield token
-            continue
-        for size in range(1, LONGEST_NGRAM + 1):
-            yield from (token[at : at + size] for at in range(len(token) - size + 1))
 
 
 def _tuned(x: Any, y: Array, dev_x: Any, dev_y: Array) -> Any:

@@ -64,8 +64,11 @@ class ClassifyingProbe(Probe):
     def fit(self, study: Study, dataset: Dataset, features: dict[str, Vectors]) -> Outcome:
         """Fit and test every layer. `features` has the vectors for the dataset's needs."""
         seeds = self.seed_values(study) if self.untrained else ()
+        vectors = activations_of(dataset, features)
         untrained = [activations_of(dataset, features, f"/untrained-{seed}") for seed in seeds]
-        return self.fit_layers(study, activations_of(dataset, features), untrained)
+        is_first = vectors.first_of_each_vector(study)
+        kept, *untrained = (each.where(is_first) for each in (vectors, *untrained))
+        return self.fit_layers(study, kept, untrained)
 
     def fit_layers(
         self, study: Study, vectors: Activations, untrained: Sequence[Activations] = ()
@@ -80,7 +83,7 @@ class ClassifyingProbe(Probe):
             study.tell(
                 "A linear fit has no random part: --seeds varies only the controls.", detail=True
             )
-        if self.folds:
+        if len(folds) > 1:
             study.tell(
                 f"Cross-validating in {self.folds} folds, in place of the corpus's splits.",
                 detail=True,

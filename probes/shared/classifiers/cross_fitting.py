@@ -17,6 +17,7 @@ from probes.shared.classifiers.controls import (
     shuffled_labels,
 )
 from probes.shared.classifiers.fitted import Data, Fitted, prediction_scores, validation_score
+from probes.shared.classifiers.keeping import splits_of
 from probes.shared.classifiers.linear import fit_linear, fit_ridge
 from probes.shared.classifiers.mass_mean import fit_mass_mean
 from probes.shared.classifiers.outcome import LayerFit, Outcome, row_scores
@@ -88,6 +89,7 @@ class CrossFitting:
             layers,
             fold=np.argmax([fold.test for fold in self.folds], axis=0)[tested],
             bag_of_words=self._bag_of_words() if with_baseline else None,
+            splits=splits_of(self.dataset, self.folds[0]),
         )
 
     def _learner(self, classes: int, seed: int) -> Callable[[Data, Data], Fitted]:

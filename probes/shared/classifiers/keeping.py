@@ -1,16 +1,20 @@
 """A run's fitted probes in its folder: one for each task and layer."""
 
 from collections.abc import Sequence
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from features import UserError
+from features.corpora.splits import SPLITS
 from features.messages import ranges
 from features.store.layout import Store
 from features.store.runs import RunRecord
 from probes.shared.classifiers.fitted import Fitted
+from probes.shared.folds import Fold
+from probes.shared.labels.dataset import POSITION, Dataset
 
 FOLDER = "probes"
 
@@ -31,6 +35,18 @@ def weight_rows(fitted: Fitted) -> pl.DataFrame:
         layer=pl.lit(fitted.reads.get("layer"), pl.Int32),
         **{name: pl.lit(value, pl.String) for name, value in about.items()},
     )
+
+
+def splits_file(task: str | None = None) -> str:
+    """The artifact that says which rows trained, tuned and tested the probes that a run keeps."""
+    return f"splits_{task}.parquet" if task else "splits.parquet"
+
+
+def splits_of(dataset: Dataset, fold: Fold) -> bytes:
+    split = np.select([fold.train, fold.dev, fold.test], SPLITS, "")
+    rows = dataset.rows.select("sentence_id", *POSITION, "test_corpus", "group", split=split)
+    rows.filter(split != "").write_parquet(file := BytesIO())
+    return file.getvalue()
 
 
 def write_probes(probes: Sequence[bytes], run_folder: Path) -> None:

@@ -12,7 +12,7 @@ import polars as pl
 from features import Corpus
 from probes.shared.classifiers.controls import Codelength
 from probes.shared.classifiers.fitted import Fitted
-from probes.shared.classifiers.keeping import weight_rows
+from probes.shared.classifiers.keeping import splits_file, weight_rows
 from probes.shared.folds import Mask, groups_of
 from probes.shared.labels.dataset import Dataset
 from probes.shared.metrics import AT_BEST_LAYER, Metric, gain, mean, proportion
@@ -78,6 +78,7 @@ class Outcome:
     layers: dict[Any, LayerFit]
     fold: Array  # which fold tested each row
     bag_of_words: Array | None = None  # each row's score without a model
+    splits: bytes = b""  # as their file
 
     @property
     def score(self) -> str:
@@ -160,6 +161,7 @@ class Outcome:
         if code := self.layers[self.best_layer].code:
             compression = code.uniform_bits / code.prior_bits
             result.add_metric("prior_compression", compression, n=code.labels, **slices)
+        result.add_file(splits_file(slices.get("task")), self.splits)
         result.add_metric("best_layer", self.best_layer, **slices)
 
     def _report_test(self, result: Result, keep: Mask, slices: Mapping[str, Any]) -> None:

@@ -10,19 +10,28 @@ import numpy as np
 import polars as pl
 
 from features import Corpus, UserError
-from features.corpora.splits import take
+from features.corpora.splits import SPLITS, take
 from features.corpora.tables import EXAMPLES
 from features.extraction.requests import Unit
 from features.extraction.units import UNITS
 from features.messages import counted
+from features.store.frames import rows_with
 from features.study import Study
-from probes.shared.folds import Fold, Mask, make_folds, without_leaks
+from probes.shared.folds import Fold, Mask, has_own_test_split, make_folds, without_leaks
+from probes.shared.leakage.splitting import Splitter
 from probes.shared.statistics.arrays import Array
 
 P = TypeVar("P")
 T = TypeVar("T")
 
-COLUMNS = {**EXAMPLES, "text": pl.String(), "sort_key": pl.Int64(), "test_corpus": pl.String()}
+COLUMNS = {
+    **EXAMPLES,
+    **dict.fromkeys(("text", "before", "after", "test_corpus"), pl.String()),
+    "sort_key": pl.Int64(),
+}
+POSITION = ("word_id", "end_word_id", "target_start", "second_word_id")
+# SentEval's tasks whose splits share no target word, so that remembering words does not help.
+SPLIT_BY_TARGET = ("past_present", "subj_number", "obj_number", "odd_man_out")
 SENTENCE_UNITS = tuple(
     unit for unit, kind in UNITS.items() if kind.places in ("sentences", "roots")
 )
@@ -32,8 +41,8 @@ SENTENCE_UNITS = tuple(
 class Dataset:
     """`rows` has a row for each example, and all of `COLUMNS`, null where they do not apply.
 
-    Only the examples of a corpus's own tasks have an `example_id`. Examples with the same input
-    have the same `sort_key`: splits, groups and --limit go by it.
+    Only the examples of a corpus's own tasks have an `example_id`. Examples with the same whole
+    input have the same `sort_key`. `before` and `after` are what a prompt puts around the text.
     """
 
     name: str  # what the labels are, for messages
@@ -42,7 +51,9 @@ class Dataset:
     source: Literal["task", "column", "query"] = "task"
     is_numeric: bool = False  # whether the labels are numbers to regress on, and not classes
     unit: Unit | None = None  # where the vectors are read
-    reads_last_word: bool = False  # of a phrase at the unit word; otherwise its first
+    is_causal: bool = False  # whether the model sees only what comes before that place
+    has_own_splits: bool = False  # a query's, or a task's by target word; else the corpus's
+    can_fold: bool = True  # not if it is split by target words that its files do not name
     test_only: frozenset[int] = frozenset()  # the sort keys of inputs that never train or tune
     test_corpora: Mapping[str, Corpus] = field(default_factory=dict)  # those of `test_corpus`
 
@@ -50,6 +61,13 @@ class Dataset:
         absent = {name: kind for name, kind in COLUMNS.items() if name not in self.rows}
         nulls = (pl.lit(None, kind).alias(name) for name, kind in absent.items())
         object.__setattr__(self, "rows", self.rows.with_columns(nulls))
+
+    @classmethod
+    def of_task(cls, corpus: Corpus, task: str, name: str | None = None) -> Self:
+        rows = corpus.select_examples(task)
+        names_targets = not corpus.is_table and rows["group"].count() > 0
+        can_fold = names_targets or not (task in SPLIT_BY_TARGET and has_own_test_split(corpus))
+        return cls(name or task, corpus, rows, has_own_splits=names_targets, can_fold=can_fold)
 
     @property
     def corpora(self) -> dict[str | None, Corpus]:
@@ -78,6 +96,13 @@ class Dataset:
         return labels.cast(pl.Enum(self.classes)).to_physical().to_numpy().astype(np.int64)
 
     @property
+    def strata(self) -> Array:
+        """What each split gets its share of: the classes, or the numbers' quartiles."""
+        if not self.is_numeric or self.rows.is_empty():
+            return self.y
+        return np.digitize(self.y, np.quantile(self.y, [0.25, 0.5, 0.75]))
+
+    @property
     def is_test_only(self) -> Mask:
         return self.rows["sort_key"].is_in(self.test_only).to_numpy()
 
@@ -87,14 +112,36 @@ class Dataset:
     def limited(self, limit: int | None) -> Self:
         return replace(self, rows=take(self.rows, limit))
 
-    def without_leaks(self) -> tuple[Self, list[str]]:
-        """With each vector in its earliest split only; and notices."""
-        rows, notices = without_leaks(self.rows, self._position)
-        return replace(self, rows=rows), notices
+    def split(
+        self,
+        study: Study,
+        limit: int | None,
+        folds: int | None = None,
+        tell: Callable[..., None] | None = None,
+    ) -> Self:
+        """Up to the limit, with the groups and the splits that a run uses."""
+        tell = tell or study.tell
+        if folds and not self.can_fold:
+            folds = None
+            tell(
+                "--folds is not used: the published splits share no target word, and the files do "
+                "not name those words, so folds would put one in both training and test."
+            )
+        # Before the limit, so that what is tested does not depend on what else is selected.
+        rows, notices = (self.rows, []) if folds else without_leaks(self.rows, self.position)
+        chosen, splitter = replace(self, rows=take(rows, limit)), self._splitter(study, tell, folds)
+        tell(*notices, *chosen._on_conflicts())
+        return replace(chosen, rows=splitter.split(chosen.rows, chosen.strata))
+
+    def grouped(self, study: Study) -> Self:
+        """For examples that are only tested."""
+        rows = self._splitter(study, study.tell).grouped(self.rows, np.zeros(self.rows.height, int))
+        return replace(self, rows=rows)
 
     def folds(self, count: int | None = None) -> list[Fold]:
         """One fold from the splits, or `count` folds that test every example once."""
-        return make_folds(self.rows, count, self._position, self.is_test_only)
+        count = count if self.can_fold else None
+        return make_folds(self.rows, count, self.position, self.is_test_only, self.strata)
 
     def by_test_corpus(self) -> dict[str | None, Mask]:
         """Which examples each test corpus has. Without transfer, all are under None."""
@@ -104,11 +151,27 @@ class Dataset:
         }
 
     @property
-    def _position(self) -> tuple[str, ...]:
+    def position(self) -> tuple[str, ...]:
         """The columns that tell the vectors of one input apart."""
-        if self.unit in SENTENCE_UNITS:
-            return ()
-        return ("word_id", "end_word_id", "target_start", "second_word_id")
+        return () if self.unit in SENTENCE_UNITS else POSITION
+
+    def _splitter(
+        self, study: Study, tell: Callable[..., None], folds: int | None = None
+    ) -> Splitter:
+        published = SPLITS if self.has_own_splits else self.corpus.published_splits
+        return Splitter(study, self.corpus, tell, published, folds, self.position)
+
+    def _on_conflicts(self) -> list[str]:
+        torn = self.rows.filter(pl.col("label").n_unique().over("sort_key", *self.position) > 1)
+        if torn.is_empty() or not self.corpus.is_table:
+            return []
+        first = torn.filter(sort_key=torn["sort_key"][0])["sentence_id"].unique().head(2)
+        places = rows_with(self.corpus.scan("sentences"), first)["source", "line"].rows()
+        lines = ", ".join(f"{source}:{line}" for source, line in places)
+        return [
+            f"{counted(torn['sort_key'].n_unique(), 'input')} with conflicting labels (the first: "
+            f"{lines}). No probe can get all of those right."
+        ]
 
 
 def once_per_study(method: Callable[[P, Study], T]) -> Callable[[P, Study], T]:

@@ -24,6 +24,8 @@ def with_label_type(study: Study, dataset: Dataset, label_type: LabelType | None
         study.tell(*notices)
     elif dataset.source == "task" and not label_type:
         return dataset  # the tasks of the other formats are all classes
+    elif dataset.name == "length":
+        label_type = label_type or "number"
     is_numeric, notices = are_numbers(rows["label"], label_type)
     study.tell(*notices, detail=not is_numeric)
     return replace(dataset, rows=rows, is_numeric=is_numeric)
@@ -48,6 +50,12 @@ def are_numbers(labels: pl.Series, label_type: str | None) -> tuple[bool, list[s
         return bool(label_type), []
     codes = texts.filter(texts.str.contains(r"^0\d"))
     if many and codes.is_empty():
+        # Ids recur, since a class with one example could not be learned.
+        if are_integers and labels.len() >= 2 * numbers.len():
+            raise UserError(
+                f"The labels are {numbers.len():,} different integers. Give --label-type class if "
+                "they name classes, or --label-type number to regress on them."
+            )
         return True, [
             f"The labels are {numbers.len():,} different numbers, so this is a regression. "
             "If they name classes, give --label-type class."

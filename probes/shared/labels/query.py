@@ -56,7 +56,7 @@ def query_dataset(
     if group and group.lower() in found:
         found, group = found.with_columns(group=pl.col(group.lower())), None
     rows = _placed(study, _typed(study, found), corpus)
-    return Dataset(NAME, corpus, rows, source="query"), group
+    return Dataset(NAME, corpus, rows, source="query", has_own_splits="split" in found), group
 
 
 def _rows_of(study: Study, found: pl.DataFrame, corpus: str) -> pl.DataFrame:

@@ -9,7 +9,7 @@ from features.corpora.readers.cells import TABLE_TASK, find_column
 from features.messages import counted
 from features.store.importing import open_corpus
 from features.study import Study
-from probes.shared.folds import divided_groups, split_by_group, tell_made_splits
+from probes.shared.folds import tell_made_splits
 from probes.shared.labels.dataset import Dataset, places_of
 from probes.shared.labels.numbers import LabelType
 from probes.shared.labels.query import query_dataset
@@ -57,24 +57,6 @@ def has_label(corpus: Corpus, name: str) -> bool:
     return corpus.task_named(name) in (*corpus.tasks, *columns, *_keys(corpus))
 
 
-def with_whole_groups(study: Study, dataset: Dataset) -> Dataset:
-    """Keep the splits if they keep each group whole; else make ones that do."""
-    rows = dataset.rows
-    if not rows["group"].count():
-        return dataset
-    divided, groups = divided_groups(rows), rows["group"].n_unique()
-    if divided.is_empty() and rows["split"].n_unique() == 3:
-        return dataset
-    if groups < 3:
-        raise UserError(f"Three splits need three groups, not {groups}. Choose another --group.")
-    rows = split_by_group(rows)
-    sizes = rows.group_by("split").agg(pl.col("group").n_unique())
-    made = ", ".join(f"{count:,} {split}" for split, count in sizes.sort("split").rows())
-    why = f"divided {divided.len():,} of them" if divided.len() else "left a split empty"
-    study.tell(f"Split anew by whole groups ({made}), since the earlier splits {why}.")
-    return replace(dataset, rows=rows)
-
-
 def _with_groups(dataset: Dataset, name: str | None) -> Dataset:
     """Group by a column of the sentences or, where words are labelled, of the words."""
     if not name:
@@ -96,7 +78,7 @@ def _with_groups(dataset: Dataset, name: str | None) -> Dataset:
             f"first in sentence {rows.filter(pl.col('group').is_null())['sentence_id'][0]}). "
             "Choose another --group, or select the others with --query."
         )
-    return replace(dataset, rows=rows)
+    return replace(dataset, rows=rows, can_fold=True)
 
 
 def _as_typed(dataset: Dataset) -> Dataset:
@@ -128,7 +110,7 @@ def _of_table(
 
 def _of_task(study: Study, corpus: Corpus, task: str, name: str | None = None) -> Dataset:
     study.tell_of(corpus, task)
-    return Dataset(name or task, corpus, corpus.select_examples(task))
+    return Dataset.of_task(corpus, task, name)
 
 
 def _of_column(study: Study, corpus: Corpus, name: str) -> Dataset:

@@ -41,9 +41,9 @@ def choose_unit(study: Study, dataset: Dataset, site: Site, given: Unit | None) 
 
 def at_unit(study: Study, dataset: Dataset, unit: Unit) -> Dataset:
     """At the unit word, one word stands for a phrase."""
-    if unit != "word":
-        return replace(dataset, unit=unit)
     rows, causal = dataset.rows, study.model.info.causal
+    if unit != "word":
+        return replace(dataset, unit=unit, is_causal=causal)
     if spans := dataset.spans + rows["second_end_word_id"].count():
         which = "last" if causal else "first"
         why = f", since {study.model.name} reads left to right" if causal else ""
@@ -56,7 +56,7 @@ def at_unit(study: Study, dataset: Dataset, unit: Unit) -> Dataset:
             word_id=pl.coalesce("end_word_id", "word_id"),
             second_word_id=pl.coalesce("second_end_word_id", "second_word_id"),
         ).drop("end_word_id", "second_end_word_id")
-    return replace(dataset, rows=rows, unit=unit, reads_last_word=causal)
+    return replace(dataset, rows=rows, unit=unit, is_causal=causal)
 
 
 def with_heads(study: Study, dataset: Dataset) -> Dataset:
@@ -96,7 +96,7 @@ def word_types(dataset: Dataset) -> pl.Series:
 def words_seen(dataset: Dataset) -> pl.Series:
     """What the bag of words knows of each example, as a text."""
     if dataset.unit in SENTENCE_UNITS:
-        return dataset.rows["text"]
+        return _in_prompt(dataset, dataset.rows["text"])
     if dataset.unit == "word" and dataset.has_two_targets:
         # One token for each form in its place, and one for the pair.
         terms = (*_forms(dataset), word_types(dataset))
@@ -116,13 +116,21 @@ def words_seen(dataset: Dataset) -> pl.Series:
     keys = ["test_corpus", "sentence_id"]
     sentences = _words(dataset).group_by(keys).agg("form")
     rows = dataset.rows.join(sentences, on=keys, nulls_equal=True, maintain_order="left")
-    return rows.select(seen[str(dataset.unit)].list.join(" ")).to_series()
+    words = rows.select(seen[str(dataset.unit)].list.join(" ")).to_series()
+    return words if dataset.unit == "span" else _in_prompt(dataset, words)
+
+
+def _in_prompt(dataset: Dataset, words: pl.Series) -> pl.Series:
+    """With all else that the model has seen at the place that is read."""
+    sees_rest = dataset.unit == "end" or not (dataset.is_causal or dataset.unit == "before")
+    parts = [pl.col("before"), pl.lit(words), *([pl.col("after")] if sees_rest else [])]
+    return dataset.rows.select(pl.concat_str(parts, separator=" ", ignore_nulls=True)).to_series()
 
 
 def _forms(dataset: Dataset) -> pl.DataFrame:
     """A column for each target."""
     words, keys = _words(dataset), ["test_corpus", "sentence_id", "word_id"]
-    cut = _CUT["target"].list.get(-1 if dataset.reads_last_word else 0, null_on_oob=True)
+    cut = _CUT["target"].list.get(-1 if dataset.is_causal else 0, null_on_oob=True)
     columns = []
     for number, rows in enumerate(each_target(dataset)):
         found = rows.join(words, on=keys, how="left", nulls_equal=True, maintain_order="left")

@@ -1,5 +1,7 @@
 """The examples of an agreement task, split so that the hard ones are all tested."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from features.corpora.splits import take
@@ -15,7 +17,7 @@ def agreeing_verbs(
     task: str,
     name: str,
     max_train_attractors: int = USUAL_TRAIN_ATTRACTORS,
-    in_folds: bool = False,
+    folds: int | None = None,
 ) -> Dataset:
     """Up to the study's limit. Those with more attractors are `test_only`."""
     examples = study.corpus.examples_in_brief(task, "attractors")
@@ -23,12 +25,14 @@ def agreeing_verbs(
     # A sentence with one hard verb is tested with all its verbs, so none of it is trained on.
     hard = frozenset(examples.filter(pl.col("attractors") > max_train_attractors)["sort_key"])
     is_hard = pl.col("sort_key").is_in(hard)
-    if not in_folds:
+    if not folds:
         # Before the limit, so that what is tested does not depend on what else is selected.
         easy, notices = without_leaks(examples.filter(~is_hard))
         study.tell(*notices)
         is_kept = pl.col("example_id").is_in(easy["example_id"].implode())
         examples = examples.filter(is_hard | is_kept)
     rows = study.corpus.examples_in_full(take(examples, study.limit))
-    rows = rows.with_columns(split=pl.when(is_hard).then(pl.lit("test")).otherwise("split"))
-    return Dataset(name, study.corpus, rows, unit=study.target_unit(), test_only=hard)
+    verbs = Dataset(name, study.corpus, rows, unit=study.target_unit(), test_only=hard)
+    verbs = verbs.split(study, None, folds)
+    tested = pl.when(is_hard).then(pl.lit("test")).otherwise("split")
+    return replace(verbs, rows=verbs.rows.with_columns(split=tested))

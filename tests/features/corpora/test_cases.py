@@ -106,13 +106,6 @@ def test_a_text_that_looks_like_a_list_stays_as_written(tmp_path):
     assert texts(read(tmp_path, {"a.csv": "text,label\n\"['a', 'b']\",x\n"})) == ["['a', 'b']"]
 
 
-def test_conflicting_labels_are_told():
-    table = pl.read_csv(CASES / "labels/dup_conflict.csv")
-    torn = (table.group_by("text").agg(pl.col("label").n_unique())["label"] > 1).sum()
-    told = notes(case("labels/dup_conflict.csv"), "labels")
-    assert f"{torn} texts with conflicting labels" in told and "dup_conflict.csv:3" in told
-
-
 def test_a_file_that_knows_no_quoting_keeps_its_quotes():
     tables = case("tables/quotes.tsv", pair_column="other")
     rows = [line.split("\t") for line in (CASES / "tables/quotes.tsv").read_text().splitlines()]

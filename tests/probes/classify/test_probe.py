@@ -354,3 +354,17 @@ def test_a_target_that_is_chosen_later_is_cut_for_the_baseline(
     workspace.corpus(path := reviews(tmp_path / "cut.csv", 60, text=texts, word=["book"] * 60))
     moods = dataset(corpus=path, label="mood", target_column="word", unit=unit)
     assert (moods.corpus.name, words_seen(moods)[0]) == ("cut", seen or texts[0])
+
+
+@pytest.mark.parametrize("unit", ["word", "arc"])
+def test_of_words_that_share_a_token_only_the_first_is_an_example(workspace, bert, tmp_path, unit):
+    def sentence(n):
+        words = [(1, "de", "ADP", 3), (2, "le", "DET", 3), (3, f"dog{n}", "NOUN", 0)]
+        words += [(4, "here", "ADV", 3)]
+        lines = [f"{i}\t{form}\t_\t{tag}\t_\t_\t{head}\tdep\t_\t_" for i, form, tag, head in words]
+        return "\n".join([f"# text = du dog{n} here", "1-2\tdu" + "\t_" * 8, *lines, "", ""])
+
+    (path := tmp_path / "fr.conllu").write_text("".join(map(sentence, range(40))))
+    run = computed(workspace, "classify", model=bert, corpus=path, layer=1, unit=unit)
+    assert set(run.views["predictions"]["label"]) - {"NOUN"} == {"ADP", "ADV"}
+    assert any(notice.startswith("40 words neither trained on") for notice in run.notices)

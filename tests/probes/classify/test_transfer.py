@@ -102,7 +102,7 @@ def test_a_test_corpus_needs_no_groups(workspace, bert, tmp_path):
 def test_a_corpus_that_was_all_trained_on_is_refused(workspace, options, tmp_path):
     trained = workspace.corpus(options["corpus"]).select_examples("labels").filter(split="train")
     trained["text", "label"].write_csv(known := tmp_path / "known.csv")
-    with pytest.raises(UserError, match="No example of known is left"):
+    with pytest.raises(UserError, match="Every text of known is also trained on"):
         planned(workspace, "classify", **options | {"test_corpus": [options["corpus"], known]})
 
 

@@ -120,6 +120,7 @@ def test_the_baseline_sees_the_second_form_beside_a_new_first(workspace, bert, t
     [
         ({"d": 99}, "r.csv, line 2: second target: an offset lies outside the text"),
         ({"a": -1}, "outside the text"),
+        ({"d": pl.col("d") - 1}, r"60 targets with an offset inside a word \(the first: 'tabl'"),
         ({"b": "a"}, "enclose no word"),
         ({"a": pl.lit("x")}, "not a whole number"),
         ({"text": pl.lit("cafe\u0301 " * 9), "a": 0, "b": 4}, "splits a character"),
@@ -131,11 +132,12 @@ def test_bad_offsets_are_named(workspace, tmp_path, columns, message):
 
 
 def test_a_few_bad_offsets_are_counted_and_an_inclusive_end_is_told(workspace, bert, tmp_path):
-    end = pl.when(pl.int_range(pl.len()) == 4).then(99).otherwise(pl.col("d") - 1)
+    row = pl.int_range(pl.len())
+    end = pl.when(row == 4).then(99).otherwise(pl.col("d") - (row < 10))
     path = relations(tmp_path / "r.csv", d=end)
     _, notices = planned(workspace, "classify", model=bert, corpus=path, **OFFSETS)
     assert "1 malformed row left out: second target: an offset lies outside" in notices
-    assert "59 targets with an offset inside a word (the first: 'tabl'" in notices
+    assert "9 targets with an offset inside a word (the first: 'tabl'" in notices
 
 
 @pytest.mark.parametrize(

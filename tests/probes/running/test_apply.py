@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -73,7 +74,7 @@ def test_the_tested_texts_get_their_scores_again_with_or_without_labels(train, o
     name, layer = "r2" if "label_type" in options else "accuracy", tested["layer"][0]
     own, theirs = (metric(each, name, layer=layer)["value"] for each in (labelled, run))
     assert own == pytest.approx(theirs, abs=1e-3)
-    assert bare.metrics.is_empty() and "may be too high" in " ".join(labelled.warnings)
+    assert bare.metrics.is_empty() and not labelled.warnings
 
 
 def test_every_row_is_scored_and_the_labelled_ones_are_measured(train):
@@ -157,3 +158,27 @@ def test_another_models_vectors_are_refused(workspace, train, bert, tmp_path, ca
 def test_labels_of_which_the_probe_knows_none_are_refused(train):
     with pytest.raises(UserError, match=r"knows none of these labels \(no, yes\).* 0, 1"):
         train().apply(claims(100, 4).with_columns(truth=pl.Series(["yes", "no"] * 2)))
+
+
+def test_rows_that_trained_or_tuned_count_in_no_metric(workspace, train):
+    run = train()
+    shouted = claims(0).with_columns(pl.col("statement").str.to_uppercase())
+    tested = run.predictions.filter("at_best_layer").height
+
+    applied = run.apply(shouted)
+    assert applied.predictions.height == 80
+    assert applied.metrics.filter(metric="accuracy")["n"].item() == tested < 20
+
+    (run.record.folder(workspace.store) / "artifacts/splits.parquet").unlink()  # as in 0.2
+    assert run.apply(shouted).metrics.filter(metric="accuracy")["n"].item() == tested
+
+
+def test_the_output_has_the_users_rows_order_and_columns(probe, workspace, bert, tmp_path):
+    home = claims(0).select(text="statement", label=pl.Series(["a", "b"] * 40))
+    run = probes.run("classify", model=bert, layer=1, corpus=workspace.add_corpus("home", home))
+    path = Path(__file__).parents[2] / "cases/findings/partly_labelled.csv"
+    assert probe("apply", run.run_id, "--corpus", path, "--output", tmp_path / "o.csv").status == 0
+
+    given, written = pl.read_csv(path), pl.read_csv(tmp_path / "o.csv")
+    assert written[:, :3].fill_null("").equals(given.fill_null(""))
+    assert written["predicted"].count() == given.height

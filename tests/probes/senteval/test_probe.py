@@ -182,7 +182,7 @@ def test_folds_keep_a_target_word_together_or_say_that_they_cannot(workspace, be
 
     corpus = task_file(tmp_path / "tasks", "past_present")
     _, notices = selected(workspace, model=bert, corpus=corpus, folds=3)
-    assert "do not name the target words" in notices
+    assert "--folds is not used" in notices
 
 
 def test_the_mean_has_a_layer_zero_and_other_units_work(workspace, bert, tmp_path):

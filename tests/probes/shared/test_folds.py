@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from features import UserError
@@ -21,6 +21,7 @@ def grouped(sizes):
 
 @settings(max_examples=25, deadline=None)
 @given(st.lists(st.integers(1, 9), min_size=5, max_size=30), st.integers(2, 5))
+@example([1, 1, 1, 1, 4], 2)
 def test_folds_test_every_row_once_and_keep_groups_whole(sizes, count):
     rows = grouped(sizes)
     folds, groups = make_folds(rows, count), groups_of(rows)
@@ -77,7 +78,6 @@ def test_even_a_few_unequal_groups_fill_three_splits(sizes):
     assert rows["split"].n_unique() == 3 and divided_groups(rows).is_empty()
 
 
-def test_many_groups_are_split_70_15_15():
+def test_the_held_out_splits_get_15_percent_to_within_a_group():
     rows = split_by_group(grouped([1, 5, 9, 25] * 50))
-    shares = dict(rows["split"].value_counts(normalize=True).rows())
-    assert shares == pytest.approx({"train": 0.7, "dev": 0.15, "test": 0.15}, abs=0.01)
+    assert all(abs(rows.filter(split=name).height - 300) <= 25 for name in ("dev", "test"))

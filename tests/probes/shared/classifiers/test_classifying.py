@@ -68,7 +68,8 @@ def test_test_labels_change_no_prediction():
     assert (first.best_predictions == second.best_predictions).all()
 
 
-def test_with_folds_no_row_helps_to_choose_the_layer_that_scores_it():
+def test_with_folds_no_row_helps_to_choose_the_layer_that_scores_it(monkeypatch):
+    monkeypatch.setattr(Dataset, "strata", None)  # so that other labels get the same folds
     random = np.random.default_rng(2)
     y, layers = random.integers(2, size=120), list(random.normal(size=(6, 120, 3)))
     _, before = measured(labelled(y, layers), folds=3)

@@ -1,0 +1,1 @@
+"""Keeping related examples out of each other's test."""

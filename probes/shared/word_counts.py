@@ -1,0 +1,32 @@
+"""Texts as bags of words, in any script."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+LONGEST_NGRAM = 3  # in characters, which stand in for words where no space parts them
+
+# Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese.
+_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
+_STARTS_UNSPACED = re.compile(f"[{_UNSPACED}]")
+_TOKEN = rf"[{_UNSPACED}]+|[^\W{_UNSPACED}]+|[^\w\s]"
+
+
+def word_counts(texts: pl.Series) -> Any:
+    """Sparse (texts, 2**22) counts of lower-cased words and marks. Hashing needs no vocabulary."""
+    from sklearn.feature_extraction.text import HashingVectorizer
+
+    hashing = HashingVectorizer(analyzer=_terms, n_features=2**22, norm=None, alternate_sign=False)
+    # With a mark that all share, no text lacks a word. To Polars, a vowel sign is part of its word.
+    return hashing.transform((texts + " .").str.to_lowercase().str.extract_all(_TOKEN).to_list())
+
+
+def _terms(tokens: list[str]) -> Iterator[str]:
+    for token in tokens:
+        if not _STARTS_UNSPACED.match(token):
+            yield token
+            continue
+        for size in range(1, LONGEST_NGRAM + 1):
+            yield from (token[at : at + size] for at in range(len(token) - size + 1))
