@@ -17,7 +17,7 @@ from benchmarks.timing import race_to_equal
 from features.corpora.sample.contrasts import sample_contrasts
 from features.settings import Settings
 from features.study import Study
-from probes.erase.leace import fit_eraser
+from probes.erase.leace import Whitening
 
 LAYERS = range(13)
 
@@ -77,7 +77,7 @@ def erase(folder: Path, corpus: str, count: int, rounds: int) -> None:
     tested = study.vectors(study.need(verbs, "mask", "logits")).rows.head(count)
     labels = (concept.rows["label"] == "Plur").to_numpy().astype(int)
     erasers = [
-        (layer, fit_eraser(concept.matrix(layer), each))
+        (layer, Whitening(concept.matrix(layer)).eraser(each))
         for layer in LAYERS
         for each in (labels, np.random.default_rng(0).permutation(labels))
     ]

@@ -19,6 +19,7 @@ _MESSAGES = {
     "literal_error": "{flag} takes {expected}",
     "greater_than_equal": "{flag} must be at least {ge}",
 }
+_OPPOSITES = {"drop_outliers": "keep_outliers"}  # any other switch is turned off by --no-NAME
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,10 @@ def option(default: T, help: str, *, minimum: float | None = None) -> T:
     return field(default=default, metadata={"help": help, "minimum": minimum})
 
 
-def flag(name: str) -> str:
+def flag(name: str, value: Any = None) -> str:
+    """The option's flag; for the value False, the one that turns it off."""
+    if value is False:
+        name = _OPPOSITES.get(name, f"no_{name}")
     return "--" + name.replace("_", "-")
 
 

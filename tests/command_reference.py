@@ -9,7 +9,7 @@ from probes.commands.run import probe_command
 from probes.running.registry import built_in_probes
 
 SHARED = {
-    "Shared options": "Of `probe features build` and `probe run`. A probe refuses one that plays "
+    "Shared options": "Of `probe features build` and `probe run`. A probe names one that plays "
     "no part in it.",
     "Reading the corpus": "Of `probe data add`, `probe features build`, `probe run` and "
     "`probe apply`. They describe the file, so one that a command does not list is still used to "

@@ -24,7 +24,6 @@ from tests.stores import finish, start
         (["run", "agreement", "--classifier", "forest"], "--classifier takes 'linear', 'mlp'"),
         (["run", "agreement", "--feature", "Gender"], "agreement_gender"),
         (["run", "agreement", "--device", "tpu"], "--device"),
-        (["run", "agreement", "--drop-outliers"], "--drop-outliers plays no part in agreement"),
         (["run", "agreemnt"], "agreement"),
         (["run", "missing.py"], "missing.py"),
         (["features", "build", "--site", "nowhere"], "attention"),
@@ -59,8 +58,9 @@ def test_help_shows_only_the_flags_that_play_a_part(probe, command, shown, left_
 
 
 def test_an_option_that_plays_no_part_is_named(workspace, bert, undrawn, caplog):
-    probes.run("surprisal", model=bert, limit=2, seed=0, storage="float16")
+    probes.run("surprisal", model=bert, limit=2, seed=0, storage="float16", drop_outliers=False)
 
+    assert "--keep-outliers plays no part" in caplog.text
     assert "--storage plays no part in surprisal" in caplog.text and "--seed" not in caplog.text
 
 

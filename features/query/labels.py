@@ -38,6 +38,7 @@ def model_labels(store: Store, sets: Sequence[FeatureSet]) -> list[tuple[str, st
     weights_label, sets = weights_labels(store), _judged_anew(store, sets)
     feeds: dict[object, set[str]] = defaultdict(set)
     tokenizers, draws = defaultdict(set), defaultdict(set)
+    dropped = {(_rivalry(each), _feed(each)) for each in sets if each.recipe.drop_outliers}
     for each in sets:
         recipe = each.recipe
         feeds[_rivalry(each)].add(_feed(each))
@@ -47,6 +48,8 @@ def model_labels(store: Store, sets: Sequence[FeatureSet]) -> list[tuple[str, st
     def label(each: FeatureSet) -> tuple[str, str]:
         recipe, name = each.recipe, each.manifest.model
         marks = [_feed_mark(each, feeds[_rivalry(each)] - {SUPERSEDED})]
+        if not recipe.drop_outliers and (_rivalry(each), _feed(each)) in dropped:
+            marks.append("outliers kept")
         if recipe.tokenizer_revision and len(tokenizers[name, recipe.revision]) > 1:
             marks.insert(0, f"tokenizer {recipe.tokenizer_revision[:8]}")
         if len(draws[recipe.revision, recipe.untrained_seed]) > 1:
@@ -107,7 +110,6 @@ def _feed(feature_set: FeatureSet) -> str:
         f"after {recipe.begin_token}": recipe.begin_token,
         "no bos": not recipe.bos,
         f"long {recipe.long}": recipe.long != Recipe.long,
-        "outliers dropped": recipe.drop_outliers,
     }
     return ", ".join(fact for fact, holds in facts.items() if holds)
 

@@ -88,8 +88,11 @@ def _about_huge_vectors(vectors: Vectors, tokens: Counter[str]) -> str:
     huge = f"over {OUTLIER_NORM} times the median norm of their text"
     means = f"{tokens.total():,} of {counted(vectors.rows.height, 'mean')}"
     if vectors.need.recipe.drop_outliers:
-        return f"Vectors {huge} were left out of {means}, at the tokens {named}."
+        return (
+            f"Vectors {huge} were left out of {means}, at the tokens {named}. "
+            "--keep-outliers keeps them."
+        )
     return (
         f"At some layers, a few vectors {huge} outweigh all the others in {means}, at the tokens "
-        f"{named}. --drop-outliers leaves them out."
+        f"{named}."
     )

@@ -19,13 +19,17 @@ from probes import Need, Result, Study, option
 from probes.agreement.report import add_lens_figure, add_report, tell_of_buckets
 from probes.shared.classifiers.activations import needs_of
 from probes.shared.classifiers.classifying import ClassifyingProbe
+from probes.shared.classifiers.outcome import Outcome
 from probes.shared.folds import Mask, groups_of
 from probes.shared.labels.dataset import Dataset, once_per_study
 from probes.shared.labels.verbs import USUAL_TRAIN_ATTRACTORS, agreeing_verbs
-from probes.shared.metrics import mean
+from probes.shared.metrics import mean, proportion
 from probes.shared.statistics.scores import balanced_accuracy
 
-METRICS = {"distance": mean("distance from the subject", "words")}  # and a classifier's
+METRICS = {  # and a classifier's
+    "distance": mean("distance from the subject", "words"),
+    "accuracy_beside_head": proportion("accuracy on the verbs that the output head scores"),
+}
 # As in the paper, a sentence is in a bucket only if all its intervening nouns are attractors.
 # Where a corpus gives only the attractors, its authors have already chosen such sentences.
 BUCKET = pl.when(
@@ -87,14 +91,15 @@ class Agreement(ClassifyingProbe):
         needs = self.with_untrained(study, needs_of(study, verbs, variant=variant))
 
         missing = study.model.info.missing_sites
+        tested = verbs.rows if self.folds else verbs.rows.filter(split="test")
         if reason := missing.get("logits"):
             study.tell(f"No lm_accuracy for {study.model.name}: {reason}", detail=True)
-        elif verbs.rows["wrong_form"].count():
-            needs["forms"] = study.need(verbs.rows, study.target_unit(), "logits")
+        elif tested["wrong_form"].count():
+            needs["forms"] = study.need(tested, study.target_unit(), "logits")
             if self.lens and (reason := missing.get("lens")):
                 study.tell(f"No lens_accuracy for {study.model.name}: {reason}.")
             elif self.lens:
-                needs["lens"] = study.need(verbs.rows, study.target_unit(), "lens")
+                needs["lens"] = study.need(tested, study.target_unit(), "lens")
         return needs
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
@@ -108,14 +113,11 @@ class Agreement(ClassifyingProbe):
         if (known := tested.drop_nulls("distance")).height:
             _add_means(result, "distance", known, known["distance"].to_numpy())
         if "forms" in features:
-            _add_head_accuracy(result, "lm_accuracy", features["forms"])
-        if "lens" in features:
-            _add_head_accuracy(result, "lens_accuracy", features["lens"])
+            add_output_head(result, outcome, features)
 
         tell_of_buckets(study, tested, buckets)
         add_report(result, outcome.best_layer, self.feature.lower(), self.as_published)
-        if "lens" in features:
-            add_lens_figure(result, features["lens"], self.feature.lower())
+        add_lens_figure(result, self.feature.lower())
         return result
 
 
@@ -138,10 +140,25 @@ def _buckets(rows: pl.DataFrame) -> dict[int, Mask]:
     return {n: bucket.eq_missing(n).to_numpy() for n in bucket.drop_nulls().unique().sort()}
 
 
-def _add_head_accuracy(result: Result, metric: str, forms: Vectors) -> None:
-    """Whether the model's own output head prefers the right form. No probe is trained for this."""
-    for layer in forms.layers if forms.rows.height else ():
-        _add_means(result, metric, forms.rows, forms.margins(layer) > 0, layer)
+def _is_among(rows: pl.DataFrame) -> pl.Expr:
+    return pl.col("example_id").is_in(rows["example_id"].implode())
+
+
+def add_output_head(result: Result, outcome: Outcome, features: dict[str, Vectors]) -> None:
+    """Whether the model itself prefers the right form, and the probe's score on the same verbs.
+
+    Those are the tested ones whose forms are one token each.
+    """
+    tested = outcome.tested.rows
+    for name, metric in (("forms", "lm_accuracy"), ("lens", "lens_accuracy")):
+        if name in features and (forms := features[name].where(_is_among(tested))).rows.height:
+            for layer in forms.layers:
+                _add_means(result, metric, forms.rows, forms.margins(layer) > 0, layer)
+    scored = tested.select(_is_among(features["forms"].rows)).to_series().to_numpy()
+    for attractors, members in [(None, scored), *_buckets(tested).items()]:
+        for layer in outcome.layers if (members & scored).any() else ():
+            accuracy = outcome.accuracy_of(layer, members & scored)
+            result.add_metric("accuracy_beside_head", accuracy, layer=layer, attractors=attractors)
 
 
 def _add_means(

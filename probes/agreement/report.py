@@ -6,15 +6,13 @@ from typing import Any
 
 import polars as pl
 
-from features import Vectors
 from features.messages import counted
 from probes import Result, Study
 from probes.shared.classifiers.report import add_controls_table
 from probes.shared.display.figures import layer_curves
 from probes.shared.display.tables import join_notes
-from probes.shared.folds import Mask, groups_of
+from probes.shared.folds import Mask
 from probes.shared.metrics import percent
-from probes.shared.statistics.intervals import mean_interval
 
 SMALL_BUCKET = 30
 
@@ -47,20 +45,13 @@ def add_report(result: Result, best_layer: int, feature: str, as_published: bool
     )
 
 
-def add_lens_figure(result: Result, lens: Vectors, feature: str) -> None:
-    """On the tested examples that the lens can score, so that both curves have the same items."""
-    tested = result.views["predictions"].group_by("layer", "example_id")
-    probed = tested.agg(probe=(pl.col("label") == pl.col("predicted")).mean())
-    points = []
-    for layer in lens.layers:
-        rows = lens.rows.with_columns(lens=lens.margins(layer) > 0).join(
-            probed.filter(layer=layer), on="example_id", maintain_order="left"
+def add_lens_figure(result: Result, feature: str) -> None:
+    names = {"accuracy_beside_head": "probe", "lens_accuracy": "lens"}
+    rows = pl.concat(_by_bucket(result, metric) for metric in names).filter(attractors="all")
+    if rows["metric"].n_unique() == len(names):
+        curves = rows.select(
+            "layer", "value", "low", "high", "n", curve=pl.col("metric").replace(names)
         )
-        for name in ("probe", "lens") if rows.height else ():
-            mean = mean_interval(rows[name].to_numpy(), groups_of(rows), is_proportion=True)
-            points.append({"curve": name, "layer": layer, **mean.numbers})
-    if points:
-        curves = pl.DataFrame(points).cast({"low": pl.Float64, "high": pl.Float64})
         title = f"The verb's {feature}: probe and logit lens"
         draw = partial(
             layer_curves, curves, result.declaration("accuracy"), title=title, by="curve"
@@ -104,13 +95,18 @@ def _add_table(result: Result, best_layer: int, title: str) -> None:
         _line("words from subject", _by_bucket(result, "distance"), "{:.1f}".format),
         _line("test examples", first.with_columns(value="n"), _count),
         _line("output head", head, percent),
-        _line("scored by the head", head.with_columns(value="n"), _count),
     ]
+    if head["n"].to_list() != first["n"].to_list():
+        beside = _by_bucket(result, "accuracy_beside_head").filter(layer=best_layer)
+        lines += [
+            _line("probe, same verbs", beside, percent),
+            _line("scored by the head", head.with_columns(value="n"), _count),
+        ]
     smallest = min([*first["n"], *head["n"]])
     note = join_notes(
         "* The best layer on validation data, to which the bounds belong." if marked else "",
         f"† Under {SMALL_BUCKET} examples." if smallest < SMALL_BUCKET else "",
-        "The output head is the model's own choice of form, scored on all splits."
+        "The output head is the model's own choice of form, where each is one token."
         if head.height
         else "",
     )

@@ -122,7 +122,7 @@ def _parameter(
     elif get_origin(kind) is Literal:  # checked by the options class, as it is from Python
         kind, metavar = str, "|".join(get_args(kind))
     elif kind is bool and default is not False:
-        spelling += "/" + flag(f"no_{option.name}")
+        spelling += "/" + flag(option.name, False)
     if repeats:
         kind, default = list[kind], [] if default is None else [default]
     described = typer.Option(

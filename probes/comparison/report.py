@@ -92,4 +92,4 @@ def _source(comparison: Comparison) -> Source:
     corpus = [f"on {name}" for name in comparison.in_common("corpus")]
     text = " ".join([*comparison.in_common("model"), *corpus])
     synthetic = any(run.corpus == SAMPLE for run in comparison.runs)
-    return Source(text, synthetic, bool(comparison.in_common("drop_outliers")))
+    return Source(text, synthetic)

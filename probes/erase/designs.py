@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
 import polars as pl
 
 from features import UserError, Vectors
@@ -16,6 +17,10 @@ from probes.shared.labels.units import each_target
 
 TESTED = 300
 TESTED_BY_MASKING = 30  # a masked model reads a text once for each of its tokens
+# Without --limit, an eraser gets so many training words, or so many for each dimension.
+ENOUGH_WORDS, WORDS_A_DIMENSION = 20_000, 10
+HELD_OUT_SHARE = 0.2  # of that number, for each of dev and test
+WORDS_A_TEXT = 10  # on average: a few long texts would say little about a text's label
 
 
 @dataclass(frozen=True)
@@ -45,7 +50,7 @@ class VerbDesign:
 
 @dataclass(frozen=True)
 class WordDesign:
-    """Erase at the labelled words. How much worse does the model predict the words of the text?"""
+    """Erase at the labelled words. How much worse does the model predict the other words?"""
 
     key: ClassVar[str] = "sentence_id"
     label_key: ClassVar[str] = "index"  # the row of the dataset that a word has its label from
@@ -54,6 +59,7 @@ class WordDesign:
     concept: Need
     at: pl.DataFrame
     tested: pl.DataFrame
+    affected: pl.DataFrame  # the words that the model predicts from an erased one
 
     def behaviour(self, study: Study, edit: Edit | None = None) -> Need:
         return self._scores(study, [study.model.info.depth], edit)
@@ -62,10 +68,10 @@ class WordDesign:
         return self._scores(study, list(self.concept.layers))  # type: ignore[arg-type]
 
     def nats(self, scores: Vectors, layer: int | None = None) -> pl.DataFrame:
-        """Each word's loss."""
+        """Each affected word's loss."""
         words = word_surprisals(score_rows(scores, layer))
         losses = words.select("sentence_id", "word_id", nats="plain_surprisal")
-        return losses.join(self.tested, on="sentence_id", maintain_order="left")
+        return losses.join(self.affected, on=["sentence_id", "word_id"], maintain_order="left")
 
     def _scores(self, study: Study, layers: list[int], edit: Edit | None = None) -> Need:
         corpus = self.concept.corpus
@@ -86,24 +92,70 @@ def of_verbs(study: Study, dataset: Dataset, at_subject: bool, most: int | None)
     else:
         concept = study.need(verbs, study.target_unit())
     tested = verbs.filter(split="test").drop_nulls("wrong_form")
-    return VerbDesign(dataset, concept, at, _first(study, tested, most or TESTED, "test verbs"))
+    tested = _first(study, tested, most or TESTED, "test verbs", tested.height)
+    return VerbDesign(dataset, concept, at, tested)
 
 
 def of_words(study: Study, dataset: Dataset, most: int | None) -> WordDesign:
     """`dataset` has whole texts, so that a limit leaves no text half erased."""
     words = _each_word(dataset.limited(study.limit))
+    usual = TESTED if study.model.info.causal else TESTED_BY_MASKING
+    at = _each_word(dataset.where(pl.col("split") == "test"))["sentence_id", "word_id"]
+    available = words.filter(split="test")["sentence_id"].n_unique()
+    if study.limit is None:
+        words = _enough(study, words, most or usual)
     concept = study.need(words, "word", pooling="mean", corpus=dataset.corpus)
     texts = words.filter(split="test").unique("sentence_id", keep="first", maintain_order=True)
-    usual = TESTED if study.model.info.causal else TESTED_BY_MASKING
-    tested = _first(study, texts, most or usual, "test texts")["sentence_id", "sort_key", "group"]
-    at = _each_word(dataset.where(pl.col("split") == "test"))["sentence_id", "word_id"]
-    return WordDesign(dataset, concept, at, tested)
+    tested = _first(study, texts, most or usual, "test texts", available)
+    tested = tested["sentence_id", "sort_key", "group"]
+    return WordDesign(dataset, concept, at, tested, _affected(study, dataset, at, tested))
 
 
-def _first(study: Study, tested: pl.DataFrame, most: int, what: str) -> pl.DataFrame:
-    if tested.height > most:
-        study.tell(f"Scoring {most:,} of the {tested.height:,} {what}; --test-limit takes more.")
-    return take(tested, most)
+def _first(study: Study, rows: pl.DataFrame, most: int, what: str, available: int) -> pl.DataFrame:
+    tested = take(rows, most)
+    if tested.height < available:
+        study.tell(
+            f"Scoring {tested.height:,} of the {available:,} {what}; --test-limit takes more."
+        )
+    return tested
+
+
+def _enough(study: Study, words: pl.DataFrame, tested: int) -> pl.DataFrame:
+    """As many words as the fit and its check need, drawn from the first texts of each split."""
+    training = max(ENOUGH_WORDS, WORDS_A_DIMENSION * study.model.info.dim)
+    held_out = round(HELD_OUT_SHARE * training)
+    sizes = {"train": training, "dev": held_out, "test": max(held_out, WORDS_A_TEXT * tested)}
+    most = pl.col("split").replace_strict(sizes)
+    word, text = (pl.col("sort_key").rank(how).over("split") for how in ("ordinal", "dense"))
+    first = words.filter((word <= most) | (text <= most // WORDS_A_TEXT))
+    drawn = first.with_columns(draw=np.random.default_rng(0).permutation(first.height))
+    kept = drawn.filter(pl.col("draw").rank().over("split") <= most).drop("draw")
+    if kept.height < words.height:
+        study.tell(
+            f"Storing {kept.height:,} of the {words.height:,} labelled words: "
+            f"{kept.filter(split='train').height:,} to fit the erasers, and the rest to check "
+            "them. --limit chooses another number."
+        )
+    return kept
+
+
+def _affected(
+    study: Study, dataset: Dataset, at: pl.DataFrame, tested: pl.DataFrame
+) -> pl.DataFrame:
+    """A causal model predicts a word from those before it, and a masked one from all others."""
+    ends = at.group_by("sentence_id").agg(
+        first=pl.col("word_id").min(), last=pl.col("word_id").max()
+    )
+    words = dataset.corpus.words["sentence_id", "word_id"].join(tested, on="sentence_id")
+    follows, precedes = pl.col("word_id") > pl.col("first"), pl.col("word_id") < pl.col("last")
+    words = words.join(ends, on="sentence_id")
+    words = words.filter(follows if study.model.info.causal else follows | precedes)
+    if words.is_empty() and tested.height:
+        raise UserError(
+            "The model predicts no word of the test texts from a labelled one, so erasing can "
+            "cost nothing. Label earlier words, or use texts that go on after them."
+        )
+    return words.drop("first", "last")
 
 
 def _each_word(dataset: Dataset) -> pl.DataFrame:

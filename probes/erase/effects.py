@@ -1,11 +1,14 @@
 """The model's behaviour as metrics: untouched, through the lens, erased, and under the control."""
 
+import numpy as np
 import polars as pl
 
 from probes import Result
+from probes.erase.controls import beyond_controls
 from probes.erase.designs import Design, VerbDesign
 from probes.shared.folds import groups_of
 from probes.shared.metrics import gain, mean, proportion
+from probes.shared.statistics.arrays import Array
 
 METRICS = {
     # What a linear probe reads of the concept.
@@ -13,6 +16,7 @@ METRICS = {
     "erased_accuracy": proportion("a probe's accuracy after erasing"),
     "erased_r2": mean("a probe's R² after erasing", range=(None, 1), chance=0),
     "held_out_majority": proportion("majority", baseline_of="erased_accuracy"),
+    "left_over": gain("lead of a fresh probe over the majority"),
     # The model's choice of a verb's form.
     "erased_lm_accuracy": proportion("the model's accuracy after erasing"),
     "control_lm_accuracy": proportion("the model's accuracy under the control"),
@@ -47,8 +51,8 @@ def metric_names(design: Design) -> dict[str, str]:
 def add_score(
     result: Result, design: Design, role: str, rows: pl.DataFrame, layer: int | None = None
 ) -> None:
-    values = rows["nats"] > 0 if isinstance(design, VerbDesign) else rows["nats"]
-    result.add_mean(metric_names(design)[role], values, groups_of(rows), layer=layer)
+    scores = _scores(design, rows["nats"].to_numpy())
+    result.add_mean(metric_names(design)[role], scores, groups_of(rows), layer=layer)
 
 
 def add_effect(
@@ -57,24 +61,37 @@ def add_effect(
     layer: int,
     untouched: pl.DataFrame,
     erased: pl.DataFrame,
-    control: pl.DataFrame,
+    controls: list[pl.DataFrame],
 ) -> None:
-    """Each frame has the design's `nats`. The cost is paired: item by item, beyond the control."""
-    keys, rows = [design.key, "word_id"], untouched.rename({"nats": "untouched"})
-    for role, other in {"erased": erased, "control": control}.items():
-        rows = rows.join(other.select(*keys, **{role: "nats"}), on=keys, maintain_order="left")
-        add_score(result, design, role, rows.rename({role: "nats"}), layer)
+    """Each frame has the design's `nats`. The cost is paired: item by item, beyond the controls."""
+    keys, names = [design.key, "word_id"], metric_names(design)
+    rows = untouched.join(erased, on=keys, how="semi", maintain_order="left")
+    nats = np.array(
+        [
+            rows[keys].join(each, on=keys, maintain_order="left")["nats"]
+            for each in (erased, *controls)
+        ]
+    )
+    scores, groups = _scores(design, nats), groups_of(rows)
+    result.add_mean(names["erased"], scores[0], groups, layer=layer)
+    result.add_mean(names["control"], scores[1:].mean(axis=0), groups, layer=layer)
     if isinstance(design, VerbDesign):
-        result.add_mean("drop", _drops(rows), groups_of(rows), layer=layer)
+        drops = scores[1:] - scores[0]
+        result.add_metric("drop", beyond_controls(drops, groups, of_hits=True), layer=layer)
         # An erased model tends to one form, so the classes can differ a great deal.
-        for (label,), own in rows.sort("label").group_by("label", maintain_order=True):
-            result.add_mean("drop", _drops(own), groups_of(own), layer=layer, label=label)
+        for label in rows["label"].unique().sort():
+            own = (rows["label"] == label).to_numpy()
+            drop = beyond_controls(drops[:, own], groups[own], of_hits=True)
+            result.add_metric("drop", drop, layer=layer, label=label)
     else:
-        result.add_mean("rise", rows["erased"] - rows["control"], groups_of(rows), layer=layer)
-    shown = rows.drop("sort_key", "group").with_columns(layer=pl.lit(layer, pl.Int32))
+        rise = beyond_controls(scores[0] - scores[1:], groups, of_hits=False)
+        result.add_metric("rise", rise, layer=layer)
+    shown = rows.rename({"nats": "untouched"}).drop("sort_key", "group")
+    shown = shown.with_columns(
+        erased=nats[0], control=nats[1:].mean(axis=0), layer=pl.lit(layer, pl.Int32)
+    )
     result.add_rows("erasures", shown, design.concept.corpus)
 
 
-def _drops(rows: pl.DataFrame) -> pl.Series:
-    control, erased = ((rows[role] > 0).cast(pl.Float64) for role in ("control", "erased"))
-    return control - erased
+def _scores(design: Design, nats: Array) -> Array:
+    return (nats > 0).astype(np.float64) if isinstance(design, VerbDesign) else nats

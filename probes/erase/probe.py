@@ -1,7 +1,7 @@
 """Erasing: take a concept out of one layer, let the model go on, and see what it loses.
 
-The eraser is LEACE (Belrose et al. 2023), fitted on the training split. Its control is an eraser
-of the same labels, shuffled.
+The eraser is LEACE (Belrose et al. 2023), fitted on the training split. Its control is several
+erasers of the same labels, shuffled.
 """
 
 from dataclasses import dataclass, replace
@@ -15,18 +15,18 @@ from features.corpora.derive.agreement import TASKS
 from features.messages import tell
 from probes import Need, Probe, Result, Study, option
 from probes.erase.checking import ErasureCheck
+from probes.erase.controls import shuffled_labels
 from probes.erase.designs import Design, of_verbs, of_words
 from probes.erase.effects import METRICS, add_effect, add_score
-from probes.erase.leace import fit_eraser
+from probes.erase.leace import Whitening
 from probes.erase.report import add_report, tell_of_doubts
 from probes.shared.contract import LABELS, TABLES, TARGETS
-from probes.shared.folds import Mask
+from probes.shared.folds import Mask, groups_of
 from probes.shared.labels.dataset import check_labels, once_per_study
 from probes.shared.labels.numbers import LabelType, with_label_type
 from probes.shared.labels.reading import check_one_source, read_dataset
 from probes.shared.labels.verbs import agreeing_verbs
 from probes.shared.layers import varying_layers
-from probes.shared.statistics.arrays import Array
 
 FEATURES = {task: feature.lower() for feature, task in TASKS.items()}
 
@@ -50,6 +50,7 @@ class Erase(Probe):
         "Score this many test verbs or texts. Default: 300; 30 texts for a masked model.",
         minimum=1,
     )
+    shuffles: int = option(8, "How many erasers of shuffled labels make the control.", minimum=2)
 
     real_corpus = "Linzen's sentences (probe data fetch gulordava) or a UD treebank"
     shared_options = (*TABLES, *LABELS, *TARGETS, "seed", "storage")
@@ -69,7 +70,9 @@ class Erase(Probe):
             needs["lens"] = design.lens(study)
         if not study.is_stored(*needs.values()):
             depth = study.model.info.depth
-            passes = sum(2 * (1 - (layer or 0) / depth) for layer in design.concept.layers)
+            passes = (1 + self.shuffles) * sum(
+                1 - (at or 0) / depth for at in design.concept.layers
+            )
             tell(
                 f"After the features are built, erasing scores {design.tested.height:,} test "
                 f"texts again: about {passes:.1f} times the work of scoring them once.",
@@ -93,13 +96,20 @@ class Erase(Probe):
 
         check = ErasureCheck(labelled, _are_scored(design, concept, untouched), study.device)
         labels = labelled.y[check.train]
-        shuffled = _shuffled(labels, concept.rows[design.label_key].filter(check.train), study.seed)
+        trained = concept.rows.filter(check.train)
+        units = (
+            groups_of(trained),
+            *(trained[key].to_numpy() for key in ("sentence_id", design.label_key)),
+        )
+        labellings = [labels, *shuffled_labels(labels, units, self.shuffles, study.seed)]
         layers, edited = [], {}
         for layer, x in varying_layers(study, "Fitting erasers", concept.layers, concept.matrix):
-            eraser, control = (fit_eraser(x[check.train], y) for y in (labels, shuffled))
-            check.report_layer(result, layer, before=x, after=eraser(x))
-            edited[f"erased {layer}"] = design.behaviour(study, eraser.as_edit(layer, design.at))
-            edited[f"control {layer}"] = design.behaviour(study, control.as_edit(layer, design.at))
+            erasers = list(map(Whitening(x[check.train]).eraser, labellings))
+            check.report_layer(result, layer, x, erasers[0])
+            for number, eraser in enumerate(erasers):
+                edited[f"{layer} {number}"] = design.behaviour(
+                    study, eraser.as_edit(layer, design.at)
+                )
             layers.append(layer)
         check.report_majorities(result)
 
@@ -108,8 +118,8 @@ class Erase(Probe):
             untouched = _among(design, untouched, each.rows)
         add_score(result, design, "untouched", untouched)
         for layer in layers:
-            erased, controlled = after[f"erased {layer}"], after[f"control {layer}"]
-            add_effect(result, design, layer, untouched, *map(design.nats, (erased, controlled)))
+            erased, *controls = (design.nats(after[f"{layer} {n}"]) for n in range(len(labellings)))
+            add_effect(result, design, layer, untouched, erased, controls)
             if "lens" in features:
                 lens = _among(design, design.nats(features["lens"], layer), untouched)
                 add_score(result, design, "lens", lens, layer)
@@ -154,9 +164,3 @@ def _among(design: Design, rows: pl.DataFrame, others: pl.DataFrame) -> pl.DataF
 def _are_scored(design: Design, concept: Vectors, untouched: pl.DataFrame) -> Mask:
     is_scored = concept.rows[design.key].is_in(untouched[design.key].implode())
     return np.asarray(is_scored & (concept.rows["split"] == "test"))
-
-
-def _shuffled(labels: Array, examples: pl.Series, seed: int) -> Array:
-    """The words of one text or span keep one label, or the control would erase less."""
-    _, first, owner = np.unique(examples, return_index=True, return_inverse=True)
-    return np.asarray(np.random.default_rng(seed).permutation(labels[first])[owner])

@@ -22,19 +22,18 @@ def tell_of_doubts(study: Study, result: Result, design: Design, trained: int) -
             f"The erasers are fitted on {counted(trained, 'example')}, too few for vectors of "
             f"{width:,} numbers. They erase less from new text, and harm more of what is unrelated."
         )
-    floor = result.metrics("held_out_majority")["high"].sum()  # for R², zero
-    left = result.metrics("erased_accuracy", "erased_r2").filter(pl.col("low") > floor)
-    if left.height:
+    if left := incomplete_layers(result):
         study.tell(
-            f"The erasure is not complete at layer {ranges(left['layer'].to_list())}: a fresh "
+            f"The erasure is not complete at layer {ranges(left)}: a fresh "
             f"probe still reads some {design.dataset.name} from held-out text. There, a small "
             "cost does not show that the model does without it."
         )
-    if isinstance(design, VerbDesign) and ((own := result.row("lm_accuracy"))["low"] or 0) <= 0.5:
-        study.tell(
-            f"These verbs do not show that {study.model.name} can do the task: it chooses the "
-            f"right form in {result.in_words(own)}. The cost of erasing then says little."
-        )
+
+
+def incomplete_layers(result: Result) -> list[int]:
+    """Those at which a fresh probe beats the best constant answer, in a paired test."""
+    leads = result.metrics("left_over", "erased_r2").to_dicts()
+    return [row["layer"] for row in leads if (result.among(row, len(leads))["low"] or 0) > 0]
 
 
 def add_report(result: Result, design: Design) -> None:
@@ -61,24 +60,29 @@ def add_report(result: Result, design: Design) -> None:
     order = _COLOUR_ORDER if are_forms else ("probe", _RISE, "lens")
     draw = partial(curve_panels, panels, title=title, by="curve", order=order)
     result.add_figure("erasure", draw, curves)
-    _add_finding(result, title, untouched, costs, are_forms)
+    add_finding(result, title, untouched, costs, are_forms)
 
 
-def _add_finding(
+def add_finding(
     result: Result, title: str, untouched: dict[str, Any], costs: pl.DataFrame, are_forms: bool
 ) -> None:
-    most = costs.sort("value", descending=True, maintain_order=True).row(0, named=True)
-    own = (
-        f"chooses the right form for {result.in_words(untouched)} of "
-        f"{counted(untouched['n'], 'verb')}"
-        if are_forms
-        else f"has a mean loss of {result.amount(untouched)} on {counted(untouched['n'], 'word')}"
-    )
-    if (costs["low"] > 0).any():
+    if are_forms:
+        verbs = counted(untouched["n"], "verb")
+        own = f"chooses the right form for {result.in_words(untouched)} of {verbs}"
+    else:
+        words = counted(untouched["n"], "word")
+        own = (
+            f"has a mean loss of {result.amount(untouched)} on the {words} that erasing can affect"
+        )
+    if are_forms and (untouched["low"] or 0) <= 0.5:
+        text = f"Untouched, the model {own}. That may be chance, so erasing shows nothing."
+        result.set_finding(text, "lm_accuracy")
+        return
+    most = result.pick(costs)
+    if (most["low"] or 0) > 0:
         verdict = "costs" if costs.height == 1 else "costs most"
     else:
-        verdict = "cannot be told from the control"
-        verdict += ". It costs most" if costs.height > 1 else ""
+        verdict = "cannot be told from the control. The largest difference is"
     result.set_finding(
         f"Untouched, the model {own}. {title} {verdict} at layer {most['layer']}: "
         f"{result.in_words(most)} beyond the control.",
@@ -116,8 +120,9 @@ def _add_table(
     note = (
         f"Probe: a linear probe's {'accuracy in %' if of_classes else 'R²'}{majorities[0]}. "
         "Lens, erased, control: the model's "
-        f"{'accuracy in %' if are_forms else 'loss in nats a word, over all words'} "
-        f"({result.cell(untouched)} untouched); the control erases shuffled labels. "
+        f"{'accuracy in %' if are_forms else 'loss in nats a word, at the affected words'} "
+        f"({result.cell(untouched)} untouched). "
+        "The control is the mean over erasers of shuffled labels. "
         f"Check: a fresh probe on held-out erased vectors{majorities[1]}."
     )
     result.add_table("erasure", title, cells, note=note)

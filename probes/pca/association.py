@@ -1,6 +1,6 @@
 """What goes with a score: correlations, a regression, and the features enriched at its ends."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from itertools import product
 from typing import Any
 
@@ -15,6 +15,7 @@ from probes.shared.statistics.intervals import (
     jackknife_interval,
     jackknife_sums,
     unit_indices,
+    unit_sums,
 )
 
 FALSE_DISCOVERIES = 0.05
@@ -34,12 +35,12 @@ class Enrichment:
     q: Array  # the false discovery rate at which it would be reported
 
 
-def enriched_at_ends(traits: Traits, scores: Array) -> pl.DataFrame:
+def enriched_at_ends(traits: Traits, scores: Array, documents: Array) -> pl.DataFrame:
     """The discoveries at both ends of each column of `scores` (n, components)."""
     n, size = len(scores), end_size(len(scores))
     ranks = scores.argsort(axis=0, kind="stable").argsort(axis=0).T
     members = np.stack([ranks < size, ranks >= n - size], axis=1).reshape(-1, n)
-    test = enrichment(traits.has, members)
+    test = enrichment(traits.has, members, documents)
     columns = asdict(test)
     found: list[pl.DataFrame] = []
     for index, (pc, end) in enumerate(product(range(1, scores.shape[1] + 1), ("low", "high"))):
@@ -60,10 +61,12 @@ def end_size(n: int) -> int:
     return min(max(round(END_SHARE * n), _SMALLEST_END), n // 2)
 
 
-def enrichment(has: Any, members: Array) -> Enrichment:
+def enrichment(has: Any, members: Array, documents: Array) -> Enrichment:
     """Fisher's one-sided exact test of each feature in each set, corrected over all of them.
 
     `has` is sparse (n, features) of 0 and 1, with no constant column; `members` is (sets, n).
+    A document's rows tend to share both features and scores, so the counts are first divided by
+    the design effect (Rao and Scott 1981). A whole document at one end then counts about once.
     """
     from scipy.stats import false_discovery_control, hypergeom
 
@@ -72,10 +75,13 @@ def enrichment(has: Any, members: Array) -> Enrichment:
     size, having = members.sum(axis=1, keepdims=True) * 1.0, np.asarray(has.sum(axis=0)) * 1.0
     others, lacking = having - both, size - both
 
+    neighbours = np.bincount(documents)[documents].mean() - 1
+    in_sets, in_features = (_resemblance(each, documents) for each in (members.T, has))
+    design_effect = 1 + neighbours * np.outer(in_sets, in_features)
+    counts = np.rint([count / design_effect for count in (both, n, having, size)]).reshape(4, -1)
     # Most features are rare and share their counts, and the exact test is slow.
-    counts = np.stack(np.broadcast_arrays(both, having, size)).reshape(3, -1)
     distinct, which = np.unique(counts, axis=1, return_inverse=True)
-    p = hypergeom.sf(distinct[0] - 1, n, distinct[1], distinct[2])[which.ravel()].clip(0, 1)
+    p = hypergeom.sf(distinct[0] - 1, *distinct[1:])[which.ravel()].clip(0, 1)
     return Enrichment(
         inside=both / size,
         outside=others / (n - size),
@@ -83,6 +89,14 @@ def enrichment(has: Any, members: Array) -> Enrichment:
         phi=(n * both - size * having) / np.sqrt(size * (n - size) * having * (n - having)),
         q=false_discovery_control(p).reshape(both.shape) if p.size else both,
     )
+
+
+def _resemblance(marks: Any, documents: Array) -> Array:
+    """For each column of 0 and 1, its correlation between two rows of one document."""
+    sizes, sums = np.bincount(documents), unit_sums(marks * 1.0, documents)
+    pairs, share = sizes @ (sizes - 1), sums.sum(axis=0) / len(documents)
+    squares = np.square(sums - np.outer(sizes, share)).sum(axis=0) / (share * (1 - share))
+    return np.asarray((squares - len(documents)) / max(pairs, 1)).clip(0, 1)
 
 
 def repeats_earlier(has: Any, overlap: float) -> Array:
@@ -107,10 +121,7 @@ def spearman_interval(x: Array, y: Array, groups: Array) -> Estimate:
     terms = np.column_stack([np.ones(len(a)), a, b, a * a, b * b, a * b])
     n, sa, sb, saa, sbb, sab = jackknife_sums(terms, unit_indices(groups, len(a))).T
     spread = np.sqrt(np.maximum(0, (n * saa - sa**2) * (n * sbb - sb**2)))
-    estimate = jackknife_interval(divided(n * sab - sa * sb, spread), len(a))
-    if estimate.low is None or estimate.high is None:
-        return estimate
-    return replace(estimate, low=max(-1.0, estimate.low), high=min(1.0, estimate.high))
+    return jackknife_interval(divided(n * sab - sa * sb, spread), len(a), groups=groups)
 
 
 def adjusted_r2(x: Array, y: Array) -> float:

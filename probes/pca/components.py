@@ -18,28 +18,22 @@ FEWEST_FOR_TSNE = 10
 
 @dataclass(frozen=True)
 class Components:
-    """Centred, unscaled PCA. Each kept component's scores are skewed towards its high end."""
+    """Centred, unscaled PCA, as some vectors see it."""
 
-    shares: Array  # (rank,) of the variance, for every direction that has any; falling
+    shares: Array  # (rank,) of their variance, for every direction in which the fitted vectors vary
     scores: Array  # (n, kept)
     squared_norms: Array  # (n,) of the centred vectors
-
-    def needed_for(self, share: float) -> int:
-        """How many components it takes to explain this share of the variance."""
-        return int(np.searchsorted(self.shares.cumsum(), share - _NEGLIGIBLE)) + 1
 
 
 def fit_components(batches: Batches, keep: int) -> Components:
     """Exact PCA in two passes, which hold one batch and a (dim, dim) matrix at a time.
 
     The vectors must not all be equal. Fewer than `keep` components come back if there are no more.
+    Each one's scores are skewed towards its high end.
     """
     n, mean, scatter = _moments(batches)
-    variances, axes = np.linalg.eigh(scatter)
-    shares = variances[::-1] / variances.sum()
-    shares = shares[shares > _NEGLIGIBLE]
-    axes = axes[:, ::-1][:, : min(keep, len(shares))].copy()
-
+    shares, axes = _axes(scatter)
+    axes = axes[:, :keep].copy()
     scores, squared_norms = np.empty((n, axes.shape[1])), np.empty(n)
     for positions, batch in batches():
         centred = batch - mean
@@ -47,6 +41,37 @@ def fit_components(batches: Batches, keep: int) -> Components:
         squared_norms[positions] = np.einsum("ij,ij->i", centred, centred)
     scores *= _signs(scores, axes)
     return Components(shares, scores, squared_norms)
+
+
+def held_out_components(batches: Batches, held_out: Array, keep: int) -> Components:
+    """Of the rows that `held_out` marks, along the components of the others.
+
+    On its own rows a component's share is too high, since it was chosen to be.
+    """
+
+    def among(chosen: Array) -> Iterable[tuple[Array, Array]]:
+        parts = ((rows[chosen[rows]], batch[chosen[rows]]) for rows, batch in batches())
+        return (part for part in parts if len(part[0]))
+
+    _, mean, scatter = _moments(lambda: among(~held_out))
+    axes = _axes(scatter)[1]
+    scores, squared_norms = np.zeros((len(held_out), keep)), np.zeros(len(held_out))
+    variances = np.zeros(axes.shape[1])
+    for positions, batch in among(held_out):
+        centred = batch - mean
+        along = centred @ axes
+        scores[positions, : axes.shape[1]] = along[:, :keep]
+        squared_norms[positions] = np.einsum("ij,ij->i", centred, centred)
+        variances += np.square(along).sum(axis=0)
+    shares = variances / squared_norms.sum()
+    return Components(shares, scores[held_out, : len(shares)], squared_norms[held_out])
+
+
+def _axes(scatter: Array) -> tuple[Array, Array]:
+    """The shares of the variance, falling, and their directions (dim, rank)."""
+    variances, axes = np.linalg.eigh(scatter)
+    real = np.flatnonzero(variances > _NEGLIGIBLE * variances.sum())[::-1]
+    return variances[real] / variances.sum(), axes[:, real]
 
 
 def _moments(batches: Batches) -> tuple[int, Array, Array]:

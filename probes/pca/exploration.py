@@ -7,6 +7,7 @@ import polars as pl
 from features.extraction.requests import Layer, Site, Unit
 from probes.pca.colouring import Colouring
 from probes.pca.components import Components
+from probes.pca.shares import Shares
 from probes.shared.display.wording import vectors_in_words
 from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.intervals import Estimate
@@ -32,6 +33,8 @@ class Exploration:
     layer: Layer
     rows: pl.DataFrame  # for each vector: its ids, and its sentence's sort_key, length and hapaxes
     fit: Components
+    shares: Shares
+    with_outliers: Estimate | None  # the first component's share, where outliers were dropped
     components: list[Component]
     tested: int  # vectors in the enrichment test, one for each distinct sentence
     enriched: pl.DataFrame  # pc, end, kind, value and the test's columns; strongest first

@@ -30,7 +30,7 @@ def scree(explorations: list[Exploration], title: str) -> Figure:
     figure = Figure(figsize=(PAGE_WIDTH, 2.3))
     each, together = figure.subplots(1, 2, gridspec_kw={"wspace": 0.08})
     for number, found in enumerate(explorations):
-        shares = found.fit.shares
+        shares = found.shares.every
         if len(explorations) > len(COLOURS):  # too many to name by colour: from dark to light
             colour = to_hex(colormaps[SEQUENTIAL](0.95 * number / len(explorations)))
         else:

@@ -6,6 +6,7 @@ directions of most variance and shows the sentences at both ends of each.
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -24,7 +25,7 @@ from probes.pca.components import (
     tsne_of_components,
 )
 from probes.pca.exploration import SHARES, Component, Exploration, name_of
-from probes.pca.report import add_report
+from probes.pca.report import add_finding, add_report
 from probes.pca.selection import (
     announce_padding,
     choose_layers,
@@ -32,18 +33,23 @@ from probes.pca.selection import (
     choose_settings,
     places_in,
 )
+from probes.pca.shares import Shares
 from probes.pca.traits import sentence_facts, surface_features, traits_of
 from probes.shared.contract import LABELS, TABLES, TARGETS
+from probes.shared.documents import documents_of
 from probes.shared.metrics import Metric, correlation, proportion
 from probes.shared.outliers import screen_outliers
 from probes.shared.statistics.arrays import Array, is_constant
-from probes.shared.statistics.intervals import Estimate, ratio_interval
+from probes.shared.statistics.intervals import Estimate
 
-METRICS = {
+_OF_EACH_COMPONENT = {
     "explained_variance": proportion("explained variance", interval="jackknife"),
     "spearman_length": correlation("Spearman correlation with length"),
     "spearman_hapax": correlation("Spearman correlation with hapaxes"),
     "surface_r2": Metric("R² of surface features", "%", range=(None, 1)),
+}
+METRICS = _OF_EACH_COMPONENT | {
+    "raw_explained_variance": proportion("explained variance with outliers", interval="jackknife")
 }
 # Ranks and word features cannot be streamed, so they come from at most this many vectors.
 SAMPLE = 10_000
@@ -76,6 +82,10 @@ class Pca(Probe):
     color: str | None = option(
         None, "Colour the plots by this label or column. Default: the corpus's labels, else length."
     )
+    in_sample: bool = option(
+        False,
+        "Measure shares of the variance on the text that fits the components, as the paper does.",
+    )
     as_published: bool = option(
         False, "For ff/root, pad to 512 tokens with no mask, as the authors' script does. Slow."
     )
@@ -100,12 +110,12 @@ class Pca(Probe):
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         facts = sentence_facts(choose_sentences(study, self.split), study.corpus.words)
-        kept = [vectors.where(screen_outliers(study, vectors)) for vectors in features.values()]
-        settings = [(vectors, layer) for vectors in kept for layer in vectors.layers]
+        kept = {each: each.where(screen_outliers(study, each)) for each in features.values()}
+        settings = [(raw, vectors, layer) for raw, vectors in kept.items() for layer in raw.layers]
         explorations = []
         with progress("Finding components", len(settings), "settings") as advance:
-            for vectors, layer in settings:
-                if found := self._explore(study, vectors, layer, facts):
+            for raw, vectors, layer in settings:
+                if found := self._explore(study, raw, vectors, layer, facts):
                     explorations.append(found)
                 else:
                     name = name_of(vectors.site, vectors.unit, layer)
@@ -124,12 +134,13 @@ class Pca(Probe):
             _add_metrics(result, found, found.unit if units_at_site[found.site] > 1 else None)
             result.add_rows("component_scores", found.labelled(_scores(found)))
         add_report(result, study, explorations, self.sentences, self.as_published)
+        add_finding(result, explorations, self.in_sample)
         return result
 
     def _explore(
-        self, study: Study, vectors: Vectors, layer: Layer, facts: pl.DataFrame
+        self, study: Study, raw: Vectors, vectors: Vectors, layer: Layer, facts: pl.DataFrame
     ) -> Exploration | None:
-        """None if the vectors do not vary. `facts` are the `sentence_facts` of their sentences."""
+        """None if the vectors do not vary. `raw` has the outliers too."""
         rows = vectors.rows.select(
             name if name in vectors.rows else pl.lit(None, pl.Int32).alias(name) for name in _IDS
         ).join(facts[_FACTS_OF_EVERY_ROW], on="sentence_id", maintain_order="left")
@@ -138,7 +149,9 @@ class Pca(Probe):
         if is_constant(sample):
             return None
         neurons, correlations = neuron_correlations(sample)
-        fit = fit_components(lambda: vectors.batches(layer), self.components)
+        fit = fit_components(partial(vectors.batches, layer), self.components)
+        shares, documents = self._shares(vectors, layer), documents_of(study.corpus, rows)
+        has_outliers = raw.rows.height > rows.height
 
         # A repeated sentence, or a sentence's many words, would count as more evidence than it is.
         tested = shuffled[rows["sort_key"].gather(shuffled).is_first_distinct().to_numpy()][:SAMPLE]
@@ -153,9 +166,13 @@ class Pca(Probe):
             layer,
             rows,
             fit,
-            components=_describe(fit, rows, tested, surface_features(described)),
+            shares,
+            with_outliers=self._shares(raw, layer).of_component(1) if has_outliers else None,
+            components=_describe(fit, shares, rows, documents, tested, surface_features(described)),
             tested=len(tested),
-            enriched=enriched_at_ends(traits, fit.scores[tested]),
+            enriched=enriched_at_ends(
+                traits, fit.scores[tested], documents_of(study.corpus, described, fewest=1)
+            ),
             dim=sample.shape[1],
             neurons=neurons,
             correlations=correlations,
@@ -163,6 +180,15 @@ class Pca(Probe):
             tsne=tsne_of_components(plotted, study.seed) if mappable else None,
             colouring=self._colouring(study, vectors, rows[drawn]),
         )
+
+    def _shares(self, vectors: Vectors, layer: Layer) -> Shares:
+        batches, documents = (
+            partial(vectors.batches, layer),
+            documents_of(vectors.corpus, vectors.rows),
+        )
+        if self.in_sample:
+            return Shares.of(fit_components(batches, self.components), documents)
+        return Shares.held_out(batches, documents, self.components)
 
     def _colouring(self, study: Study, vectors: Vectors, places: pl.DataFrame) -> Colouring:
         name = self.color or default_column(study.corpus, vectors.unit)
@@ -188,7 +214,7 @@ class Pca(Probe):
                 f"{found.name}: {counted(constant, 'constant neuron')} left out of the heat map.",
                 detail=True,
             )
-        if n <= found.dim:
+        if self.in_sample and n <= found.dim:
             study.tell(
                 f"With no more vectors than the {found.dim:,} neurons, the first components' "
                 "shares of the variance are overstated."
@@ -213,27 +239,32 @@ def _gather(vectors: Vectors, layer: Layer, rows: Array) -> Array:
 
 
 def _describe(
-    fit: Components, rows: pl.DataFrame, tested: Array, surface: Array
+    fit: Components,
+    shares: Shares,
+    rows: pl.DataFrame,
+    documents: Array,
+    tested: Array,
+    surface: Array,
 ) -> list[Component]:
-    groups, length, hapaxes = (rows[name].to_numpy() for name in ("sort_key", "length", "hapaxes"))
+    length, hapaxes = (rows[name].to_numpy() for name in ("length", "hapaxes"))
     components = []
     for pc, scores in enumerate(fit.scores.T, start=1):
-        explained = np.minimum(scores**2, fit.squared_norms)  # rounding can put it above
-        share = ratio_interval(explained, fit.squared_norms, groups, is_proportion=True)
-        by_length, by_hapaxes = (spearman_interval(scores, x, groups) for x in (length, hapaxes))
+        by_length, by_hapaxes = (spearman_interval(scores, x, documents) for x in (length, hapaxes))
         r2 = Estimate(adjusted_r2(surface, scores[tested]), None, None, len(tested))
-        components.append(Component(pc, share, by_length, by_hapaxes, r2))
+        components.append(Component(pc, shares.of_component(pc), by_length, by_hapaxes, r2))
     return components
 
 
 def _add_metrics(result: Result, found: Exploration, unit: str | None) -> None:
     layer, site, n = found.layer, found.site, found.rows.height
     for component in found.components:
-        for metric in METRICS:
+        for metric in _OF_EACH_COMPONENT:
             estimate = getattr(component, metric)
             result.add_metric(metric, estimate, layer=layer, site=site, unit=unit, pc=component.pc)
+    if raw := found.with_outliers:
+        result.add_metric("raw_explained_variance", raw, layer=layer, site=site, unit=unit, pc=1)
     for share in SHARES:
-        needed = found.fit.needed_for(share / 100)
+        needed = found.shares.needed_for(share / 100)
         result.add_metric(f"components_for_{share}", needed, layer=layer, n=n, site=site, unit=unit)
 
 

@@ -36,7 +36,6 @@ def add_report(
     caveat = " (as published)" if padded else ""
     redundancy = _redundancy(explorations)
     result.add_table("redundancy", f"How redundant the neurons are{caveat}", redundancy)
-    _state_finding(result, explorations)
     note = (
         "Length and hapaxes: Spearman correlations. Surface: the share of the component that "
         "a linear fit on surface features explains. Signs are chosen to make the skew positive."
@@ -82,14 +81,17 @@ def add_report(
     result.add_file("pca.html", page)
 
 
-def _state_finding(result: Result, explorations: list[Exploration]) -> None:
+def add_finding(result: Result, explorations: list[Exploration], in_sample: bool) -> None:
     """Of the setting whose first component explains most."""
-    found = max(explorations, key=lambda each: each.fit.shares[0])
-    rows = result.metrics("explained_variance").filter(pc=1, site=found.site)
-    first = rows.filter(pl.col("layer").eq_missing(found.layer)).sort("value").row(-1, named=True)
+    firsts = result.metrics("explained_variance").filter(pc=1)  # a row for each exploration
+    found, first = explorations[firsts["value"].arg_max() or 0], result.pick(firsts)
+    whose = "the variance" if in_sample else "the variance of held-out text"
+    text = f"In {found.in_words}, one component explains {result.in_words(first)} of {whose}"
+    if found.with_outliers:
+        text += f", or {percent(found.with_outliers.value)}% with the outliers"
     result.set_finding(
-        f"In {found.in_words}, one component explains {result.in_words(first)} of the variance, "
-        f"and {found.fit.needed_for(0.9):,} explain 90%, for {found.dim:,} neurons.",
+        f"{text}. If the {found.dim:,} neurons were independent and alike, it would be "
+        f"{percent(1 / found.dim)}%.",
         "explained_variance",
         **{name: first.get(name) for name in ("layer", "site", "unit", "pc")},
     )
@@ -117,16 +119,21 @@ def _add_overview(result: Result, sections: list[dict[str, Any]]) -> None:
 
 
 def _redundancy(explorations: list[Exploration]) -> pl.DataFrame:
-    return pl.DataFrame(
-        {
+    def line(found: Exploration) -> dict[str, str]:
+        shares, raw = found.shares, found.with_outliers
+        return {
             "vectors": found.name,
             "n": f"{found.rows.height:,}",
-            "PC 1 (%)": percent(found.fit.shares[0]),
-            "PCs 1–3 (%)": percent(found.fit.shares[:3].sum()),
-            **{f"PCs for {share}%": found.fit.needed_for(share / 100) for share in SHARES},
-            "neurons": found.dim,
+            "PC 1 (%)": percent(shares.of_component(1).value),
+            "with outliers": percent(raw.value if raw else None),
+            "PCs 1–3 (%)": percent(shares.every[:3].sum()),
+            **{f"PCs for {each}%": str(shares.needed_for(each / 100) or "–") for each in SHARES},
+            "neurons": str(found.dim),
         }
-        for found in explorations
+
+    cells = pl.DataFrame(map(line, explorations))
+    return (
+        cells if any(each.with_outliers for each in explorations) else cells.drop("with outliers")
     )
 
 
@@ -234,7 +241,7 @@ def _add_figures(result: Result, found: Exploration, title: str, suffix: str) ->
 
 
 def _variances(found: Exploration) -> pl.DataFrame:
-    shares, pcs = found.fit.shares, np.arange(1, len(found.fit.shares) + 1)
+    shares, pcs = found.shares.every, np.arange(1, len(found.shares.every) + 1)
     curve = {"pc": pcs, "explained_variance": shares, "cumulative": shares.cumsum()}
     return found.labelled(pl.DataFrame(curve))
 

@@ -26,6 +26,9 @@ PAPERS: dict[str, dict[str, Any]] = tomllib.loads(
 EXAMPLE, EXAMPLE_ROOT = "The keys to the cabinet are on the table", "are"
 CAPTION_READINGS = {"captioned": (2, 11), "swapped": (11, 2)}  # Figure 2's layer and head
 Options = dict[str, Any]
+# Where the papers' methods differ from our defaults.
+ALL_VECTORS: Options = {"drop_outliers": False}
+PLAIN_PCA: Options = {**ALL_VECTORS, "in_sample": True}
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,12 @@ class Experiment:
 def jawahar(finder: CorpusFinder, model: Model) -> list[Experiment]:
     blocks = f"1-{model.info.depth}"
     spans = Experiment(
-        "spans", "Table 1, Figure 1: phrase clusters", "spans", CONLL2000, quick={"limit": 350}
+        "spans",
+        "Table 1, Figure 1: phrase clusters",
+        "spans",
+        CONLL2000,
+        ALL_VECTORS,
+        quick={"limit": 350},
     )
     tasks = Experiment(
         "senteval",
@@ -113,7 +121,12 @@ def jawahar(finder: CorpusFinder, model: Model) -> list[Experiment]:
 def nikolaev(finder: CorpusFinder, model: Model) -> list[Experiment]:
     whole = _with_corpus(
         Experiment(
-            "pca", "Figure 1, Table 1: principal components", "pca", GUM, quick={"limit": 300}
+            "pca",
+            "Figure 1, Table 1: principal components",
+            "pca",
+            GUM,
+            PLAIN_PCA,
+            quick={"limit": 300},
         ),
         finder,
     )
@@ -121,7 +134,7 @@ def nikolaev(finder: CorpusFinder, model: Model) -> list[Experiment]:
         whole,
         name="pca-as-published",
         title="Root vectors, padded as in the script",
-        options={"site": ("ff",), "as_published": True},
+        options={**PLAIN_PCA, "site": ("ff",), "as_published": True},
         scaled_down={"limit": 250},
         quick={"limit": 30},
     )
@@ -130,7 +143,7 @@ def nikolaev(finder: CorpusFinder, model: Model) -> list[Experiment]:
         padded,
         name="pca-masked",
         title="Root vectors, masked, on the same sentences",
-        options={"site": ("ff",)},
+        options={**PLAIN_PCA, "site": ("ff",)},
         sized_like=padded.name,
     )
     return [whole, padded, masked]

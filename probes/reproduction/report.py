@@ -54,7 +54,8 @@ def report(paper: str, evidence: Evidence, record: RunRecord) -> Result:
     result, claims = Result(), [_decided(paper, evidence, claim) for claim in CLAIMS[paper]]
     verdicts = Counter(claim["verdict"] for claim in claims)
     listed = ", ".join(f"{verdict}: {number}" for verdict, number in verdicts.most_common())
-    result.set_finding(f"Verdicts on the paper's {len(claims)} claims. {listed.capitalize()}.")
+    finding = f"Verdicts on the paper's {len(claims)} claims. {listed.capitalize()}."
+    result.set_finding(finding + _departures(paper, evidence))
     result.add_fact("claims", claims)
     result.add_rows("claims", pl.DataFrame(claims))
     shown = pl.DataFrame(claims)["claim", "verdict", "basis"]
@@ -98,6 +99,18 @@ def _decided(paper: str, evidence: Evidence, claim: Claim) -> dict[str, Any]:
         "comparable": not _differences(paper, evidence, step),
         "basis": _basis(paper, evidence, step),
     }
+
+
+def _departures(paper: str, evidence: Evidence) -> str:
+    """For the finding, which is quoted without its table."""
+    steps = [evidence.steps[claim.experiment] for claim in CLAIMS[paper]]
+    found = [
+        each for step in steps if step.record and (each := _differences(paper, evidence, step))
+    ]
+    if not found:
+        return ""
+    kinds = " or ".join(dict.fromkeys(kind for each in found for kind in each))
+    return f" With {kinds} behind {len(found)} of them, this is no reproduction of the paper."
 
 
 def _time(step: Step) -> str:

@@ -1,13 +1,14 @@
 """Accuracy and NMI under resampling, computed from the experiments' stored rows."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy import sparse, special
 
 from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.intervals import Estimate, unit_indices, unit_sums
+from probes.spans.clustering import nmi
 
 RESAMPLES = 1000
 
@@ -47,13 +48,8 @@ def resampled_nmi(clusters: pl.DataFrame) -> Array:
         labels, found = (
             rows[name].rank("dense").to_numpy().astype(int) - 1 for name in ("label", "cluster")
         )
-        shape = (labels.max() + 1, found.max() + 1)
-        cells = (np.arange(rows.height), np.ravel_multi_index((labels, found), shape))
-        members = sparse.csr_array((np.ones(rows.height), cells), (rows.height, np.prod(shape)))
-        joint = bootstrap_sums(members, rows["sentence_id"].to_numpy()).reshape(-1, *shape)
-        joint /= joint.sum(axis=(1, 2), keepdims=True)
-        marginals = sum(special.entr(joint.sum(axis=axis)).sum(axis=1) for axis in (1, 2))
-        scores.append(2 * (1 - special.entr(joint).sum(axis=(1, 2)) / marginals))
+        sums = partial(bootstrap_sums, groups=rows["sentence_id"].to_numpy())
+        scores.append(nmi(labels, found, sums))
     by_seed = np.array(scores)
     seeds = np.random.default_rng(clusters["layer"][0]).integers(len(scores), size=by_seed.shape)
     seeds[:, 0] = range(len(scores))

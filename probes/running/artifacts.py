@@ -18,12 +18,9 @@ class Source:
 
     text: str
     synthetic: bool
-    outliers_dropped: bool = False
 
     def __str__(self) -> str:
-        dropped = "outliers dropped" if self.outliers_dropped else ""
-        synthetic = "synthetic corpus" if self.synthetic else ""
-        return ", ".join(filter(None, [self.text, dropped, synthetic]))
+        return ", ".join(filter(None, [self.text, "synthetic corpus" if self.synthetic else ""]))
 
 
 def source_of(study: Study) -> Source:
@@ -31,7 +28,7 @@ def source_of(study: Study) -> Source:
     corpora = dict.fromkeys(each.corpus.name for each in study.provided)
     text = f"{' and '.join(models)} on {', '.join(corpora)}"
     synthetic = any(vectors.corpus.synthetic for vectors in study.provided)
-    return Source(text, synthetic, study.settings.drop_outliers)
+    return Source(text, synthetic)
 
 
 def write_artifacts(result: Result, folder: Path, notices: list[str], source: Source) -> None:

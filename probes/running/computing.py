@@ -38,7 +38,7 @@ def warn_of_unused(probe: type[Probe], options: Mapping[str, Any]) -> None:
     for name in probe.unused_options():
         is_set = name in options and options[name] != getattr(usual, name)
         if is_set and name not in names_of(ReadOptions):
-            tell(f"{flag(name)} plays no part in {name_of(probe)}.")
+            tell(f"{flag(name, options[name])} plays no part in {name_of(probe)}.")
 
 
 def compute(experiment: Probe, study: Study, needs: dict[str, Need]) -> Result:

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from features.options import flag
 from features.settings import Settings
 from features.store.runs import RunRecord
 from probes.running.registry import built_in_probes, find_probe
@@ -97,7 +98,7 @@ def phrase(name: str, value: Any) -> str:
     if len(text) > _LONGEST_VALUE:
         text = f"{text[: _LONGEST_VALUE // 2]}…{text[-_LONGEST_VALUE // 2 :]}"
     if not text or value is False:
-        return _LEFT_OPEN.get(name, f"no {words}")
+        return _LEFT_OPEN.get(name, flag(name, False)[2:].replace("-", " "))
     if value is True:
         return words
     if name == "test_corpus":

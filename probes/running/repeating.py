@@ -49,7 +49,7 @@ def repeating_command(store: Store, record: RunRecord) -> str:
 
 def _as_flag(name: str, value: Any) -> list[str]:
     if isinstance(value, bool):
-        return [flag(name if value else f"no_{name}")]
+        return [flag(name, value)]
     values = value if isinstance(value, list | tuple) else [value]
     return [word for each in values for word in (flag(name), str(each))]
 

@@ -23,12 +23,6 @@ class Fold:
     dev: Mask
     test: Mask
 
-    def within(self, among: Mask) -> "Fold":
-        """A fold of the rows that `among` marks, as one of all the rows."""
-        masks = np.zeros((3, len(among)), bool)
-        masks[:, among] = self.train, self.dev, self.test
-        return Fold(*masks)
-
 
 def groups_of(rows: pl.DataFrame) -> NDArray[np.int64]:
     """What stays within one split and is resampled whole: a row's group, or else its input."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from features import Vectors
+from features import UserError, Vectors
 from features.extraction.requests import Layer
 from features.extraction.units import OUTLIER_NORM, UNITS
 from features.messages import counted, ranges
@@ -20,11 +20,12 @@ from probes.shared.statistics.arrays import Array
 
 # About what the first principal component holds where there are no outliers.
 NOTABLE_SHARE = 0.05
+MOST = 0.5
 _NAMES_SHOWN, _LONGEST_NAME = 3, 40
 
 
 def screen_outliers(study: Study, vectors: Vectors) -> Mask:
-    """Which rows to analyse: all, or with --drop-outliers those that are outliers at no layer.
+    """Which rows to analyse: those that are outliers at no layer, or with --keep-outliers all.
 
     Outliers that are dropped are counted, and so are kept ones that hold much of the variance.
     """
@@ -37,20 +38,23 @@ def screen_outliers(study: Study, vectors: Vectors) -> Mask:
         median = np.median(norms)
         huge[layer], small[layer] = norms > OUTLIER_NORM * median, norms < median / OUTLIER_NORM
 
-    # Small vectors hold much of the variance only where the median one is itself huge.
-    if found := _find(vectors, small, NOTABLE_SHARE):
-        study.tell(
-            "Most vectors are huge, and the few others may decide this result: "
+    # Small vectors hold most of the variance only where the median one is itself huge.
+    if found := _find(vectors, small, MOST):
+        problem = (
+            "Most vectors are huge, so any result would be about their size: the others are "
             f"{_describe(vectors, found, f'under 1/{OUTLIER_NORM} of')} The huge ones: "
-            f"{_commonest(vectors, ~found.ends)}. Choose another --unit."
+            f"{_commonest(vectors, ~found.ends)}."
         )
+        if drop:
+            raise UserError(f"{problem} Choose another --unit, such as mean, or --keep-outliers.")
+        study.tell(problem)
     if found := _find(vectors, huge, 0 if drop else NOTABLE_SHARE):
         facts = _describe(vectors, found, f"over {OUTLIER_NORM} times")
         facts += f" Commonest: {_commonest(vectors, found.ends)}."
         if drop:
-            study.tell(f"Outliers left out of every layer: {facts}")
+            study.tell(f"Outliers left out of every layer: {facts} --keep-outliers keeps them.")
             return np.asarray(~found.ends.any(axis=1))
-        study.tell(f"Outliers may decide this result: {facts} --drop-outliers leaves them out.")
+        study.tell(f"Outliers may decide this result: {facts}")
     return keep
 
 

@@ -1,17 +1,23 @@
 """Linear centred kernel alignment (Kornblith et al. 2019), from rows that come in blocks.
 
-Memory holds two blocks and one (dim, dim) product, however many rows and layers there are.
+Unrelated layers look alike because a row resembles itself, and the other rows of its text, in both.
+The debiased estimate shares the texts out among a few parts, and counts only pairs of rows from
+different parts. With one row in each part it is that of Song et al. (2012).
+
+Memory holds two blocks and a (dim, dim) product for each part, however many rows there are.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from probes.shared.documents import shared_out
 from probes.shared.statistics.arrays import ROUNDING, Array
+from probes.shared.statistics.intervals import Estimate, divided, jackknife_interval
 
-FEWEST_ROWS = 4  # for the debiased estimate
+PARTS, FEWEST_PARTS = 20, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,49 +25,74 @@ class Representation:
     """A matrix (rows, dim) whose `blocks` can be read again and again."""
 
     blocks: Callable[[], Iterable[Array]]
-    rows: int
+    documents: Array  # (rows,) from 0
+
+    @cached_property
+    def parts(self) -> Array:
+        return shared_out(self.documents, PARTS)
 
     @cached_property
     def mean(self) -> Array:
-        return np.asarray(sum(b.sum(axis=0, dtype=np.float64) for b in self.blocks()) / self.rows)
-
-    @cached_property
-    def squares(self) -> Array:
-        """(rows,): each centred row's squared length."""
-        return np.concatenate([np.einsum("ij,ij->i", block, block) for block in self.centred()])
+        total = sum(block.sum(axis=0, dtype=np.float64) for block in self.blocks())
+        return np.asarray(total / len(self.parts))
 
     @property
     def is_constant(self) -> bool:
         """Whether all rows are the same, apart from rounding."""
-        return bool(self.squares.mean() <= ROUNDING**2 * (self.mean @ self.mean))
+        squares = sum(float(np.vdot(block, block)) for _, block in self.centred())
+        return bool(squares / len(self.parts) <= ROUNDING**2 * (self.mean @ self.mean))
+
+    @cached_property
+    def row_sums(self) -> Array:
+        """(rows,): each row's dot products with the rows of all other parts, added up."""
+        members = np.eye(self.parts.max() + 1)
+        sums = sum(members[parts].T @ block for parts, block in self.centred())
+        others = np.sum(sums, axis=0) - sums
+        return np.concatenate([(block * others[at]).sum(axis=1) for at, block in self.centred()])
+
+    @cached_property
+    def row_effects(self) -> Array:
+        """(rows,): the a whose a[i] + a[j] fits those dot products best. Centring takes it away."""
+        n, sizes = len(self.parts), np.bincount(self.parts)
+        equations = np.diag(n - 2 * sizes) + sizes[:, None]
+        totals = np.linalg.solve(equations, np.bincount(self.parts, self.row_sums))
+        return np.asarray(
+            (self.row_sums - (totals.sum() - totals)[self.parts]) / (n - sizes)[self.parts]
+        )
 
     @cached_property
     def self_dependence(self) -> Array:
         return _dependence(self, self)
 
-    def centred(self) -> Iterable[Array]:
-        # Centring first, in float64, keeps a large mean from swamping a small variance.
-        return (block - self.mean for block in self.blocks())
+    def centred(self) -> Iterator[tuple[Array, Array]]:
+        """Each block with its rows' parts. A large mean would swamp a small variance."""
+        start = 0
+        for block in self.blocks():
+            yield self.parts[start : start + len(block)], (block - self.mean).astype(np.float32)
+            start += len(block)
 
 
-def cka(first: Representation, second: Representation) -> tuple[float, float]:
+def cka(first: Representation, second: Representation) -> tuple[float, Estimate]:
     """The usual estimate, and the debiased one. Both matrices' blocks hold the same examples."""
     shared = first.self_dependence if first is second else _dependence(first, second)
-    sizes = first.self_dependence * second.self_dependence
-    usual, debiased = shared / np.sqrt(np.where(sizes > 0, sizes, np.nan))
-    return float(usual), float(debiased)
+    sizes = np.maximum(first.self_dependence, 0) * np.maximum(second.self_dependence, 0)
+    scores = divided(shared, np.sqrt(sizes)).clip(-1, 1)
+    return float(scores[0]), jackknife_interval(
+        scores[1:], len(first.parts), groups=first.documents
+    )
 
 
 def _dependence(first: Representation, second: Representation) -> Array:
-    """HSIC with linear kernels, up to factors that CKA divides out: the usual, and the unbiased."""
-    product = np.zeros((len(first.mean), len(second.mean)))
-    if first is second:
-        for block in first.centred():
-            product += block.T @ block
-    else:
-        for left, right in zip(first.centred(), second.centred(), strict=True):
-            product += left.T @ right
-    usual, n = np.vdot(product, product), first.rows
-    own = n / (n - 2) * (first.squares @ second.squares)
-    chance = first.squares.sum() * second.squares.sum() / ((n - 1) * (n - 2))
-    return np.array([usual, usual - own + chance])
+    """HSIC, up to a factor: the usual, the unbiased, and the unbiased without each part."""
+    count = first.parts.max() + 1
+    products = np.zeros((count, len(first.mean), len(second.mean)), np.float32)
+    for (parts, left), (_, right) in zip(first.centred(), second.centred(), strict=True):
+        for part in np.unique(parts):
+            products[part] += left[parts == part].T @ right[parts == part]
+    between = np.zeros((count, count))
+    for row in products.transpose(1, 0, 2):  # a little at a time, so that it can be in float64
+        exact = row.astype(np.float64)
+        between += exact @ exact.T
+    centring = np.bincount(first.parts, first.row_effects * second.row_sums)
+    by_part = between.sum(axis=1) - between.diagonal() - 2 * centring
+    return np.array([between.sum(), by_part.sum(), *(by_part.sum() - 2 * by_part)])

@@ -19,17 +19,18 @@ from features.settings import parse_layers
 from probes import Need, Probe, Result, Study, option
 from probes.shared.contract import TABLES
 from probes.shared.display.wording import vectors_in_words
-from probes.shared.metrics import Metric
+from probes.shared.documents import documents_of
+from probes.shared.metrics import Metric, correlation
 from probes.shared.outliers import screen_outliers
-from probes.similarity.cka import FEWEST_ROWS, Representation, cka
-from probes.similarity.report import add_report
+from probes.similarity.cka import FEWEST_PARTS, Representation, cka
+from probes.similarity.report import add_finding, add_report, least_alike
 
 METRICS = {
+    "debiased_cka": correlation("debiased CKA"),
+    "raw_debiased_cka": correlation("debiased CKA with outliers"),
     "cka": Metric("CKA", range=(0, 1)),
-    "debiased_cka": Metric("debiased CKA", range=(-1, 1)),
 }
 BLOCK_ROWS = 8192
-NOTABLE_BIAS = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +79,8 @@ class Similarity(Probe):
         }
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
-        first, second = _common_rows(study, features["model"], features["other"])
+        raw = _common_rows(study, features["model"], features["other"])
+        first, second = _without_outliers(study, *raw)
         # A layer that stands on both sides is read once, and so is each pair of such layers.
         known: dict[tuple[str, int], Representation] = {}
         rows, columns = (_representations(study, each, known) for each in (first, second))
@@ -93,49 +95,55 @@ class Similarity(Probe):
         for layer, other in product(rows, columns):
             usual, debiased = values[frozenset((rows[layer], columns[other]))]
             result.add_metric("cka", usual, layer=layer, other_layer=other, n=n)
-            result.add_metric("debiased_cka", debiased, layer=layer, other_layer=other, n=n)
-        if (bias := max(usual - debiased for usual, debiased in values.values())) > NOTABLE_BIAS:
-            study.tell(
-                f"With only {counted(n, 'vector')}, cka is up to {bias:.2f} too high. "
-                "Use more text, or read debiased_cka."
-            )
+            result.add_metric("debiased_cka", debiased, layer=layer, other_layer=other)
         add_report(
             result,
             first.model.name,
             self.against,
             f"{n:,} {vectors_in_words(self.site, self.unit)}",
         )
+        least = least_alike(result, bool(self.against))
+        if n < raw[0].rows.height:
+            place = {name: least[name] for name in ("layer", "other_layer")}
+            _, with_outliers = cka(*map(_representation, raw, place.values()))
+            result.add_metric("raw_debiased_cka", with_outliers, **place)
+        add_finding(result, least, bool(self.against))
         return result
 
 
 def _common_rows(study: Study, first: Vectors, second: Vectors) -> tuple[Vectors, Vectors]:
-    """Both, for the rows that both models gave a vector, and that --drop-outliers leaves."""
+    """Both, for the rows that both models gave a vector."""
     ours, theirs = first.rows["row"].to_numpy(), second.rows["row"].to_numpy()
     if alone := len(np.setxor1d(ours, theirs)):
         study.tell(f"Left out: {counted(alone, 'row')} that only one of the models could read.")
-    first, second = first.where(np.isin(ours, theirs)), second.where(np.isin(theirs, ours))
+    return first.where(np.isin(ours, theirs)), second.where(np.isin(theirs, ours))
+
+
+def _without_outliers(study: Study, first: Vectors, second: Vectors) -> tuple[Vectors, Vectors]:
     keep = screen_outliers(study, first)
     if (second.feature_set, second.layers) != (first.feature_set, first.layers):
         keep &= screen_outliers(study, second)
-    first, second = first.where(keep), second.where(keep)
-    if first.rows.height < FEWEST_ROWS:
+    return first.where(keep), second.where(keep)
+
+
+def _representation(vectors: Vectors, layer: int) -> Representation:
+    documents = documents_of(vectors.corpus, vectors.rows)
+    if (count := len(np.unique(documents))) < FEWEST_PARTS:
         raise UserError(
-            f"CKA needs at least {FEWEST_ROWS} vectors; there are {first.rows.height}. "
+            f"CKA needs at least {FEWEST_PARTS} different sentences; there are {count}. "
             "Use a larger corpus or --limit."
         )
-    return first, second
+    block, size = pl.int_range(pl.len()) // BLOCK_ROWS, vectors.rows.height
+    blocks = [vectors.where(block == number) for number in range(math.ceil(size / BLOCK_ROWS))]
+    return Representation(lambda: (each.matrix(layer) for each in blocks), documents)
 
 
 def _representations(
     study: Study, vectors: Vectors, known: dict[tuple[str, int], Representation]
 ) -> dict[int, Representation]:
-    size, name = vectors.rows.height, vectors.model.name
-    block = pl.int_range(pl.len()) // BLOCK_ROWS
-    blocks = [vectors.where(block == number) for number in range(math.ceil(size / BLOCK_ROWS))]
-    usable = {}
+    name, usable = vectors.model.name, {}
     for layer in vectors.layers:
-        read = Representation(lambda at=layer: (each.matrix(at) for each in blocks), size)  # type: ignore[misc]
-        read = known.setdefault((vectors.feature_set, layer), read)
+        read = known.setdefault((vectors.feature_set, layer), _representation(vectors, layer))
         if read.is_constant:
             study.tell(
                 f"Layer {layer} of {name} is skipped: all its vectors are the same.", detail=True

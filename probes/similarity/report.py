@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from textwrap import fill
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,25 +16,23 @@ WIDEST_TABLE = 14  # layers across, on a terminal
 
 def add_report(result: Result, model: str, against: str | None, about: str) -> None:
     """`result` holds the metrics already; `about` says which vectors were compared."""
-    cells = result.metrics("cka")
+    cells = result.metrics("debiased_cka")
     rows, columns = (cells[name].unique(maintain_order=True) for name in ("layer", "other_layer"))
     values = cells["value"].to_numpy().reshape(len(rows), len(columns))
     same = cells.filter(pl.col("layer") == pl.col("other_layer"))
-    title = f"Similarity of layers (linear CKA), on {about}"
+    title = f"Similarity of layers (debiased linear CKA), on {about}"
 
-    shown = {str(layer): [f"{v:.2f}" for v in values[:, at]] for at, layer in enumerate(columns)}
+    shown = {str(layer): [f"{v:z.2f}" for v in values[:, at]] for at, layer in enumerate(columns)}
     note = f"Down: the layers of {model}. Across: those of {against}." if against else ""
     fits = len(columns) <= WIDEST_TABLE
     result.add_table("cka", title, pl.DataFrame({"layer": rows, **shown}), note=note, printed=fits)
     if against or not fits:
         result.add_table("closest_layers", "Layer by layer", _closest(cells, same, bool(against)))
 
-    _state_finding(result, cells, same, bool(against))
-
     def draw_map() -> Figure:
         figure = heat_map(
             values,
-            result.declaration("cka"),
+            result.declaration("debiased_cka"),
             title=title,
             rows=list(rows),
             columns=list(columns),
@@ -47,8 +46,8 @@ def add_report(result: Result, model: str, against: str | None, about: str) -> N
 
     def draw_curve() -> Figure:
         title = "Similarity of the same layer in both models"
-        figure = layer_curves(same, result.declaration("cka"), title=title)
-        figure.axes[0].set_ylim(min(0, np.min(values)), 1.03)
+        figure = layer_curves(same, result.declaration("debiased_cka"), title=title)
+        figure.axes[0].set_ylim(min(0, np.nanmin(values)), 1.03)
         return figure
 
     result.add_figure("cka", draw_map, result.metrics("cka", "debiased_cka"))
@@ -56,24 +55,31 @@ def add_report(result: Result, model: str, against: str | None, about: str) -> N
         result.add_figure("cka_by_layer", draw_curve, same)
 
 
-def _state_finding(result: Result, cells: pl.DataFrame, same: pl.DataFrame, two: bool) -> None:
+def least_alike(result: Result, two_models: bool) -> dict[str, Any]:
     """Of two models, the layer that differs most; of one, the largest step between layers."""
-    if two and same.height:
-        pairs, which = same, "The models differ most at layer {layer}"
+    cells, layer, other = result.metrics("debiased_cka"), pl.col("layer"), pl.col("other_layer")
+    if two_models:
+        pairs = cells.filter(layer == other)
     else:
-        above = cells.filter(pl.col("other_layer") > pl.col("layer"))
-        neighbours = above.filter(
-            pl.col("other_layer") == pl.col("other_layer").min().over("layer")
-        )
-        pairs = cells if two or neighbours.is_empty() else neighbours
-        among = "the neighbouring layers" if pairs is neighbours else "the layers compared"
-        which = f"Of {among}, {{layer}} and {{other_layer}} differ most"
-    if (pairs := pairs.drop_nulls("value")).height:
-        row = pairs.sort("value").row(0, named=True)
-        text = (
-            f"{which.format(**row)}: CKA {row['value']:.2f}, where 1 is the same and 0 unrelated."
-        )
-        result.set_finding(text, "cka", layer=row["layer"], other_layer=row["other_layer"])
+        pairs = cells.filter(other > layer).filter(other == other.min().over("layer"))
+    return result.pick(pairs if pairs.height else cells, lowest=True)
+
+
+def add_finding(result: Result, row: dict[str, Any], two_models: bool) -> None:
+    """`row` is the one that is `least_alike`."""
+    layer, other = row["layer"], row["other_layer"]
+    if layer == other and not two_models:
+        result.set_finding("One layer has nothing to be compared with. Give more, or --against.")
+        return
+    if layer == other:
+        which = f"The models differ most at layer {layer}"
+    else:
+        among = "the layers compared" if two_models else "the neighbouring layers"
+        which = f"Of {among}, {layer} and {other} differ most"
+    text = f"{which}: debiased CKA {result.in_words(row)}, where 1 is the same and 0 unrelated."
+    for raw in result.metrics("raw_debiased_cka").to_dicts():
+        text += f" With the outliers it is {result.amount(raw)}."
+    result.set_finding(text, "debiased_cka", layer=layer, other_layer=other)
 
 
 def _closest(cells: pl.DataFrame, same: pl.DataFrame, two_models: bool) -> pl.DataFrame:

@@ -1,9 +1,19 @@
 """Span vectors, their k-means clusters, and how well clusters match labels."""
 
+from collections.abc import Callable, Collection
+from functools import partial
+
 import numpy as np
 import polars as pl
+from scipy import sparse, special
 
 from probes.shared.statistics.arrays import Array
+from probes.shared.statistics.intervals import (
+    Estimate,
+    jackknife_interval,
+    jackknife_sums,
+    unit_indices,
+)
 
 
 def span_vectors(ends: Array) -> Array:
@@ -25,11 +35,33 @@ def k_means(x: Array, clusters: int, seed: int) -> Array:
     return found
 
 
-def nmi(labels: Array, clusters: Array) -> float:
-    """Mutual information over the arithmetic mean of the two entropies."""
-    from sklearn.metrics import normalized_mutual_info_score
+def nmi(labels: Array, clusters: Array, sums: Callable[[sparse.csr_array], Array]) -> Array:
+    """Mutual information over the mean of the two entropies, in each sample that `sums` adds up."""
+    shape = (labels.max() + 1, clusters.max() + 1)
+    cells = (np.arange(len(labels)), np.ravel_multi_index((labels, clusters), shape))
+    members = sparse.csr_array((np.ones(len(labels)), cells), (len(labels), np.prod(shape)))
+    joint = sums(members).reshape(-1, *shape)
+    joint /= joint.sum(axis=(1, 2), keepdims=True)
+    apart = sum(special.entr(joint.sum(axis=axis)).sum(axis=1) for axis in (1, 2))
+    return np.asarray(2 * (1 - special.entr(joint).sum(axis=(1, 2)) / apart))
 
-    return float(normalized_mutual_info_score(labels, clusters))
+
+def nmi_estimates(
+    labels: Array, clusterings: Collection[Array], documents: Array
+) -> tuple[Array, Estimate, Estimate]:
+    """Each seed's NMI; their mean; and that without its bias, by the jackknife.
+
+    Any clusters match the labels a little, and more so where a document's spans are alike in both.
+    """
+    sums = partial(jackknife_sums, units=unit_indices(documents, len(labels)))
+    by_seed = np.array([nmi(labels, each, sums) for each in clusterings])
+    scores = by_seed.mean(axis=0)
+    bias = (len(scores) - 2) * (scores[1:].mean() - scores[0])
+    plain, debiased = (
+        jackknife_interval(each, len(labels), groups=documents).with_seeds(by_seed[:, 0])
+        for each in (scores, scores - bias)
+    )
+    return by_seed[:, 0], plain, debiased
 
 
 def nmi_terms(labels: pl.Series, clusters: Array) -> tuple[pl.Series, pl.Series]:
@@ -45,4 +77,5 @@ def nmi_terms(labels: pl.Series, clusters: Array) -> tuple[pl.Series, pl.Series]
 
 def shuffled_nmi(labels: Array, clusters: Array, seed: int) -> float:
     """What clusters of these sizes score by chance. With few rows that is well above zero."""
-    return nmi(np.random.default_rng(seed).permutation(labels), clusters)
+    shuffled = np.random.default_rng(seed).permutation(labels)
+    return float(nmi(shuffled, clusters, lambda members: members.sum(axis=0))[0])

@@ -18,22 +18,24 @@ from features.messages import counted, progress
 from features.settings import parse_layers
 from probes import Need, Probe, Result, Study, option
 from probes.shared.contract import TABLES
+from probes.shared.documents import documents_of
 from probes.shared.layers import varying_layers
 from probes.shared.metrics import Metric
 from probes.shared.outliers import screen_outliers
 from probes.shared.statistics.arrays import Array
-from probes.shared.statistics.intervals import Estimate
 from probes.shared.statistics.tsne import tsne
-from probes.spans.clustering import k_means, nmi, nmi_terms, shuffled_nmi, span_vectors
-from probes.spans.report import add_nmi_report, tsne_panels
+from probes.spans.clustering import k_means, nmi_estimates, nmi_terms, shuffled_nmi, span_vectors
+from probes.spans.report import add_finding, add_nmi_report, tsne_panels
 
 METRICS = {
     "nmi": Metric(
         "NMI",
         range=(0, 1),
-        interval="seeds",
+        interval="jackknife",
         paired_at="Each run at its best layer on these spans, with its clusters taken as given.",
     ),
+    "debiased_nmi": Metric("NMI less its bias", range=(None, 1), interval="jackknife", chance=0),
+    "raw_nmi": Metric("NMI with outliers", range=(0, 1), interval="jackknife"),
     "nmi_sd": Metric("standard deviation of NMI", range=(0, None)),
     "shuffled_nmi": Metric("shuffled labels", range=(0, 1), baseline_of="nmi"),
 }
@@ -72,28 +74,40 @@ class Spans(Probe):
         return {"spans": need}
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
-        spans, result, task = features["spans"], Result(METRICS), self._task(study.corpus)
-        spans = spans.where(screen_outliers(study, spans))
+        raw, result, task = features["spans"], Result(METRICS), self._task(study.corpus)
+        spans = raw.where(screen_outliers(study, raw))
         self._check(spans.rows)  # again: some may have been left out
-        seeds, clusters = range(study.seed, study.seed + self.seeds), {}
+        documents, clusters = documents_of(study.corpus, spans.rows), {}
         for layer, ends in varying_layers(study, "Clustering", spans.layers, spans.matrix):
-            x = span_vectors(ends)
-            clusters[layer] = {seed: k_means(x, self.clusters, seed) for seed in seeds}
-            _add_layer(result, layer, spans.rows, clusters[layer])
-        best = max(result.metrics("nmi").iter_rows(named=True), key=lambda row: row["value"])
+            clusters[layer] = self._clusters(ends, study.seed)
+            _add_layer(result, layer, spans.rows, clusters[layer], documents)
+        best = result.pick(result.metrics("nmi"))
         result.add_metric("best_layer", best["layer"])
-        result.add_metric("best_nmi", Estimate(best["value"], best["low"], best["high"], best["n"]))
+        result.add_metric(
+            "best_nmi", best["value"], low=best["low"], high=best["high"], n=best["n"]
+        )
+        if spans.rows.height < raw.rows.height:
+            of_all = self._clusters(raw.matrix(best["layer"]), study.seed).values()
+            _, score, _ = nmi_estimates(
+                _types(raw.rows), of_all, documents_of(study.corpus, raw.rows)
+            )
+            result.add_metric("raw_nmi", score, layer=best["layer"])
         for seed, found in clusters[best["layer"]].items():
             information, entropy = nmi_terms(spans.rows["label"], found)
             items = spans.rows.select("sentence_id", "example_id", "label", "sort_key", seed=seed)
             result.add_item_scores("nmi", items, information, out_of=entropy, layer=best["layer"])
 
         add_nmi_report(result, spans.rows, task, self.clusters, self.seeds)
+        add_finding(result, best, task)
         if drawn := [layer for layer in self._drawn_layers(spans.layers) if layer in clusters]:
             points = _tsne_points(spans, drawn, study.seed)
             whole_task = study.corpus.select_examples(task)
             result.add_figure("tsne", lambda: tsne_panels(points, task, whole_task), points)
         return result
+
+    def _clusters(self, ends: Array, first_seed: int) -> dict[int, Array]:
+        x, seeds = span_vectors(ends), range(first_seed, first_seed + self.seeds)
+        return {seed: k_means(x, self.clusters, seed) for seed in seeds}
 
     def _task(self, corpus: Corpus) -> str:
         found = corpus.examples.drop_nulls("end_word_id")["task"].unique().sort()
@@ -164,15 +178,20 @@ def _sample(spans: pl.DataFrame, count: int, kind: str, study: Study) -> pl.Data
     return ordered.sort("place", maintain_order=True).head(count)
 
 
-def _add_layer(result: Result, layer: int, spans: pl.DataFrame, clusters: dict[int, Array]) -> None:
+def _types(spans: pl.DataFrame) -> Array:
+    return spans["label"].rank("dense").to_numpy().astype(np.int64) - 1
+
+
+def _add_layer(
+    result: Result, layer: int, spans: pl.DataFrame, clusters: dict[int, Array], documents: Array
+) -> None:
     """Score one layer's clusters, which are given by seed."""
-    labels, n = spans["label"].rank("dense").to_numpy(), spans.height
-    scores = np.array([nmi(labels, each) for each in clusters.values()])
+    labels, n = _types(spans), spans.height
+    by_seed, plain, debiased = nmi_estimates(labels, clusters.values(), documents)
     shuffled = [shuffled_nmi(labels, each, seed) for seed, each in clusters.items()]
-    low, high, deviation = (
-        (scores.min(), scores.max(), scores.std(ddof=1)) if len(scores) > 1 else (None, None, None)
-    )
-    result.add_metric("nmi", scores.mean(), layer=layer, low=low, high=high, n=n)
+    deviation = by_seed.std(ddof=1) if len(by_seed) > 1 else None
+    result.add_metric("nmi", plain, layer=layer)
+    result.add_metric("debiased_nmi", debiased, layer=layer)
     result.add_metric("nmi_sd", deviation, layer=layer, n=n)
     result.add_metric("shuffled_nmi", sum(shuffled) / len(shuffled), layer=layer, n=n)
     for seed, each in clusters.items():

@@ -1,6 +1,7 @@
 """The tables and figures of phrase clustering."""
 
 import math
+from typing import Any
 
 import polars as pl
 from matplotlib.figure import Figure
@@ -26,15 +27,11 @@ def add_nmi_report(
     """NMI by layer as a table and a figure, and how many spans there are of each type."""
     rows = result.metrics("nmi")
     deviations, shuffled = (result.metrics(name)["value"] for name in ("nmi_sd", "shuffled_nmi"))
-    columns = {
-        "NMI": rows["value"],
-        "sd": deviations,
-        "lowest": rows["low"],
-        "highest": rows["high"],
-        "shuffled": shuffled,
-    }
-    cells = {"layer": rows["layer"]} | {
-        name: list(map(decimals, values)) for name, values in columns.items()
+    cells = {
+        "layer": rows["layer"],
+        "NMI": list(map(result.with_interval, rows.to_dicts())),
+        "sd of seeds": list(map(decimals, deviations)),
+        "shuffled": list(map(decimals, shuffled)),
     }
     lexical = rows.filter(layer=0)["value"]
     marked = [(rows["value"].arg_max() or 0, "NMI")] if rows.height > 1 else []
@@ -49,24 +46,34 @@ def add_nmi_report(
     result.add_table("nmi", title, pl.DataFrame(cells), note=note, marked=marked)
     result.add_table("types", "Spans by type", _counts(spans), printed=False)
 
-    nmi, layer = result.declaration("nmi"), int(result.row("best_layer")["value"])
-    result.set_finding(
-        f"At layer {layer}, the clusters match the types of {task} with an NMI of "
-        f"{nmi.in_words(result.row('best_nmi'))}; shuffled labels get "
-        f"{result.amount(result.row('shuffled_nmi', layer))}.",
-        "best_nmi",
-    )
-
     baselines = {"layer 0": lexical[0]} if len(lexical) and rows.height > 1 else {}
     baselines["shuffled labels"] = shuffled.mean()
     curve = rows.with_columns(curve=pl.lit("k-means"))
 
     def draw() -> Figure:
-        figure = layer_curves(curve, nmi, title=title, by="curve", baselines=baselines)
+        figure = layer_curves(
+            curve, result.declaration("nmi"), title=title, by="curve", baselines=baselines
+        )
         figure.axes[0].set_ylim(bottom=0)
         return figure
 
     result.add_figure("nmi_by_layer", draw, rows)
+
+
+def add_finding(result: Result, best: dict[str, Any], task: str) -> None:
+    """`best` is the row of the layer with the highest NMI."""
+    layer = best["layer"]
+    beyond_chance = result.among(result.row("debiased_nmi", layer), result.metrics("nmi").height)
+    if (beyond_chance["low"] or 0) > 0:
+        text = f"At layer {layer}, the clusters match the types of {task} with an NMI of"
+    else:
+        text = f"No layer's clusters match the types of {task} beyond chance. "
+        text += f"Layer {layer} has an NMI of"
+    text += f" {result.in_words(best)}"
+    for raw in result.metrics("raw_nmi").to_dicts():
+        text += f", or {result.amount(raw)} with the outliers"
+    shuffled = result.amount(result.row("shuffled_nmi", layer))
+    result.set_finding(f"{text}; shuffled labels get {shuffled}.", "best_nmi")
 
 
 def tsne_panels(points: pl.DataFrame, task: str, whole_task: pl.DataFrame) -> Figure:

@@ -129,7 +129,7 @@ def test_what_else_is_stored_changes_no_number_nor_does_an_unused_option(
     more = options | {"limit": 2 * options["limit"], "layer": "1-3"}
     experiment, study = configure(name, crowded.store, more)
     study.vectors(experiment.needs(study))
-    changed = {"seed": 5, "storage": "float16", "drop_outliers": True}
+    changed = {"seed": 5, "storage": "float16", "drop_outliers": False}
     unused = {key: changed[key] for key in find_probe(name).unused_options() if key in changed}
     alone = computed(workspace, name, **options)
     among_others = computed(crowded, name, **options, **unused)

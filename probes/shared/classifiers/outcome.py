@@ -114,6 +114,9 @@ class Outcome:
             )
         return notices
 
+    def accuracy_of(self, layer: int, keep: Mask) -> Estimate:
+        return self._mean(self._scores(self.layers[layer].predicted), keep)
+
     def layers_of_one_answer(self, keep: Mask) -> list[Any]:
         """Those at which every prediction for these rows is one class."""
         if not self.classes or keep.sum() < 2:

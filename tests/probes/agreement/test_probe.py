@@ -76,8 +76,8 @@ def test_lm_accuracy_equals_a_plain_pass(workspace, bert, tmp_path):
         AutoTokenizer.from_pretrained(bert),
         AutoModelForMaskedLM.from_pretrained(bert),
     )
-    wins = []
-    for line in corpus.read_text().splitlines():
+    wins, lines = [], corpus.read_text().splitlines()
+    for line in (lines[number - 1] for number in run.views["predictions"]["sentence_id"]):
         attractors, _, masked, right, wrong = line.split("\t")
         ids = tokenizer(masked.replace("***mask***", "[MASK]"), return_tensors="pt").input_ids
         with torch.no_grad():
@@ -88,7 +88,22 @@ def test_lm_accuracy_equals_a_plain_pass(workspace, bert, tmp_path):
     for attractors in (0, 1):
         expected = np.mean([win for count, win in wins if count == attractors])
         assert metric(run, "lm_accuracy", attractors=attractors)["value"] == pytest.approx(expected)
-    assert metric(run, "lm_accuracy")["n"] == 120
+    assert metric(run, "lm_accuracy")["n"] == metric(run, "accuracy", layer=1)["n"] == len(wins)
+
+
+def test_the_probe_is_also_scored_on_just_the_verbs_that_the_head_can_score(
+    workspace, bert, tmp_path
+):
+    corpus = write_pairs(tmp_path / "pairs.tsv", attractors=lambda number: 0)
+    lines = corpus.read_text().splitlines()
+    lines[::3] = [line.replace("is", "glimpses").replace("are", "glimpse") for line in lines[::3]]
+    corpus.write_text("\n".join(lines))
+    run = computed(workspace, "agreement", model=bert, corpus=corpus, layer=1)
+
+    same = run.views["predictions"].filter(pl.col("sentence_id") % 3 != 1)
+    beside = metric(run, "accuracy_beside_head", layer=1)
+    assert beside["value"] == pytest.approx((same["label"] == same["predicted"]).mean())
+    assert beside["n"] == metric(run, "lm_accuracy")["n"] < metric(run, "accuracy", layer=1)["n"]
 
 
 def test_a_checkpoint_without_a_head_gives_no_lm_accuracy(workspace, tmp_path):

@@ -1,3 +1,4 @@
+import tracemalloc
 from itertools import product
 
 import numpy as np
@@ -10,7 +11,10 @@ from concept_erasure import LeaceEraser
 from features import UserError
 from probes import Result
 from probes.erase.checking import ErasureCheck
-from probes.erase.leace import fit_eraser
+from probes.erase.controls import beyond_controls, shuffled_labels
+from probes.erase.effects import METRICS
+from probes.erase.leace import Whitening
+from probes.erase.report import incomplete_layers
 from probes.shared.labels.dataset import Dataset
 from tests.planting import computed, metric, planned
 from tests.tiny_models import tiny_gpt2
@@ -61,11 +65,35 @@ def test_an_eraser_leaves_no_linear_trace_even_of_a_rare_class():
     random = np.random.default_rng(0)
     y = np.r_[random.integers(2, size=5000), 2]
     x = random.normal(size=(len(y), 8)) + y[:, None]
-    erased = fit_eraser(x, y)(x)
+    erased = Whitening(x).eraser(y)(x)
     for label in range(3):
         assert erased[y == label].mean(axis=0) == pytest.approx(x.mean(axis=0), abs=1e-4)
     numbers = 1e-3 * (x[:, 0] + random.normal(size=len(y)))
-    assert np.abs(np.corrcoef(fit_eraser(x, numbers)(x).T, numbers)[-1, :-1]).max() < 1e-4
+    assert np.abs(np.corrcoef(Whitening(x).eraser(numbers)(x).T, numbers)[-1, :-1]).max() < 1e-4
+
+
+@pytest.mark.parametrize(("rows", "classes"), [(3000, 3), (20, 3), (20, None)])
+def test_erasers_equal_the_authors_with_more_or_fewer_rows_than_dimensions(rows, classes):
+    random = np.random.default_rng(0)
+    x, new = np.split(5 + random.normal(size=(rows + 9, 32)) / np.arange(1, 33), [rows])
+    whitening = Whitening(x)
+    for _ in range(2):
+        y = random.integers(classes, size=rows) if classes else random.normal(size=rows)
+        z = torch.tensor(np.eye(classes)[y] if classes else y)
+        theirs = LeaceEraser.fit(torch.tensor(x), z, svd_tol=1e-8, constrain_cov_trace=False)
+        assert whitening.eraser(y)(new) == pytest.approx(
+            theirs(torch.tensor(new)).numpy(), abs=1e-4
+        )
+
+
+def test_a_fit_needs_less_memory_than_its_matrix_and_an_eraser_grows_with_the_width():
+    random = np.random.default_rng(0)
+    x, y = random.standard_normal((50_000, 64), np.float32), random.integers(3, size=50_000)
+    tracemalloc.start()
+    eraser = Whitening(x).eraser(y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < x.nbytes and eraser.left.shape == eraser.right.T.shape == (64, 2)
 
 
 def test_the_check_tells_a_complete_erasure_from_a_partial_one():
@@ -75,14 +103,13 @@ def test_the_check_tells_a_complete_erasure_from_a_partial_one():
     rows = pl.DataFrame({"label": y.astype(str), "split": splits, "sort_key": range(3000)})
     check = ErasureCheck(Dataset("it", None, rows), splits == "test", "cpu")
     x = (random.normal(size=(3000, 8)) + np.eye(8)[0] * 3 * y[:, None]).astype(np.float32)
-    eraser, result = fit_eraser(x[:2400], y[:2400]), Result()
+    eraser, result = Whitening(x[:2400]).eraser(y[:2400]), Result(METRICS)
     check.report_majorities(result)
-    check.report_layer(result, 1, x, eraser(x))
+    check.report_layer(result, 1, x, eraser)
     assert result.row("accuracy", 1)["low"] > 0.85
-    assert result.row("erased_accuracy", 1)["low"] < result.row("held_out_majority")["high"]
     x[2400:, 1] += 3 * y[2400:]  # a direction that the eraser's own rows did not have
-    check.report_layer(result, 2, x, eraser(x))
-    assert result.row("erased_accuracy", 2)["low"] > 0.85
+    check.report_layer(result, 2, x, eraser)
+    assert result.row("erased_accuracy", 2)["low"] > 0.85 and incomplete_layers(result) == [2]
 
 
 def test_erasing_number_costs_the_wired_model_its_agreement(workspace, wired, verbs):
@@ -93,7 +120,7 @@ def test_erasing_number_costs_the_wired_model_its_agreement(workspace, wired, ve
     assert metric(run, "drop", layer=1)["low"] > 0.15
     # Eight nouns are eight points: with equal class means, a line can still get most of them right.
     assert metric(run, "erased_accuracy", layer=1)["high"] < metric(run, "accuracy", layer=1)["low"]
-    assert not any("can do the task" in notice for notice in run.notices)
+    assert run.result.score["metric"] == "drop"
 
 
 def test_of_two_readable_directions_only_the_used_one_matters(workspace, wired, texts):
@@ -114,14 +141,14 @@ def test_labels_of_noise_are_not_read_and_cost_nothing(workspace, wired, texts):
     run = computed(workspace, "erase", corpus=texts, model=wired, layer=0, query=query)
     assert value(run, "r2", layer=0) < 0.1
     assert abs(value(run, "rise", layer=0)) < 0.1
-    assert ("cannot be told from the control" in run.result.finding) == (
-        run.metrics.filter(metric="rise")["low"][0] <= 0
-    )
+    assert "cannot be told from the control" in run.result.finding
 
 
 @pytest.mark.parametrize("at", ["verb", "subject"])
 def test_a_masked_model_equals_plain_hooks(workspace, bert, at):
-    run = computed(workspace, "erase", model=bert, layer=2, limit=250, at=at, test_limit=8)
+    run = computed(
+        workspace, "erase", model=bert, layer=2, limit=250, at=at, test_limit=8, shuffles=2
+    )
     corpus = workspace.corpus("sample")
     verbs = corpus.examples.filter(task="agreement")
     tokenizer, model = (
@@ -169,6 +196,7 @@ def test_a_masked_model_equals_plain_hooks(workspace, bert, at):
             erased - verb["untouched"], rel=0.02, abs=2e-6
         )
     assert value(run, "erased_lm_accuracy", layer=2) == (found["erased"] > 0).mean()
+    assert run.result.score["metric"] == "lm_accuracy"  # an untrained model fails the task
 
 
 def test_a_decoders_loss_equals_plain_hooks(workspace, gpt2, tmp_path):
@@ -188,7 +216,9 @@ def test_a_decoders_loss_equals_plain_hooks(workspace, gpt2, tmp_path):
             out[0, 1:] = change(out[0, 1:], torch.tensor(tokens.word_ids()))
 
         with torch.no_grad(), model.transformer.h[0].register_forward_hook(hook):
-            return model(ids, labels=ids).loss.item() * len(tokens.input_ids)
+            later_words = torch.tensor([[0, *tokens.word_ids()]]) > 0
+            labels = ids.where(later_words, -100)
+            return model(ids, labels=labels).loss.item() * later_words.sum().item()
 
     x, z = [], []
     for text in sentences.filter(split="train")["text"]:
@@ -197,26 +227,49 @@ def test_a_decoders_loss_equals_plain_hooks(workspace, gpt2, tmp_path):
     eraser = LeaceEraser.fit(torch.stack(x).double(), torch.tensor(z).double(), svd_tol=1e-8)
     tested = sentences.filter(split="test")["text"]
     before, after = (
-        sum(loss(text, change) for text in tested) / (4 * len(tested))
+        sum(loss(text, change) for text in tested) / (3 * len(tested))
         for change in (lambda h, _: h, lambda h, _: eraser(h.double()).float())
     )
     assert value(run, "loss") == pytest.approx(before, abs=1e-4)
     assert value(run, "erased_loss", layer=1) - before == pytest.approx(after - before, rel=0.02)
 
 
-def test_the_control_of_a_texts_label_keeps_one_label_for_a_text(
-    workspace, gpt2, tmp_path, monkeypatch
-):
-    rows = [(f"a {noun} {place}", right) for noun, place, right, _ in CLAUSES[::2]]
-    pl.DataFrame(rows, ["text", "label"], orient="row").write_csv(tmp_path / "labelled.csv")
-    fitted = []
-    monkeypatch.setattr(
-        "probes.erase.probe.fit_eraser", lambda x, y: fitted.append(y) or fit_eraser(x, y)
+def test_the_control_shuffles_among_the_largest_units_that_have_one_label():
+    words = np.arange(120)
+    units, labels = (words // 12, words // 4, words), words // 4 % 2
+    first, second = (y.reshape(-1, 4) for y in shuffled_labels(labels, units, 2, seed=0))
+    assert (first == first[:, :1]).all() and first.sum() == labels.sum()
+    assert (first != second).any() and (first.ravel() != labels).any()
+
+
+def test_a_cost_within_the_spread_of_the_controls_is_no_effect():
+    random, items = np.random.default_rng(0), np.arange(1000)
+    costs = 0.1 + random.normal(scale=0.1, size=(8, 1000))
+    assert beyond_controls(costs, items, of_hits=False).low > 0.05
+    unequal = costs + np.linspace(-0.1, 0.1, 8)[:, None]
+    assert beyond_controls(unequal, items, of_hits=False).low < 0
+
+
+def test_without_a_limit_only_enough_words_are_stored(workspace, gpt2, texts, monkeypatch):
+    monkeypatch.setattr("probes.erase.designs.ENOUGH_WORDS", 100)
+    monkeypatch.setattr("probes.erase.designs.WORDS_A_DIMENSION", 1)
+    options = {"model": gpt2, "layer": 1, "test_limit": 2, "shuffles": 2}
+    run = computed(
+        workspace, "erase", corpus=texts, query=OF_WORDS.format("word_id % 2"), **options
     )
-    computed(workspace, "erase", corpus=tmp_path / "labelled.csv", model=gpt2, layer=1)
-    real, shuffled = (y.reshape(-1, 4) for y in fitted)
-    assert (shuffled == shuffled[:, :1]).all() and (shuffled != real).any()
-    assert shuffled.sum() == real.sum()
+    assert workspace.sql("select count(*) from activations where layer = 1").item() == 140
+    assert any(f"140 of the {5 * len(CLAUSES)} labelled" in notice for notice in run.notices)
+
+
+def test_only_words_that_are_predicted_from_an_erased_one_are_scored(workspace, gpt2, bert, texts):
+    options = {"corpus": texts, "layer": 1, "test_limit": 2, "shuffles": 2}
+    for model, affected in ((gpt2, {3, 4, 5}), (bert, {1, 3, 4, 5})):
+        query = OF_THE_NOUN.format("form like '%s'")
+        run = computed(workspace, "erase", model=model, query=query, **options)
+        assert set(run.views["erasures"]["word_id"]) == affected
+    with pytest.raises(UserError, match="Label earlier words"):
+        last = OF_WORDS.format("form") + " and word_id = 5"
+        computed(workspace, "erase", model=gpt2, query=last, **options)
 
 
 def test_few_examples_and_an_unknown_subject_are_named(workspace, wired, verbs):

@@ -11,7 +11,7 @@ def test_enrichment_equals_fishers_test_table_by_table():
     rng = np.random.default_rng(0)
     has, members = rng.random((120, 9)) < 0.2, rng.random((3, 120)) < 0.15
     has[:, 4] |= members[1]
-    found = enrichment(sparse.csr_array(has * 1.0), members)
+    found = enrichment(sparse.csr_array(has * 1.0), members, np.arange(120))
 
     p = np.empty((3, 9))
     for place in np.ndindex(3, 9):
@@ -25,6 +25,18 @@ def test_enrichment_equals_fishers_test_table_by_table():
         assert found.outside[place] == pytest.approx(feature[~inside].mean())
     np.testing.assert_allclose(found.q.ravel(), false_discovery_control(p.ravel()))
     assert np.argwhere(found.q < 0.05).tolist() == [[1, 4]]
+
+
+def test_one_document_at_an_end_is_no_evidence_for_its_own_words():
+    rows = np.arange(400)
+    end, documents = rows < 20, rows // 20
+    scattered = rows % 20 == 0
+    has = sparse.csr_array(np.column_stack([end & (rows % 2 == 0), scattered]) * 1.0)
+    members = np.array([end, scattered])
+
+    assert enrichment(has, members, rows).q.diagonal().max() < 1e-9
+    topic, real = enrichment(has, members, documents).q.diagonal()
+    assert topic > 0.05 and real < 1e-9
 
 
 def test_a_feature_repeats_only_one_that_stands():

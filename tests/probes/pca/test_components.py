@@ -6,6 +6,8 @@ from scipy.stats import skew, spearmanr
 from sklearn.decomposition import PCA
 
 from probes.pca.components import fit_components, neuron_correlations, tsne_of_components
+from probes.pca.shares import Shares
+from probes.shared.documents import shared_out
 
 
 def in_batches(x, size=37):
@@ -28,7 +30,26 @@ def test_streamed_components_equal_scikit_learns(offset):
     np.testing.assert_allclose(fit.scores, scores[:, :3] * np.sign(skew(scores[:, :3])), atol=1e-8)
     np.testing.assert_allclose(fit.squared_norms, (scores**2).sum(axis=1))
     for share in (0.5, 0.9, 0.99):
-        assert fit.needed_for(share) == PCA(share, svd_solver="full").fit(x).n_components_
+        assert (
+            Shares.of(fit, np.arange(400)).needed_for(share)
+            == PCA(share, svd_solver="full").fit(x).n_components_
+        )
+
+
+def test_held_out_shares_equal_scikit_learns_on_the_other_documents():
+    x, documents = skewed().astype(np.float64), np.arange(400) // 10
+    held_out = shared_out(documents, 3) == 0
+    variances = np.square(PCA().fit(x[~held_out]).transform(x[held_out])).sum(axis=0)
+    shares = Shares.held_out(in_batches(x), documents, 2)
+
+    np.testing.assert_allclose(shares.every, variances / variances.sum())
+    np.testing.assert_allclose([each.value for each in shares.leading], shares.every[:2])
+
+
+def test_on_noise_a_held_out_share_is_that_of_any_direction():
+    x = np.random.default_rng(0).normal(size=(150, 100))
+    assert fit_components(in_batches(x), 1).shares[0] > 0.03
+    assert Shares.held_out(in_batches(x), np.arange(150), 1).leading[0].high < 0.02
 
 
 def test_signs_do_not_depend_on_the_basis():
@@ -44,7 +65,6 @@ def test_two_vectors_have_one_component_whose_largest_weight_is_positive():
     fit = fit_components(in_batches(np.array([[3.0, -4.0], [-3.0, 4.0]])), 5)
 
     np.testing.assert_allclose(fit.scores, [[-5], [5]])
-    assert fit.needed_for(0.99) == 1
 
 
 def test_only_the_scores_grow_with_the_number_of_vectors():

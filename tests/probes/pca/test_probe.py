@@ -63,7 +63,8 @@ def test_a_planted_lemma_is_named_at_its_layer_and_noise_names_nothing(workspace
     assert enriched["layer", "pc", "end", "value"].unique().rows() == [(2, 1, "high", "have")]
     assert enriched.filter(kind="root lemma")["inside"].item() == 1
     assert enriched["kind", "redundant"].rows() == [("root lemma", False), ("word", True)]
-    assert metric(run, "explained_variance", site="ff", layer=2, pc=1)["low"] > 0.35
+    share, planted = metric(run, "explained_variance", site="ff", layer=2, pc=1), 0.1 * 0.9 * 3**2
+    assert 0.25 < share["low"] < (planted + 1 / 32) / (planted + 1) < share["high"]
     assert metric(run, "explained_variance", site="ff", layer=1, pc=1)["high"] < 0.07
     assert abs(metric(run, "surface_r2", site="ff", layer=1, pc=1)["value"]) < 0.03
     assert metric(run, "spearman_length", site="ff", layer=2, pc=1)["value"] is None
@@ -92,7 +93,7 @@ def test_a_planted_length_is_put_down_to_the_surface(workspace, bert):
 def test_the_default_run_equals_a_plain_computation_and_can_be_queried(
     workspace, probe, bert, undrawn
 ):
-    run = probes.run("pca", model=bert, limit=80, **FEW)
+    run = probes.run("pca", model=bert, limit=80, in_sample=True, **FEW)
 
     settings = run.metrics["site", "layer"].unique(maintain_order=True).rows()
     assert settings == [("pooler", None), ("ff", 1), ("ff", 2), ("ff", 3)]
@@ -131,7 +132,7 @@ def test_the_default_run_equals_a_plain_computation_and_can_be_queried(
 
 def test_repeats_are_folded_and_are_no_evidence(workspace, probe, bert, tmp_path, undrawn):
     def vectors_for(name, rows, layer):
-        return noise(0, rows) + 9 * (rows[["sentence_id"]].to_numpy() <= 30)
+        return noise(0, rows) + 3 * (rows[["sentence_id"]].to_numpy() <= 30)
 
     corpus = plain_text(tmp_path / "talk.txt", *["Yes ."] * 30, *(f"a {i} b" for i in range(40)))
     options = {"model": bert, "corpus": corpus, **FEW}
@@ -164,7 +165,7 @@ def test_other_sites_and_units_work_and_a_constant_matrix_is_skipped(workspace, 
 def test_few_sentences_a_constant_neuron_and_faulty_trees_are_named(workspace, bert, tmp_path):
     faulty = [(["no", "root"], [2, 1]), (["two", "roots"], [0, 0])]
     corpus = treebank(tmp_path / "few.conllu", clauses(3) + faulty)
-    options = {"model": bert, "corpus": corpus, "layer": 1}
+    options = {"model": bert, "corpus": corpus, "layer": 1, "in_sample": True}
     plant(workspace, "pca", lambda _, rows, __: noise(0, rows) * (np.arange(32) > 0), **options)
     run = computed(workspace, "pca", **options)
 
@@ -293,7 +294,7 @@ def test_the_terminal_shows_text_as_typed_and_every_figure_is_saved(marked_up):
     assert "[$x^$] [bold]<b>" in out
     names = {"scree", "neurons_ff_root_1", "pca_ff_root_1", "tsne_ff_root_1"}
     assert {path.stem for path in folder.glob("*.png")} == names
-    assert pl.read_csv(folder / "scree.csv")["cumulative"][-1] == pytest.approx(1)
+    assert pl.read_csv(folder / "scree.csv")["cumulative"].is_between(0, 1).all()
 
 
 @pytest.mark.browser

@@ -47,6 +47,7 @@ def test_jawahars_tables_are_decided_and_marked_as_not_comparable(probe, workspa
 
     assert outcome.err.index("The plan") < outcome.err.index("Building")
     assert all("synthetic data" in claim["basis"] for claim in of_tables)
+    assert "synthetic data" in run["finding"] and "another model" in run["finding"]
     assert not any(claim["comparable"] or "did not run" in claim["evidence"] for claim in of_tables)
     assert [claim["verdict"] for claim in of_the_figure] == ["does not apply"] * 2  # too small
     children = children_of(workspace, run)

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from features import UserError
 from probes.running.computing import configure
 from probes.shared.outliers import screen_outliers
 from tests.planting import computed, metric, noise, plant, signal_at
@@ -33,7 +34,9 @@ def huge_at(places, size=300):
 
 def with_and_without(workspace, probe, vectors_for, **options):
     plant(workspace, probe, vectors_for, **options)
-    return (computed(workspace, probe, drop_outliers=drop, **options) for drop in (False, True))
+    return (
+        computed(workspace, probe, **keep, **options) for keep in ({"drop_outliers": False}, {})
+    )
 
 
 def told(run):
@@ -52,13 +55,13 @@ def test_first_words_make_unrelated_layers_alike_until_they_are_dropped(workspac
         f"40 of 200 vectors ({bert}, hidden/word) with over 5 times the median norm and up to "
         f"{share:.1%} of the variance at layers 1-2. Commonest: first word (40)."
     )
-    assert told(kept) == [
-        f"Outliers may decide this result: {facts} --drop-outliers leaves them out."
-    ]
-    assert told(dropped) == [f"Outliers left out of every layer: {facts}"]
+    assert facts in told(kept)[0] and facts in told(dropped)[0]
     assert metric(kept, "debiased_cka", layer=1, other_layer=2)["value"] > 0.99
     assert abs(metric(dropped, "debiased_cka", layer=1, other_layer=2)["value"]) < 0.05
-    assert set(dropped.metrics["n"]) == {160}
+    assert set(dropped.metrics.filter(metric="cka")["n"]) == {160}
+    raw = dropped.metrics.filter(metric="raw_debiased_cka").row(0, named=True)
+    place = {name: raw[name] for name in ("layer", "other_layer")}
+    assert raw["value"] == pytest.approx(metric(kept, "debiased_cka", **place)["value"])
 
 
 def test_an_outlier_of_either_side_is_dropped_from_both(workspace, bert, lines):
@@ -66,8 +69,8 @@ def test_an_outlier_of_either_side_is_dropped_from_both(workspace, bert, lines):
     options = {"model": bert, "corpus": lines, "layer": 1, "other_layer": "3"}
     _, dropped = with_and_without(workspace, "similarity", planted, **options)
 
-    assert set(dropped.metrics["n"]) == {120}
-    assert [each.split(" at ")[-1] for each in told(dropped)] == [
+    assert set(dropped.metrics.filter(metric="cka")["n"]) == {120}
+    assert [each.split(" at ")[-1].split(" --")[0] for each in told(dropped)] == [
         "layer 1. Commonest: first word (40).",
         "layer 3. Commonest: 'cat' (40).",
     ]
@@ -81,6 +84,8 @@ def test_a_few_full_stops_make_the_first_component_until_they_are_dropped(worksp
     assert "4 of 200 vectors" in told(kept)[0] and "layer 2. Commonest: '.' (4)." in told(kept)[0]
     assert metric(kept, "explained_variance", site="hidden", layer=2, pc=1)["value"] > 0.95
     assert metric(dropped, "explained_variance", site="hidden", layer=2, pc=1)["value"] < 0.1
+    raw = metric(dropped, "raw_explained_variance", site="hidden", layer=2, pc=1)
+    assert raw["value"] > 0.95
     scored = dropped.views["component_scores"].filter(pc=1)
     assert scored.height == 2 * 196 and scored.filter(stop).is_empty()
 
@@ -100,7 +105,9 @@ def test_a_huge_end_hides_the_types_of_spans_until_it_is_dropped(workspace, bert
     first = spans.filter(FIRST_WORD).height
     assert f"{first} of 210 vectors" in told(kept)[0] and f"first word ({first})" in told(kept)[0]
     assert metric(dropped, "nmi", layer=1)["n"] == 210 - first
-    assert metric(kept, "nmi", layer=1)["value"] < 0.3
+    assert (
+        metric(dropped, "raw_nmi", layer=1)["value"] == metric(kept, "nmi", layer=1)["value"] < 0.3
+    )
     assert metric(dropped, "nmi", layer=1)["value"] > 0.8
 
 
@@ -112,15 +119,14 @@ def test_a_sentences_vector_is_named_by_its_word_or_its_text(workspace, bert, li
     assert name in told(computed(workspace, "similarity", **options))[0]
 
 
-def test_where_most_vectors_are_huge_none_is_dropped_and_the_run_says_so(workspace, bert, lines):
+def test_where_most_vectors_are_huge_the_run_asks_for_another_unit(workspace, bert, lines):
     planted = huge_at({1: pl.col("sentence_id") % 10 != 1})
     options = {"model": bert, "corpus": lines, "unit": "last", "layer": 1}
-    kept, dropped = with_and_without(workspace, "similarity", planted, **options)
+    runs = with_and_without(workspace, "similarity", planted, **options)
 
-    (notice,) = told(kept)
-    assert notice.startswith("Most vectors are huge") and "4 of 40 vectors" in notice
-    assert notice.endswith("The huge ones: 'now' (36). Choose another --unit.")
-    assert told(dropped) == [notice] and set(dropped.metrics["n"]) == {40}
+    assert "4 of 40 vectors" in told(next(runs))[0]
+    with pytest.raises(UserError, match=r"'now' \(36\). Choose another --unit"):
+        next(runs)
 
 
 def test_small_vectors_among_noise_are_no_concern(workspace, bert, lines):

@@ -16,7 +16,7 @@ def test_a_copied_layer_is_alike_and_noise_is_not(workspace, bert):
 
     for layer, other in np.ndindex(4, 4):
         alike = layer == other or {layer, other} == {1, 3}
-        value = metric(run, "cka", layer=layer, other_layer=other)["value"]
+        value = metric(run, "debiased_cka", layer=layer, other_layer=other)["value"]
         assert value == pytest.approx(float(alike), abs=0.03)
 
 
@@ -40,7 +40,7 @@ def test_two_models_are_compared_on_the_words_that_both_read(
     )
     assert row["n"] == 60 and run.metrics.filter(metric="cka").height == 9
     draw, same = run.result.figures["cka_by_layer"]
-    assert same["layer"].to_list() == [1, 2] and draw().axes[0].get_ylabel() == "CKA"
+    assert same["layer"].to_list() == [1, 2] and draw().axes[0].get_ylabel() == "Debiased CKA"
     assert any("12 rows that only one" in notice for notice in run.notices)
 
 
@@ -49,5 +49,5 @@ def test_a_constant_layer_is_skipped_and_few_rows_are_named(workspace, bert):
 
     assert set(run.metrics["layer"]) == set(run.metrics["other_layer"]) == {1, 2, 3}
     assert any("Layer 0" in notice and "skipped" in notice for notice in run.notices)
-    with pytest.raises(UserError, match="at least 4 vectors; there are 3"):
+    with pytest.raises(UserError, match="at least 4 different sentences; there are 3"):
         computed(workspace, "similarity", model=bert, unit="end", limit=3)

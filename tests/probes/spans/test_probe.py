@@ -52,6 +52,7 @@ def test_a_planted_signal_is_found_at_its_layer_and_noise_gives_chance(workspace
     assert metric(run, "best_nmi")["value"] == metric(run, "nmi", layer=2)["value"] > 0.99
     for layer in (0, 1, 3):
         assert metric(run, "nmi", layer=layer)["value"] < 0.03
+        assert metric(run, "debiased_nmi", layer=layer)["low"] < 0
     assert 0 < metric(run, "shuffled_nmi", layer=2)["value"] < 0.03
 
 
@@ -94,9 +95,8 @@ def test_the_metrics_follow_from_the_clusters_in_sql(workspace, bert, undrawn):
     assert sorted(by_seed) == [(seed,) for seed in range(3, 8)]
     scores = [plain_nmi(rows["label"], rows["cluster"]) for rows in by_seed.values()]
     row = metric(run, "nmi", layer=1)
-    assert [row[column] for column in ("value", "low", "high", "n")] == pytest.approx(
-        [np.mean(scores), min(scores), max(scores), 140]
-    )
+    assert (row["value"], row["n"]) == (pytest.approx(np.mean(scores)), 140)
+    assert row["high"] - row["value"] > 2 * np.std(scores, ddof=1) / 5**0.5
     assert metric(run, "nmi_sd", layer=1)["value"] == pytest.approx(np.std(scores, ddof=1))
 
 
