@@ -50,7 +50,7 @@ create table stored.results (
 
 -- One row per tested example and layer; with several seeds of the MLP, one per seed.
 -- `at_best_layer` marks the rows that the run's best score counts.
--- `score` speaks for the second of two labels, in their order as text, or else for the predicted one.
+-- `score` speaks for --positive; or else for the second of two labels, in their order as text; or else for the predicted one.
 create table stored.predictions (
     layer integer, example_id bigint, label varchar, predicted varchar, task varchar,
     sentence_id bigint, word_id integer, "group" varchar, attractors integer, seed bigint,

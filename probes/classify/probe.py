@@ -3,7 +3,7 @@
 Classes get a classifier and numbers a regression, beside what the words alone predict.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
@@ -19,6 +19,7 @@ from probes.shared.contract import LABELS, TABLES, TARGETS
 from probes.shared.display.wording import vectors_in_words
 from probes.shared.labels.dataset import Dataset, once_per_study
 from probes.shared.labels.numbers import LabelType, with_label_type
+from probes.shared.labels.positive import positive_of
 from probes.shared.labels.reading import check_one_source, read_dataset
 from probes.shared.labels.units import at_unit, choose_unit, with_heads
 from probes.shared.statistics.scores import macro_f1
@@ -46,6 +47,9 @@ class Classify(ClassifyingProbe):
     )
     label_type: LabelType | None = option(
         None, "Classify, or regress. Needed for over ten integers that may be class ids."
+    )
+    positive: str | None = option(
+        None, "The class that scores and directions point to, and that raises the alarm."
     )
     group: str | None = option(
         None, "Keep each author, document, genre or lemma within one split: a column's name."
@@ -82,6 +86,7 @@ class Classify(ClassifyingProbe):
             raise UserError(f"--pooling is for words, and the unit is {unit}. Leave it out.")
         dataset = with_label_type(study, at_unit(study, dataset, unit), self.label_type)
         dataset = dataset.split(study, study.limit, self.folds)
+        dataset = replace(dataset, positive=positive_of(dataset.classes, self.positive, None))
         if not self.test_corpus:
             return dataset
         label = self.label or (None if dataset.corpus.is_table else dataset.name)

@@ -40,6 +40,7 @@ from probes.shared.classifiers.outcome import PREDICTION_FACTS, LayerFit, Outcom
 from probes.shared.contract import Probe
 from probes.shared.folds import Mask
 from probes.shared.labels.dataset import Dataset, once_per_study
+from probes.shared.labels.positive import positive_of
 from probes.shared.labels.reading import read_dataset
 from probes.shared.labels.units import at_unit, choose_unit, with_heads
 from probes.shared.result import Result
@@ -91,6 +92,7 @@ class Apply(Probe):
     task: str
     label: str | None = None
     query: str | None = None
+    positive: str | None = None
 
     @once_per_study
     def dataset(self, study: Study) -> Dataset:
@@ -128,7 +130,7 @@ class Apply(Probe):
         predicted, class_scores = fitted.predict(x), fitted.class_scores(x)
         rows = rows.with_columns(
             predicted=as_labels(predicted, fitted.classes),
-            score=pl.Series(prediction_scores(class_scores), dtype=pl.Float64),
+            score=pl.Series(prediction_scores(class_scores, fitted.positive), dtype=pl.Float64),
             task=pl.lit(self.task),
             layer=pl.lit(layer, pl.Int32),
             at_best_layer=True,
@@ -163,7 +165,9 @@ class Apply(Probe):
     @once_per_study
     def _trained(self, study: Study) -> tuple[RunRecord, Fitted]:
         record, layer = read_run(study.store, self.run_id), study.settings.layer
-        return record, stored_probe(study.store, record, int(layer) if layer else None, self.task)
+        fitted = stored_probe(study.store, record, int(layer) if layer else None, self.task)
+        positive = positive_of(fitted.classes, self.positive or fitted.positive, None)
+        return record, fitted.towards(positive) if positive else fitted
 
 
 def _spelt_as(rows: pl.DataFrame, classes: tuple[str, ...]) -> pl.DataFrame:
@@ -180,7 +184,7 @@ def _outcome(
 ) -> Outcome:
     y, classes = _in_terms_of(study, fitted, tested.rows["label"])
     for_auroc = class_scores[None] if classes and classes == fitted.classes else None
-    scores, no_validation = prediction_scores(class_scores), np.zeros((1, 2))
+    scores, no_validation = prediction_scores(class_scores, fitted.positive), np.zeros((1, 2))
     fit = LayerFit(predicted[None], scores[None], for_auroc, no_validation, fitted)
     return Outcome(tested, y, classes, [], {fitted.reads["layer"]: fit}, np.zeros(len(y), int))
 

@@ -14,6 +14,7 @@ class ApplyOptions(Options):
         None, "The right labels, to score the probe. Default: as in training."
     )
     query: str | None = option(None, "SQL that returns the examples and labels, as for classify.")
+    positive: str | None = option(None, "The class that scores speak for. Default: the run's.")
     limit: int | None = option(None, "Score this many examples.", minimum=1)
     model: str | None = option(None, "Where the same weights are now, if they have moved.")
     device: str = option("auto", "auto, cpu, cuda, cuda:N or mps.")

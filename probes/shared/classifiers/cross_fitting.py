@@ -45,10 +45,10 @@ class CrossFitting:
         scores = np.array([self._class_scores(x, of_seed) for of_seed in fits])
         return LayerFit(
             np.array(predicted),
-            prediction_scores(scores),
+            prediction_scores(scores, self.dataset.positive),
             scores if 0 < len(self.dataset.classes) <= MOST_CLASSES_FOR_AUROC else None,
             np.mean(validation, axis=0),
-            replace(fits[0][0], classes=self.dataset.classes),
+            replace(fits[0][0], classes=self.dataset.classes, positive=self.dataset.positive),
         )
 
     def control(self, x: Matrix, seeds: Sequence[int]) -> Array:

@@ -1,7 +1,7 @@
 """What a fit takes and what it returns. A saved probe loads with NumPy and safetensors alone."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -44,6 +44,7 @@ class Fitted:
     classes: tuple[str, ...] = ()
     regression: bool = False
     reads: dict[str, Any] = field(default_factory=dict)
+    positive: str | None = None  # the class that scores speak for; it is the last
 
     @property
     def is_linear(self) -> bool:
@@ -90,6 +91,21 @@ class Fitted:
         rest[best] = logsumexp(others, axis=1)
         return np.asarray(logs - rest)
 
+    def scores(self, x: Array | Vectors) -> Array:
+        """(n,): as the column `score` of `predictions`."""
+        return prediction_scores(self.class_scores(x), self.positive)
+
+    def towards(self, positive: str) -> Self:
+        """The same classifier, with another class as the positive one."""
+        order = np.argsort([name == positive for name in self.classes], kind="stable")
+        return replace(
+            self,
+            weights=(*self.weights[:-1], self.weights[-1][order]),
+            biases=(*self.biases[:-1], self.biases[-1][order]),
+            classes=tuple(self.classes[at] for at in order),
+            positive=positive,
+        )
+
     def neuron_importance(self) -> Array:
         """(dim,): the root sum of squares of the paths from a standardised input to the outputs."""
         squares = np.ones(len(self.biases[-1]))
@@ -103,7 +119,7 @@ class Fitted:
         arrays = {"mean": self.scaler.mean, "factor": self.scaler.factor}
         for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             arrays |= {f"weight.{layer}": weight, f"bias.{layer}": bias}
-        names = ("settings", "classes", "regression", "reads")
+        names = ("settings", "classes", "regression", "reads", "positive")
         facts = {name: getattr(self, name) for name in names}
         return safetensors.numpy.save(
             {name: np.ascontiguousarray(array) for name, array in arrays.items()},
@@ -191,9 +207,10 @@ def _described(reads: dict[str, Any]) -> str:
     return f"{reads['model']} (revision {reads['revision'][:8]}, site {reads['site']})"
 
 
-def prediction_scores(class_scores: Array) -> Array:
-    """One score an example: of two classes the second's, of more the predicted one's."""
-    return class_scores[..., 1] if class_scores.shape[-1] == 2 else class_scores.max(axis=-1)
+def prediction_scores(class_scores: Array, positive: str | None) -> Array:
+    """One score an example: the positive or second class's, or else the predicted one's."""
+    is_of_last = positive or class_scores.shape[-1] == 2
+    return class_scores[..., -1] if is_of_last else class_scores.max(axis=-1)
 
 
 def validation_score(logits: Array, y: Array) -> tuple[float, float]:

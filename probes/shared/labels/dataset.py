@@ -50,6 +50,7 @@ class Dataset:
     rows: pl.DataFrame
     source: Literal["task", "column", "query"] = "task"
     is_numeric: bool = False  # whether the labels are numbers to regress on, and not classes
+    positive: str | None = None  # the class that scores speak for, which then comes last
     unit: Unit | None = None  # where the vectors are read
     is_causal: bool = False  # whether the model sees only what comes before that place
     has_own_splits: bool = False  # a query's, or a task's by target word; else the corpus's
@@ -85,7 +86,8 @@ class Dataset:
 
     @cached_property
     def classes(self) -> tuple[str, ...]:
-        return () if self.is_numeric else tuple(sorted(self.rows["label"].unique()))
+        labels = () if self.is_numeric else self.rows["label"].unique()
+        return tuple(sorted(labels, key=lambda label: (label == self.positive, label)))
 
     @cached_property
     def y(self) -> Array:

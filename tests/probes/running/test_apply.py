@@ -182,3 +182,15 @@ def test_the_output_has_the_users_rows_order_and_columns(probe, workspace, bert,
     given, written = pl.read_csv(path), pl.read_csv(tmp_path / "o.csv")
     assert written[:, :3].fill_null("").equals(given.fill_null(""))
     assert written["predicted"].count() == given.height
+
+
+def test_positive_sets_the_sign_of_scores_and_directions(train):
+    usual, turned = train(layer=2), train(layer=2, positive="0")
+    assert turned.fitted().classes == ("1", "0")
+    np.testing.assert_allclose(turned.fitted().direction, -usual.fitted().direction, rtol=0.02)
+    np.testing.assert_allclose(turned.predictions["score"], -usual.predictions["score"], rtol=0.01)
+    own, back = (turned.apply(claims(80, 10), positive=each).predictions for each in (None, "1"))
+    assert own["score"].equals(-back["score"]) and own["predicted"].equals(back["predicted"])
+    assert (own["score"] > 0).equals(own["predicted"] == "0")
+    with pytest.raises(UserError, match="--positive takes 0, 1"):
+        train(positive="lie")
