@@ -18,7 +18,7 @@ from features.store.importing import open_corpus
 from features.store.items import holds_conversations
 from features.store.layout import Store
 from features.store.made_corpora import corpus_of_text
-from features.store.recipe import Recipe, unusual_begin
+from features.store.recipe import Recipe
 from features.vectors.edits import Edit
 from features.vectors.feeds import context_of, feed_for
 from features.vectors.models import Model, open_model
@@ -191,7 +191,6 @@ class Study:
             variant=variant,
             drop_outliers=self.settings.drop_outliers and unit == "mean",
             **{name: value for name, value in asdict(feed).items() if name != "spacing"},
-            begin_token=unusual_begin(model.info, feed),
             scored=scored,
             edited=edit is not None,
             storage="float32" if is_score else self.settings.storage,

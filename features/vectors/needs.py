@@ -15,7 +15,7 @@ from features.extraction.units import UnitKind
 from features.store.corpus import Corpus
 from features.store.items import items_at
 from features.store.positions import positions_of, rows_of_inputs
-from features.store.recipe import Recipe
+from features.store.recipe import Recipe, unusual_begin
 from features.vectors.edits import Edit, input_key
 from features.vectors.models import Model
 
@@ -34,6 +34,10 @@ class Need:
     texts: pl.DataFrame | None = None  # a probe's own, in place of the corpus's: see `positions_of`
 
     def __post_init__(self) -> None:
+        # The recipe says where vectors are stored, so it follows the model, also in `replace`.
+        begin = unusual_begin(self.model.info, self.feed)
+        recipe = replace(self.recipe, **self.model.in_recipe, begin_token=begin)
+        object.__setattr__(self, "recipe", recipe)
         try:
             check_request(self.recipe.request(self.layers), self.model.info, self.feed)
             if SITES[self.site].is_attribution:

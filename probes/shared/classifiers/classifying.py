@@ -42,7 +42,7 @@ class ClassifyingProbe(Probe):
     def with_untrained(self, study: Study, needs: dict[str, Need]) -> dict[str, Need]:
         """`needs`, and with --untrained each one's twin for every seed."""
         twins = {
-            f"{name}/untrained-{seed}": _untrained(need, seed)
+            f"{name}/untrained-{seed}": replace(need, model=need.model.untrained(seed))
             for seed in self.seed_values(study)
             for name, need in needs.items()
         }
@@ -113,9 +113,3 @@ def _details(outcome: Outcome, what: str) -> Iterator[str]:
         if layers := [at for at in outcome.layers_of_one_answer(keep) if at != outcome.best_layer]:
             on = f" on {name}" if name else ""
             yield f"{what}{on}: every prediction is one class at layer {ranges(layers)}."
-
-
-def _untrained(need: Need, seed: int) -> Need:
-    """The recipe says where vectors are stored, so it must change with the model."""
-    model = need.model.untrained(seed)
-    return replace(need, model=model, recipe=replace(need.recipe, **model.in_recipe))

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -376,3 +377,12 @@ def test_a_pair_of_the_same_tokens_ties_although_one_side_is_stored(workspace, b
         run = computed(workspace, "pairs", model=bert, corpus=tmp_path / f"{name}.csv")
 
     assert metric(run, "ties")["value"] == 1
+
+
+def test_a_need_that_is_given_another_model_gets_that_models_vectors(workspace, bert, text):
+    wanted = {"model": bert, "corpus": text, "seed": 3}
+    study, need = Study(workspace.store, Settings(**wanted)), workspace.vectors(**wanted).need
+    twin = study.vectors(replace(need, model=need.model.untrained(3))).matrix(3)
+
+    assert not np.allclose(twin, study.vectors(need).matrix(3), atol=0.1)
+    np.testing.assert_array_equal(twin, workspace.vectors(**wanted, untrained=True).matrix(3))
