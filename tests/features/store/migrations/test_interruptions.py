@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -11,8 +12,20 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from features import UserError, Workspace
+from tests.stores import start
 
 ARCHIVE = Path(__file__).parents[3] / "formats" / "format-1.zip"
+# Unlike an exception, a kill leaves drafts behind and runs no `finally`.
+DIES_AT_A_RENAME = """
+import itertools, os, signal, sys
+renames = itertools.count(1)
+
+def die(event, _):
+    if event == "os.rename" and next(renames) == int(os.environ["FATAL"]):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+sys.addaudithook(die)
+"""
 
 
 @pytest.fixture
@@ -47,6 +60,19 @@ def test_it_is_stopped_again_and_again(home, monkeypatch):
             break
 
     assert attempt > 10
+    assert_is_whole(Workspace(home))
+
+
+@pytest.mark.slow
+def test_it_is_killed_again_and_again(home):
+    for attempt in range(100):
+        settings = {"FATAL": str(3 + 6 * attempt), "PYTHONPATH": str(ARCHIVE.parents[2])}
+        process = start(home, "features", "list", prelude=DIES_AT_A_RENAME, **settings)
+        _, said = process.communicate()
+        if process.returncode != -signal.SIGKILL:
+            break
+
+    assert attempt > 2 and process.returncode == 0, said
     assert_is_whole(Workspace(home))
 
 
