@@ -8,8 +8,6 @@ from functools import cached_property
 from itertools import count, islice
 from pathlib import PurePath
 
-from charset_normalizer import from_bytes
-
 from features.corpora.options import ReadOptions
 from features.corpora.records import Note, Split
 from features.corpora.unpacking import ZIP_MAGIC, Member, plain_name
@@ -100,6 +98,8 @@ class CorpusFile:
 
     @cached_property
     def encoding(self) -> str:
+        from charset_normalizer import from_bytes  # most commands read no file
+
         sample = self._sample()
         candidates = _WIDE_ENCODINGS if 25 * sample.count(0) > len(sample) else _ENCODINGS
         matches = (from_bytes(sample, cp_isolation=names).best() for names in candidates)

@@ -152,6 +152,16 @@ class Corpus:
             return self._excerpt.holding(sentence_ids)
         return self.sentences, self.words
 
+    def offsets(self, sentence_ids: pl.Series) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """As `excerpt`, but a word need have only `sentence_id`, `char_start` and `char_end`."""
+        if self.is_large or "words" in self.__dict__:
+            return self.excerpt(sentence_ids)
+        return self.sentences, self._offsets
+
+    @cached_property
+    def _offsets(self) -> pl.DataFrame:
+        return read_frame(self._path("words"), columns=("sentence_id", "char_start", "char_end"))
+
     @cached_property
     def _excerpt(self) -> Excerpt:
         return Excerpt(self.scan("sentences"), self.scan("words"))

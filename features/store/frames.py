@@ -1,7 +1,7 @@
 """Polars frames to and from the store."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -22,10 +22,11 @@ def write_frame(frame: pl.DataFrame | Packed, path: Path) -> None:
         draft.write_bytes(frame.parquet if isinstance(frame, Packed) else encoded.getbuffer())
 
 
-def read_frame(path: Path, *more: Path) -> pl.DataFrame:
+def read_frame(path: Path, *more: Path, columns: Sequence[str] = ("*",)) -> pl.DataFrame:
     """Several files must have the same columns."""
     with _explaining_damage(f"A file in {path.parent}" if more else path):
-        return pl.scan_parquet([path, *more], glob=False, hive_partitioning=False).collect()
+        rows = pl.scan_parquet([path, *more], glob=False, hive_partitioning=False)
+        return rows.select(columns).collect()
 
 
 def scan_frame(path: Path) -> pl.LazyFrame:

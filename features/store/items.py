@@ -79,7 +79,7 @@ class _Sentences:
     """Some sentences of a corpus, as written or as their words with one space between them."""
 
     def __init__(self, corpus: Corpus, ids: pl.Series, spacing: str) -> None:
-        sentences, self._words = corpus.excerpt(ids)
+        sentences, self._words = corpus.excerpt(ids) if spacing == "words" else corpus.offsets(ids)
         sentences = sentences[sentences["sentence_id"].search_sorted(ids)]
         firsts = self._words["sentence_id"].search_sorted(ids, side="left")
         facts = sentences.select("text", "length", "pair_start", "pair_char_start", firsts)

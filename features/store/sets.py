@@ -61,7 +61,7 @@ class FeatureSet:
     def folder(self) -> Path:
         return self.store.features / self.id
 
-    @property
+    @cached_property
     def links_folder(self) -> Path:
         return self.folder / "corpora" / f"{self.corpus}@{self.corpus_hash}"
 

@@ -49,14 +49,17 @@ def encode_shard(
 
 def _encoded(rows: Rows, vectors: NDArray[Any], storage: Storage) -> memoryview:
     values = vectors.reshape(-1)
-    element = pa.field("element", pa.from_numpy_dtype(values.dtype), nullable=False)
+    numbers = _in_arrow(values)
+    element = pa.field("element", numbers.type, nullable=False)
     if rows.widths is None:
-        column = pa.FixedSizeListArray.from_arrays(values, type=pa.list_(element, vectors.shape[1]))
+        kind = pa.list_(element, vectors.shape[1])
+        column = pa.FixedSizeListArray.from_arrays(numbers, type=kind)
     else:
         offsets = np.concatenate([[0], np.cumsum(rows.widths)]).astype(np.int32)
-        column = pa.ListArray.from_arrays(offsets, values, type=pa.list_(element))
+        column = pa.ListArray.from_arrays(_in_arrow(offsets), numbers, type=pa.list_(element))
     metadata = {"remarks": json.dumps(rows.remarks)}
-    table = pa.table({**rows.columns, "vector": column}, metadata=metadata)
+    columns = {name: _in_arrow(each) for name, each in rows.columns.items()}
+    table = pa.table({**columns, "vector": column}, metadata=metadata)
     sink = pa.BufferOutputStream()
     pq.write_table(
         table,
@@ -73,6 +76,12 @@ def _encoded(rows: Rows, vectors: NDArray[Any], storage: Storage) -> memoryview:
     if not np.array_equal(stored_values(content, values.size, storage), values):
         raise RuntimeError(f"pyarrow {pa.__version__} did not write the vectors in one piece.")
     return content
+
+
+def _in_arrow(values: NDArray[Any]) -> Any:
+    """Arrow's own `array` imports pandas."""
+    data = pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, data])
 
 
 def stored_values(content: bytes | memoryview, count: int, storage: Storage) -> NDArray[Any]:
