@@ -126,6 +126,12 @@ create table stored.attributions (
     layer integer, head bigint, neuron bigint, name varchar, attribution double
 );
 
+-- The neurons of each layer's sparse probe, the best first: one row per neuron and class. `mean` is
+-- over all of the run's examples of that class. `name` counts from 0, as papers do.
+create table stored.neurons (
+    layer integer, rank bigint, neuron bigint, name varchar, label varchar, mean double
+);
+
 -- One row per claim of a paper that a reproduction decided.
 create table stored.claims (
     claim varchar, verdict varchar, evidence varchar, rule varchar, comparable boolean, basis varchar,

@@ -3,6 +3,7 @@
 Classes get a classifier and numbers a regression, beside what the words alone predict.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
@@ -11,12 +12,16 @@ from features import UserError, Vectors
 from features.extraction.requests import Pooling
 from features.extraction.units import UNITS
 from probes import Need, Result, Study, option
+from probes.classify.component_report import add_component_report, choice_in_words
+from probes.classify.components import ComponentFitting, choice_of
 from probes.classify.report import add_report, add_transfer_report
 from probes.classify.transfer import check_all_tested, with_test_corpora
-from probes.shared.classifiers.activations import needs_of
+from probes.shared.classifiers.activations import activations_of, needs_of
 from probes.shared.classifiers.classifying import ClassifyingProbe
+from probes.shared.classifiers.cross_fitting import CrossFitting
 from probes.shared.contract import LABELS, TABLES, TARGETS
 from probes.shared.display.wording import vectors_in_words
+from probes.shared.folds import Fold
 from probes.shared.labels.dataset import Dataset, once_per_study
 from probes.shared.labels.numbers import LabelType, with_label_type
 from probes.shared.labels.positive import positive_of
@@ -62,7 +67,10 @@ class Classify(ClassifyingProbe):
         "Where to read; arc is a word and its head. "
         "Default: the labelled word or span; for sentences cls, else last.",
     )
-    site: Literal["hidden", "ff", "pooler"] = option("hidden", "Which output of a layer to read.")
+    site: Literal["hidden", "ff", "pooler", "head", "neuron"] = option(
+        "hidden", "Which output of a layer to read. Each head gets a probe of its own."
+    )
+    top: tuple[str, ...] = option((), "With --site neuron: keep only this many, such as 1,4,16.")
     pooling: Pooling | None = option(
         None, "Which subword stands for a word. Default: first; last for causal models."
     )
@@ -100,7 +108,14 @@ class Classify(ClassifyingProbe):
         dataset = self.dataset(study)
         check_all_tested(dataset)
         self.check(dataset)
-        return self.with_untrained(study, needs_of(study, dataset, self.site, self.pooling))
+        needs = needs_of(study, dataset, self.site, self.pooling)
+        choice_of(self.site, self.top, study.model.info)  # a refusal must cost no forward pass
+        return self.with_untrained(study, needs)
+
+    def fitting(self, study: Study, dataset: Dataset, folds: Sequence[Fold]) -> CrossFitting:
+        usual = super().fitting(study, dataset, folds)
+        choice = choice_of(self.site, self.top, study.model.info)
+        return ComponentFitting(**vars(usual), choice=choice) if choice else usual
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         result, dataset = Result(), self.dataset(study)
@@ -109,12 +124,16 @@ class Classify(ClassifyingProbe):
         result.add_file("probe.safetensors", outcome.layers[outcome.best_layer].fitted.to_bytes())
         unit = str(self.unit or dataset.unit)
         unit = "both targets'" if unit == "word" and dataset.has_two_targets else unit
-        title = f"Reading {dataset.name} from {vectors_in_words(self.site, unit)}"
+        choice = choice_of(self.site, self.top, study.model.info)
+        reading = f"Reading {dataset.name} from {vectors_in_words(self.site, unit)}"
+        title = reading + choice_in_words(choice)
         tested, *others = outcome.tested.by_test_corpus()
         if others:
             add_transfer_report(result, outcome, f"{title}, trained on {dataset.corpus.name}")
         else:
             add_report(result, outcome, f"{title}, tested on {tested}" if tested else title)
+        if choice:
+            add_component_report(result, outcome, reading, study, activations_of(dataset, features))
         return result
 
     def _read(

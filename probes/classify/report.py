@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from features.extraction.components import Component
 from features.messages import counted
 from probes import Result
 from probes.shared.classifiers.outcome import Outcome
@@ -159,7 +160,9 @@ def _class_line(confusion: pl.DataFrame, guesses: int) -> dict[str, str]:
 def _add_neurons(result: Result, outcome: Outcome) -> None:
     fitted = outcome.layers[outcome.best_layer].fitted
     weights = np.square(fitted.neuron_importance(), dtype=np.float64)
-    top: Array = np.argsort(-weights, kind="stable")[:NEURONS_SHOWN]
+    top: Array = np.argsort(-weights, kind="stable")[
+        : min(NEURONS_SHOWN, np.count_nonzero(weights))
+    ]
     cells = {
         "neuron": top + 1,
         "% of weight": [percent(w) for w in weights[top] / (weights.sum() or 1)],
@@ -168,11 +171,17 @@ def _add_neurons(result: Result, outcome: Outcome) -> None:
         columns = fitted.weights[0][:, top]
         for heading, classes in (("high for", columns.argmax(0)), ("low for", columns.argmin(0))):
             cells[heading] = [outcome.classes[index] for index in classes]
+    what, note = "neurons", f"Of {len(weights):,} standardised inputs, counted from 1."
+    if (site := fitted.reads["site"]) != "neuron":
+        what = "dimensions"
+        note += f" They are coordinates of the site {site}; for real neurons, use --site neuron."
+    elif outcome.tested.unit != "span" and fitted.reads["targets"] < 2:
+        cells["name"] = [Component(outcome.best_layer, at + 1).name(site) for at in top]
     result.add_table(
         "neurons",
-        f"The neurons with the most weight{_at(outcome)}",
+        f"The {what} with the most weight{_at(outcome)}",
         pl.DataFrame(cells),
-        note=f"Of {len(weights):,} standardised inputs, counted from 1.",
+        note=note,
         printed=False,
     )
 

@@ -21,12 +21,15 @@ HALF = 0.5
 def recovery_interval(recovered: ArrayLike, gaps: ArrayLike, groups: ArrayLike) -> Estimate:
     """Where few items carry the effect, a small sample may have none of them, and no variance.
 
-    So the variance counts one more item that recovers its whole gap, and one that loses as much.
+    So the variance counts two more items that move by their whole gap, and two that do not move,
+    as Agresti and Coull do for a proportion.
     """
     ratio = ratio_interval(recovered, gaps, groups, is_proportion=False)
     if ratio.spread is None or ratio.groups is None:
         return ratio
-    spread = ratio.spread.plus(2 / fewest_draws(np.abs(gaps), groups) ** 2)
+    size = min(abs(ratio.value), 1)
+    unseen = 2 * (1 - size) ** 2 + 2 * size**2
+    spread = ratio.spread.plus(unseen / fewest_draws(np.abs(gaps), groups) ** 2)
     spread = replace(spread, draws=min(spread.draws, ratio.groups))
     return estimate_of(ratio.value, spread, ratio.n, ratio.groups)
 

@@ -13,6 +13,7 @@ from probes.shared.classifiers.activations import Activations, activations_of
 from probes.shared.classifiers.cross_fitting import Classifier, CrossFitting
 from probes.shared.classifiers.outcome import Outcome
 from probes.shared.contract import Probe
+from probes.shared.folds import Fold
 from probes.shared.labels.dataset import Dataset, check_labels
 from probes.shared.layers import varying_layers
 
@@ -70,13 +71,16 @@ class ClassifyingProbe(Probe):
         kept, *untrained = (each.where(is_first) for each in (vectors, *untrained))
         return self.fit_layers(study, kept, untrained)
 
+    def fitting(self, study: Study, dataset: Dataset, folds: Sequence[Fold]) -> CrossFitting:
+        return CrossFitting(dataset, folds, study.device, self.classifier, self.grid)
+
     def fit_layers(
         self, study: Study, vectors: Activations, untrained: Sequence[Activations] = ()
     ) -> Outcome:
         dataset, what = vectors.dataset, vectors.dataset.name
         study.tell(*self.check(dataset))
         folds, seeds, fits = dataset.folds(self.folds), self.seed_values(study), {}
-        fitting = CrossFitting(dataset, folds, study.device, self.classifier, self.grid)
+        fitting = self.fitting(study, dataset, folds)
         # The linear fit has no random part, so its seeds would all agree.
         fitted_seeds = seeds if self.classifier == "mlp" else seeds[:1]
         if len(fitted_seeds) < len(seeds):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -27,6 +27,8 @@ from probes.shared.labels.units import word_types, words_seen
 from probes.shared.statistics.arrays import Array
 
 Classifier = Literal["linear", "mlp", "mass-mean"]
+Learner = Callable[[Data, Data], Fitted]  # fits a probe to training and validation data
+F = TypeVar("F", bound=Fitted)
 # AUROC needs every class's score of every example, at every layer.
 MOST_CLASSES_FOR_AUROC = 100
 
@@ -40,11 +42,23 @@ class CrossFitting:
     wide_grid: bool = False
 
     def fit_layer(self, x: Matrix, seeds: Sequence[int]) -> LayerFit:
-        runs = [self._cross_fit(x, self.dataset.y, seed) for seed in seeds]
-        predicted, validation, fits = zip(*runs, strict=True)
+        y, classes = self.dataset.y, len(self.dataset.classes)
+        return self.test(x, [self.fit_folds(self.learner(classes, seed), x, y) for seed in seeds])
+
+    def fit_folds(self, learner: Callable[[Data, Data], F], x: Matrix, y: Array) -> list[F]:
+        data = Data(x, y)
+        return [learner(data.take(fold.train), data.take(fold.dev)) for fold in self.folds]
+
+    def test(self, x: Matrix, fits: Sequence[Sequence[Fitted]]) -> LayerFit:
+        """`fits` has a probe for each seed and fold."""
+        data = Data(x, self.dataset.y)
+        validation = [
+            [dev_score(fit, data.take(fold.dev)) for fold, fit in zip(self.folds, own, strict=True)]
+            for own in fits
+        ]
         scores = np.array([self._class_scores(x, of_seed) for of_seed in fits])
         return LayerFit(
-            np.array(predicted),
+            np.array([self._predicted(x, of_seed) for of_seed in fits]),
             prediction_scores(scores, self.dataset.positive),
             scores if 0 < len(self.dataset.classes) <= MOST_CLASSES_FOR_AUROC else None,
             np.mean(validation, axis=0),
@@ -67,7 +81,7 @@ class CrossFitting:
         _, y, counts = np.unique(self.dataset.y[train], return_inverse=True, return_counts=True)
         sent, groups, classes = Data(x[train], y), groups_of(self.dataset.rows)[train], len(counts)
         bits = [
-            online_codelength(self._learner(classes, s), sent, classes, s, groups) for s in seeds
+            online_codelength(self.learner(classes, s), sent, classes, s, groups) for s in seeds
         ]
         return Codelength(
             bits=float(np.mean(bits)),
@@ -92,8 +106,7 @@ class CrossFitting:
             splits=splits_of(self.dataset, self.folds[0]),
         )
 
-    def _learner(self, classes: int, seed: int) -> Callable[[Data, Data], Fitted]:
-        """What fits a probe to training and validation data."""
+    def learner(self, classes: int, seed: int) -> Learner:
         if self.dataset.is_numeric:
             return fit_ridge
         if self.classifier == "linear":
@@ -110,16 +123,11 @@ class CrossFitting:
     def _tested(self) -> Mask:
         return np.asarray(np.any([fold.test for fold in self.folds], axis=0))
 
-    def _cross_fit(self, x: Matrix, y: Array, seed: int) -> tuple[Array, Array, list[Fitted]]:
-        """Test predictions; each fold's score on dev, and its fit."""
-        data, predicted = Data(x, y), np.zeros_like(y)
-        fit, validation, fits = self._learner(len(self.dataset.classes), seed), [], []
-        for fold in self.folds:
-            dev = data.take(fold.dev)
-            fits.append(fitted := fit(data.take(fold.train), dev))
+    def _predicted(self, x: Matrix, fits: Sequence[Fitted]) -> Array:
+        predicted = np.zeros_like(self.dataset.y)
+        for fold, fitted in zip(self.folds, fits, strict=True):
             predicted[fold.test] = fitted.predict(x[fold.test])
-            validation.append(_dev_score(fitted, dev))
-        return predicted[self._tested], np.array(validation), fits
+        return np.asarray(predicted[self._tested])
 
     def _class_scores(self, x: Matrix, fits: Sequence[Fitted]) -> Array:
         scores = np.zeros((self._tested.sum(), len(self.dataset.classes) or 1), np.float32)
@@ -128,7 +136,8 @@ class CrossFitting:
         return scores
 
     def _scores_of(self, x: Matrix, y: Array, seed: int) -> Array:
-        return self._scored(y, self._cross_fit(x, y, seed)[0])
+        fits = self.fit_folds(self.learner(len(self.dataset.classes), seed), x, y)
+        return self._scored(y, self._predicted(x, fits))
 
     def _scored(self, y: Array, predicted: Array) -> Array:
         """Each test corpus by itself, since R² depends on the variance of its labels."""
@@ -160,7 +169,7 @@ class CrossFitting:
         return self._scored(y, predicted[self._tested])
 
 
-def _dev_score(fitted: Fitted, dev: Data) -> tuple[float, float]:
+def dev_score(fitted: Fitted, dev: Data) -> tuple[float, float]:
     """The score on validation data, and what breaks its ties."""
     if not fitted.regression:
         return validation_score(fitted.log_probabilities(dev.x), dev.y)

@@ -177,7 +177,7 @@ class Outcome:
             for index in range(len(self.seeds)):
                 predictions = self._predictions(layer, index, slices).filter(keep)
                 result.add_rows("predictions", predictions, corpus)
-        best = self._estimates(self.best_predictions, keep)[self.score]
+        best = self.estimates(self.best_predictions, keep)[self.score]
         result.add_metric(f"best_{self.score}", best, **slices)
         self.report_items(result, keep, corpus)
 
@@ -198,7 +198,7 @@ class Outcome:
             words_alone = self._mean(self.bag_of_words[None], keep)
             result.add_metric(f"bow_{self.score}", words_alone, **slices)
         for layer, fit in self.layers.items():
-            estimates = self._estimates(fit.predicted, keep) | self._against_controls(fit, keep)
+            estimates = self.estimates(fit.predicted, keep) | self._against_controls(fit, keep)
             if fit.class_scores is not None:
                 estimates["auroc"] = self._auroc(fit.class_scores, keep)
             for name, score in scores.items():
@@ -230,7 +230,7 @@ class Outcome:
         """Whether each prediction is right, or its absolute error."""
         return np.asarray(predicted == self.y if self.classes else np.abs(predicted - self.y))
 
-    def _estimates(self, predicted: Array, keep: Mask) -> dict[str, Estimate]:
+    def estimates(self, predicted: Array, keep: Mask) -> dict[str, Estimate]:
         """The score, and the metric that goes with it, over the rows that `keep` marks."""
         y, mean = self.y[keep], self._mean(self._scores(predicted), keep)
         if not self.classes:
