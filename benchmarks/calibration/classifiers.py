@@ -90,28 +90,28 @@ def _numbers(case: Case, n: int, **options) -> Draw:
     return Draw({"R²": (best, true_r2(first_folds_probe(outcome), signal))}, is_above(best, 0))
 
 
-@design(draws=200)
+@design(draws=300)
 def classify(case: Case) -> Draw:
     return _classes(case, 300)
 
 
-@design(draws=200)
+@design(draws=300)
 def classify_numbers(case: Case) -> Draw:
     return _numbers(case, 300)
 
 
-@design(draws=150, mean_truth=True)
+@design(draws=200, mean_truth=True)
 def classify_folds(case: Case) -> Draw:
     """The truth is what such a probe scores on average, over all data that it might be given."""
     return _classes(case, 150, folds=5)
 
 
-@design(draws=100, mean_truth=True)
+@design(draws=150, mean_truth=True)
 def classify_numbers_folds(case: Case) -> Draw:
     return _numbers(case, 150, folds=5)
 
 
-@design(draws=150)
+@design(draws=200)
 def classify_seeds(case: Case) -> Draw:
     """Three untrained models, whose accuracies vary around 70%. The trained one has 70% or 85%.
 
@@ -158,7 +158,7 @@ def classify_17_classes(case: Case) -> Draw:
     return _macro_f1(case, shares, 0.95 * shares**0.3, 300)
 
 
-@design(draws=500)
+@design(draws=1000)
 def classify_40_classes(case: Case) -> Draw:
     """Over half of them have under three test examples, yet all are known equally well."""
     return _macro_f1(case, 1 / np.arange(1, 41) ** 1.5, np.full(40, 0.7), 500)

@@ -52,19 +52,19 @@ def compare(case: Case) -> Draw:
     return _classifiers(Task(case, 1000, test=0.15), signal=0.5)
 
 
-@design(draws=150)
+@design(draws=400)
 def compare_little_training(case: Case) -> Draw:
     """Fitted to 100 examples and tested on 150, two probes differ although their models do not."""
     return _classifiers(Task(case, 300), signal=0.5)
 
 
-@design(draws=150, mean_truth=True)
+@design(draws=200, mean_truth=True)
 def compare_folds(case: Case) -> Draw:
     """Without a signal, the fits vary most."""
     return _classifiers(Task(case, 150), signal=0, folds=5)
 
 
-@design(draws=150)
+@design(draws=200)
 def compare_four_runs(case: Case) -> Draw:
     """Each is right on 70% of the items; with an effect, the second on 85%."""
     groups, accuracies = case.groups(200), [0.7, 0.85 if case.effect else 0.7, 0.7, 0.7]
@@ -75,7 +75,7 @@ def compare_four_runs(case: Case) -> Draw:
     return Draw({"difference": (test, accuracies[1] - accuracies[0])}, claims)
 
 
-@design(draws=100)
+@design(draws=150)
 def compare_seeds(case: Case) -> Draw:
     """Two runs of `spans`, with five seeds each. How many spans a seed sorts rightly is luck."""
     groups = case.groups(400)

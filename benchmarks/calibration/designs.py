@@ -64,7 +64,7 @@ DESIGNS: dict[str, Design] = {}
 
 
 def design(draws: int, mean_truth: bool = False) -> Callable[[Callable[[Case], Draw]], Design]:
-    """Make a function a row of the table, under its name. Aim at ten CPU seconds for all draws."""
+    """Make a function a row of the table, under its name. Aim at a CPU minute for all draws."""
 
     def register(draw: Callable[[Case], Draw]) -> Design:
         name = draw.__name__.replace("_", "-")

@@ -17,7 +17,7 @@ def _scores(rows: pl.DataFrame, corpus: object = None, **fields: np.ndarray) -> 
     return Planted(rows, {1: np.column_stack([*fields.values()])}, corpus, need)
 
 
-@design(draws=200)
+@design(draws=400)
 def pairs(case: Case) -> Draw:
     """Six tasks of 40 pairs, in each of which the good sentence wins half the time, or 90%."""
     groups, accuracy = case.groups(240), 0.9 if case.effect else 0.5
@@ -36,7 +36,7 @@ def pairs(case: Case) -> Draw:
     return Draw(intervals, is_above(whole, 0.5) or whole["high"] < 0.5)
 
 
-@design(draws=400)
+@design(draws=1000)
 def surprisal(case: Case) -> Draw:
     """300 words, log-normal around 3 nats or with an effect around 0.3. A cluster is a sentence."""
     groups, mean = case.groups(300, size=15), 0.3 if case.effect else 3.0

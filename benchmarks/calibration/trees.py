@@ -45,7 +45,7 @@ def _random_trees(case: Case, groups: np.ndarray) -> list[Tree]:
     return [replace(_every_tree()[at], key=key) for at, key in zip(drawn, groups, strict=True)]
 
 
-@design(draws=100)
+@design(draws=150)
 def structural(case: Case) -> Draw:
     """The scores of 30 sentences, of which a probe knows none, or 60%."""
     groups, share = case.groups(30, size=3), 0.6 * case.effect
@@ -56,6 +56,7 @@ def structural(case: Case) -> Draw:
     uuas, gain = tree_metrics.uuas(trees, distances), tree_metrics.uuas_gain(trees, distances)
     intervals = {
         "UUAS": (uuas, share + (1 - share) * GUESS),
+        "gain over the chain": (gain, share * (1 - GUESS)),
         "root accuracy": (tree_metrics.root_accuracy(trees, depths), share + (1 - share) / WORDS),
         "depth Spearman": (tree_metrics.depth_spearman(trees, depths), share),
     }
@@ -82,18 +83,18 @@ def _attention(case: Case, test: float) -> Draw:
     return Draw({"the best head": (uuas, share + (1 - share) * GUESS)}, claims)
 
 
-@design(draws=100)
+@design(draws=150)
 def attention(case: Case) -> Draw:
     return _attention(case, test=0.5)
 
 
-@design(draws=100)
+@design(draws=150)
 def attention_unsplit(case: Case) -> Draw:
     """With no training split to choose the head on."""
     return _attention(case, test=1)
 
 
-@design(draws=200)
+@design(draws=400)
 def tpdn(case: Case) -> Draw:
     """Three schemes, with three seeds of unequal luck. Each explains 50%, or one of them 70%."""
     groups, result = case.groups(100), Result(METRICS)

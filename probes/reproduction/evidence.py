@@ -125,10 +125,10 @@ def all_of(verdicts: list[Verdict]) -> Verdict:
 
 def absolute(estimate: Estimate) -> Estimate:
     """A component's sign is arbitrary, so correlations are compared without it."""
-    if estimate.value >= 0:
-        return estimate
-    low, high = (None if end is None else -end for end in (estimate.high, estimate.low))
-    return Estimate(-estimate.value, low, high, estimate.n)
+    low, high = estimate.low, estimate.high
+    if low is not None and high is not None:
+        low, high = max(0, low, -high), max(high, -low)
+    return Estimate(abs(estimate.value), low, high, estimate.n)
 
 
 def shown(estimate: Estimate, form: str = "{:+.3f}", scale: float = 1) -> str:

@@ -195,7 +195,7 @@ class Outcome:
         """Add the metrics of the tested rows that `keep` marks, for each layer."""
         result.declared |= _CLASSIFICATION if self.classes else _REGRESSION
         if self.bag_of_words is not None:
-            words_alone = self._mean(self.bag_of_words[None], keep)
+            words_alone = self._control_score(self.bag_of_words[None], keep)
             result.add_metric(f"bow_{self.score}", words_alone, **slices)
         for layer, fit in self.layers.items():
             estimates = self.estimates(fit.predicted, keep) | self._against_controls(fit, keep)
@@ -225,6 +225,11 @@ class Outcome:
         """`scores` is (seeds, tested rows)."""
         mean = partial(mean_interval, groups=self._groups[keep], is_proportion=bool(self.classes))
         return self._of_fits(lambda each: mean(each.mean(axis=0)), scores[:, keep])
+
+    def _control_score(self, scores: Array, keep: Mask) -> Estimate:
+        """From each row's hit, or its share of R²."""
+        mean = self._mean(scores, keep)
+        return mean if self.classes else mean.within((None, 1))
 
     def _scores(self, predicted: Array) -> Array:
         """Whether each prediction is right, or its absolute error."""
@@ -267,7 +272,7 @@ class Outcome:
         controls = (("untrained", "gain", fit.untrained), ("control", "selectivity", fit.control))
         for name, lead, other in controls:
             if other is not None:
-                estimates[f"{name}_{self.score}"] = self._mean(other, keep)
+                estimates[f"{name}_{self.score}"] = self._control_score(other, keep)
                 estimates[lead] = lead_over(other)
         if self.bag_of_words is not None:
             estimates["gain_over_bow"] = lead_over(self.bag_of_words[None])

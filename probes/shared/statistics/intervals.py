@@ -31,6 +31,7 @@ class Spread:
     is_proportion: bool = False
     range: Range = (None, None)
     tail: float = TAIL
+    shortfall: float = 0  # of a proportion that comes out too low: by how much it may
 
     def plus(self, variance: float, draws: float = np.inf) -> Self:
         """With an independent source of variance, and Satterthwaite's count of the draws."""
@@ -42,11 +43,15 @@ class Spread:
         """Wilson's interval for a proportion, and Student's for anything else."""
         margin = _quantile(self.draws, self.tail) * float(np.sqrt(self.variance))
         low, high = value - margin, value + margin
+        least, most = self.range
         if self.is_proportion:
-            low, high = _wilson(value, margin**2)
+            low, high = _wilson(value, margin**2)[0], _wilson(value + self.shortfall, margin**2)[1]
+        elif least == 0 and most is None and value > 0:
+            # Errors and surprisals have a long upper tail. A sample that lacks it has both a low
+            # mean and a low variance, so this end is taken on the log scale.
+            high = value * float(np.exp(margin / value))
         # One error rules out 100%. By Markov's inequality, a mean seldom lies 1 / tail times as
         # far from a bound as the truth does.
-        least, most = self.range
         if least is not None and value >= least:
             low = max(low, least + self.tail * (value - least))
         if most is not None and value <= most:

@@ -3,6 +3,8 @@
 `y` is (n,) and `predicted` is (seeds, n). A score is the mean over the seeds.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
@@ -34,29 +36,24 @@ def balanced_accuracy(y: Array, predicted: Array, groups: ArrayLike | None = Non
 def macro_f1(y: Array, predicted: Array, groups: ArrayLike | None = None) -> Estimate:
     """The mean F1 of the classes that are in `y` or are predicted, as in scikit-learn.
 
-    With rare classes, the jackknife alone is too sure. A class that was never hit shows no
-    variance, so each counts one more hit and one more miss than were seen. And a few examples
-    give a lower F1 than many would, so the interval also allows for the bias that it measures.
+    A few examples of a class give it a lower F1 than many would, so the interval's upper end
+    allows for half a hit more in each class.
     """
     if not len(y):
         return Estimate(np.nan, None, None, 0)
     units, classes = unit_indices(groups, len(y)), int(max(y.max(), np.max(predicted))) + 1
-    support, by_seed, unseen = _tally(y, classes, units), [], []
+    support, by_seed, shortfalls = _tally(y, classes, units), [], []
     for guesses in np.atleast_2d(predicted):
         hits = 2 * _tally(y, classes, units, guesses == y)
         totals = support + _tally(guesses, classes, units)
         by_seed.append(_mean_over_classes(hits, totals))
-        unseen.append(_variance_of_one_more(hits[0], totals[0]))
-    scores = np.mean(by_seed, axis=0)
-    plain = jackknife_interval(scores, len(y), groups=groups)
+        shortfalls.append(_gain_of_half_a_hit(hits[0], totals[0]))
+    plain = jackknife_interval(np.mean(by_seed, axis=0), len(y), groups=groups)
     if not (plain.spread and plain.groups):
         return plain
-    value, bias = plain.value, float((scores[1:] - scores[0]).sum())
-    spread = plain.spread.plus(float(np.mean(unseen)))
-    spread = as_proportion(value, spread, len(y), _fewest_draws(y, groups))
-    if 0 < value < 1:
-        spread = spread.plus(bias**2 / (value * (1 - value)))
-    return estimate_of(value, spread, len(y), plain.groups)
+    spread = as_proportion(plain.value, plain.spread, len(y), _fewest_draws(y, groups))
+    spread = replace(spread, shortfall=float(np.mean(shortfalls)))
+    return estimate_of(plain.value, spread, len(y), plain.groups)
 
 
 def auroc(
@@ -125,11 +122,9 @@ def _mean_over_classes(hits: Array, totals: Array) -> Array:
     return divided((hits / np.maximum(totals, 1)).sum(axis=1), np.count_nonzero(totals, axis=1))
 
 
-def _variance_of_one_more(hits: Array, totals: Array) -> float:
-    """The squares of how one more hit, and one more miss, of each class would move the mean F1."""
-    hits, totals = hits[totals > 0], totals[totals > 0]
-    shifts = np.array([(hits + 2) / (totals + 2), hits / (totals + 1)]) - hits / totals
-    return float(np.square(shifts / len(totals)).sum())
+def _gain_of_half_a_hit(hits: Array, totals: Array) -> float:
+    """In the mean F1, if every class had it. F1 counts a hit twice, above and below the line."""
+    return float(np.mean(((hits + 1) / (totals + 1) - divided(hits, totals))[totals > 0]))
 
 
 def _areas(scores: Array, positive: Array, units: Array, folds: Array) -> Array:

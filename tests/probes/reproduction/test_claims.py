@@ -9,8 +9,9 @@ from sklearn.metrics import normalized_mutual_info_score
 
 from probes.reproduction import jawahar_claims as jawahar
 from probes.reproduction import nikolaev_claims as nikolaev
-from probes.reproduction.evidence import FAILS, HOLDS, INAPPLICABLE, UNDECIDED, Evidence
+from probes.reproduction.evidence import FAILS, HOLDS, INAPPLICABLE, UNDECIDED, Evidence, absolute
 from probes.reproduction.resampling import resampled_nmi
+from probes.shared.statistics.intervals import Estimate
 
 LAYERS = range(1, 13)
 
@@ -221,3 +222,10 @@ def test_a_shallower_model_without_a_pooler():
     assert pooler.decision(evidence) == its_length.decision(evidence) == lacking
     verdict, words = highest.decision(evidence)
     assert verdict == HOLDS and "layer 6 (for the paper's 11)" in words
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_absolute_correlation_is_never_negative(sign):
+    for ends, expected in (((-0.1, 0.5), (0, 0.5)), ((0.1, 0.3), (0.1, 0.3))):
+        found = absolute(Estimate(0.2 * sign, *sorted(sign * end for end in ends), 30))
+        assert (found.value, found.low, found.high) == (0.2, *expected)

@@ -214,3 +214,11 @@ def test_one_example_that_differs_gives_a_like_interval_with_or_without_groups()
     differences, groups = np.eye(52)[0], np.minimum(np.arange(52), 48)
     alone, grouped = (difference_interval(differences, each) for each in (None, groups))
     assert alone.high <= grouped.high < 1.2 * alone.high
+
+
+def test_the_upper_end_of_an_error_is_taken_on_the_log_scale():
+    errors = np.random.default_rng(0).exponential(size=12)
+    low, high = stats.ttest_1samp(errors, 0).confidence_interval()
+    estimate = mean_interval(errors, is_proportion=False).within((0, None))
+    assert estimate.low == pytest.approx(low)
+    assert np.log(estimate.high / errors.mean()) == pytest.approx(high / errors.mean() - 1)
