@@ -74,7 +74,7 @@ def _tested_rows(study: Study, fitted: Dataset, other: Dataset) -> pl.DataFrame:
         detail=True,
     )
     other = other.where(pl.col("split") == "test") if published else other
-    tested = other.limited(study.limit).grouped(study).rows
+    tested = replace(other, is_numeric=fitted.is_numeric).limited(study.limit).grouped(study).rows
     shared = {
         "text": ["normalised", *fitted.position],
         "group": ["named_group"],

@@ -17,6 +17,7 @@ from features.vectors.scores import score_rows
 from probes import Need, Result, Study, option
 from probes.pairs.report import add_report
 from probes.shared.folds import groups_of
+from probes.shared.leakage.splitting import with_groups
 from probes.shared.metrics import proportion
 from probes.shared.scoring import ScoringProbe
 
@@ -44,7 +45,7 @@ class Pairs(ScoringProbe):
     real_corpus = "BLiMP (probe data fetch blimp), a UD treebank, or a table of your own"
     shared_options = (
         *("good_column", "bad_column", "alternating", "text_column", "group_column"),
-        *("sheet", "header", "quoting"),
+        *("grouping", "sheet", "header", "quoting"),
     )
 
     def needs(self, study: Study) -> dict[str, Need]:
@@ -63,6 +64,8 @@ class Pairs(ScoringProbe):
             pairs = pairs.filter(~is_empty)
         if "attractors" in pairs and study.limit is None and not study.corpus.synthetic:
             _tell_of_contractions(study, pairs)
+        grouped = with_groups(study, study.corpus, pairs.with_columns(text="good"))
+        pairs = pairs.with_columns(grouped["group"])
         return {"pairs": self.scores(study, both_sides(pairs), "pair", study.corpus, self.scored)}
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:

@@ -18,6 +18,7 @@ from features.messages import counted
 from features.options import flag
 from probes import Study
 from probes.shared.folds import divided_groups, split_by_group
+from probes.shared.leakage.splitting import with_groups
 
 BLANK = "___"
 SIDES = {"text": "answer", "contrast": "contrast_answer"}
@@ -95,8 +96,7 @@ def read_items(study: Study, columns: dict[str, str], sees_all: bool) -> Items:
     source, rows = study.corpus, []
     texts: list[_Filled] = []
     left_out: dict[str, list[int]] = defaultdict(list)
-    group_column = _group_column(study)
-    table, on_spaces = without_lone_spaces(_table(source, columns, group_column), *SIDES)
+    table, on_spaces = without_lone_spaces(_table(source, columns), *SIDES)
     for row in table.iter_rows(named=True):
         try:
             pair = [_filled(row, side) for side in SIDES]
@@ -117,21 +117,21 @@ def read_items(study: Study, columns: dict[str, str], sees_all: bool) -> Items:
         raise UserError(" ".join([f"No row of {source.name} can be patched.", *notices]))
     study.tell(*on_spaces, *notices)
     frame = pl.DataFrame(rows, infer_schema_length=None)
-    if group_column and divided_groups(frame).len():
-        frame = split_by_group(frame)
-    return Items(_as_frame(texts), frame)
+    return Items(_as_frame(texts), frame if source.synthetic else _with_whole_groups(study, frame))
 
 
-def _group_column(study: Study) -> str | None:
-    """The one that is named or, unless a publisher has made the splits, one called `group`."""
+def _with_whole_groups(study: Study, items: pl.DataFrame) -> pl.DataFrame:
+    """A publisher's splits stay, unless the user has named the groups."""
     corpus = study.corpus
-    if corpus.layout and "group" in corpus.layout.roles:
-        return corpus.layout.roles["group"]
+    both_sides = pl.concat_str(*SIDES, separator=" ")
+    related = items.select("sentence_id", "sort_key", "group", text=both_sides)
+    items = items.with_columns(with_groups(study, corpus, related)["group"])
+    is_named = corpus.layout and "group" in corpus.layout.roles
     is_ours = study.settings.grouping and len(corpus.published_splits) < 2
-    return find_column(corpus.column_names(), "group") if is_ours else None
+    return split_by_group(items) if (is_named or is_ours) and divided_groups(items).len() else items
 
 
-def _table(corpus: Corpus, columns: dict[str, str], group_column: str | None) -> pl.DataFrame:
+def _table(corpus: Corpus, columns: dict[str, str]) -> pl.DataFrame:
     if corpus.synthetic:
         return pl.DataFrame(
             row
@@ -149,8 +149,7 @@ def _table(corpus: Corpus, columns: dict[str, str], group_column: str | None) ->
     }
     found["label"] = find_column(corpus.column_names(), "label")
     if corpus.layout:
-        found["label"] = corpus.layout.roles.get("label")
-    found["group"] = group_column
+        found |= {role: corpus.layout.roles.get(role) for role in ("label", "group")}
     cells = {
         role: corpus.columns[name].fill_null("") if name else pl.lit("")
         for role, name in found.items()

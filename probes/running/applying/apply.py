@@ -138,7 +138,8 @@ class Apply(Probe):
         kept = (*PREDICTION_FACTS, "label", "predicted", "score", "layer", "at_best_layer")
         result.add_rows("predictions", rows.select(kept))
         if (known := self._measured(study, vectors)).any():
-            tested = replace(vectors.dataset, rows=rows.filter(known)).grouped(study)
+            tested = replace(vectors.dataset, rows=rows.filter(known), is_numeric=fitted.regression)
+            tested = tested.grouped(study)
             outcome = _outcome(study, tested, fitted, predicted[known], class_scores[known])
             scores = {"macro_f1": macro_f1} if fitted.classes else {}
             every_row = np.ones(len(outcome.y), bool)

@@ -18,7 +18,7 @@ from features.messages import counted
 from features.store.frames import rows_with
 from features.study import Study
 from probes.shared.folds import Fold, Mask, has_own_test_split, make_folds, without_leaks
-from probes.shared.leakage.splitting import Splitter
+from probes.shared.leakage.splitting import Splitter, with_groups
 from probes.shared.statistics.arrays import Array
 
 P = TypeVar("P")
@@ -102,7 +102,9 @@ class Dataset:
         """What each split gets its share of: the classes, or the numbers' quartiles."""
         if not self.is_numeric or self.rows.is_empty():
             return self.y
-        return np.digitize(self.y, np.quantile(self.y, [0.25, 0.5, 0.75]))
+        # A label that is no number is refused elsewhere, with the way out.
+        values = self.rows["label"].cast(pl.Float64, strict=False).fill_null(0).to_numpy()
+        return np.digitize(values, np.quantile(values, [0.25, 0.5, 0.75]))
 
     @property
     def is_test_only(self) -> Mask:
@@ -131,14 +133,15 @@ class Dataset:
             )
         # Before the limit, so that what is tested does not depend on what else is selected.
         rows, notices = (self.rows, []) if folds else without_leaks(self.rows, self.position)
-        chosen, splitter = replace(self, rows=take(rows, limit)), self._splitter(study, tell, folds)
+        chosen = replace(self, rows=take(rows, limit))
         tell(*notices, *chosen._on_conflicts())
+        published = SPLITS if self.has_own_splits else self.corpus.published_splits
+        splitter = Splitter(study, self.corpus, tell, published, folds, self.position)
         return replace(chosen, rows=splitter.split(chosen.rows, chosen.strata))
 
     def grouped(self, study: Study) -> Self:
         """For examples that are only tested."""
-        rows = self._splitter(study, study.tell).grouped(self.rows, np.zeros(self.rows.height, int))
-        return replace(self, rows=rows)
+        return replace(self, rows=with_groups(study, self.corpus, self.rows, self.strata))
 
     def folds(self, count: int | None = None) -> list[Fold]:
         """One fold from the splits, or `count` folds that test every example once."""
@@ -156,12 +159,6 @@ class Dataset:
     def position(self) -> tuple[str, ...]:
         """The columns that tell the vectors of one input apart."""
         return () if self.unit in SENTENCE_UNITS else POSITION
-
-    def _splitter(
-        self, study: Study, tell: Callable[..., None], folds: int | None = None
-    ) -> Splitter:
-        published = SPLITS if self.has_own_splits else self.corpus.published_splits
-        return Splitter(study, self.corpus, tell, published, folds, self.position)
 
     def _on_conflicts(self) -> list[str]:
         torn = self.rows.filter(pl.col("label").n_unique().over("sort_key", *self.position) > 1)

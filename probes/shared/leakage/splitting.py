@@ -48,7 +48,7 @@ class Splitter:
         if is_forced and made != made_splits(self.published):
             why = f"divide {divided:,} of them" if divided else "leave a split empty"
             self.tell(f"Split anew by whole groups, since the data's own splits {why}.")
-        if made and (rows["group"].count() or self.corpus.context):
+        if made and (rows["group"].count() or _repeats_texts(rows)):
             rows = self._with_whole_groups(rows, strata, made)
         self._tell_of_published_leaks(rows)
         return rows
@@ -85,8 +85,7 @@ class Splitter:
         ours = rows.filter(is_ours)
         first = pl.col("split").sort_by("sort_key", "split").first()
         ours = ours.with_columns(first.over(pl.Series(groups_of(ours))))
-        # The stored splits go by the text alone, so they are no guide where it has a context.
-        if self.corpus.context or not _are_even(ours["split"], strata, made):
+        if _repeats_texts(ours) or not _are_even(ours["split"], strata, made):
             ours = split_by_group(ours, strata, made)
             self.tell("The splits were made from whole groups, stratified by label.", detail=True)
         ours, notices = without_leaks(ours, self.position, same="twin")
@@ -108,6 +107,19 @@ def split_sentences(study: Study, sentences: pl.DataFrame) -> pl.DataFrame:
     splitter = Splitter(study, study.corpus, study.tell, study.corpus.published_splits)
     rows = sentences.with_columns(group=pl.lit(None, pl.String))
     return splitter.split(rows, np.zeros(rows.height, int))
+
+
+def with_groups(
+    study: Study, corpus: Corpus, rows: pl.DataFrame, strata: Array | None = None
+) -> pl.DataFrame:
+    """For rows that are only scored: with the `group` that is one unit in intervals."""
+    strata = np.zeros(rows.height, int) if strata is None else strata
+    return Splitter(study, corpus, study.tell, SPLITS).grouped(rows, strata)
+
+
+def _repeats_texts(rows: pl.DataFrame) -> bool:
+    """In different contexts. The stored splits, which go by the text alone, are then no guide."""
+    return rows["text"].n_unique() < (1 - NOTABLE) * rows["sort_key"].n_unique()
 
 
 def _are_even(splits: pl.Series, strata: Array, made: Sequence[str]) -> bool:

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 from features import UserError
+from probes.patch.items import read_items
 from probes.running.computing import configure
 from probes.shared.folds import groups_of
 from probes.shared.labels.units import words_seen
@@ -200,3 +201,34 @@ def test_integers_that_may_be_class_ids_need_a_label_type(dataset):
     with pytest.raises(UserError, match="--label-type class"):
         dataset(CASES / "class_ids.csv")
     assert len(dataset(CASES / "class_ids.csv", label_type="class")[0].classes) == 15
+
+
+def test_a_context_for_texts_that_differ_anyway_changes_no_split(dataset):
+    table = by_authors(60, 1, context=[f"page {n}" for n in range(60)])
+    alone, in_context = (dataset(table, template=each)[0] for each in (None, "{context} {text}"))
+    assert alone.rows["split"].equals(in_context.rows["split"])
+
+
+@pytest.mark.parametrize(("grouping", "groups"), [(True, 150), (False, 450)])
+def test_pairs_that_are_twins_count_once(workspace, bert, tmp_path, grouping, groups):
+    twins = pl.read_csv(CASES / "near_twins.csv").select(good="text", bad=pl.lit("no"))
+    twins.write_csv(path := tmp_path / "pairs.csv")
+    needs, _ = planned(workspace, "pairs", model=bert, corpus=path, grouping=grouping)
+    assert len(set(groups_of(needs["pairs"].rows))) == groups
+
+
+def test_the_classes_names_group_nothing_in_a_corpus_that_is_only_tested(dataset, tmp_path):
+    table = by_authors(12, 10, label=[f"class {n // 10}" for n in range(120)])
+    table.with_columns(pl.col("text") + " again").write_csv(other := tmp_path / "other.csv")
+    found, _ = dataset(table, test_corpus=[other])
+    assert len(set(groups_of(found.rows.filter(split="test")))) == 120
+
+
+def test_twins_among_the_items_of_patch_stay_in_one_split(workspace, bert, tmp_path):
+    texts = [f"{the} dog{n}" for n in range(30) for the in ("the", "The", "THE")]
+    table = pl.DataFrame({"text": texts, "answer": "runs", "contrast_answer": "run"})
+    table.with_columns(contrast=pl.col("text") + "s").write_csv(path := tmp_path / "items.csv")
+    _, study = configure("patch", workspace.store, {"model": bert, "corpus": path})
+    columns = {name: name for name in ("contrast", "answer", "contrast_answer")}
+    items = read_items(study, columns, sees_all=True).rows
+    assert items["group"].n_unique() == items["group", "split"].n_unique() == 30
