@@ -4,11 +4,16 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from features.building.planning import SUBWORDS_A_WORD, Block, passage, words_of
+import numpy as np
+
+from features.building.planning import SUBWORDS_A_WORD, Block, passage, size_of, words_of
+from features.building.wanted import Wanted
 from features.errors import UserError
 from features.extraction.requests import PUBLISHED_LENGTH
 from features.messages import counted, readable_size, tell
 from features.store.layout import Store
+
+COPIES_IN_A_FIT = 4  # the matrix, and its training rows: as they are, scaled and rotated
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,14 @@ def guess_tokens(blocks: Sequence[Block]) -> float:
             if change := item.change:
                 tokens[run, change, item.edited] = work * (1 - change.start / info.depth)
     return sum(tokens.values())
+
+
+def guess_memory(wanted: Sequence[Wanted]) -> float:
+    """Bytes: the largest model's weights, and a fit to the largest layer."""
+    models = [each.model for each in wanted]
+    weights = (m.info.weights * (4 if m.spec.precision == "float32" else 2) for m in models)
+    matrices = (size_of(each) * 4 / np.dtype(each.recipe.storage).itemsize for each in wanted)
+    return max(weights) + COPIES_IN_A_FIT * max(matrices)
 
 
 def announce(blocks: Sequence[Block], where: str) -> None:

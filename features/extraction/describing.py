@@ -60,6 +60,7 @@ def describe(
         dim=hidden[0].shape[-1],
         input_dim=encoder.get_input_embeddings().weight.shape[1],
         parameters=sum(map(torch.numel, encoder.parameters())) - sum(map(torch.numel, tables)),
+        weights=sum(map(torch.numel, (checkpoint.language_model or encoder).parameters())),
         window=_window(encoder, checkpoint.tokenizer),
         causal=causal,
         has_cls=tokenizer.starts_with_cls and not causal,

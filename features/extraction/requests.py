@@ -101,6 +101,7 @@ class ModelInfo:
     warnings: Sequence[str] = ()  # transformers', that results may be wrong
     head_dim: int = 0  # of one head's output; 0 without the site head
     neurons: int = 0  # in one layer; 0 without the site neuron
+    weights: int = 0  # all that are loaded, with the embeddings and the output head
 
     @property
     def all_heads_dim(self) -> int:

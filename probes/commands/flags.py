@@ -20,7 +20,7 @@ Verbose = Annotated[
     bool, typer.Option("--verbose", help="Also show the details of the run, and every table.")
 ]
 DryRun = Annotated[
-    bool, typer.Option("--dry-run", help="Only show the tokens to run and the disk space.")
+    bool, typer.Option("--dry-run", help="Only show the cost: tokens, fits, disk and memory.")
 ]
 Command = TypeVar("Command", bound=Callable[..., None])
 _READING = names_of(ReadOptions)

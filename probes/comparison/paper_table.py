@@ -19,6 +19,7 @@ from probes.shared.metrics import BEST, METRIC_COLUMNS, Metric
 from probes.shared.result import Result
 
 _NUMBERS = ("value", "low", "high", "n")
+_FOLLOW = ("layer", "begin_token")  # from the model, so they go without saying
 
 
 def add_paper_table(result: Result, comparison: Comparison, options: CompareOptions) -> list[str]:
@@ -35,7 +36,7 @@ def add_paper_table(result: Result, comparison: Comparison, options: CompareOpti
     tested_on, caveats, warnings = set(), [], []
     for heading, column in columns.items():
         runs = Comparison([cell.run for cell in column.values()], tuple(column))
-        caveats.append(runs.caveat([n for n in runs.parameters() if n not in (*down, "layer")]))
+        caveats.append(runs.caveat([n for n in runs.parameters() if n not in (*down, *_FOLLOW)]))
         warnings += runs.warnings()
         if len(column) > 1 and not (options.metric or options.where):
             winner, metric, notices = _winner(column)

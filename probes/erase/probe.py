@@ -80,6 +80,9 @@ class Erase(Probe):
             )
         return needs
 
+    def count_fits(self, study: Study, layers: int) -> int:
+        return (1 + self.shuffles) * layers
+
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         result, design = Result(METRICS), self._design(study)
         concept = features["concept"]

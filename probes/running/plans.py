@@ -15,8 +15,9 @@ from typing import Any, TypeVar
 import polars as pl
 
 from features import UserError, Workspace
-from features.building.costs import cost_of, guess_tokens
+from features.building.costs import cost_of, guess_memory, guess_tokens
 from features.building.provide import build, missing
+from features.building.wanted import wanted_by
 from features.messages import counted, readable_size, tell, without_warnings
 from features.settings import Settings
 from features.store.layout import Store
@@ -42,6 +43,7 @@ class PlannedRun:
     title: str
     varied: Sequence[str] = ()  # the options that tell it from the others of its plan
     needs: Sequence[Need] = ()
+    fits: int = 0
     record: RunRecord | None = None  # once it has run
     error: Exception | None = None  # why it cannot
 
@@ -96,6 +98,7 @@ def _with_needs(store: Store, run: Planned, finished: Sequence[RunRecord]) -> Pl
             raise run.error
         needs = list(experiment.needs(study).values())
         wanted = fingerprint(experiment, study, needs)
+        fits = experiment.count_fits(study, len(needs[0].layers))
     except Exception as error:
         return _failed(run, error)
     repeats = [
@@ -104,27 +107,34 @@ def _with_needs(store: Store, run: Planned, finished: Sequence[RunRecord]) -> Pl
         if each.fingerprint == wanted
         and run.options.get("experiment") in (None, each.experiment_name)
     ]
-    return replace(run, needs=needs, record=repeats[-1] if repeats else None)
+    return replace(run, needs=needs, fits=fits, record=repeats[-1] if repeats else None)
 
 
 def cost_table(store: Store, runs: Sequence[PlannedRun]) -> Table:
     """A row for the runs that share their passes."""
-    rows, total = [], 0.0
-    for batch in _batches([run for run in runs if run.is_due]):
-        blocks, first = missing(store, _needs(batch), every_layer=True), batch[0].needs[0]
-        total += (size := cost_of(blocks).size)
-        rows.append(
-            {"model": first.model.name, "corpus": first.corpus.name, "runs": len(batch)}
-            | {"tokens to run": f"{guess_tokens(blocks):,.0f}", "disk": readable_size(size)}
-        )
+    rows = [_cost(store, batch) for batch in _batches([run for run in runs if run.is_due])]
     counts = {
         "to do": sum(run.is_due for run in runs),
         "finished before": sum(bool(run.record) for run in runs),
         "cannot run": sum(bool(run.error) for run in runs),
     }
     states = ", ".join(f"{number} {state}" for state, number in counts.items() if number)
-    note = f"Estimates: about {readable_size(total)} in all. Stored vectors cost nothing."
+    note = "Estimates. Stored vectors cost nothing. Memory is for the weights and one layer's fit."
     return Table(f"{counted(len(runs), 'run')}: {states}", pl.DataFrame(rows), note if rows else "")
+
+
+def _cost(store: Store, batch: Sequence[PlannedRun]) -> dict[str, Any]:
+    needs = _needs(batch)
+    blocks = missing(store, needs, every_layer=True)
+    return {
+        "model": phrase("model", needs[0].model.name),
+        "corpus": needs[0].corpus.name,
+        "runs": len(batch),
+        "tokens": f"{guess_tokens(blocks):,.0f}",
+        "fits": sum(run.fits for run in batch) or None,
+        "disk": readable_size(cost_of(blocks).size),
+        "memory": readable_size(guess_memory(wanted_by(store, needs))),
+    }
 
 
 @keeping_loaded()

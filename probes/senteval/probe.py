@@ -81,6 +81,9 @@ class SentEval(ClassifyingProbe):
             needs |= needs_of(study, dataset)
         return self.with_untrained(study, needs)
 
+    def count_fits(self, study: Study, layers: int) -> int:
+        return len(self.datasets(study)) * super().count_fits(study, layers)
+
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         datasets = self.datasets(study)
         outcomes = _for_each(

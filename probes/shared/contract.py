@@ -48,6 +48,10 @@ class Probe(Options, ABC):
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         """Turn the vectors, under the same names, into a result."""
 
+    def count_fits(self, study: Study, layers: int) -> int:
+        """For the cost that is shown beforehand. `layers` counts those of the first need."""
+        return 0
+
     def output_file(self) -> Path | None:
         """Where the user wants the rows of `Result.output`."""
         return None

@@ -73,6 +73,9 @@ class Spans(Probe):
         self._drawn_layers([layer for layer in need.layers if layer is not None])  # fail early
         return {"spans": need}
 
+    def count_fits(self, study: Study, layers: int) -> int:
+        return self.seeds * layers
+
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         raw, result, task = features["spans"], Result(METRICS), self._task(study.corpus)
         spans = raw.where(screen_outliers(study, raw))

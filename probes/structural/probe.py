@@ -78,6 +78,9 @@ class Structural(Probe):
         )
         return {"words": study.need(words, "word", self.site, pooling=self.pooling)}
 
+    def count_fits(self, study: Study, layers: int) -> int:
+        return 2 * layers  # distance and depth
+
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         words, result = _whole_sentences(study, features["words"]), Result(METRICS)
         train, dev, test = (_split(words.rows, name) for name in SPLITS)

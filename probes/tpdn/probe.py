@@ -106,6 +106,9 @@ class Tpdn(Probe):
         fillers = study.need(sentences.select("sentence_id"), "subword", "input")
         return {"targets": targets, "fillers": fillers}
 
+    def count_fits(self, study: Study, layers: int) -> int:
+        return len(self._schemes(study)) * layers * self._seeds
+
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         vectors, fillers = features["targets"], features["fillers"]
         vectors = vectors.where(pl.col("sentence_id").is_in(fillers.rows["sentence_id"].implode()))

@@ -10,6 +10,7 @@ from features.options import option
 from features.study import Study
 from features.vectors.needs import Need
 from probes.shared.classifiers.activations import Activations, activations_of
+from probes.shared.classifiers.controls import PORTIONS
 from probes.shared.classifiers.cross_fitting import Classifier, CrossFitting
 from probes.shared.classifiers.outcome import Outcome
 from probes.shared.contract import Probe
@@ -39,6 +40,12 @@ class ClassifyingProbe(Probe):
 
     def seed_values(self, study: Study) -> range:
         return range(study.seed, study.seed + self.seeds)
+
+    def count_fits(self, study: Study, layers: int) -> int:
+        own = self.seeds if self.classifier == "mlp" else 1
+        controls = self.seeds * (self.control + self.untrained)
+        online = self.seeds * (len(PORTIONS) - 1) if self.mdl else 0
+        return layers * ((own + controls) * (self.folds or 1) + online)
 
     def with_untrained(self, study: Study, needs: dict[str, Need]) -> dict[str, Need]:
         """`needs`, and with --untrained each one's twin for every seed."""

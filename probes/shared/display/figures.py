@@ -93,7 +93,9 @@ def curve_panels(
         axes.set_title(wrapped(panel.title, width / columns + 0.3), size=7.5)
         if index % columns == 0 or panel.metric != panels[index - 1].metric:
             axes.set_ylabel(fill(panel.metric.axis_label, 26))
-        _draw_curves(axes, panel.rows, by, panel.baselines, panel.metric.in_percent, order)
+        alike = [] if own_scales else [each for each in panels if each.metric == panel.metric]
+        beside = [value for each in alike for value in each.rows["value"].drop_nulls()]
+        _draw_curves(axes, panel.rows, by, panel.baselines, panel.metric.in_percent, order, beside)
         if columns > 2 and not axes.containers:
             axes.locator_params(axis="x", nbins=6)
     if same_layers and not any(axes.containers for axes in figure.axes):
@@ -111,6 +113,7 @@ def _draw_curves(
     baselines: Baselines,
     percent: bool,
     order: Sequence[str],
+    beside: Sequence[float] = (),  # the values of the panels that share its scale
 ) -> None:
     rows = rows.drop_nulls("layer").with_columns(pl.col("value", "low", "high").cast(float))
     parts = rows.partition_by(by, maintain_order=True) if by else [rows]
@@ -120,7 +123,7 @@ def _draw_curves(
     as_bars = rows["layer"].n_unique() == 1
     (_draw_bars if as_bars else _draw_lines)(axes, series, places)
     every = {n: each if isinstance(each, Mapping) else {"": each} for n, each in baselines.items()}
-    far = {} if as_bars else _far_below(every, rows)
+    far = {} if as_bars else _far_below(every, [*rows["value"].drop_nulls(), *beside])
     if far:
         named = (f"{n} {level:.1%}" if percent else f"{n} {level:.3g}" for n, level in far.items())
         axes.margins(y=0.14)
@@ -239,13 +242,13 @@ def heat_map(
 
 
 def _far_below(
-    baselines: Mapping[str, Mapping[str, float]], rows: pl.DataFrame
+    baselines: Mapping[str, Mapping[str, float]], values: Sequence[float]
 ) -> dict[str, float]:
     """The weaker baselines that would flatten the curves. They are named, and not drawn."""
     levels = {name: max(own.values()) for name, own in baselines.items() if own}
     if len(levels) < 2:
         return {}
-    seen = [*rows["value"].drop_nulls(), max(levels.values())]
+    seen = [*values, max(levels.values())]
     floor = min(seen) - 2 * (max(seen) - min(seen))
     return {name: level for name, level in levels.items() if level < floor}
 

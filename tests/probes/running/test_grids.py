@@ -1,6 +1,7 @@
 """Grids of runs, and `probe runs`."""
 
 import json
+import re
 import shlex
 import shutil
 
@@ -9,6 +10,7 @@ import pytest
 import probes
 from features import UserError
 from features.extraction.extractor import Extractor
+from probes.shared.classifiers import cross_fitting
 from tests import guesser
 from tests.guesser import Guesser
 from tests.tiny_models import tiny_bert
@@ -43,6 +45,15 @@ def test_the_plans_disk_space_is_what_the_vectors_take(probe, workspace, bert):
     probes.run(Guesser, model=bert, layer=1)
     numbers = workspace.sql("select sum(len(vector))::int from activations").item()
     assert f"{4 * numbers / 1000:.1f} kB" in plan
+
+
+def test_the_plans_fits_are_those_that_are_made(probe, bert, monkeypatch):
+    command = ("run", "classify", "--model", bert, "--limit", 120, "--layer", "1,2", "--control")
+    (row,) = re.findall(r"tiny-bert .*", probe(*command, "--folds", 3, "--dry-run").out)
+    fits, fit = [], cross_fitting.fit_linear
+    monkeypatch.setattr(cross_fitting, "fit_linear", lambda *a, **k: fits.append(1) or fit(*a, **k))
+    assert probe(*command, "--folds", 3).status == 0
+    assert row.split()[4] == str(len(fits))
 
 
 def test_a_run_that_fails_does_not_stop_the_others(probe, bert):
