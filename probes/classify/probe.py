@@ -14,11 +14,13 @@ from features.extraction.units import UNITS
 from probes import Need, Result, Study, option
 from probes.classify.component_report import add_component_report, choice_in_words
 from probes.classify.components import ComponentFitting, choice_of
+from probes.classify.numbers import names_in, report_numbers, split_like, with_all_labels
 from probes.classify.report import add_report, add_transfer_report
 from probes.classify.transfer import check_all_tested, with_test_corpora
 from probes.shared.classifiers.activations import activations_of, needs_of
 from probes.shared.classifiers.classifying import ClassifyingProbe
 from probes.shared.classifiers.cross_fitting import CrossFitting
+from probes.shared.classifiers.report import add_predicted_against_true
 from probes.shared.contract import LABELS, TABLES, TARGETS
 from probes.shared.display.wording import vectors_in_words
 from probes.shared.folds import Fold
@@ -44,7 +46,7 @@ class Classify(ClassifyingProbe):
     label: str | None = option(
         None,
         "A table's column; a treebank's upos, deprel, Number, genre and so on; or a task. "
-        "Default: label in a table, upos in a treebank.",
+        "Several numbers at once: A,B. Default: label in a table, upos in a treebank.",
     )
     query: str | None = option(
         None,
@@ -87,12 +89,14 @@ class Classify(ClassifyingProbe):
 
     @once_per_study
     def dataset(self, study: Study) -> Dataset:
-        dataset = self._read(study, self.label, None, self.group)
-        study.used["label"] = None if self.query else dataset.name
+        dataset, *others = self._labelled(study)
+        study.used["label"] = None if self.query else self.label if others else dataset.name
+        dataset = with_all_labels(study, dataset, others) if others else dataset
+        label_type = "number" if others else self.label_type
         unit = choose_unit(study, dataset, self.site, "word" if self.unit == "arc" else self.unit)
         if self.pooling and not UNITS[unit].pooled:
             raise UserError(f"--pooling is for words, and the unit is {unit}. Leave it out.")
-        dataset = with_label_type(study, at_unit(study, dataset, unit), self.label_type)
+        dataset = with_label_type(study, at_unit(study, dataset, unit), label_type)
         dataset = dataset.split(study, study.limit, self.folds)
         dataset = replace(dataset, positive=positive_of(dataset.classes, self.positive, None))
         if not self.test_corpus:
@@ -109,6 +113,8 @@ class Classify(ClassifyingProbe):
         check_all_tested(dataset)
         self.check(dataset)
         needs = needs_of(study, dataset, self.site, self.pooling)
+        for other in self._other_labels(study):
+            needs |= needs_of(study, other, self.site, self.pooling)
         choice_of(self.site, self.top, study.model.info)  # a refusal must cost no forward pass
         return self.with_untrained(study, needs)
 
@@ -117,9 +123,16 @@ class Classify(ClassifyingProbe):
         choice = choice_of(self.site, self.top, study.model.info)
         return ComponentFitting(**vars(usual), choice=choice) if choice else usual
 
+    def count_fits(self, study: Study, layers: int) -> int:
+        heads = study.model.info.heads if self.site == "head" else 1
+        return len(self._labelled(study)) * heads * super().count_fits(study, layers)
+
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         result, dataset = Result(), self.dataset(study)
         outcome = self.fit(study, dataset, features)
+        if others := [self.fit(study, each, features) for each in self._other_labels(study)]:
+            vectors = vectors_in_words(self.site, str(self.unit or dataset.unit))
+            return report_numbers([outcome, *others], vectors)
         outcome.report(result, {} if dataset.is_numeric else {"macro_f1": macro_f1})
         result.add_file("probe.safetensors", outcome.layers[outcome.best_layer].fitted.to_bytes())
         unit = str(self.unit or dataset.unit)
@@ -134,7 +147,24 @@ class Classify(ClassifyingProbe):
             add_report(result, outcome, f"{title}, tested on {tested}" if tested else title)
         if choice:
             add_component_report(result, outcome, reading, study, activations_of(dataset, features))
+        add_predicted_against_true(result, [outcome])
         return result
+
+    @once_per_study
+    def _labelled(self, study: Study) -> list[Dataset]:
+        """As read, one for each name in --label."""
+        names = names_in(study, self.label)
+        picks = self.site == "head" or self.top
+        if len(names) > 1 and (self.label_type == "class" or self.test_corpus or picks):
+            raise UserError(
+                "--label A,B does not go with classes, --test-corpus, --site head or --top. Repeat "
+                "--label for a run of each."
+            )
+        return [self._read(study, name, None, self.group) for name in names]
+
+    @once_per_study
+    def _other_labels(self, study: Study) -> list[Dataset]:
+        return [split_like(study, self.dataset(study), each) for each in self._labelled(study)[1:]]
 
     def _read(
         self, study: Study, label: str | None, source: str | None, group: str | None

@@ -26,6 +26,7 @@ from probes.running.applying.examples import (
     examples_for,
     was_trained_on,
 )
+from probes.running.applying.models import check_model
 from probes.running.applying.options import ApplyOptions
 from probes.running.applying.output import output_rows
 from probes.running.applying.report import add_report
@@ -37,6 +38,7 @@ from probes.shared.classifiers.activations import Activations, activations_of, n
 from probes.shared.classifiers.fitted import Fitted, prediction_scores
 from probes.shared.classifiers.keeping import stored_probe
 from probes.shared.classifiers.outcome import PREDICTION_FACTS, LayerFit, Outcome, as_labels
+from probes.shared.classifiers.report import add_predicted_against_true
 from probes.shared.contract import Probe
 from probes.shared.folds import Mask
 from probes.shared.labels.dataset import Dataset, once_per_study
@@ -98,12 +100,7 @@ class Apply(Probe):
     def dataset(self, study: Study) -> Dataset:
         record, fitted = self._trained(study)
         reads = fitted.reads
-        if study.model.revision != reads["revision"]:
-            raise UserError(
-                f"The probe was fitted on {reads['model']} (revision {reads['revision'][:8]}), and "
-                f"{study.model.name} has other weights ({study.model.revision[:8]}). Its direction "
-                "means nothing there: give --model the same weights, or fit a probe on these."
-            )
+        check_model(study, fitted)
         if self.query:
             dataset = read_dataset(study, query=self.query)
         else:
@@ -145,6 +142,7 @@ class Apply(Probe):
             every_row = np.ones(len(outcome.y), bool)
             outcome.report_slice(result, every_row, scores)
             outcome.report_items(result, every_row)
+            add_predicted_against_true(result, [outcome])
             study.tell(*outcome.notices(self.task))
         add_report(result, rows, vectors.dataset.corpus, fitted)
         return result

@@ -16,6 +16,6 @@ class ApplyOptions(Options):
     query: str | None = option(None, "SQL that returns the examples and labels, as for classify.")
     positive: str | None = option(None, "The class that scores speak for. Default: the run's.")
     limit: int | None = option(None, "Score this many examples.", minimum=1)
-    model: str | None = option(None, "Where the same weights are now, if they have moved.")
+    model: str | None = option(None, "Another model of the same architecture, such as a fine-tune.")
     device: str = option("auto", "auto, cpu, cuda, cuda:N or mps.")
     trust_remote_code: bool = option(False, "Let the model's repository run its own code.")

@@ -177,7 +177,7 @@ def reads_of(vectors: Vectors) -> dict[str, Any]:
     return asdict(need.recipe) | {
         "model": need.model.label,
         "feed": need.spacing,
-        "depth": need.model.info.depth,
+        **{name: getattr(need.model.info, name) for name in ("architecture", "depth", "dim")},
         "feature_set": vectors.feature_set,
         "unit": "word" if need.unit == "target" else need.unit,  # the same vectors, stored apart
         "targets": int(need.kind.of_words and need.unit != "root"),

@@ -1,7 +1,7 @@
 """From a probe's test predictions to metric rows."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any
@@ -77,6 +77,7 @@ class Outcome:
     seeds: list[int]
     layers: dict[Any, LayerFit]
     fold: Array  # which fold tested each row
+    chosen_by: Mapping[Any, Array] | None = field(default=None, kw_only=True)  # see `_best`
     bag_of_words: Array | None = None  # each row's score without a model
     splits: bytes = b""  # as their file
 
@@ -249,7 +250,9 @@ class Outcome:
         return self._scored(partial(auroc, folds=self.fold[keep]), class_scores, keep)
 
     def _best(self, score_of: Callable[..., Array]) -> Any:
-        return max(self.layers, key=lambda layer: tuple(score_of(self.layers[layer].validation)))
+        """By its own validation scores, unless it shares its layer with other labels."""
+        scores = self.chosen_by or {layer: fit.validation for layer, fit in self.layers.items()}
+        return max(scores, key=lambda layer: tuple(score_of(scores[layer])))
 
     def _chose(self, layer: int | None) -> Array:
         """Which tested rows lie in a fold whose own validation rows chose this layer.

@@ -55,6 +55,7 @@ class Dataset:
     is_causal: bool = False  # whether the model sees only what comes before that place
     has_own_splits: bool = False  # a query's, or a task's by target word; else the corpus's
     can_fold: bool = True  # not if it is split by target words that its files do not name
+    is_stratified: bool = True
     test_only: frozenset[int] = frozenset()  # the sort keys of inputs that never train or tune
     test_corpora: Mapping[str, Corpus] = field(default_factory=dict)  # those of `test_corpus`
 
@@ -100,6 +101,8 @@ class Dataset:
     @property
     def strata(self) -> Array:
         """What each split gets its share of: the classes, or the numbers' quartiles."""
+        if not self.is_stratified:
+            return np.zeros(self.rows.height, int)
         if not self.is_numeric or self.rows.is_empty():
             return self.y
         # A label that is no number is refused elsewhere, with the way out.

@@ -3,6 +3,7 @@
 `y` is (n,) and `predicted` is (seeds, n). A score is the mean over the seeds.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -81,15 +82,26 @@ def auroc(
 
 def r2(y: Array, predicted: Array, groups: ArrayLike | None = None) -> Estimate:
     """The share of the variance of `y` that is explained; undefined if `y` is constant."""
-    if not len(y) or y.min() == y.max():
-        return Estimate(np.nan, None, None, len(y))
+    return mean_r2([y], [predicted], groups)
+
+
+def mean_r2(ys: Sequence[Array], predicted: Sequence[Array], groups: ArrayLike | None) -> Estimate:
+    """Over several targets of the same examples."""
+    n = len(ys[0])
+    if not n or any(y.min() == y.max() for y in ys):
+        return Estimate(np.nan, None, None, n)
+    units = unit_indices(groups, n)
+    scores = [_jackknife_r2(*each, units) for each in zip(ys, predicted, strict=True)]
+    return jackknife_interval(np.mean(scores, axis=0), n, groups=groups).within((None, 1))
+
+
+def _jackknife_r2(y: Array, predicted: Array, units: Array) -> Array:
     y = y.astype(np.float64)
     centred = y - np.median(y)
     errors = np.square(np.atleast_2d(predicted) - y).mean(axis=0)
     terms = np.column_stack([np.ones(len(y)), centred, centred**2, errors])
-    n, sums, squares, residual = jackknife_sums(terms, unit_indices(groups, len(y))).T
-    scores = 1 - divided(residual, squares - divided(sums**2, n))
-    return jackknife_interval(scores, len(y), groups=groups).within((None, 1))
+    n, sums, squares, residual = jackknife_sums(terms, units).T
+    return 1 - divided(residual, squares - divided(sums**2, n))
 
 
 def r2_shares(y: Array, predicted: Array) -> Array:

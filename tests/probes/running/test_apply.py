@@ -136,13 +136,26 @@ def test_words_with_their_punctuation_are_named(workspace, bert):
     assert run.apply(["the cat is here ."]).warnings == []
 
 
+def test_a_model_of_the_same_architecture_is_read_if_it_is_named(workspace, train, bert, tmp_path):
+    folder = shutil.copytree(bert, tmp_path / "trained")
+    run, texts = train(model=folder), workspace.add_corpus("new", ["the cat", "a dog"])
+    tuned = tiny_bert(tmp_path / "tuned", seed=1)
+    same, other = (run.apply(texts, model=model) for model in (bert, tuned))
+
+    fitted = run.fitted()
+    x = workspace.vectors(model=tuned, corpus=texts, unit="mean").matrix(fitted.reads["layer"])
+    by_hand = x @ fitted.direction + fitted.bias
+    assert other.predictions["score"].to_list() == pytest.approx(by_hand, rel=1e-3)
+    assert ["another model" in str(each.warnings) for each in (same, other)] == [False, True]
+    shutil.copytree(tuned, folder, dirs_exist_ok=True)
+    with pytest.raises(UserError, match="has other weights"):
+        run.apply(texts)
+
+
 def test_another_models_vectors_are_refused(workspace, train, bert, tmp_path, caplog):
     run, other = train(), tiny_bert(tmp_path / "other", layers=2)
-    with pytest.raises(UserError, match="has other weights"):
+    with pytest.raises(UserError, match="depth is 2, not 3"):
         run.apply(["the cat"], model=other)
-    assert run.apply(
-        ["the cat"], model=shutil.copytree(bert, tmp_path / "moved")
-    ).predictions.height
 
     own, theirs = (workspace.vectors(model=m, corpus="home", unit="mean") for m in (bert, other))
     fitted = run.fitted(2)
