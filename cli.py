@@ -29,6 +29,7 @@ from probes.commands.flags import (
     with_default_values,
     with_flags,
 )
+from probes.commands.generate import generate
 from probes.commands.run import run
 from probes.commands.runs import runs
 from probes.commands.sql import sql
@@ -48,7 +49,7 @@ app.add_typer(data, name="data")
 app.add_typer(features, name="features")
 app.add_typer(run, name="run")
 app.add_typer(runs, name="runs")
-for command in (study, compare, sql):
+for command in (generate, study, compare, sql):
     app.command()(command)
 
 

@@ -66,6 +66,7 @@ benchmarks: dict[str, Callable[[Path], None]] = {
     "patch": lambda folder: edits.patch(folder, size(40), rounds),
     "heads": lambda folder: heads.run(folder, size(24), range(12 if quick else 1, 13), rounds),
     "erase": lambda folder: edits.erase(folder, given.corpus, size(24), rounds),
+    "generate": lambda folder: decoding.replies(folder, given.corpus, size(128), rounds),
     "command": lambda folder: building.whole_command(folder, given.corpus, size(600), rounds),
     "run": lambda folder: growth.small_run(folder, rounds),
     "limit": lambda folder: growth.limited(folder, ROWS, 100 if quick else 500, rounds),

@@ -1,6 +1,7 @@
-"""Minimal pairs and a long template, from loading the model to the numbers."""
+"""Minimal pairs, a long template and generation, from loading the model to the numbers."""
 
 import importlib.util
+import json
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from benchmarks.by_hand import DEVICE, batches
 from benchmarks.timing import race_to_equal
 from features import Workspace
 from features.store.pairs import select_pairs
+from probes import generate
 from probes.running.computing import compute, configure
 from probes.shared.result import Result
 
@@ -115,3 +117,34 @@ def _with_minicons(model: str, texts: list[str]) -> np.ndarray:
         own = [texts[at] for at in batch]
         scores[batch] = scoring.sequence_score(own, lambda each: each.sum().item(), **options)
     return scores
+
+
+def replies(folder: Path, corpus: str, count: int, rounds: int, steps: int = 24) -> None:
+    """From prompts to a stored corpus, beside a script that only keeps the ids in memory."""
+    workspace = Workspace(folder)
+    texts = workspace.corpus(corpus).select_sentences(count)["text"].unique(maintain_order=True)
+    prompts = [" ".join(text.split()[:-1]) for text in texts]
+    asked = workspace.add_corpus("prompts", prompts)
+
+    def ours(**options: Any) -> np.ndarray:
+        options |= {"corpus": asked, "model": GPT2, "max_new_tokens": steps}
+        own = generate(workspace=without_features(folder), **options)
+        assert own
+        return np.array([sum(json.loads(cell)["ids"]) for cell in own.columns["token_ids"]])
+
+    @torch.inference_mode()
+    def by_hand() -> np.ndarray:
+        tokenizer = hf.AutoTokenizer.from_pretrained(GPT2, padding_side="left")
+        tokenizer.pad_token, end = tokenizer.eos_token, tokenizer.eos_token_id
+        model: Any = hf.AutoModelForCausalLM.from_pretrained(GPT2).to(DEVICE)
+        given, sums = [tokenizer.bos_token + each for each in prompts], np.zeros(len(prompts))
+        lengths = [len(ids) + steps for ids in tokenizer(given).input_ids]
+        for batch in batches(lengths, 8 * BATCH_TOKENS):
+            inputs = tokenizer([given[at] for at in batch], padding=True, return_tensors="pt")
+            ids = model.generate(**inputs.to(DEVICE), max_new_tokens=steps, pad_token_id=end)
+            sums[batch] = end + (ids * (ids != end)).sum(1).cpu().numpy()
+        return sums
+
+    ours(limit=1)  # imports and downloads are no part of the race
+    contestants = {"layerprobe": ours, "transformers, sorted by length": by_hand}
+    race_to_equal(f"generate: GPT-2, {len(prompts)} replies of {steps} tokens", contestants, rounds)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, fields
+from keyword import iskeyword
 from os import PathLike
 from os.path import lexists
 from typing import Annotated, Any, Self, TypeVar, get_origin, get_type_hints
@@ -51,7 +52,12 @@ def flag(name: str, value: Any = None) -> str:
     """The option's flag; for the value False, the one that turns it off."""
     if value is False:
         name = _OPPOSITES.get(name, f"no_{name}")
-    return "--" + name.replace("_", "-")
+    return "--" + name.rstrip("_").replace("_", "-")
+
+
+def name_of_flag(word: str) -> str:
+    """A word that Python keeps for itself gets an underscore: `--from` is `from_`."""
+    return word.replace("-", "_") + ("_" if iskeyword(word) else "")
 
 
 def names_of(*kinds: type) -> list[str]:

@@ -1,8 +1,10 @@
 """The options that building and every probe share."""
 
 import json
+import math
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, TypeGuard
 
@@ -127,6 +129,14 @@ def _unescaped(text: str | None) -> str | None:
     """A shell passes a backslash and n, where a line break is meant."""
     meanings = {"n": "\n", "t": "\t", "\\": "\\"}
     return text and re.sub(r"\\([nt\\])", lambda escape: meanings[escape[1]], text)
+
+
+def parse_strengths(given: Iterable[str]) -> list[float]:
+    """Each once, in order."""
+    with suppress(ValueError):
+        if all(map(math.isfinite, strengths := sorted({float(each) + 0.0 for each in given}))):
+            return strengths
+    raise UserError(f"--strength takes numbers, as in -2,0,0.5; got {','.join(given)!r}.")
 
 
 def parse_layers(text: str, flag: str = "--layer") -> tuple[int, ...] | None:

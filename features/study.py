@@ -9,7 +9,7 @@ import polars as pl
 
 from features.building.provide import missing, provide
 from features.extraction.feed import Feed
-from features.extraction.requests import Layer, Pooling, Site, Unit, Variant
+from features.extraction.requests import Decoding, Layer, Pooling, Site, Unit, Variant
 from features.extraction.sites import SITES, kind_of
 from features.messages import Notices, counted, keeping, tell
 from features.settings import Settings, parse_layers
@@ -167,6 +167,7 @@ class Study:
         edit: Edit | None = None,
         texts: pl.DataFrame | None = None,
         scored: str | None = None,
+        decoding: Decoding | None = None,
     ) -> Need:
         """Ask for a vector for each of `rows`, by default at the layers that the user chose.
 
@@ -192,6 +193,7 @@ class Study:
             drop_outliers=self.settings.drop_outliers and unit == "mean",
             **{name: value for name, value in asdict(feed).items() if name != "spacing"},
             scored=scored,
+            **asdict(decoding or Decoding()),
             edited=edit is not None,
             storage="float32" if is_score else self.settings.storage,
         )

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from features.vectors.edits import Edit
     from features.vectors.needs import Need
     from probes.comparison.report import compare
+    from probes.generation.generating import generate
     from probes.running.api import Run, run, runs
     from probes.shared.classifiers.fitted import Fitted
     from probes.shared.contract import Probe
@@ -24,6 +25,7 @@ __all__ = [
     "Run",
     "Study",
     "compare",
+    "generate",
     "option",
     "run",
     "runs",
@@ -40,6 +42,7 @@ if not TYPE_CHECKING:
         Run="probes.running.api",
         Study="features.study",
         compare="probes.comparison.report",
+        generate="probes.generation.generating",
         option="features.options",
         run="probes.running.api",
         runs="probes.running.api",

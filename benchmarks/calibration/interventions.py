@@ -7,13 +7,14 @@ from benchmarks.calibration.classifiers import Task
 from benchmarks.calibration.designs import Case, Draw, design
 from probes.erase import report
 from probes.erase.checking import ErasureCheck
-from probes.erase.controls import beyond_controls, shuffled_labels
+from probes.erase.controls import shuffled_labels
 from probes.erase.effects import METRICS as ERASE_METRICS
 from probes.erase.leace import Eraser, Whitening
 from probes.erase.probe import Erase
 from probes.patch.probe import METRICS as PATCH_METRICS
 from probes.patch.recovery import add_finding, add_untouched, recovery_interval
 from probes.shared.result import Result
+from probes.shared.statistics.controls import beyond_controls
 
 LAYERS, WIDTH = 4, 32
 WEIGHTS = np.arange(1, WIDTH + 1) ** -0.5  # how much the model relies on each neuron

@@ -59,6 +59,14 @@ def announce(blocks: Sequence[Block], where: str) -> None:
     """For the blocks of one model."""
     model, cost = blocks[0].model, cost_of(blocks)
     parts = [part for block in blocks for part in block.parts]
+    if most := parts[0].recipe.max_new_tokens:
+        count = sum(len(each.items) for each in parts)
+        tell(
+            f"Generating with {model.label} on {where} in {model.spec.precision}: "
+            f"{count:,} {'reply' if count == 1 else 'replies'} of up to {counted(most, 'token')}.",
+            level="status",
+        )
+        return
     kinds = ", ".join(dict.fromkeys(f"{each.recipe.site}/{each.recipe.unit}" for each in parts))
     tell(
         f"Building {kinds} features of {model.label} on {where} in {model.spec.precision}: "

@@ -45,7 +45,7 @@ def prepare(parts: Sequence[Wanted], extractor: "Extractor") -> Work:
     def reading(item: Item) -> Reading:
         source = index[item.source.key] if item.source else None
         where = index[item.input.key], item.word, item.end_word
-        return Reading(*where, item.forms, item.edited, source)
+        return Reading(*where, item.forms, item.edited, source, item.sample)
 
     requests, batches = [], []
     for part in parts:

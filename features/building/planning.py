@@ -41,8 +41,13 @@ class Block:
 
     @cached_property
     def words(self) -> int:
-        items = (item for part in self.parts for item in part.items.values())
-        return sum({passage(item): words_of(item) for item in items}.values())
+        """To read and, at most, to write."""
+        sizes = {
+            passage(item): words_of(item) + part.recipe.max_new_tokens
+            for part in self.parts
+            for item in part.items.values()
+        }
+        return sum(sizes.values())
 
     @cached_property
     def size(self) -> float:
@@ -73,6 +78,8 @@ def part_of(blocks: Sequence[Block], shard: str) -> list[Block]:
 
 def passage(item: Item) -> tuple[int, int]:
     """The stretch of text that is run for an item: its input or, of a long one, a part."""
+    if item.sample:  # replies share nothing
+        return item.key, 0
     return item.input.key, (item.word or 0) // positions.PART_WORDS
 
 
@@ -93,6 +100,7 @@ def size_of(wanted: Wanted) -> float:
         numbers = dim * rows * len(wanted.items)
     else:
         words = np.array([words_of(item) for item in wanted.items.values()], np.float64)
+        words += recipe.max_new_tokens
         # A map has a row for each head and word, whose ids take as much as four numbers.
         each = dim * (words * SUBWORDS_A_WORD + 2) if dim else info.heads * words * (words + 4)
         numbers = each.sum()
@@ -121,10 +129,11 @@ def _cut(missing: list[Wanted], asked: list[Wanted]) -> list[Block]:
     numbers: dict[tuple[int, int], int] = {}
     names: dict[int, str] = {}
     words = 0
-    for item in (item for each in asked for item in each.items.values()):
+    for recipe, item in ((each.recipe, item) for each in asked for item in each.items.values()):
         if (bundle := _bundle(item)) not in numbers:
             numbers[bundle] = number = words // BLOCK_WORDS
             words += words_of(item) + (item.rival.length if item.rival else 0)
+            words += recipe.max_new_tokens
             if number not in names:
                 names[number] = digest(_pass_key(asked[0]), bundle)
 

@@ -44,6 +44,10 @@ class Aligner:
 
     def encoded(self, given: Input) -> tuple[Prompt, list[Token]]:
         """What the model reads of an input that hides no target."""
+        if written := given.written:
+            text, tokens = self.tokenizer.decode(written.ids)
+            own_text = Prompt(text, given.words, [(0, len(given.text))])
+            return own_text.moved(lambda index: index + written.start), tokens
         prompt = render(given, self.feed, self.chat)
         return prompt, self._encode(prompt)
 

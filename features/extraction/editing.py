@@ -103,7 +103,7 @@ def _pass(
             at = torch.tensor(positions[change], dtype=torch.long, device=state.device)
             theirs = [untouched[source, tap][taken] for source, taken in given[change]]
             own = state[at].float()
-            changed = _changed(change, tap[1], own, torch.cat(theirs) if theirs else None)
+            changed = changed_vectors(change, tap[1], own, torch.cat(theirs) if theirs else None)
             if change.components:
                 changed = changed.where(_columns(change, tap[1], own, info), own)
             state[at] = changed.to(state.dtype)
@@ -114,7 +114,7 @@ def _pass(
     return partial(Pass, batch, edits=edits, start=Start(start, hidden))
 
 
-def _changed(change: Change, layer: int, vectors: Tensor, source: Tensor | None) -> Tensor:
+def changed_vectors(change: Change, layer: int, vectors: Tensor, source: Tensor | None) -> Tensor:
     """In float32, whatever the model computes in."""
     arrays = {name: vectors.new_tensor(array) for name, array in change.arrays.items()}
     if "put" in arrays:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import accumulate, chain
 from math import inf
 from typing import TypeVar
@@ -24,6 +24,7 @@ from features.extraction.feed import Feed
 from features.extraction.forward import ForwardPass, Pass
 from features.extraction.gathering import Gatherer, MapGatherer, Part
 from features.extraction.general import GeneralPass
+from features.extraction.generating import Generator
 from features.extraction.head import HEAD_ROWS
 from features.extraction.inputs import Input
 from features.extraction.jobs import Job, Plan, plan_job
@@ -120,6 +121,8 @@ class Extractor:
         self, job: Job, advance: Callable[[float], None] = lambda tokens: None
     ) -> list[Extracted]:
         """One result for each request. `advance` gets the number of tokens after each batch."""
+        if any(plan.request.site == "reply" for plan in job.plans):
+            return self._replies(job, advance)
         gatherers = [self._gatherer(plan) for plan in job.plans]
         forward, batcher = self._way(job)
 
@@ -178,6 +181,19 @@ class Extractor:
                 f"The input has the token {token}, for which the model has no embedding. Take it "
                 "out, or name the model's own tokenizer with --tokenizer."
             )
+
+    def _replies(self, job: Job, advance: Callable[[float], None]) -> list[Extracted]:
+        share = job.tokens / sum(len(plan.request.readings) for plan in job.plans)
+        with quietly(), torch.inference_mode():
+            return [
+                self._generator.replies(plan, self._in_batches, lambda done: advance(done * share))
+                for plan in job.plans
+            ]
+
+    @cached_property
+    def _generator(self) -> Generator:
+        model = self._model
+        return Generator(model.language_model, self.general, self.info, model.tokenizer)
 
     def _way(self, job: Job) -> tuple[ForwardPass, ByLength | ByPrefix]:
         if not (job.shares_prefixes and self.shared):

@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,11 +12,12 @@ from torch import Tensor, nn
 
 from features.errors import UserError
 from features.extraction.aligned import Tokens
-from features.extraction.forward import MISFITS, Pass, Start, States, Tap, agree
+from features.extraction.forward import MISFITS, Pass, Start, StateHook, States, Tap, agree
 from features.extraction.hooks import answering, changing_input, changing_output
 from features.extraction.places import PLACES, untouched_layer
 
 _HOOKS = {"input": changing_input, "output": changing_output}
+_NO_BLOCKS = "This model's layers cannot be told apart, so none can be edited."
 
 
 class _Done(Exception):
@@ -42,9 +43,18 @@ class GeneralPass:
     def __call__(self, wanted: Pass, arguments: Mapping[str, Tensor] = {}) -> States:
         """`arguments` go to the model, in place of its usual positions and mask."""
         if not self.blocks and (wanted.edits or wanted.start):
-            raise UserError("This model's layers cannot be told apart, so none can be edited.")
+            raise UserError(_NO_BLOCKS)
         skipped = wanted.start.layer if wanted.start and self._can_skip_blocks else 0
         return self._run(wanted, skipped, arguments)
+
+    def changing(self, tap: Tap, change: StateHook) -> AbstractContextManager[Any]:
+        """In every call of the model, for the length of a `with` block. The state is padded."""
+        if not self.blocks:
+            raise UserError(_NO_BLOCKS)
+        place, index = tap[0], untouched_layer(*tap)
+        if index == len(self.blocks):
+            return changing_output(self.encoder, change)
+        return _HOOKS[PLACES[place].side](self.modules[place][index], change)
 
     def inputs(self, batch: Sequence[Tokens]) -> dict[str, Tensor]:
         """The model's arguments, padded on the right."""
@@ -103,10 +113,9 @@ class GeneralPass:
         with ExitStack() as hooks, suppress(_Done):
             for block in self.blocks[:skipped]:
                 hooks.enter_context(answering(block, lambda hidden, *_, **__: hidden))
-            for place, layer in touched:
-                if (index := untouched_layer(place, layer)) < len(self.modules[place]):
-                    hook, module = _HOOKS[PLACES[place].side], self.modules[place][index]
-                    hooks.enter_context(hook(module, partial(through, (place, layer))))
+            for tap in touched:
+                if untouched_layer(*tap) < len(self.modules[tap[0]]):
+                    hooks.enter_context(self.changing(tap, partial(through, tap)))
             output = self.encoder(
                 **inputs, output_hidden_states=not self.blocks, output_attentions=bool(mapped)
             )

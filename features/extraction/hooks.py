@@ -20,6 +20,9 @@ def changing_input(module: nn.Module, change: Change) -> AbstractContextManager[
 
 def changing_output(module: nn.Module, change: Change) -> AbstractContextManager[Any]:
     def hook(_: nn.Module, _inputs: Any, output: Any) -> Any:
+        if hasattr(output, "last_hidden_state"):  # of a whole model
+            output.last_hidden_state = change(output.last_hidden_state)
+            return output
         return change(output) if isinstance(output, Tensor) else (change(output[0]), *output[1:])
 
     return module.register_forward_hook(hook)

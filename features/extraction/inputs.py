@@ -4,7 +4,7 @@ import json
 import struct
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
@@ -36,6 +36,13 @@ def pack_spans(words: Iterable[Range]) -> bytes:
     return b"".join(_SPAN.pack(*word) for word in words)
 
 
+class Written(NamedTuple):
+    """A whole input as the model itself read and wrote it."""
+
+    ids: tuple[int, ...]
+    start: int  # of the input's text, among the characters that the ids spell
+
+
 @dataclass(frozen=True, slots=True)
 class Input:
     """All that the model is given for one row. Words count from 0.
@@ -51,6 +58,7 @@ class Input:
     columns: tuple[tuple[str, str], ...] = ()  # name and value of those that a template names
     messages: tuple[Message, ...] = ()  # with all their fields
     turn: int | None = None  # the message that is the text, if not the user's last
+    written: Written | None = None  # for generated text
     key: int = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -80,10 +88,12 @@ class Input:
             columns=dict(self.columns),
             messages=[each if is_plain(each) else json.dumps(each) for each in self.messages],
             turn=self.turn,
+            written=self.written,
         )
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Input":
+        written = fields.get("written")
         return cls(
             fields["text"],
             bytes.fromhex(fields["spans"]),
@@ -92,6 +102,7 @@ class Input:
             tuple(fields.get("columns", {}).items()),
             tuple(json.loads(m) if isinstance(m, str) else m for m in fields.get("messages", ())),
             fields.get("turn"),
+            Written(tuple(written[0]), written[1]) if written else None,
         )
 
 
@@ -108,6 +119,7 @@ class Item:
     change: Change | None = None
     edited: tuple[int, ...] = ()  # the words to change, where the change names none
     source: Input | None = None  # whose vectors the change puts in
+    sample: int | None = None  # which of the model's replies, from 1
     key: int = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -128,6 +140,7 @@ class Item:
             change=self.change and self.change.digest,
             edited=self.edited,
             source=self.source and self.source.key,
+            sample=self.sample,
         )
 
     @classmethod
@@ -143,4 +156,5 @@ class Item:
             changes.get(fields.get("change", "")),
             tuple(fields.get("edited", ())),
             inputs.get(fields.get("source", -1)),
+            fields.get("sample"),
         )

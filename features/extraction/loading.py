@@ -47,7 +47,7 @@ def load(spec: ModelSpec, device: torch.device) -> Checkpoint:
         pooler = _pooler(encoder, missing, spec, source, device)
         pooling = _sentence_pooling(source)
         tokenizer = _tokenizer(spec, words)
-    model.config.use_cache = encoder.config.use_cache = False  # nothing is generated
+    model.config.use_cache = encoder.config.use_cache = False  # but for `generate`, which asks
     _fuse_activations(encoder)
 
     has_head = kind not in (hf.AutoModel, hf.AutoModelForTextEncoding)

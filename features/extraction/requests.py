@@ -30,6 +30,7 @@ Site = Literal[
     "scores",
     "head_attribution",
     "neuron_attribution",
+    "reply",
 ]
 Unit = Literal[
     "cls",
@@ -118,6 +119,16 @@ class Reading:
     candidates: tuple[str, ...] = ()  # site logits: the forms to score
     edited: tuple[int, ...] = ()  # the words to change, where the request's change names none
     source: int | None = None  # the input whose vectors the change puts in
+    sample: int | None = None  # site reply: which one, from 1
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """How a reply is written."""
+
+    max_new_tokens: int = 0
+    temperature: float = 0  # 0 is greedy
+    sampling_seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -129,6 +140,7 @@ class Request:
     - `subword`: one per token, special tokens included, with `word_id` (from 1; 0 for a token
       of no word), `token_id` and `position`. With `word` and `end_word`, only that part's;
     - `subword` at the site `scores`: likewise, but only for the tokens that are scored;
+    - `subword` at the site `reply`: likewise, but for the tokens that the model writes;
     - `attention` (unit `word`; a reading is a whole input): one per `head` (from 1) and `word_id`,
       in that order, as wide as the input has words.
     """
@@ -142,6 +154,7 @@ class Request:
     drop_outliers: bool = False  # from the unit mean
     change: Change | None = None  # made in each reading's input before it is read
     scored: str | None = None  # the one column of a template that the unit pair scores
+    decoding: Decoding = Decoding()
 
     @property
     def is_padded(self) -> bool:

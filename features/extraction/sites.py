@@ -11,7 +11,7 @@ from features.extraction.components import count_in_layer
 from features.extraction.feed import Feed
 from features.extraction.places import PLACES
 from features.extraction.requests import Layer, ModelInfo, Request, Site, Unit
-from features.extraction.units import ATTENDING_WORDS, SCORED_UNITS, UNITS, UnitKind
+from features.extraction.units import ATTENDING_WORDS, REPLY, SCORED_UNITS, UNITS, UnitKind
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,7 @@ SITES: dict[Site, SiteKind] = {
     "scores": SiteKind(SCORED_UNITS, first_layer=0, uses_head=True),
     "head_attribution": _attribution("head"),
     "neuron_attribution": _attribution("neuron"),
+    "reply": SiteKind({"subword": REPLY}, first_layer=None, uses_head=True),
 }
 
 
@@ -86,6 +87,8 @@ def check_request(request: Request, info: ModelInfo, feed: Feed) -> None:
         raise UserError(f"This model has no site {site}: {info.missing_sites[site]}.")
     if refusal := kind_of(site, unit).refusal(info):
         raise UserError(refusal)
+    if site == "reply" and not request.decoding.max_new_tokens:
+        raise UserError("The site reply is filled by `probe generate`. Use that command.")
     if request.variant == "as-published" and unit != "mask" and (site, unit) != ("ff", "root"):
         raise UserError(
             "--as-published applies to the unit mask, and to the site ff with the unit root; "
@@ -115,6 +118,6 @@ def _check_head(request: Request, info: ModelInfo) -> None:
         raise UserError(
             f"This model cannot score text: {reason}. Choose a masked or causal language model."
         )
-    needs_lens = SITES[request.site].uses_head and set(request.layers) - {info.depth}
+    needs_lens = SITES[request.site].uses_head and set(request.layers) - {info.depth, None}
     if needs_lens and (reason := info.missing_sites.get("lens")):
         raise UserError(f"This model has no lens: {reason}. Leave out --lens and --layer.")

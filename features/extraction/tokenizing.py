@@ -10,6 +10,8 @@ from features.extraction.beginning import chat_tokens, special_tokens, token_add
 from features.extraction.inputs import Range
 from features.extraction.prompts import Prompt
 
+_BROKEN = "\N{REPLACEMENT CHARACTER}"
+
 
 class Token(NamedTuple):
     id: int
@@ -89,6 +91,29 @@ class Tokenizer:
         if tokens and (tokens[0].id == first or tokens[0].id in self._chat_ids):
             first = tokens.pop(0).id  # written or not, it is no part of a word
         return [Token(first, 0, 0, 0, added=True), *tokens]
+
+    def decode(self, ids: Sequence[int]) -> tuple[str, list[Token]]:
+        """The text that these very tokens spell. The bytes of one character all have its range."""
+
+        def spelt(start: int, end: int) -> str:
+            return str(self.backend.decode(ids[start:end], clean_up_tokenization_spaces=False))
+
+        text, start = "", 0
+        tokens: list[Token] = []
+        for end in range(1, len(ids) + 1):
+            # After the token before it, since decoding drops a first space.
+            done = len(tokens)
+            piece = spelt(start, end)[len(spelt(start, done)) :]
+            if piece.endswith(_BROKEN) and end < len(ids):
+                continue
+            # A reply may be cut off within a character, which the next token then does not mend.
+            last = self.spelling(ids[end - 1])
+            is_apart = end - done > 1 and _BROKEN not in last
+            first, text, start = len(text), text + piece, done
+            seam = len(text.removesuffix(last)) if is_apart else len(text)
+            tokens += [Token(each, 0, first, seam) for each in ids[done : end - 1]]
+            tokens.append(Token(ids[end - 1], 0, seam if is_apart else first, len(text)))
+        return text, tokens
 
     def _encode(self, prompt: Prompt, texts: Sequence[Range], **options: bool) -> list[Token]:
         """The tokens of one range of the prompt, or of two as a pair."""

@@ -200,6 +200,11 @@ def _needs_to_predict(info: ModelInfo) -> str | None:
     return None if info.causal or info.has_mask else refusal
 
 
+def _needs_causal(info: ModelInfo) -> str | None:
+    refusal = "This model does not write from left to right. Give --model a causal one."
+    return None if info.causal else refusal
+
+
 UNITS: dict[Unit, UnitKind] = {
     "cls": UnitKind("sentences", _first_token, long="truncate", refusal=_needs_cls),
     "mean": UnitKind("sentences", _all_subwords),
@@ -229,6 +234,14 @@ SCORED_UNITS: dict[Unit, UnitKind] = {
         "pairs", _all_scored_tokens, refusal=_needs_to_predict, fields=("log_probability", "tokens")
     ),
 }
+# The tokens that follow an input's last. Their labels are known only once they are written.
+REPLY = replace(
+    UNITS["subword"],
+    positions=_last_token,
+    label_rows=lambda text, heads: [],
+    refusal=_needs_causal,
+    fields=("log_probability", "ends"),
+)
 # At the site attention, the unit word stands for all the words of a sentence at once.
 ATTENDING_WORDS = UnitKind(
     "originals", _every_word, None, ("head", "word_id"), _label_attending_words, long="leave-out"

@@ -79,12 +79,21 @@ def _of_object(
 
 
 def add_corpus(store: Store, name: str, paths: Sequence[Path], options: ReadOptions) -> Corpus:
+    check_name(name)
+    return import_files(store, paths, options, name)
+
+
+def check_name(name: str) -> None:
     if not _NAME.fullmatch(name) or name.lower() == SAMPLE:
         raise UserError(
             f"A corpus cannot be called {name!r}. Choose up to 64 letters, digits, '_', '-' and "
             f"'.', starting with a letter or digit, other than {SAMPLE!r}."
         )
-    return import_files(store, paths, options, name)
+
+
+def as_name(text: str) -> str:
+    """As a corpus's name."""
+    return re.sub(r"[^\w-]+", "_", text).strip("_-")[:56] or "corpus"
 
 
 def is_corpus_file(store: Store, path: Path) -> bool:
@@ -257,7 +266,7 @@ def _earlier_name(entries: Collection[CorpusEntry], new: CorpusEntry) -> str | N
 
 
 def _free_name(path: Path, taken: Collection[str]) -> str:
-    stem = re.sub(r"[^\w-]+", "_", path.resolve().name.split(".")[0]).strip("_-")[:56] or "corpus"
+    stem = as_name(path.resolve().name.split(".")[0])
     # Some file systems ignore letter case.
     folded = {name.casefold() for name in (SAMPLE, *taken)}
     names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from features.store import positions as corpus_positions
 from features.store.corpus import Corpus
 from features.store.frames import rows_with
 from features.store.recipe import Recipe
+from features.store.written import TOKEN_IDS, written_in
 from features.turns import Message, text_of
 
 _WORD = re.compile(WORD)
@@ -41,10 +43,14 @@ def items_at(
     ids = positions["sentence_id"].drop_nulls().unique()
     sentences = _Sentences(corpus, ids, spacing) if positions["text"].has_nulls() else None
     context, scores_forms = _contexts(corpus, recipe, ids), SITES[recipe.site].scores_forms
+    token_ids = _token_ids(corpus, ids)
 
     @cache
     def input_of(sentence_id: int | None, text: _Text, target: int | None) -> Input:
-        return Input(*text, target, *context.get(sentence_id, ()))
+        given = Input(*text, target, *context.get(sentence_id, ()))
+        if target is None and (cell := token_ids.get(sentence_id)):
+            return replace(given, written=written_in(cell, recipe, given.text, given.messages))
+        return given
 
     for row in positions.iter_rows(named=True):
         sentence_id = row["sentence_id"]
@@ -72,7 +78,7 @@ def items_at(
         rival = None
         if row["rival"] is not None:
             rival = input_of(sentence_id, _own_text(row["rival"], None, spacing), None)
-        yield Item(given, word, end_word, forms, rival)
+        yield Item(given, word, end_word, forms, rival, sample=row["sample"])
 
 
 class _Sentences:
@@ -141,6 +147,12 @@ def holds_conversations(corpus: Corpus) -> bool:
             )
             return True
     return False
+
+
+def _token_ids(corpus: Corpus, ids: pl.Series) -> dict[int | None, str]:
+    if TOKEN_IDS not in corpus.column_names():
+        return {}
+    return dict(rows_with(corpus.scan("columns").select("sentence_id", TOKEN_IDS), ids).rows())
 
 
 def _contexts(

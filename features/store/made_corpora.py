@@ -10,11 +10,12 @@ from features.store.importing import save_corpus
 from features.store.layout import Store
 
 
-def corpus_of_text(store: Store, text: str) -> Corpus:
-    """A corpus of one sentence, whose words are separated by white space."""
-    if not text.split():
+def corpus_of_text(store: Store, *texts: str, name: str = "sentence") -> Corpus:
+    """A corpus of these sentences, whose words are separated by white space."""
+    if not all(text.split() for text in texts):
         raise UserError("The sentence is empty. Give at least one word.")
-    return _stored(store, "sentence", [Sentence(BareWords(text.split()), text, source="", line=1)])
+    rows = [Sentence(BareWords(text.split()), text, "", line) for line, text in enumerate(texts, 1)]
+    return _stored(store, name, rows)
 
 
 def corpus_of_characters(store: Store, corpus: Corpus) -> Corpus:

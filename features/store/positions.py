@@ -34,6 +34,7 @@ POSITIONS = pl.Schema(
         "text": pl.String,
         "spans": pl.Binary,
         "rival": pl.String,
+        "sample": pl.Int32,  # of a reply
     }
 )
 
@@ -49,6 +50,8 @@ def positions_of(
     kind = recipe.kind
     asked = rows.select(kind.keys).cast({key: POSITIONS[key] for key in kind.keys})
     asked = asked.with_row_index("row")
+    if recipe.site == "reply":
+        asked = asked.with_columns(rows["sample"])
     if kind.places == "pairs":
         is_good = pl.col("side") == "good"
         found = asked.with_columns(

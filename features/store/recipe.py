@@ -10,6 +10,7 @@ from features.extraction.changes import Change
 from features.extraction.feed import Feed, Long
 from features.extraction.requests import (
     EXTRACTION_VERSION,
+    Decoding,
     Layer,
     ModelInfo,
     Pooling,
@@ -52,6 +53,9 @@ class Recipe:
     begin_token: str | None = None  # only where it is not the tokenizer's own: see `unusual_begin`
     long: Long = "auto"
     scored: str | None = None  # see `Request`
+    max_new_tokens: int = 0  # with the next two, a `Decoding`
+    temperature: float = 0
+    sampling_seed: int = 0
     edited: bool = False  # whether its items have edits
     storage: Storage = "float32"
 
@@ -77,7 +81,8 @@ class Recipe:
         change: Change | None = None,
     ) -> Request:
         how = self.pooling or "first", self.variant, self.drop_outliers, change, self.scored
-        return Request(self.site, self.unit, tuple(layers), readings, *how)
+        decoding = Decoding(self.max_new_tokens, self.temperature, self.sampling_seed)
+        return Request(self.site, self.unit, tuple(layers), readings, *how, decoding)
 
     @property
     def is_current(self) -> bool:

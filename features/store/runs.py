@@ -10,9 +10,12 @@ from typing import Any
 
 import polars as pl
 
+from features.errors import UserError
 from features.store.files import atomically, manifests, read_manifest, remove, write_manifest
 from features.store.frames import read_frame, write_frame
 from features.store.layout import Store
+
+SEE_IDS = "`probe runs` lists their ids."
 
 # What says which item a score is of, and which items are not independent of each other.
 ITEM_IDS = {
@@ -132,3 +135,16 @@ def stored_runs(store: Store) -> list[RunRecord]:
     """Oldest first."""
     records = (read_run(store, path.parent.name) for path in manifests(store.runs))
     return sorted(records, key=lambda record: record.time)
+
+
+def find_run(records: Sequence[RunRecord], name: str) -> RunRecord:
+    """By its id or an end of that, or the latest of a name or a probe."""
+    named = [record for record in records if name in (record.name, record.probe)]
+    return named[-1] if named else find_by_id(records, name)
+
+
+def find_by_id(records: Sequence[RunRecord], end: str) -> RunRecord:
+    found = [r for r in records if end and (r.run_id.startswith(end) or r.run_id.endswith(end))]
+    if len(found) != 1:
+        raise UserError(f"{end!r} names {'several runs' if found else 'no run'}. {SEE_IDS}")
+    return found[0]

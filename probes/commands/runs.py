@@ -59,9 +59,8 @@ def show_run(
 
     Example: probe runs show 3fa2c1
     """
-    from features.store.runs import stored_runs
+    from features.store.runs import find_run, stored_runs
     from probes.running.run_listings import run_in_words
-    from probes.running.stored import find_run
 
     store = Workspace().store
     print(run_in_words(store, find_run(stored_runs(store), run)))
@@ -108,9 +107,8 @@ def export_runs(
 def _chosen(
     ids: list[str], experiment: str | None, probe: str | None, where: list[str] | None
 ) -> "list[RunRecord]":
-    from features.store.runs import stored_runs
+    from features.store.runs import find_by_id, stored_runs
     from probes.running.selecting import select_runs
-    from probes.running.stored import find_by_id
 
     records = stored_runs(Workspace().store)
     named = {record.run_id: record for record in (find_by_id(records, each) for each in ids)}

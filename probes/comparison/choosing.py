@@ -7,12 +7,12 @@ from dataclasses import replace
 from features import UserError
 from features.messages import counted, tell
 from features.store.layout import Store
-from features.store.runs import RunRecord, stored_runs
+from features.store.runs import SEE_IDS, RunRecord, find_run, stored_runs
 from probes.comparison.comparing import Comparison
 from probes.comparison.options import CompareOptions
 from probes.running.parameters import as_text, comparable_parameters, parameters, same_task
 from probes.running.selecting import select_runs
-from probes.running.stored import SEE_IDS, StoredRun, find_run, slice_names
+from probes.running.stored import StoredRun, slice_names
 from probes.shared.metrics import slice_text
 
 

@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 
 from probes import Result
-from probes.erase.controls import beyond_controls
 from probes.erase.designs import Design, VerbDesign
 from probes.shared.folds import groups_of
 from probes.shared.metrics import gain, mean, proportion
 from probes.shared.statistics.arrays import Array
+from probes.shared.statistics.controls import beyond_controls
 
 METRICS = {
     # What a linear probe reads of the concept.

@@ -15,10 +15,10 @@ from features import Vectors
 from features.extraction.components import Component, count_in_layer
 from features.extraction.requests import Site
 from probes import Edit, Need, Result, Study
-from probes.patch.answers import answers, with_recovered
-from probes.patch.directions import held_out
-from probes.patch.items import SIDES, Items
 from probes.patch.recovery import recovery_interval
+from probes.shared.contrasts.answers import answers, with_recovered
+from probes.shared.contrasts.classes import held_out
+from probes.shared.contrasts.items import SIDES, Items
 from probes.shared.folds import groups_of
 from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.intervals import Estimate

@@ -14,15 +14,16 @@ import polars as pl
 from features import UserError, Vectors
 from features.corpora.splits import take
 from features.messages import counted, progress, ranges
-from probes import Edit, Need, Probe, Result, Study, option
-from probes.patch.answers import answers, with_gaps, with_recovered
+from probes import Edit, Need, Result, Study, option
 from probes.patch.component_report import add_component_finding, add_component_report
 from probes.patch.components import At, ComponentPatching
-from probes.patch.directions import Direction, fit_direction, held_out, training_words
-from probes.patch.items import SIDES, Items, as_slice, read_items
+from probes.patch.directions import Direction, fit_direction, training_words
 from probes.patch.recovery import add_finding, add_untouched, recovery_interval
 from probes.patch.report import add_report
-from probes.shared.contract import LABELS
+from probes.shared.contrasts.answers import answers, with_gaps, with_recovered
+from probes.shared.contrasts.classes import scored_items
+from probes.shared.contrasts.contract import ContrastProbe
+from probes.shared.contrasts.items import SIDES, Items, as_slice
 from probes.shared.folds import groups_of
 from probes.shared.metrics import Metric, mean
 from probes.shared.statistics.arrays import Array
@@ -52,7 +53,7 @@ class _Design:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Patch(Probe):
+class Patch(ContrastProbe):
     """Swap in a contrasting text's vector at each layer and word, and score the answer.
 
     Example: probe run patch --corpus number.csv --model openai-community/gpt2 --direction mean
@@ -68,12 +69,6 @@ class Patch(Probe):
     direction: Direction | None = option(
         None, "Swap only the coordinate in this direction, which is fitted on training items."
     )
-    contrast_column: str = option("contrast", "The column of the contrasting text.")
-    answer_column: str = option("answer", "The column of the text's answer.")
-    contrast_answer_column: str = option("contrast_answer", "The column of the contrast's answer.")
-
-    real_corpus = "a table with the columns text, contrast, answer and contrast_answer"
-    shared_options = ("text_column", "sheet", "header", "quoting", *LABELS, "seed", "storage")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -93,8 +88,6 @@ class Patch(Probe):
     def needs(self, study: Study) -> dict[str, Need]:
         design = self._design(study)
         study.used["layer"] = ranges(design.layers)
-        if study.settings.as_feed().is_prompt and not study.model.info.has_mask:
-            study.tell("The input ends before the answer: what the prompt has after it is cut.")
         needs = {side: answers(study, design.items, design.scored, side) for side in SIDES}
         if self._by_component:
             study.used |= {"top": self.top or str(USUAL_TOP), "at": self.at or "last"}
@@ -156,12 +149,7 @@ class Patch(Probe):
         return design.layers if is_last else [0, study.model.info.depth]
 
     def _design(self, study: Study) -> _Design:
-        columns = {
-            "contrast": self.contrast_column,
-            "answer": self.answer_column,
-            "contrast_answer": self.contrast_answer_column,
-        }
-        items = read_items(study, columns, sees_all=study.model.info.has_mask)
+        items = self.items(study)
         selected = scored = take(items.rows, study.limit)
         if self.at == "between":
             words = items.roles["between"]
@@ -173,11 +161,7 @@ class Patch(Probe):
             if lacking := selected.height - scored.height:
                 study.tell(f"{counted(lacking, 'item')} not scored: no word lies between.")
         if self.direction:
-            scored = held_out(selected)
-            if scored.is_empty():
-                raise UserError("--direction leaves no held-out item. Use more rows.")
-            if known := selected.filter(pl.col("split") != "train").height - scored.height:
-                study.tell(f"{counted(known, 'held-out item')} not scored: training has its text.")
+            scored = scored_items(study, selected)
         positions = {
             name: words
             for name, words in items.positions(selected).items()

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from features.messages import counted
 from probes import Result
-from probes.patch.items import as_slice
 from probes.patch.report import position_name
+from probes.shared.contrasts.items import as_slice
 from probes.shared.folds import groups_of
 from probes.shared.statistics.intervals import Estimate, estimate_of, fewest_draws, ratio_interval
 

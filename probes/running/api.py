@@ -8,7 +8,7 @@ import polars as pl
 from features import Workspace
 from features.messages import tell
 from features.settings import Settings
-from features.store.runs import stored_runs
+from features.store.runs import find_run, stored_runs
 from features.vectors.models import keeping_loaded
 from probes.running.applying.apply import apply_run
 from probes.running.computing import warn_of_unused
@@ -16,7 +16,7 @@ from probes.running.execute import execute
 from probes.running.grid import axes_of, combinations
 from probes.running.plans import carry_out, check_none_failed, cost_table, named_runs, plan
 from probes.running.registry import find_probe
-from probes.running.stored import StoredRun, find_run, workspace_or_default
+from probes.running.stored import StoredRun, workspace_or_default
 from probes.shared.classifiers.fitted import Fitted
 from probes.shared.classifiers.keeping import stored_probe
 from probes.shared.contract import Probe

@@ -1,6 +1,5 @@
 """A finished run, as the store holds it, and which of its metric rows are its answer."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,6 @@ from features import UserError, Workspace
 from features.store.layout import Store
 from features.store.runs import RunRecord
 from probes.shared.metrics import BEST, BEST_LAYER, METRIC_COLUMNS, Metric, Row
-
-SEE_IDS = "`probe runs` lists their ids."
 
 
 class StoredRun:
@@ -104,19 +101,6 @@ class StoredRun:
                 if layer.is_empty():
                     rows.append({"metric": "score_layer", "layer": None, "value": score["layer"]})
         return [*rows, *layer.to_dicts()] if layer.height == 1 else rows
-
-
-def find_run(records: Sequence[RunRecord], name: str) -> RunRecord:
-    """By its id or an end of that, or the latest of a name or a probe."""
-    named = [record for record in records if name in (record.name, record.probe)]
-    return named[-1] if named else find_by_id(records, name)
-
-
-def find_by_id(records: Sequence[RunRecord], end: str) -> RunRecord:
-    found = [r for r in records if end and (r.run_id.startswith(end) or r.run_id.endswith(end))]
-    if len(found) != 1:
-        raise UserError(f"{end!r} names {'several runs' if found else 'no run'}. {SEE_IDS}")
-    return found[0]
 
 
 def workspace_or_default(workspace: Workspace | None) -> Workspace:

@@ -119,4 +119,4 @@ def _scores(store: Store, record: RunRecord) -> Any:
 
 
 def _as_flags(keys: Keys) -> Keys:
-    return {key.replace("_", "-"): value for key, value in keys.items()}
+    return {key.rstrip("_").replace("_", "-"): value for key, value in keys.items()}

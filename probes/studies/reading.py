@@ -10,7 +10,7 @@ from typing import Any
 
 from features import UserError
 from features.corpora.options import ReadOptions
-from features.options import check_names, checked, names_of
+from features.options import check_names, checked, name_of_flag, names_of
 from features.settings import Settings
 from features.store.corpus import SAMPLE
 from features.store.corpus_versions import corpus_entries
@@ -103,7 +103,7 @@ def _parse(file: Path) -> Keys:
 def _table(value: Any, name: str, as_flags: bool = True) -> Keys:
     if not isinstance(value, dict):
         raise UserError(f"{name} takes a table of keys and values; got {value!r}.")
-    keys = {key.replace("-", "_") if as_flags else key: each for key, each in value.items()}
+    keys = {name_of_flag(key) if as_flags else key: each for key, each in value.items()}
     if len(keys) < len(value):
         raise UserError(f"{name} has a key twice, once with - and once with _. Keep one.")
     return keys

@@ -29,6 +29,7 @@ QUICK = {
     "senteval": {"limit": 100, "task": "BShift"},
     "similarity": {"limit": 30, "other_layer": "1"},
     "spans": {"limit": 70, "seeds": 2, "tsne": "none"},
+    "steer": {"limit": 60, "random_directions": 2, "strength": "1"},
     "structural": {"limit": 40, "rank": 2},
     "tpdn": {"fit": "ridge"},
 }
@@ -43,6 +44,7 @@ QUICK_FLAGS = {
     "senteval": "--limit 100 --task Tense",
     "similarity": "--limit 30",
     "spans": "--limit 70 --seeds 2 --tsne none",
+    "steer": "--random-directions 2 --strength 1",
     "structural": "--limit 30 --rank 2",
     "tpdn": "--limit 60 --fit ridge",
 }
@@ -113,7 +115,7 @@ def test_a_model_without_cls_or_mask_gives_sound_values(workspace, models, model
         with pytest.raises(UserError, match="cannot score text: it has no trained output head"):
             computed(workspace, name, **quick(name, models[model]))
         return
-    if model == "t5" and name in ("erase", "patch"):
+    if model == "t5" and name in ("erase", "patch", "steer"):
         with pytest.raises(UserError, match="no trained output head"):
             computed(workspace, name, **quick(name, models[model]))
         return

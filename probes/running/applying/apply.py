@@ -17,7 +17,7 @@ from features.options import check_names, names_of
 from features.settings import Settings
 from features.store.from_memory import as_file
 from features.store.recipe import Recipe
-from features.store.runs import RunRecord, read_run, stored_runs
+from features.store.runs import RunRecord, find_run, read_run, stored_runs
 from features.study import Study
 from features.vectors.needs import Need
 from probes.running.applying.examples import (
@@ -33,7 +33,7 @@ from probes.running.applying.report import add_report
 from probes.running.execute import execute
 from probes.running.filing import Filing, split_options
 from probes.running.rows import format_for, write_rows
-from probes.running.stored import StoredRun, find_run
+from probes.running.stored import StoredRun
 from probes.shared.classifiers.activations import Activations, activations_of, needs_of
 from probes.shared.classifiers.fitted import Fitted, prediction_scores
 from probes.shared.classifiers.keeping import stored_probe

@@ -23,6 +23,7 @@ from probes.shared.classifiers.mass_mean import fit_mass_mean
 from probes.shared.classifiers.outcome import LayerFit, Outcome, row_scores
 from probes.shared.folds import Fold, Mask, groups_of
 from probes.shared.labels.dataset import Dataset
+from probes.shared.labels.replies import reply_log_probabilities
 from probes.shared.labels.units import word_types, words_seen
 from probes.shared.statistics.arrays import Array
 
@@ -103,6 +104,7 @@ class CrossFitting:
             layers,
             fold=np.argmax([fold.test for fold in self.folds], axis=0)[tested],
             bag_of_words=self._bag_of_words() if with_baseline else None,
+            log_probability=self._log_probability() if with_baseline else None,
             splits=splits_of(self.dataset, self.folds[0]),
         )
 
@@ -154,6 +156,11 @@ class CrossFitting:
     @cached_property
     def _word_types(self) -> list[str]:
         return word_types(self.dataset).to_list()
+
+    def _log_probability(self) -> LayerFit | None:
+        """Of a model's own replies: what a linear fit reads from their log-probability alone."""
+        x = reply_log_probabilities(self.dataset)
+        return None if x is None else replace(self, classifier="linear").fit_layer(x, [0])
 
     def _bag_of_words(self) -> Array:
         # Most pairs of forms are new in the test, so two targets need a model, not a list.

@@ -1,7 +1,7 @@
 """From a probe's test predictions to metric rows."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any
@@ -15,7 +15,7 @@ from probes.shared.classifiers.fitted import Fitted
 from probes.shared.classifiers.keeping import splits_file, weight_rows
 from probes.shared.folds import Mask, groups_of
 from probes.shared.labels.dataset import Dataset
-from probes.shared.metrics import AT_BEST_LAYER, Metric, gain, mean, proportion
+from probes.shared.metrics import AT_BEST_LAYER, COMMON, Metric, gain, mean, proportion
 from probes.shared.result import Result
 from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.intervals import Estimate, difference_interval, mean_interval
@@ -36,6 +36,11 @@ _CLASSIFICATION = {
     "macro_f1": proportion("macro F1", interval="jackknife"),
     "balanced_accuracy": proportion("balanced accuracy", interval="jackknife"),
     "bow_accuracy": proportion("words alone", baseline_of="accuracy"),
+    "log_probability_accuracy": proportion("log-probability alone", baseline_of="accuracy"),
+    "log_probability_auroc": replace(
+        COMMON["auroc"], words="log-probability alone", baseline_of="auroc"
+    ),
+    "gain_over_log_probability": gain("gain over the log-probability alone"),
     "control_accuracy": proportion("accuracy on the control task"),
     "untrained_accuracy": proportion("accuracy of the untrained model"),
     "gain_over_bow": gain("gain over the words alone"),
@@ -47,6 +52,8 @@ _REGRESSION = {
     "dev_r2": Metric("R² on dev", range=(None, 1)),
     "mae": mean("absolute error", range=(0, None), paired_at=AT_BEST_LAYER),
     "bow_r2": mean("words alone", baseline_of="r2"),
+    "log_probability_r2": mean("log-probability alone", baseline_of="r2"),
+    "gain_over_log_probability": mean("gain over the log-probability alone"),
     "control_r2": mean("R² on the control task"),
     "untrained_r2": mean("R² of the untrained model"),
     "gain_over_bow": mean("gain over the words alone"),
@@ -79,6 +86,7 @@ class Outcome:
     fold: Array  # which fold tested each row
     chosen_by: Mapping[Any, Array] | None = field(default=None, kw_only=True)  # see `_best`
     bag_of_words: Array | None = None  # each row's score without a model
+    log_probability: LayerFit | None = None  # the fit on that of a generated reply
     splits: bytes = b""  # as their file
 
     @property
@@ -198,6 +206,12 @@ class Outcome:
         if self.bag_of_words is not None:
             words_alone = self._control_score(self.bag_of_words[None], keep)
             result.add_metric(f"bow_{self.score}", words_alone, **slices)
+        if alone := self.log_probability:
+            own = self.estimates(alone.predicted, keep)[self.score]
+            result.add_metric(f"log_probability_{self.score}", own, **slices)
+            if alone.class_scores is not None:
+                area = self._auroc(alone.class_scores, keep)
+                result.add_metric("log_probability_auroc", area, **slices)
         for layer, fit in self.layers.items():
             estimates = self.estimates(fit.predicted, keep) | self._against_controls(fit, keep)
             if fit.class_scores is not None:
@@ -279,6 +293,9 @@ class Outcome:
                 estimates[lead] = lead_over(other)
         if self.bag_of_words is not None:
             estimates["gain_over_bow"] = lead_over(self.bag_of_words[None])
+        if alone := self.log_probability:
+            scores = row_scores(self.y, alone.predicted)
+            estimates["gain_over_log_probability"] = lead_over(scores[None])
         return estimates
 
     def _predictions(

@@ -11,11 +11,12 @@ from concept_erasure import LeaceEraser
 from features import UserError
 from probes import Result
 from probes.erase.checking import ErasureCheck
-from probes.erase.controls import beyond_controls, shuffled_labels
+from probes.erase.controls import shuffled_labels
 from probes.erase.effects import METRICS
 from probes.erase.leace import Whitening
 from probes.erase.report import incomplete_layers
 from probes.shared.labels.dataset import Dataset
+from probes.shared.statistics.controls import beyond_controls
 from tests.planting import computed, metric, planned
 from tests.tiny_models import tiny_gpt2
 from tests.wired_model import NOUNS, wired_gpt2

@@ -16,7 +16,7 @@ from features.corpora.tables import WORD
 from features.extraction.inputs import Range, pack_spans
 from features.messages import counted
 from features.options import flag
-from probes import Study
+from features.study import Study
 from probes.shared.folds import divided_groups, split_by_group
 from probes.shared.leakage.splitting import with_groups
 
@@ -114,7 +114,7 @@ def read_items(study: Study, columns: dict[str, str], sees_all: bool) -> Items:
         for reason, lines in left_out.items()
     ]
     if not rows:
-        raise UserError(" ".join([f"No row of {source.name} can be patched.", *notices]))
+        raise UserError(" ".join([f"No row of {source.name} can be used.", *notices]))
     study.tell(*on_spaces, *notices)
     frame = pl.DataFrame(rows, infer_schema_length=None)
     return Items(_as_frame(texts), frame if source.synthetic else _with_whole_groups(study, frame))
@@ -141,7 +141,7 @@ def _table(corpus: Corpus, columns: dict[str, str]) -> pl.DataFrame:
         )
     if not corpus.column_names():
         raise UserError(
-            "patch needs a table with the columns text, contrast, answer and contrast_answer, and "
+            "This needs a table with the columns text, contrast, answer and contrast_answer, and "
             f"{corpus.name} is none."
         )
     found: dict[str, str | None] = {

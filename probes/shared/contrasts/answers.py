@@ -4,8 +4,10 @@ import polars as pl
 
 from features import UserError, Vectors
 from features.extraction.requests import Site
-from probes import Edit, Need, Study
-from probes.patch.items import Items
+from features.study import Study
+from features.vectors.edits import Edit
+from features.vectors.needs import Need
+from probes.shared.contrasts.items import Items
 
 
 def answers(
@@ -32,8 +34,8 @@ def with_gaps(study: Study, scored: pl.DataFrame, features: dict[str, Vectors]) 
     """The items with their margins, and the `gap` to recover."""
     rows = (
         scored.with_columns(text_id="example_id")
-        .join(_margins(features["text"], "own"), on="text_id", maintain_order="left")
-        .join(_margins(features["contrast"], "other"), on="text_id", maintain_order="left")
+        .join(margins(features["text"], "own"), on="text_id", maintain_order="left")
+        .join(margins(features["contrast"], "other"), on="text_id", maintain_order="left")
         .with_columns(gap=pl.col("own") + pl.col("other"))
     )
     if rows.is_empty():
@@ -43,10 +45,10 @@ def with_gaps(study: Study, scored: pl.DataFrame, features: dict[str, Vectors]) 
 
 def with_recovered(untouched: pl.DataFrame, patched: Vectors) -> pl.DataFrame:
     """Those items of `with_gaps` that were patched, with how far that moved the answer."""
-    rows = untouched.join(_margins(patched, "patched"), on="text_id", maintain_order="left")
+    rows = untouched.join(margins(patched, "patched"), on="text_id", maintain_order="left")
     return rows.with_columns(recovered=pl.col("own") - pl.col("patched"))
 
 
-def _margins(forms: Vectors, name: str) -> pl.DataFrame:
+def margins(forms: Vectors, name: str) -> pl.DataFrame:
     """By how many nats the model prefers each input's own answer."""
     return forms.rows[["text_id"]].with_columns(pl.Series(name, forms.margins(), pl.Float64))

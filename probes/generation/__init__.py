@@ -1,0 +1,1 @@
+"""`probe generate`: a corpus of a model's own replies."""
