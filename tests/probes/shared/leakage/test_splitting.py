@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 from features import UserError
-from probes.patch.items import read_items
 from probes.running.computing import configure
+from probes.shared.contrasts.items import read_items
 from probes.shared.folds import groups_of
 from probes.shared.labels.units import words_seen
 from tests.planting import computed, metric, planned
