@@ -5,6 +5,7 @@ Each command imports what it needs, so that `--help` and `sql` start quickly.
 
 import atexit
 import gc
+import os
 import signal
 import sys
 from dataclasses import replace
@@ -152,6 +153,9 @@ def main(arguments: list[str] | None = None) -> None:
         # At its usual pace the collector takes a fifth of the imports' time, and more at the exit.
         gc.set_threshold(100_000, 50, 100)
         atexit.register(gc.freeze)
+        if Path("/sys/kernel/mm/transparent_hugepage").exists():
+            # torch then takes large pages. Mapping small ones costs a tenth of a wide product.
+            os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
         if given[:1] == ["run"] and not {"--help", "--dry-run"}.intersection(given):
             background.start()
     try:

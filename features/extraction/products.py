@@ -61,7 +61,8 @@ def _quick_or_differentiable(quick: Linear, own: Linear, rows: Tensor) -> Tensor
 def _is_quicker(backend: Backend, device: torch.device, dtype: torch.dtype, gelu: bool) -> bool:
     if device.type != "cpu" or not torch.backends.mkldnn.is_available():
         return False
-    rows, weight = torch.ones(256, 768, dtype=dtype), torch.ones(2304, 768, dtype=dtype)
+    outputs = 768 * min(3, torch.get_num_threads())  # a few milliseconds' work
+    rows, weight = torch.ones(256, 768, dtype=dtype), torch.ones(outputs, 768, dtype=dtype)
     bias = torch.ones(len(weight), dtype=dtype)
     try:
         linears = default_linear(weight, bias, gelu), backend(weight, bias, gelu)
