@@ -21,7 +21,7 @@ from features.store.made_corpora import corpus_of_text
 from features.store.recipe import Recipe
 from features.vectors.edits import Edit
 from features.vectors.feeds import context_of, feed_for
-from features.vectors.models import Model, open_model
+from features.vectors.models import Describe, Model, open_model
 from features.vectors.needs import Need
 from features.vectors.notices import notices_of
 from features.vectors.reading import Vectors
@@ -33,7 +33,7 @@ _OWN_POOLING: dict[str | None, Unit] = {"cls": "cls", "mean": "all", "lasttoken"
 class Study:
     """What a probe is given. The corpus and the model are looked up when first used."""
 
-    def __init__(self, store: Store, settings: Settings) -> None:
+    def __init__(self, store: Store, settings: Settings, describe: Describe | None = None) -> None:
         self.store = store
         self.settings = settings
         self.told = Notices()
@@ -44,6 +44,7 @@ class Study:
         self.limit = settings.limit
         self.seed = settings.seed
         self.device = settings.device
+        self._describe = describe  # see `open_model`
 
     @cached_property
     def corpus(self) -> Corpus:
@@ -84,6 +85,7 @@ class Study:
             trust_remote_code=settings.trust_remote_code,
             precision=settings.precision,
             device=settings.device,
+            describe=self._describe,
         )
 
     @property

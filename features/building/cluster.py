@@ -4,8 +4,10 @@ import os
 import secrets
 import site
 import socket
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,6 +15,7 @@ from typing import Any
 from features.building.filling import Advance, fill
 from features.building.planning import Block
 from features.errors import UserError
+from features.extraction.requests import ModelInfo, ModelSpec
 
 DEFAULT_CLUSTER = "default"
 _RESTARTS = 3
@@ -21,6 +24,9 @@ _CORES_A_WORKER = 4  # the most that one forward pass uses well
 
 class _Worker:
     """Lives as long as the build, so it loads the model once."""
+
+    def start(self) -> int:
+        return 0  # words
 
     def fill(self, blocks: Sequence[Block], device: str) -> int:
         store = blocks[0].parts[0].feature_set.store
@@ -33,35 +39,69 @@ class _Worker:
         return sum(block.words for block in blocks)
 
 
-def fill_on_ray(blocks: Sequence[Block], device: str, address: str, advance: Advance) -> None:
-    """A killed worker is restarted: its locks died with it, and it looks at its block again."""
-    with _connected(address) as ray:
-        count, resources = _workers(ray.nodes(), device)
+def _describe(spec: ModelSpec, device: str) -> ModelInfo:
+    from features.extraction.extractor import Extractor
+
+    return Extractor(spec, device).info
+
+
+class Cluster(ExitStack):
+    """It is started or joined at its first use. Only its workers load the model."""
+
+    def __init__(self, address: str, device: str) -> None:
+        super().__init__()
+        self._address, self._device = address, device
+
+    @cached_property
+    def _ray(self) -> Any:
+        return self.enter_context(_connected(self._address))
+
+    def describe(self, spec: ModelSpec) -> ModelInfo:
+        _, resources = self._workers()
+        task = self._ray.remote(**resources, max_calls=1)(_describe)  # its memory is given back
+        info: ModelInfo = self._result(task.remote(spec, self._device))
+        return info
+
+    def fill(self, blocks: Sequence[Block], advance: Advance) -> None:
+        """A killed worker is restarted: its locks died with it, and it looks at its block again."""
+        (count, resources), ray = self._workers(), self._ray
         kind = ray.remote(**resources, max_restarts=_RESTARTS, max_task_retries=_RESTARTS)(_Worker)
-        pool = ray.util.ActorPool([kind.remote() for _ in range(min(count, len(blocks)))])
         # Several blocks a call let a worker write one while it runs the next.
         step = max(1, min(16, len(blocks) // (8 * count)))
+        waiting = deque(blocks[start : start + step] for start in range(0, len(blocks), step))
+        workers = [kind.remote() for _ in range(min(count, len(blocks)))]
+        # A worker gets blocks only once it has answered: on a busy cluster, some never start.
+        calls = {worker.start.remote(): (worker, 0) for worker in workers}
+        left = len(blocks)
+        while left:
+            (call,), _ = ray.wait(list(calls))
+            worker, finished = calls.pop(call)
+            advance(self._result(call))
+            left -= finished
+            if waiting:
+                own = waiting.popleft()
+                calls[worker.fill.remote(own, self._device)] = worker, len(own)
+        for worker in workers:
+            ray.kill(worker)
+
+    def _result(self, call: Any) -> Any:
         try:
-            for words in pool.map_unordered(
-                lambda worker, start: worker.fill.remote(blocks[start : start + step], device),
-                range(0, len(blocks), step),
-            ):
-                advance(words)
-        except ray.exceptions.RayTaskError as error:
+            return self._ray.get(call)
+        except self._ray.exceptions.RayTaskError as error:
             raise error.cause if isinstance(error.cause, UserError) else error from None
 
-
-def _workers(nodes: list[dict[str, Any]], device: str) -> tuple[int, dict[str, int]]:
-    """How many workers the cluster holds, and what each takes: one GPU, or a few cores."""
-    offers = [node["Resources"] for node in nodes if node["Alive"]]
-    gpus = sum(int(offer.get("GPU", 0)) for offer in offers)
-    if gpus and device != "cpu":
-        return gpus, {"num_gpus": 1, "num_cpus": 0}
-    cores = [int(offer["CPU"]) for offer in offers if offer.get("CPU", 0) >= 1]
-    if not cores:
-        raise UserError("The Ray cluster has no free core or GPU. Start its workers first.")
-    each = max(1, min(_CORES_A_WORKER, min(cores) // 2))
-    return sum(count // each for count in cores), {"num_cpus": each}
+    def _workers(self) -> tuple[int, dict[str, int]]:
+        """How many workers the cluster holds, and what each takes: one GPU, or a few cores."""
+        offers = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
+        gpus = sum(int(offer.get("GPU", 0)) for offer in offers)
+        if gpus and self._device != "cpu":
+            return gpus, {"num_gpus": 1, "num_cpus": 0}
+        cores = [int(offer["CPU"]) for offer in offers if offer.get("CPU", 0) >= 1]
+        if not cores:
+            raise UserError("The Ray cluster has no free core or GPU. Start its workers first.")
+        free = int(self._ray.available_resources().get("CPU", 0)) // len(cores)
+        each = max(1, min(_CORES_A_WORKER, min(cores) // 2, free))
+        return sum(count // each for count in cores), {"num_cpus": each}
 
 
 @contextmanager
@@ -83,9 +123,12 @@ def _connected(address: str) -> Iterator[Any]:
         stack.callback(ray.shutdown)
         try:
             if address == "local":
+                from joblib import cpu_count  # unlike Ray, it heeds the cores that SLURM allots
+
+                own: dict[str, Any] = {"num_cpus": cpu_count(), "include_dashboard": False}
                 workers = {"env_vars": {"HOME": str(Path.home())}}
                 with _without_cloud_lookup(Path(stack.enter_context(TemporaryDirectory()))):
-                    ray.init(address, include_dashboard=False, runtime_env=workers, **quiet)
+                    ray.init(address, runtime_env=workers, **own, **quiet)
             else:
                 ray.init(address, **quiet)
         except (ConnectionError, ValueError) as error:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from features.building.cluster import fill_on_ray
+from features.building.cluster import Cluster
 from features.building.costs import announce, check_disk, cost_of
 from features.building.filling import fill
 from features.building.planning import Block, plan
@@ -36,8 +36,8 @@ def missing(store: Store, needs: Sequence[Need], every_layer: bool = False) -> l
 
 
 @keeping_loaded()
-def build(store: Store, blocks: Sequence[Block], device: str, ray: str | None = None) -> None:
-    """Run the blocks here or, given an address, on a Ray cluster."""
+def build(store: Store, blocks: Sequence[Block], device: str, ray: Cluster | None = None) -> None:
+    """Run the blocks here, or on a Ray cluster."""
     if blocks:
         check_disk(store, cost_of(blocks).size)
     for model, own in by_model(blocks):
@@ -51,7 +51,7 @@ def build(store: Store, blocks: Sequence[Block], device: str, ray: str | None = 
             if ray is None:
                 fill(own, device, advance)
             else:
-                fill_on_ray(own, device, ray, advance)
+                ray.fill(own, advance)
 
 
 def by_model(blocks: Sequence[Block]) -> Iterator[tuple[Model, list[Block]]]:

@@ -1,7 +1,7 @@
 """Models as the store knows them: pinned to exact weights, and described without loading."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass, replace
@@ -27,6 +27,8 @@ from features.store.sets import SetManifest
 
 if TYPE_CHECKING:
     from features.extraction.extractor import Extractor
+
+Describe = Callable[[ModelSpec], ModelInfo]
 
 # What a trainer leaves beside a checkpoint: large, and no part of the model.
 _TRAINING_STATE = re.compile(
@@ -105,8 +107,12 @@ def open_model(
     trust_remote_code: bool = False,
     precision: Precision = "float32",
     device: str = "auto",
+    describe: Describe | None = None,
 ) -> Model:
-    """Load a model only if it is new to the store, has changed, or was described only in part."""
+    """Load a model only if it is new to the store, has changed, or was described only in part.
+
+    `describe` does that in another process.
+    """
     path = store.models / f"{digest(name, tokenizer)}.json"
     known = read_manifest(path) if path.exists() else {}
     weights = _locate(name, known.get("weights"))
@@ -129,9 +135,12 @@ def open_model(
     )
 
     def described_anew(spec: ModelSpec) -> Model:
-        extractor = _load(spec, device)
-        model = described(extractor.info)
-        _loaded[model.identity, device] = extractor
+        if describe:
+            model = described(describe(spec))
+        else:
+            extractor = _load(spec, device)
+            model = described(extractor.info)
+            _loaded[model.identity, device] = extractor
         record = {"name": name, "tokenizer_name": tokenizer, "revision": model.revision}
         found = {"weights": weights, "tokenizer": vocabulary, "info": asdict(model.info)}
         with store.lock("models"):

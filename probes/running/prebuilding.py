@@ -6,6 +6,7 @@ from itertools import product
 from typing import Any, cast
 
 from features import UserError
+from features.building.cluster import Cluster
 from features.building.costs import cost_of
 from features.building.dry_run import count_tokens, show_input
 from features.building.planning import part_of, plan
@@ -26,13 +27,20 @@ def prebuild(store: Store, probes: list[str], options: Mapping[str, Any]) -> str
     """Build what the probes, or the sites and units, need. Returns a line that sums it up."""
     own = {each.name for each in fields(BuildOptions)}
     wanted = BuildOptions(**{name: value for name, value in options.items() if name in own})
-    study = Study(store, Settings(**{k: v for k, v in options.items() if k not in own}))
+    settings = Settings(**{name: value for name, value in options.items() if name not in own})
+    if wanted.ray is None or wanted.dry_run:
+        return _build(Study(store, settings), probes, wanted, None)
+    with Cluster(wanted.ray, settings.device) as cluster:
+        return _build(Study(store, settings, cluster.describe), probes, wanted, cluster)
+
+
+def _build(study: Study, probes: list[str], wanted: BuildOptions, cluster: Cluster | None) -> str:
     needs = _needs(study, probes, wanted)
-    sets = wanted_by(store, needs)
+    sets = wanted_by(study.store, needs)
     blocks = part_of(plan(sets), wanted.shard) if wanted.shard else plan(sets)
     shown = f"{show_input(sets, study.device)}\n\n" if wanted.dry_run else ""
     if not wanted.dry_run:
-        build(store, blocks, study.device, wanted.ray)
+        build(study.store, blocks, study.device, cluster)
         for each in dict.fromkeys(sets):
             each.link() if wanted.shard else each.link_all()
     if not blocks:

@@ -20,6 +20,19 @@ QUIET_RAY = {
     "RAY_USAGE_STATS_REPORT_URL": "",  # or `ray start` would report that reporting is off
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
 }
+ON_ONE_CORE = """
+import atexit, os, sys
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+atexit.register(lambda: print(*sys.modules))
+"""
+ANOTHER_USER = """
+import ray, sys
+ray.init(sys.argv[1])
+holder = ray.remote(num_cpus=1)(type("Holder", (), {})).remote()
+ray.get(holder.__ray_ready__.remote())
+print("holding a core", flush=True)
+sys.stdin.read()
+"""
 
 
 @pytest.fixture
@@ -42,34 +55,40 @@ def test_an_array_of_processes_builds_the_same_store(build, tmp_path):
     assert_same_store(tmp_path / "array", tmp_path / "single")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="allots a core")
 def test_ray_builds_the_same_store_although_a_worker_is_killed(build, tmp_path):
     pytest.importorskip("ray")
     home = tmp_path / "ray"
-    process = start(home, *build, "--ray", RAY_ADDRESS="", **QUIET_RAY)
+    process = start(home, *build, "--ray", prelude=ON_ONE_CORE, RAY_ADDRESS="", **QUIET_RAY)
     wait_for(lambda: shards(home), process)
     children = psutil.Process(process.pid).children(recursive=True)
     workers = [child for child in children if "_Worker" in " ".join(child.cmdline())]
     for worker in workers:
         worker.kill()
     unfinished = len(shards(home)) < len(shards(tmp_path / "single"))
-    finish(process)
+    imported = finish(process)[0].split()
 
-    assert workers and unfinished
+    assert len(workers) == 1 and unfinished
+    assert "ray" in imported and "torch" not in imported
     assert_same_store(home, tmp_path / "single")
 
 
-def test_ray_joins_a_running_cluster_by_its_address(build, tmp_path):
+def test_ray_joins_a_busy_cluster_by_its_address(build, tmp_path):
     pytest.importorskip("ray")
     # Without this file a head asks the clouds' metadata services where it runs.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
     port, member = free_port(), {**QUIET_RAY, "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    command = [Path(sys.executable).with_name("ray"), "start", "--head", "--block", "--num-cpus=1"]
+    command = [Path(sys.executable).with_name("ray"), "start", "--head", "--block", "--num-cpus=2"]
     command += [f"--port={port}", "--include-dashboard=false", "--disable-usage-stats"]
     settings = {**os.environ, **member, "HOME": str(tmp_path), "PYTHONUNBUFFERED": "1"}
     with subprocess.Popen(command, env=settings, stdout=subprocess.PIPE, text=True) as head:
         try:
             assert any("Ray runtime started" in line for line in head.stdout)
-            finish(start(tmp_path / "ray", *build, "--ray", f"127.0.0.1:{port}", **member))
+            other = [sys.executable, "-c", ANOTHER_USER, address := f"127.0.0.1:{port}"]
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            with subprocess.Popen(other, env=settings, **pipes) as user:
+                assert any("holding a core" in line for line in user.stdout)
+                finish(start(tmp_path / "ray", *build, "--ray", address, **member))
         finally:
             head.send_signal(signal.SIGTERM)
 
