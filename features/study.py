@@ -183,9 +183,7 @@ class Study:
         with keeping(self.told):
             feed = feed_for(corpus, rows, model, self._feed(corpus))
         self.used.setdefault("begin_token", feed.begin_token(model.info))
-        # Half precision would round the difference of two scores away.
-        is_score = SITES[site].uses_head or SITES[site].scores_forms
-        self._warn_of_pitfalls(model, unit, is_score)
+        self._warn_of_pitfalls(model, unit)
         recipe = Recipe(
             **model.in_recipe,
             site=site,
@@ -197,7 +195,8 @@ class Study:
             scored=scored,
             **asdict(decoding or Decoding()),
             edited=edit is not None,
-            storage="float32" if is_score else self.settings.storage,
+            # Half precision would round the difference of two scores away.
+            storage="float32" if SITES[site].is_score else self.settings.storage,
         )
         return Need(corpus, model, recipe, rows, wanted, feed.spacing, edit, texts)
 
@@ -229,7 +228,7 @@ class Study:
         )
         return "last"
 
-    def _warn_of_pitfalls(self, model: Model, unit: Unit, is_score: bool) -> None:
+    def _warn_of_pitfalls(self, model: Model, unit: Unit) -> None:
         for warning in model.warnings:
             self.tell(warning)
         trained = model.info.sentence_pooling
@@ -237,11 +236,6 @@ class Study:
             self.tell(
                 f"{model.name} is a sentence-transformers model that was trained with {trained} "
                 f"pooling, not the unit {unit}." + (f" Use --unit {own}." if own else "")
-            )
-        if is_score and (precision := model.spec.precision) != "float32":
-            self.tell(
-                f"--precision {precision} rounds the model's logits, so close scores can tie or "
-                "change places. Check a result in float32 before you report it."
             )
 
     def is_stored(self, *needs: Need) -> bool:

@@ -34,7 +34,8 @@ class ByLength:
         return sum(map(len, batch.values()))
 
     def halve(self, batch: Batch) -> None:
-        self.size = len(batch) // 2 * max(map(len, batch.values()))
+        """A lone sequence may have had many edits, whose batches are then halved."""
+        self.size = len(batch) // 2 * max(map(len, batch.values())) or self.size // 2
 
 
 @dataclass
@@ -62,7 +63,8 @@ class ByPrefix:
         return sum(len(own) - shared for _, own, shared in _in_order(batch))
 
     def halve(self, batch: Batch) -> None:
-        self.size = min(self.size, self.work(batch)) // 2
+        self.size = (min(self.size, self.work(batch)) if len(batch) > 1 else self.size) // 2
+        self.most_tokens /= 2
 
 
 def _in_order(sequences: Batch) -> Iterator[tuple[int, Tokens, int]]:

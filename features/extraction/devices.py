@@ -36,7 +36,7 @@ def _present_devices() -> list[str]:
 
 def check_precision(precision: str, device: torch.device) -> None:
     """Refuse half precision where the hardware lacks it: emulation is slower than float32."""
-    allowed = ["float32", *_half_precisions(device)]
+    allowed = ["float32", *half_precisions(device)]
     if precision not in allowed:
         raise UserError(
             f"The device {device} cannot compute in {precision}. Choose {' or '.join(allowed)} "
@@ -44,7 +44,7 @@ def check_precision(precision: str, device: torch.device) -> None:
         )
 
 
-def _half_precisions(device: torch.device) -> list[str]:
+def half_precisions(device: torch.device) -> list[str]:
     float16 = bfloat16 = True
     if device.type == "cuda":
         bfloat16 = torch.cuda.get_device_capability(device) >= (8, 0)
@@ -64,6 +64,18 @@ def placement(device: torch.device) -> dict[str, Any]:
     gpus = range(torch.cuda.device_count())
     room = {gpu: int(WEIGHTS_SHARE * torch.cuda.mem_get_info(gpu)[0]) for gpu in gpus}
     return {"device_map": "sequential", "max_memory": room}
+
+
+def placed(model: Any, device: torch.device) -> Any:
+    """A model that was made on the CPU goes where `from_pretrained` would have put it."""
+    if not (room := placement(device).get("max_memory")):
+        return model.to(device)
+    from accelerate import dispatch_model, infer_auto_device_map
+
+    layout = infer_auto_device_map(model, room, list(model._no_split_modules or ()))
+    if "disk" in layout.values():
+        raise MemoryError
+    return dispatch_model(model, layout, skip_keys=model._skip_keys_device_placement)
 
 
 def is_out_of_memory(error: Exception) -> bool:

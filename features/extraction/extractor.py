@@ -99,6 +99,11 @@ class Extractor:
     ) -> Job:
         """Tokenise, align and decide what is skipped. Safe in a thread beside `run`."""
         job = plan_job(inputs, requests, Aligner(self.tokenizer, self.info, feed or Feed()))
+        if self.head and self.head.rounds and any(SITES[r.site].is_score for r in requests):
+            raise UserError(
+                "This model's output head cannot run in float32 apart from its layers, and rounded "
+                "logits would make close scores tie. Leave out --precision."
+            )
         if self._model.unembedded:
             self._check_embedded(job)
         longest = max(map(len, (*job.sequences.values(), *job.sources.values())), default=0)
@@ -225,7 +230,7 @@ class Extractor:
         return torch.cat([self.head.form_logits(rows, ids, layer) for rows, ids in parts])
 
     def _halve(self, batcher: ByLength | ByPrefix, batch: Batch) -> None:
-        if len(batch) == 1:
+        if len(batch) == 1 and batcher.size <= batcher.work(batch):  # so its edits ran singly too
             raise UserError(
                 f"The device {self.device} runs out of memory on one input of "
                 f"{batcher.work(batch):,} tokens. Ask for fewer layers, or use half precision or "

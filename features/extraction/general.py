@@ -104,7 +104,7 @@ class GeneralPass:
                 raise _Done
             if not (starts_here or tap in wanted.edits):
                 return padded
-            changed = flat.index_copy(0, at, state).view(padded.shape)
+            changed = flat.index_put((at,), state).view(padded.shape)  # MPS may lack `index_copy`
             # In place, for others that read the embeddings, as DeBERTa-v2's convolution does.
             return padded.copy_(changed) if tap == ("hidden", 0) else changed
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from features.errors import UserError
 from features.extraction.forward import MISFITS, agree
@@ -13,12 +14,14 @@ from features.extraction.general import GeneralPass
 from features.extraction.hooks import answering, changing_output
 
 HEAD_ROWS = 256  # scored at once: each is as wide as the vocabulary
+HEAD_TOKENS = 2048  # of the vocabulary, in one product
 NO_FINAL_NORM = "its final norm cannot be found, so only its last layer scores"
 
 
 class Head:
     """Every architecture builds its head differently, so the whole model is called, with the
-    answer of its layers given."""
+    answer of its layers given. Logits are computed in float32: bfloat16 would round GPT-2's to 0.5.
+    """
 
     def __init__(self, language_model: Any, general: GeneralPass, depth: int) -> None:
         self._model, self._general, self._depth = language_model, general, depth
@@ -28,9 +31,10 @@ class Head:
             expected = language_model(**self._trial).logits[0]
         self._answer = type(answers[0])  # a mixture of experts' head asks for fields of its own
         self._last_state = answers[0].last_hidden_state[0]
-        if not agree(self.logits(self._last_state), expected):
-            raise ValueError("the head alone gives other scores than the whole model")
         self._vocabulary = language_model.get_output_embeddings()
+        if not agree(own := self.logits(self._last_state), expected):
+            raise ValueError("the head alone gives other scores than the whole model")
+        self.rounds = own.dtype != torch.float32  # where it does not end in a plain linear layer
         self._scores_forms_alone = type(self._vocabulary) is nn.Linear
         forms = torch.arange(24).view(3, 8)
         try:
@@ -41,6 +45,21 @@ class Head:
 
     def logits(self, hidden: Tensor, layer: int | None = None) -> Tensor:
         """From (rows, dim) to (rows, vocabulary). A lower layer gets the final norm first."""
+        plain = type(self._vocabulary) is nn.Linear
+        is_tuned = plain and "forward" in vars(self._vocabulary)  # as by `quicken_linears`
+        if not plain or (is_tuned and self._vocabulary.weight.dtype == torch.float32):
+            return self._call(hidden, layer)
+        with answering(self._vocabulary, self._all_scores):
+            return self._call(hidden, layer)
+
+    def _all_scores(self, states: Tensor) -> Tensor:
+        """In parts, which is quicker on a CPU and needs no float32 copy of the whole matrix."""
+        weight, bias = self._vocabulary.weight, self._vocabulary.bias
+        states = states.to(weight.device, torch.float32)
+        parts = [functional.linear(states, part.float()) for part in weight.split(HEAD_TOKENS)]
+        return torch.cat(parts, -1) if bias is None else torch.cat(parts, -1).add_(bias)
+
+    def _call(self, hidden: Tensor, layer: int | None) -> Tensor:
         if layer not in (None, self._depth):
             if self.final_norm is None:
                 raise UserError(f"This model has no lens: {NO_FINAL_NORM}.")
@@ -60,11 +79,11 @@ class Head:
         forms = forms.to(weight.device)
 
         def scores(states: Tensor) -> Tensor:
-            products: Tensor = states.to(weight) @ weight[forms].mT
+            products: Tensor = states.to(weight.device, torch.float32) @ weight[forms].float().mT
             return products if bias is None else products + bias[forms][:, None]
 
         with answering(self._vocabulary, scores):
-            return self.logits(hidden, layer)
+            return self._call(hidden, layer)
 
     @cached_property
     def final_norm(self) -> nn.Module | None:

@@ -1,6 +1,7 @@
 """Load a model and its tokenizer, and refuse what would give wrong vectors."""
 
 import json
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,14 +11,17 @@ from transformers.activations import NewGELUActivation
 from transformers.quantizers.auto import AutoHfQuantizer
 
 from features.errors import UserError
-from features.extraction.devices import placement
+from features.extraction.devices import placed, placement
 from features.extraction.diagnostics import explained, quietly
+from features.extraction.memory import check_can_draw, check_fits
 from features.extraction.requests import ModelSpec
 from features.extraction.sources import Source, locate, refuse_adapter
 
 _NAME_THE_TOKENIZER = (
     "Name the tokenizer that the model was trained with: --tokenizer NAME_OR_FOLDER."
 )
+# Quantisations that are undone, or the vectors would depend on which kernels a GPU has.
+_UNPACKED = ("fp8", "mxfp4")
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,8 @@ def load(spec: ModelSpec, device: torch.device) -> Checkpoint:
     with quietly() as warnings, explained(f"The model {spec.name}", source, way_out):
         config = hf.AutoConfig.from_pretrained(source.name, **_options(spec, source))
         kind, quantization = _model_class(config), _quantization(config, spec)
+        if quantization in (None, *_UNPACKED):
+            _check_size(kind, config, spec, device)
         model, missing = _weights(kind, config, spec, source, device)
         encoder = _encoder(model, missing, spec.name)
         pooler = _pooler(encoder, missing, spec, source, device)
@@ -121,9 +127,18 @@ def _quantization(config: Any, spec: ModelSpec) -> str | None:
             f"The model {spec.name} is quantised with {method}, which transformers does not know. "
             "Give the original model."
         )
-    if method in ("fp8", "mxfp4"):  # or the vectors would depend on which kernels a GPU has
+    if method in _UNPACKED:
         settings["dequantize"] = True
     return method
+
+
+def _check_size(kind: Any, config: Any, spec: ModelSpec, device: torch.device) -> None:
+    options = {"attn_implementation": "eager", "trust_remote_code": spec.trust_remote_code}
+    with torch.device("meta"), torch.random.fork_rng(devices=[]):  # shapes without numbers
+        weights = kind.from_config(deepcopy(config), **options).num_parameters()
+    check_fits(spec.name, weights, spec.precision, device)
+    if spec.untrained_seed is not None:
+        check_can_draw(spec.name, weights)
 
 
 def _weights(
@@ -137,7 +152,7 @@ def _weights(
         if spec.untrained_seed is not None:
             torch.default_generator.manual_seed(spec.untrained_seed)
             model = _rounded(kind.from_config(config, dtype=torch.float32, **options), dtype)
-            return model.to(device).eval().requires_grad_(False), set()
+            return placed(model, device).eval().requires_grad_(False), set()
         model, report = kind.from_pretrained(
             source.name,
             config=config,

@@ -27,6 +27,11 @@ class SiteKind:
     uses_head: bool = False
     is_attribution: bool = False  # whether it estimates a patch of each component of its place
 
+    @property
+    def is_score(self) -> bool:
+        """Whether its numbers come from the output head."""
+        return self.uses_head or self.scores_forms
+
     def layers(self, depth: int) -> tuple[Layer, ...]:
         return (None,) if self.first_layer is None else tuple(range(self.first_layer, depth + 1))
 

@@ -13,6 +13,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from features.extraction.devices import resolve_device
+from probes.shared.gpu import making_room
 from probes.shared.statistics.arrays import Array
 
 BATCH_SENTENCES = 20
@@ -42,6 +43,7 @@ def squared_norms(projection: Array, vectors: Array) -> Array:
     return np.asarray(np.square(vectors @ projection.T).sum(axis=1))
 
 
+@making_room
 def fit_projection(
     train: Sentences, dev: Sentences, rank: int, seed: int, device: str = "cpu"
 ) -> Array:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from features.extraction.devices import resolve_device
+from probes.shared.gpu import making_room
 from probes.shared.statistics.arrays import Array
 from probes.tpdn.roles import ROLE_DIM, Bindings
 
@@ -72,6 +73,7 @@ class NetworkFit:
     converged: bool
 
 
+@making_room
 def fit_network(
     bindings: Bindings,
     targets: Array,

@@ -11,6 +11,7 @@ from features.extraction.inputs import Input, is_plain
 from features.extraction.pieces import later_pieces
 from features.extraction.prompts import Prompt, render
 from features.extraction.requests import ModelInfo
+from features.extraction.sites import SITES
 from features.extraction.tokenizing import Tokenizer
 from features.store.migrations.old_models import OldModel
 from features.store.recipe import Recipe
@@ -28,6 +29,8 @@ def misfed(inputs: Collection[Input], recipe: Recipe, model: OldModel | None) ->
     """`recipe` is the set's own."""
     names = template_names(recipe.template or "{text}")
     if recipe.unit == "pair" and names[-1] != "text":  # the later columns were not scored
+        return set(inputs)
+    if SITES[recipe.site].is_score and recipe.precision != "float32":  # the logits were rounded
         return set(inputs)
     if not model or not (tokenizer := model.tokenizer):
         return set(filter(may_be_misfed, inputs))

@@ -4,6 +4,7 @@ import numpy as np
 
 from probes.shared.classifiers.fitted import Data, Fitted, check_usable, validation_score
 from probes.shared.classifiers.logistic import Logistic
+from probes.shared.gpu import making_room
 from probes.shared.statistics.arrays import Array, Scaler
 
 # C and alpha mean what they do in scikit-learn's LogisticRegression and Ridge.
@@ -14,6 +15,7 @@ SEARCH_TOLERANCE = 1e-3
 FINAL_TOLERANCE = 1e-6
 
 
+@making_room
 def fit_linear(train: Data, dev: Data, classes: int, device: str = "cpu") -> Fitted:
     """Multinomial logistic regression. C is chosen by accuracy on `dev`, ties by log loss."""
     check_usable(train, dev)

@@ -14,6 +14,7 @@ import torch
 from features.extraction.devices import resolve_device
 from probes.shared.classifiers.fitted import Data, Fitted, check_usable, validation_score
 from probes.shared.classifiers.stack import Stack
+from probes.shared.gpu import making_room
 from probes.shared.statistics.arrays import Array, Scaler
 
 WEIGHT_DECAYS = (1e-5, 1e-4, 1e-3, 1e-2)
@@ -36,6 +37,7 @@ class _Member:
     checks_without_gain: int = 0
 
 
+@making_room
 def fit_mlp(
     train: Data, dev: Data, classes: int, seed: int, wide_grid: bool = False, device: str = "cpu"
 ) -> Fitted:

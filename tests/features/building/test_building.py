@@ -15,7 +15,7 @@ from features.store import positions
 from features.store.shard_format import Rows, encode_shard
 from features.study import Study
 from features.vectors import models
-from tests.planting import computed, metric, planned
+from tests.planting import computed, metric
 from tests.stores import assert_same_store, shards, write_text
 from tests.tiny_models import tiny_bert, tiny_gpt2
 
@@ -238,14 +238,6 @@ def test_logits_are_not_rounded_to_float16(workspace, bert):
     half, full = (workspace.vectors(**wanted, storage=s) for s in ("float16", "float32"))
 
     np.testing.assert_array_equal(half.matrix(), full.matrix())
-
-
-@pytest.mark.parametrize(("name", "warns"), [("pairs", True), ("similarity", False)])
-def test_scores_in_half_precision_come_with_a_warning(workspace, bert, name, warns):
-    workspace.vectors(model=bert, limit=2)  # the model is then known, and need not be loaded
-    _, notices = planned(workspace, name, model=bert, limit=6, precision="bfloat16")
-
-    assert ("rounds the model's logits" in notices) == warns
 
 
 @pytest.mark.parametrize(("scale", "storage"), [(1e6, "float16"), (float("nan"), "float32")])

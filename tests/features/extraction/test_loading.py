@@ -145,7 +145,7 @@ def test_a_half_precision_checkpoint_runs_in_float32(bert):
 
 
 def test_half_precision_is_refused_or_gives_float32_close_to_the_exact(bert, monkeypatch):
-    monkeypatch.setattr(devices, "_half_precisions", lambda device: ["bfloat16"])
+    monkeypatch.setattr(devices, "half_precisions", lambda device: ["bfloat16"])
     with pytest.raises(UserError, match="cannot compute in float16"):
         vector(bert, precision="float16")
     half = vector(bert, precision="bfloat16")
