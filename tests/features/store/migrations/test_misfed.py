@@ -15,7 +15,13 @@ from features.store.runs import stored_runs
 from tests.stores import shards
 
 RIGHT = [
-    {"model": "instruct", "corpus": "plain.txt", "unit": "mean", "bos": False},
+    {
+        "model": "instruct",
+        "corpus": "plain.txt",
+        "unit": "mean",
+        "bos": False,
+        "drop_outliers": False,
+    },
     {"model": "instruct", "corpus": "plain.txt", "chat": True},
     {"model": "gpt2", "corpus": "plain.txt", "unit": "last"},
     {"model": "bert", "corpus": "plain.txt", "site": "scores"},
