@@ -107,7 +107,7 @@ create table stored.component_scores (
 );
 
 -- One row per scored item and layer of an erase run, in nats: by how much the model prefers a verb's right
--- form or, with --label, its loss on a word. `control` is under the eraser of shuffled labels.
+-- form or, with --label, its loss on a word. `control` is the mean over erasers of shuffled labels.
 create table stored.erasures (
     layer integer, sentence_id bigint, word_id integer, example_id bigint, label varchar,
     untouched double, erased double, control double
