@@ -23,7 +23,7 @@ WIDTH = 32
 FALLING = np.arange(1, WIDTH + 1) ** -0.6  # the neurons' variances
 
 
-@design(draws=300)
+@design(draws=1200)
 def pca(case: Case) -> Draw:
     """The truth is the share of all such text's variance that lies along the fitted direction."""
     variances, groups = FALLING if case.effect else np.ones(WIDTH), case.groups(300)
