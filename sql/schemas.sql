@@ -49,12 +49,20 @@ create table stored.results (
 );
 
 -- One row per tested example and layer; with several seeds of the MLP, one per seed.
--- `at_best_layer` marks the rows that the run's best score counts.
+-- `at_best_layer` marks the rows that the run's best score counts, and `flagged` those above the threshold of --fpr.
 -- `score` speaks for --positive; or else for the second of two labels, in their order as text; or else for the predicted one.
 create table stored.predictions (
     layer integer, example_id bigint, label varchar, predicted varchar, task varchar,
     sentence_id bigint, word_id integer, "group" varchar, attractors integer, seed bigint,
-    at_best_layer boolean, score double, test_corpus varchar, fold integer, second_word_id integer
+    at_best_layer boolean, score double, test_corpus varchar, fold integer, second_word_id integer,
+    flagged boolean
+);
+
+-- One row per token of the model's input, from `probe apply --unit subword`. A text's tokens add up to that input.
+-- `role` is its message's, and null in a template's markers. Only the tokens of the text have a `word_id`.
+create table stored.token_predictions (
+    layer integer, sentence_id bigint, position integer, token varchar, role varchar, word_id integer,
+    score double, predicted varchar
 );
 
 -- One row per label and layer of a linear probe, in the model's own coordinates. The label with the

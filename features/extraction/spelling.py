@@ -28,6 +28,8 @@ def spelt(given: Input, aligner: Aligner) -> list[tuple[str, str | None]]:
     """
     prompt, tokens = aligner.encoded(given)
     messages = list(_messages(given, aligner.feed, aligner.chat)) if aligner.chat else []
+    if messages and given.written:  # the reply's own tokens may hold more white space
+        messages.insert(0, (prompt.texts[0], "assistant"))
     found, done = [], 0
     for token in tokens:
         start, end = token.start, token.end

@@ -8,7 +8,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
-from features import UserError, Vectors
+import polars as pl
+
+from features import Corpus, UserError, Vectors
 from features.extraction.requests import Pooling
 from features.extraction.units import UNITS
 from probes import Need, Result, Study, option
@@ -18,13 +20,15 @@ from probes.classify.numbers import names_in, report_numbers, split_like, with_a
 from probes.classify.report import add_report, add_transfer_report
 from probes.classify.transfer import check_all_tested, with_test_corpora
 from probes.shared.classifiers.activations import activations_of, needs_of
+from probes.shared.classifiers.alarm import Alarm, check_alarm_options
+from probes.shared.classifiers.alarm_report import add_alarm_report, add_thresholds
 from probes.shared.classifiers.classifying import ClassifyingProbe
 from probes.shared.classifiers.cross_fitting import CrossFitting
 from probes.shared.classifiers.report import add_predicted_against_true
 from probes.shared.contract import LABELS, TABLES, TARGETS
 from probes.shared.display.wording import vectors_in_words
 from probes.shared.folds import Fold
-from probes.shared.labels.dataset import Dataset, once_per_study
+from probes.shared.labels.dataset import Aggregate, Dataset, once_per_study
 from probes.shared.labels.numbers import LabelType, with_label_type
 from probes.shared.labels.positive import positive_of
 from probes.shared.labels.reading import check_one_source, read_dataset
@@ -32,7 +36,7 @@ from probes.shared.labels.units import at_unit, choose_unit, with_heads
 from probes.shared.statistics.scores import macro_f1
 
 LabelledUnit = Literal[
-    "cls", "mean", "all", "last", "end", "root", "word", "span", "mask", "before", "arc"
+    "cls", "mean", "all", "last", "end", "root", "word", "span", "mask", "before", "arc", "subword"
 ]
 
 
@@ -58,6 +62,12 @@ class Classify(ClassifyingProbe):
     positive: str | None = option(
         None, "The class that scores and directions point to, and that raises the alarm."
     )
+    fpr: float | None = option(
+        None, "Set a threshold for this false positive rate, such as 0.01, and report recall."
+    )
+    calibrate_on: str | None = option(
+        None, "With --fpr: ordinary text that sets the threshold. Default: dev's negatives."
+    )
     group: str | None = option(
         None, "Keep each author, document, genre or lemma within one split: a column's name."
     )
@@ -66,13 +76,16 @@ class Classify(ClassifyingProbe):
     )
     unit: LabelledUnit | None = option(
         None,
-        "Where to read; arc is a word and its head. "
+        "Where to read; arc is a word and its head, and subword every token of the text. "
         "Default: the labelled word or span; for sentences cls, else last.",
     )
     site: Literal["hidden", "ff", "pooler", "head", "neuron"] = option(
         "hidden", "Which output of a layer to read. Each head gets a probe of its own."
     )
     top: tuple[str, ...] = option((), "With --site neuron: keep only this many, such as 1,4,16.")
+    aggregate: Aggregate | None = option(
+        None, "With --unit subword: a text's score from its tokens'. Default: mean."
+    )
     pooling: Pooling | None = option(
         None, "Which subword stands for a word. Default: first; last for causal models."
     )
@@ -82,10 +95,20 @@ class Classify(ClassifyingProbe):
     has_baseline = True
 
     def __post_init__(self) -> None:
+        if isinstance(self.calibrate_on, Corpus):
+            object.__setattr__(self, "calibrate_on", str(self.calibrate_on))
         super().__post_init__()
         check_one_source(self.label, self.query)
         if self.test_corpus and self.folds:
             raise UserError("--test-corpus and --folds both decide what is tested. Give one.")
+        if self.aggregate and self.unit != "subword":
+            raise UserError("--aggregate sums up the scores of tokens. Add --unit subword.")
+        if self.unit == "subword" and (self.site == "head" or self.top):
+            raise UserError("Heads and neurons are chosen on one vector a text. Use --unit mean.")
+        check_alarm_options(self.fpr, self.calibrate_on)
+        if self.fpr and (self.folds or (self.classifier == "mlp" and self.seeds > 1)):
+            several = "--folds" if self.folds else "--seeds"
+            raise UserError(f"--fpr is for one probe, and {several} fits several. Give one.")
 
     @once_per_study
     def dataset(self, study: Study) -> Dataset:
@@ -98,7 +121,7 @@ class Classify(ClassifyingProbe):
             raise UserError(f"--pooling is for words, and the unit is {unit}. Leave it out.")
         dataset = with_label_type(study, at_unit(study, dataset, unit), label_type)
         dataset = dataset.split(study, study.limit, self.folds)
-        dataset = replace(dataset, positive=positive_of(dataset.classes, self.positive, None))
+        dataset = self._with_scoring(study, dataset)
         if not self.test_corpus:
             return dataset
         label = self.label or (None if dataset.corpus.is_table else dataset.name)
@@ -109,14 +132,14 @@ class Classify(ClassifyingProbe):
         return dataset.limited(study.limit)
 
     def needs(self, study: Study) -> dict[str, Need]:
-        dataset = self.dataset(study)
+        dataset, alarm = self._examples(study)
         check_all_tested(dataset)
-        self.check(dataset)
         needs = needs_of(study, dataset, self.site, self.pooling)
         for other in self._other_labels(study):
             needs |= needs_of(study, other, self.site, self.pooling)
+        needs = self.with_untrained(study, needs)
         choice_of(self.site, self.top, study.model.info)  # a refusal must cost no forward pass
-        return self.with_untrained(study, needs)
+        return needs | (needs_of(study, alarm.negatives, self.site, self.pooling) if alarm else {})
 
     def fitting(self, study: Study, dataset: Dataset, folds: Sequence[Fold]) -> CrossFitting:
         usual = super().fitting(study, dataset, folds)
@@ -128,11 +151,16 @@ class Classify(ClassifyingProbe):
         return len(self._labelled(study)) * heads * super().count_fits(study, layers)
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
-        result, dataset = Result(), self.dataset(study)
+        result, (dataset, alarm) = Result(), self._examples(study)
         outcome = self.fit(study, dataset, features)
         if others := [self.fit(study, each, features) for each in self._other_labels(study)]:
             vectors = vectors_in_words(self.site, str(self.unit or dataset.unit))
             return report_numbers([outcome, *others], vectors)
+        if alarm:
+            alarm = alarm.set_on(features, {at: fit.fitted for at, fit in outcome.layers.items()})
+            for layer, fit in outcome.layers.items():
+                fit.fitted = replace(fit.fitted, threshold=alarm.thresholds[layer].value)
+            add_thresholds(result, alarm)
         outcome.report(result, {} if dataset.is_numeric else {"macro_f1": macro_f1})
         result.add_file("probe.safetensors", outcome.layers[outcome.best_layer].fitted.to_bytes())
         unit = str(self.unit or dataset.unit)
@@ -147,6 +175,8 @@ class Classify(ClassifyingProbe):
             add_report(result, outcome, f"{title}, tested on {tested}" if tested else title)
         if choice:
             add_component_report(result, outcome, reading, study, activations_of(dataset, features))
+        if alarm:
+            add_alarm_report(result, study, alarm, outcome)
         add_predicted_against_true(result, [outcome])
         return result
 
@@ -165,6 +195,30 @@ class Classify(ClassifyingProbe):
     @once_per_study
     def _other_labels(self, study: Study) -> list[Dataset]:
         return [split_like(study, self.dataset(study), each) for each in self._labelled(study)[1:]]
+
+    @once_per_study
+    def _examples(self, study: Study) -> tuple[Dataset, Alarm | None]:
+        """With --fpr, a text that sets the threshold is not tested."""
+        dataset, alarm = self.dataset(study), None
+        self.check(dataset)
+        if self.fpr:
+            trained = dataset.where(pl.col("split") != "test")
+            alarm = Alarm.of(study, self.fpr, trained, self.calibrate_on)
+            dataset = dataset.where(alarm.is_new(study, dataset))
+        return dataset, alarm
+
+    def _with_scoring(self, study: Study, dataset: Dataset) -> Dataset:
+        is_max = self.aggregate == "max"
+        if is_max and len(dataset.classes) != 2:
+            raise UserError(
+                f"--aggregate max looks for one of two classes, and {dataset.name} has "
+                f"{len(dataset.classes) or 'numbers'}. Use --aggregate mean."
+            )
+        needed_by = "--fpr" if self.fpr else "--aggregate max" if is_max else None
+        positive = positive_of(dataset.classes, self.positive, needed_by)
+        aggregate = (self.aggregate or "mean") if dataset.unit == "subword" else None
+        study.used |= {"positive": positive, "aggregate": aggregate}
+        return replace(dataset, positive=positive, aggregate=aggregate)
 
     def _read(
         self, study: Study, label: str | None, source: str | None, group: str | None

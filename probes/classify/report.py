@@ -19,7 +19,7 @@ from probes.shared.statistics.arrays import Array
 CLASSES_SHOWN = 20
 NEURONS_SHOWN = 10
 _LONGEST_NAME = 18
-_LOG_PROBABILITY = "log-probability"
+_ALONE = {"log-probability": "log_probability", "length": "length"}  # and their metrics' names
 
 
 def add_report(result: Result, outcome: Outcome, title: str) -> None:
@@ -52,8 +52,8 @@ def _add_scores(result: Result, outcome: Outcome, title: str) -> None:
         lines.append(line("each fold's best", _row(result, f"best_{score}")))
     for name, row in _baselines(result, outcome).items():
         lines.append(line(name, row))
-        if name == _LOG_PROBABILITY and "AUROC" in lines[0]:
-            lines[-1]["AUROC"] = result.with_interval(_row(result, "log_probability_auroc"))
+        if name in _ALONE and "AUROC" in lines[0]:
+            lines[-1]["AUROC"] = result.with_interval(_row(result, f"{_ALONE[name]}_auroc"))
     note = join_notes(
         f"{counted(len(outcome.y), 'test example')}; 95% intervals.",
         "* The best layer on validation data." if several else "",
@@ -83,8 +83,9 @@ def _state_finding(result: Result, outcome: Outcome, title: str) -> None:
 def _baselines(result: Result, outcome: Outcome) -> dict[str, dict[str, Any]]:
     """Each one's metric row, by its name in the table and the figure."""
     rows = {_baseline_name(outcome): _row(result, f"bow_{outcome.score}")}
-    if outcome.log_probability:
-        rows[_LOG_PROBABILITY] = _row(result, f"log_probability_{outcome.score}")
+    for words, name in _ALONE.items():
+        if name in outcome.alone:
+            rows[words] = _row(result, f"{name}_{outcome.score}")
     if outcome.classes:
         rows["majority"] = _row(result, "majority", outcome.best_layer)
     return rows
@@ -232,8 +233,9 @@ def _transfer_line(
         line["AUROC"] = result.with_interval(rows["auroc"])
     if "majority" in rows:
         line["majority"] = result.cell(rows["majority"])
-    if outcome.log_probability:
-        line[_LOG_PROBABILITY] = result.cell(rows[f"log_probability_{score}"])
+    for words, name in _ALONE.items():
+        if name in outcome.alone:
+            line[words] = result.cell(rows[f"{name}_{score}"])
     return line | {_baseline_name(outcome): result.cell(rows[f"bow_{score}"])}
 
 

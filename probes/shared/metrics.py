@@ -19,6 +19,7 @@ METRIC_COLUMNS = pl.Schema(
         "n": pl.Int64,
     }
 )
+Interval = Literal["wilson", "bonett-price", "student", "jackknife", "binomial", "seeds"]
 Row = Mapping[str, Any]  # metric, layer, the slices, value, low, high, n
 
 # `best_X` is the metric X at the layer `best_layer`, and shares its declaration.
@@ -45,7 +46,7 @@ class Metric:
     unit: str = ""  # "%" and "points" are stored as proportions, and shown times 100
     range: Range = (None, None)
     # How `low` and `high` come about. "seeds" is the range over the seeds; the rest cover 95%.
-    interval: Literal["wilson", "bonett-price", "student", "jackknife", "seeds"] | None = None
+    interval: Interval | None = None
     chance: float | None = None  # what a guess scores, where that is the same on any data
     baseline_of: str | None = None  # the metric under whose curve it is drawn as a level
     featured: bool = False  # whether `probe compare` draws it beside the run's main metric

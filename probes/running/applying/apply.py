@@ -24,17 +24,21 @@ from probes.running.applying.examples import (
     columns_as_in_training,
     corpus_of,
     examples_for,
+    trained_on,
     was_trained_on,
 )
 from probes.running.applying.models import check_model
 from probes.running.applying.options import ApplyOptions
 from probes.running.applying.output import output_rows
 from probes.running.applying.report import add_report
+from probes.running.applying.tokens import add_tokens, need_of_tokens
 from probes.running.execute import execute
 from probes.running.filing import Filing, split_options
 from probes.running.rows import format_for, write_rows
 from probes.running.stored import StoredRun
 from probes.shared.classifiers.activations import Activations, activations_of, needs_of
+from probes.shared.classifiers.alarm import Alarm, check_alarm_options
+from probes.shared.classifiers.alarm_report import add_alarm_report, add_thresholds
 from probes.shared.classifiers.fitted import Fitted, prediction_scores
 from probes.shared.classifiers.keeping import stored_probe
 from probes.shared.classifiers.outcome import PREDICTION_FACTS, LayerFit, Outcome, as_labels
@@ -48,6 +52,8 @@ from probes.shared.labels.units import at_unit, choose_unit, with_heads
 from probes.shared.result import Result
 from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.scores import macro_f1
+
+_TOKENS = "every token"  # as a need's name
 
 
 def apply_command(
@@ -70,9 +76,9 @@ def apply_run(
     given = {name: value for name, value in options.items() if value is not None}
     if "corpus" not in given:
         raise UserError("Name the text to score with --corpus.")
-    if not isinstance(given["corpus"], str | PathLike | Corpus):
-        given["corpus"] = as_file(store, given["corpus"])
-    given["corpus"] = str(given["corpus"])
+    for name in {"corpus", "calibrate_on"}.intersection(given):
+        is_named = isinstance(given[name], str | PathLike | Corpus)
+        given[name] = str(given[name] if is_named else as_file(store, given[name]))
     own, _ = split_options(ApplyOptions, given)
     record = find_run(stored_runs(store), run)
     reads = stored_probe(store, record, own.layer, own.task).reads
@@ -84,8 +90,17 @@ def apply_run(
     template = reads["template"] and reads["template"].replace("\\", "\\\\")
     settings |= {"feed": reads["feed"], "template": template, "chat": reads["chat"]}
     settings |= columns_as_in_training(store, reads["columns"], given)
+    settings |= _alarm_of(record, own)
     probe = {"run_id": record.run_id, "task": reads["task"], "layer": reads["layer"]}
     return execute(Apply, workspace, settings | given | probe)
+
+
+def _alarm_of(record: RunRecord, given: ApplyOptions) -> dict[str, Any]:
+    """The run's threshold holds, unless another class is looked for."""
+    used = record.options | record.used
+    if given.positive not in (None, used.get("positive")):
+        return {}
+    return {name: used.get(name) for name in ("fpr", "calibrate_on")}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +110,13 @@ class Apply(Probe):
     label: str | None = None
     query: str | None = None
     positive: str | None = None
+    unit: str | None = None
+    fpr: float | None = None
+    calibrate_on: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_alarm_options(self.fpr, self.calibrate_on)
 
     @once_per_study
     def dataset(self, study: Study) -> Dataset:
@@ -113,39 +135,67 @@ class Apply(Probe):
                 f"{dataset.corpus.name} has a different number. Name them as in training."
             )
         unit = choose_unit(study, dataset, reads["site"], reads["unit"])
+        dataset = replace(dataset, positive=fitted.positive, aggregate=reads.get("aggregate"))
         return at_unit(study, dataset, unit).limited(study.limit)
 
     def needs(self, study: Study) -> dict[str, Need]:
-        dataset, reads = self.dataset(study), self._trained(study)[1].reads
-        return needs_of(study, dataset, reads["site"], reads["pooling"], reads["variant"])
+        dataset, alarm, (_, fitted) = self.dataset(study), self._alarm(study), self._trained(study)
+        site, pooling, variant = (fitted.reads[name] for name in ("site", "pooling", "variant"))
+        # First, or new conversations would make a chat of the plain texts of training.
+        negatives = needs_of(study, alarm.negatives, site, pooling, variant) if alarm else {}
+        needs = needs_of(study, dataset, site, pooling, variant) | negatives
+        if "subword" in (self.unit, dataset.unit):
+            needs[_TOKENS] = need_of_tokens(study, dataset, fitted)
+        return needs
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         _, fitted = self._trained(study)
         vectors = activations_of(self.dataset(study), features)
         layer, result = fitted.reads["layer"], Result()
+        if alarm := self._alarm(study):
+            alarm = alarm.set_on(features, {layer: fitted})
+            add_thresholds(result, alarm)
+        fitted = replace(fitted, threshold=alarm.thresholds[layer].value if alarm else None)
         x, rows = vectors.matrix(layer), _spelt_as(vectors.dataset.rows, fitted.classes)
         predicted, class_scores = fitted.predict(x), fitted.class_scores(x)
+        scores = prediction_scores(class_scores, fitted.positive)
         rows = rows.with_columns(
             predicted=as_labels(predicted, fitted.classes),
-            score=pl.Series(prediction_scores(class_scores, fitted.positive), dtype=pl.Float64),
+            score=pl.Series(scores, dtype=pl.Float64),
+            flagged=fitted.flagged(scores),
             task=pl.lit(self.task),
             layer=pl.lit(layer, pl.Int32),
             at_best_layer=True,
         )
-        kept = (*PREDICTION_FACTS, "label", "predicted", "score", "layer", "at_best_layer")
-        result.add_rows("predictions", rows.select(kept))
+        kept = (*PREDICTION_FACTS, "label", "predicted", "score", "flagged", "layer")
+        result.add_rows("predictions", rows.select(*kept, "at_best_layer"))
+        if _TOKENS in features:
+            add_tokens(result, features[_TOKENS], fitted, rows)
+        outcome = None
         if (known := self._measured(study, vectors)).any():
             tested = replace(vectors.dataset, rows=rows.filter(known), is_numeric=fitted.regression)
             tested = tested.grouped(study)
             outcome = _outcome(study, tested, fitted, predicted[known], class_scores[known])
-            scores = {"macro_f1": macro_f1} if fitted.classes else {}
             every_row = np.ones(len(outcome.y), bool)
-            outcome.report_slice(result, every_row, scores)
+            others = {"macro_f1": macro_f1} if fitted.classes else {}
+            outcome.report_slice(result, every_row, others)
             outcome.report_items(result, every_row)
             add_predicted_against_true(result, [outcome])
             study.tell(*outcome.notices(self.task))
         add_report(result, rows, vectors.dataset.corpus, fitted)
+        if alarm and outcome:
+            add_alarm_report(result, study, alarm, outcome)
         return result
+
+    @once_per_study
+    def _alarm(self, study: Study) -> Alarm | None:
+        if not self.fpr:
+            return None
+        record, fitted = self._trained(study)
+        trained = trained_on(
+            study, record, self.task, self.dataset(study), fitted.reads.get("choice")
+        )
+        return Alarm.of(study, self.fpr, trained, self.calibrate_on)
 
     def _measured(self, study: Study, vectors: Activations) -> Mask:
         """The labelled rows that are new to the probe."""
@@ -159,13 +209,21 @@ class Apply(Probe):
                 f"{old:,} of the {is_labelled.sum():,} labelled examples trained or tuned the "
                 "probe. They get a prediction, but count in no metric."
             )
+        if alarm := self._alarm(study):
+            is_old |= ~alarm.is_new(study, vectors.dataset)
         return np.asarray(is_labelled & ~is_old & vectors.first_of_each_vector(study))
 
     @once_per_study
     def _trained(self, study: Study) -> tuple[RunRecord, Fitted]:
         record, layer = read_run(study.store, self.run_id), study.settings.layer
         fitted = stored_probe(study.store, record, int(layer) if layer else None, self.task)
-        positive = positive_of(fitted.classes, self.positive or fitted.positive, None)
+        needed_by = "--fpr" if self.fpr else None
+        positive = positive_of(fitted.classes, self.positive or fitted.positive, needed_by)
+        if fitted.reads.get("aggregate") == "max" and positive != fitted.positive:
+            raise UserError(
+                f"The probe takes the highest token's score for {fitted.positive!r}, which says "
+                f"nothing of {positive!r}. Leave out --positive, or train with it."
+            )
         return record, fitted.towards(positive) if positive else fitted
 
 

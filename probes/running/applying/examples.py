@@ -1,7 +1,7 @@
 """What to score in a new corpus: the places that the probe reads, labelled or not."""
 
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -56,9 +56,8 @@ def corpus_of(store: Store, record: RunRecord) -> Corpus:
 def was_trained_on(study: Study, record: RunRecord, task: str, dataset: Dataset) -> Mask:
     """Whether a row's input trained or tuned the probe, also if in another case or punctuation."""
     corpus = study.with_context(corpus_of(study.store, record))
-    files = (record.folder(study.store) / "artifacts" / splits_file(each) for each in (task, None))
-    if file := next(filter(Path.exists, files), None):
-        trained, position = read_frame(file).filter(pl.col("split") != "test"), dataset.position
+    if (trained := _trained_rows(study.store, record, task)) is not None:
+        position = dataset.position
     else:  # then any sentence may have, unless the run's first fold tested it
         tested = record.view(study.store, "predictions").filter(task=task)
         for column, own in (("fold", 1), ("test_corpus", corpus.name)):
@@ -72,6 +71,28 @@ def was_trained_on(study: Study, record: RunRecord, task: str, dataset: Dataset)
     )
     trained = with_inputs(corpus, trained.join(texts, on="sentence_id"))
     return occurs_in(with_inputs(dataset.corpus, dataset.rows), trained, ["normalised", *position])
+
+
+def trained_on(
+    study: Study, record: RunRecord, task: str, like: Dataset, choice: str | None
+) -> Dataset:
+    """The examples that trained and tuned the probe, to be read as `like` is."""
+    if (rows := _trained_rows(study.store, record, task)) is None:
+        raise UserError(
+            f"The run {record.run_id} does not keep its splits, which --fpr needs. Run it anew."
+        )
+    corpus = study.with_context(replace(corpus_of(study.store, record), choice=choice))
+    texts = corpus.scan("sentences").select("sentence_id", "text", "sort_key")
+    rows = rows.join(
+        rows_with(texts, rows["sentence_id"].unique()), "sentence_id", maintain_order="left"
+    )
+    return replace(like, corpus=corpus, rows=with_inputs(corpus, corpus.by_whole_input(rows)))
+
+
+def _trained_rows(store: Store, record: RunRecord, task: str) -> pl.DataFrame | None:
+    files = (record.folder(store) / "artifacts" / splits_file(each) for each in (task, None))
+    file = next(filter(Path.exists, files), None)
+    return read_frame(file).filter(pl.col("split") != "test") if file else None
 
 
 def _has_trained_labels(study: Study, record: RunRecord, reads: Mapping[str, Any]) -> bool:

@@ -1,6 +1,7 @@
 """The flags of `probe apply`, which the command line lists without importing the rest."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from features.options import Options, option
 
@@ -15,6 +16,13 @@ class ApplyOptions(Options):
     )
     query: str | None = option(None, "SQL that returns the examples and labels, as for classify.")
     positive: str | None = option(None, "The class that scores speak for. Default: the run's.")
+    unit: Literal["subword"] | None = option(None, "Also score each token, and shade it on a page.")
+    fpr: float | None = option(
+        None, "Flag by a threshold for this false positive rate. Default: the run's."
+    )
+    calibrate_on: str | None = option(
+        None, "Ordinary text that sets the threshold. Default: the run's, else dev's negatives."
+    )
     limit: int | None = option(None, "Score this many examples.", minimum=1)
     model: str | None = option(None, "Another model of the same architecture, such as a fine-tune.")
     device: str = option("auto", "auto, cpu, cuda, cuda:N or mps.")

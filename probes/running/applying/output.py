@@ -5,7 +5,7 @@ import polars as pl
 from features import Corpus
 
 _PLACES = ["sentence_id", "word_id", "second_word_id", "text", "form", "second_form", "label"]
-_ANSWERS = ["predicted", "score"]
+_ANSWERS = ["predicted", "score", "flagged"]
 
 
 def output_rows(corpus: Corpus, predictions: pl.DataFrame, with_unscored: bool) -> pl.DataFrame:

@@ -24,6 +24,7 @@ def add_report(result: Result, rows: pl.DataFrame, corpus: Corpus, fitted: Fitte
             cells[heading] = words["form"].to_list()
     labels = ["label"] if rows["label"].count() else []
     answers = ["predicted", "score"] if fitted.classes else ["score"]
+    answers += ["flagged"] if rows["flagged"].count() else []
     result.add_table(
         "first_predictions",
         f"The first {shown.height} of {counted(rows.height, 'prediction')}",
@@ -47,6 +48,11 @@ def _set_finding(result: Result, rows: pl.DataFrame, fitted: Fitted) -> None:
     elif "r2" in found:
         result.set_finding(
             f"{probe} has an R² of {result.in_words(found['r2'])}.", "r2", layer=layer
+        )
+    elif rows["flagged"].count():
+        result.set_finding(
+            f"{probe} flags {rows['flagged'].sum():,} of {counted(rows.height, 'example')} as "
+            f"{fitted.positive!r}: their score is above {decimals(fitted.threshold)}."
         )
     elif fitted.classes:
         counts = (

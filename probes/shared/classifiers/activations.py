@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,13 @@ from numpy.linalg import norm
 
 from features import Corpus, UserError, Vectors
 from features.extraction.requests import Pooling, Site, Variant
-from features.messages import counted
+from features.extraction.units import NO_WORDS
+from features.messages import counted, tell
 from features.study import Study
 from features.vectors.needs import Need
 from features.vectors.reading import Matrix
 from probes.shared.classifiers.fitted import reads_of
+from probes.shared.classifiers.tokens import Tokens
 from probes.shared.folds import Mask
 from probes.shared.labels.dataset import Dataset
 from probes.shared.labels.units import each_target
@@ -26,7 +29,7 @@ class Activations:
 
     dataset: Dataset  # without the examples that have no vector
     layers: Sequence[int | None]
-    matrix: Callable[[int | None], Matrix]
+    matrix: Callable[[int | None], Any]  # a `Matrix`; at the unit subword, `Tokens`
     reads: dict[str, Any]  # as in a `Fitted`
 
     def where(self, keep: Mask) -> "Activations":
@@ -75,6 +78,15 @@ def activations_of(
 ) -> Activations:
     """From the vectors for `needs_of`, under its names and `suffix`."""
     parts = [features[name + suffix] for name, _, _ in _parts(dataset)]
+    found = (_of_tokens if dataset.unit == "subword" else _stacked)(dataset, parts)
+    if _reads_two_words(dataset):
+        found = _side_by_side(dataset, found)
+    if found.dataset.rows.is_empty():
+        raise UserError(f"No example of {dataset.name} has a vector; see the notices.")
+    return found
+
+
+def _stacked(dataset: Dataset, parts: Sequence[Vectors]) -> Activations:
     marked = (part.rows.with_columns(shares_token=part.has_remark("shared")) for part in parts)
     rows = pl.concat(marked, how="diagonal_relaxed")
 
@@ -82,12 +94,22 @@ def activations_of(
         matrices = [part.matrix(layer) for part in parts]
         return matrices[0] if len(parts) == 1 else np.concatenate(matrices)
 
-    found = Activations(replace(dataset, rows=rows), parts[0].layers, stacked, reads_of(parts[0]))
-    if _reads_two_words(dataset):
-        found = _side_by_side(dataset, found)
-    if found.dataset.rows.is_empty():
-        raise UserError(f"No example of {dataset.name} has a vector; see the notices.")
-    return found
+    return Activations(replace(dataset, rows=rows), parts[0].layers, stacked, reads_of(parts[0]))
+
+
+def _of_tokens(dataset: Dataset, parts: Sequence[Vectors]) -> Activations:
+    """The tokens of each example's text, which are those that the unit mean averages."""
+    aggregate = dataset.aggregate or "mean"
+    parts = [part.where(pl.col("word_id").is_not_null()) for part in parts]
+    indices = np.concatenate([part.rows["index"] for part in parts])
+    found, owners, counts = np.unique(indices, return_inverse=True, return_counts=True)
+    rows = dataset.rows[found].with_columns(tokens=counts, shares_token=False)
+    asked = sum(part.need.rows.height - sum(part.left_out.values()) for part in parts)
+    if wordless := asked - len(found):
+        tell(f"{counted(wordless, 'row')} left out at the unit subword: {NO_WORDS}.")
+    tokens = partial(Tokens, parts, aggregate=aggregate, owners=owners, examples=len(found))
+    reads = reads_of(parts[0]) | {"aggregate": aggregate}
+    return Activations(replace(dataset, rows=rows), parts[0].layers, tokens, reads)
 
 
 def _reads_two_words(dataset: Dataset) -> bool:
@@ -102,6 +124,9 @@ def _parts(dataset: Dataset) -> Iterator[tuple[str, Corpus, pl.DataFrame]]:
     """
     two = _reads_two_words(dataset)
     rows = pl.concat(each_target(dataset)).with_row_index() if two else dataset.rows
+    if dataset.unit == "subword":  # each token gets a copy of its example's row, so keep it short
+        rows = rows.select("sentence_id", "example_id", "label", "test_corpus", "target_start")
+        rows = rows.with_row_index()
     for test_name, corpus in dataset.corpora.items():
         name = f"{dataset.name} in {test_name}" if test_name else dataset.name
         own = rows.filter(pl.col("test_corpus").eq_missing(test_name))

@@ -19,13 +19,16 @@ def predict_from_words(texts: pl.Series, y: Array, train: Array, dev: Array, tes
 
     Integers in `y` are class indices, and floats are values to regress on.
     """
-    counts = word_counts(texts)
-    frequency = counts[train].getnnz(axis=0)
-    seen = np.flatnonzero(frequency)
-    outputs = 1 if y.dtype.kind == "f" else int(y.max()) + 1
-    commonest = seen[np.argsort(-frequency[seen], kind="stable")]
-    x = counts[:, commonest[: min(MAX_WORDS, MAX_WEIGHTS // outputs)]]
+    x = _known_words(texts, y, train)
     return np.asarray(_tuned(x[train], y[train], x[dev], y[dev]).predict(x[test]))
+
+
+def score_from_words(texts: pl.Series, is_positive: Array, splits: Array) -> Array:
+    """The first texts have a label and a split, train or dev. These are the others' log-odds."""
+    train, dev = (np.flatnonzero(splits == name) for name in ("train", "dev"))
+    x = _known_words(texts, is_positive, train)
+    model = _tuned(x[train], is_positive[train], x[dev], is_positive[dev])
+    return np.asarray(model.decision_function(x[len(splits) :]))
 
 
 def predict_from_form(forms: pl.Series, y: Array, train: Array, test: Array) -> Array:
@@ -39,6 +42,15 @@ def predict_from_form(forms: pl.Series, y: Array, train: Array, test: Array) -> 
         default = int(np.bincount(y[train]).argmax())
     known = seen.group_by("form").agg(usual)
     return forms.filter(test).replace_strict(known["form"], known["y"], default=default).to_numpy()
+
+
+def _known_words(texts: pl.Series, y: Array, train: Array) -> Any:
+    counts = word_counts(texts)
+    frequency = counts[train].getnnz(axis=0)
+    seen = np.flatnonzero(frequency)
+    outputs = 1 if y.dtype.kind == "f" else int(y.max()) + 1
+    commonest = seen[np.argsort(-frequency[seen], kind="stable")]
+    return counts[:, commonest[: min(MAX_WORDS, MAX_WEIGHTS // outputs)]]
 
 
 def _tuned(x: Any, y: Array, dev_x: Any, dev_y: Array) -> Any:

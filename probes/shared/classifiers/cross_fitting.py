@@ -21,6 +21,7 @@ from probes.shared.classifiers.keeping import splits_of
 from probes.shared.classifiers.linear import fit_linear, fit_ridge
 from probes.shared.classifiers.mass_mean import fit_mass_mean
 from probes.shared.classifiers.outcome import LayerFit, Outcome, row_scores
+from probes.shared.classifiers.token_fitting import fit_on_tokens
 from probes.shared.folds import Fold, Mask, groups_of
 from probes.shared.labels.dataset import Dataset
 from probes.shared.labels.replies import reply_log_probabilities
@@ -104,11 +105,15 @@ class CrossFitting:
             layers,
             fold=np.argmax([fold.test for fold in self.folds], axis=0)[tested],
             bag_of_words=self._bag_of_words() if with_baseline else None,
-            log_probability=self._log_probability() if with_baseline else None,
+            alone=self._alone() if with_baseline else {},
             splits=splits_of(self.dataset, self.folds[0]),
         )
 
     def learner(self, classes: int, seed: int) -> Learner:
+        fit = self._classifier(classes, seed)
+        return partial(fit_on_tokens, fit) if self.dataset.unit == "subword" else fit
+
+    def _classifier(self, classes: int, seed: int) -> Learner:
         if self.dataset.is_numeric:
             return fit_ridge
         if self.classifier == "linear":
@@ -157,10 +162,15 @@ class CrossFitting:
     def _word_types(self) -> list[str]:
         return word_types(self.dataset).to_list()
 
-    def _log_probability(self) -> LayerFit | None:
-        """Of a model's own replies: what a linear fit reads from their log-probability alone."""
-        x = reply_log_probabilities(self.dataset)
-        return None if x is None else replace(self, classifier="linear").fit_layer(x, [0])
+    def _alone(self) -> dict[str, LayerFit]:
+        """What a linear fit reads from one number that might explain the probe's score."""
+        numbers = {"log_probability": reply_log_probabilities(self.dataset)}
+        if self.dataset.aggregate == "max":  # a longer text has more chances of a high score
+            numbers["length"] = np.log(
+                self.dataset.rows.select("tokens").to_numpy(), dtype=np.float32
+            )
+        plain = CrossFitting(replace(self.dataset, unit=None), self.folds, "cpu")
+        return {name: plain.fit_layer(x, [0]) for name, x in numbers.items() if x is not None}
 
     def _bag_of_words(self) -> Array:
         # Most pairs of forms are new in the test, so two targets need a model, not a list.

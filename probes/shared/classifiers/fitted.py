@@ -6,27 +6,41 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 import safetensors.numpy
 from scipy.special import expit, log_softmax, logsumexp
 
 from features import UserError, Vectors
 from features.messages import tell
-from probes.shared.statistics.arrays import Array, Scaler
+from probes.shared.classifiers.tokens import Tokens
+from probes.shared.statistics.arrays import Array, Scaler, in_parts
 
 FORMAT = "layerprobe-fitted-1"
 # Another feed is not refused: whether a probe survives a prompt is a fair question.
 _SAME_SPACE = ("revision", "untrained_seed", "site")
+
+Given = Array | Vectors | Tokens
 
 
 @dataclass(frozen=True)
 class Data:
     """Vectors `x` (n, dim) with targets `y` (n,): class indices, or values for regression."""
 
-    x: Array
+    x: Any  # a matrix; or `Tokens`, until they are fitted on
     y: Array
+    room: Array | None = None  # `x` and one more column, if a fit may overwrite them
 
     def take(self, rows: Array) -> "Data":
         return Data(self.x[rows], self.y[rows])
+
+    def centred(self, scaler: Scaler) -> Array:
+        """In the room, if there is one."""
+        out = None if self.room is None else self.x
+        return np.asarray(np.subtract(self.x, scaler.mean, out=out, dtype=np.float32))
+
+    def standardised(self, scaler: Scaler) -> Array:
+        x = self.centred(scaler)
+        return np.asarray(np.multiply(x, scaler.factor, out=x))
 
 
 @dataclass(frozen=True)
@@ -45,6 +59,7 @@ class Fitted:
     regression: bool = False
     reads: dict[str, Any] = field(default_factory=dict)
     positive: str | None = None  # the class that scores speak for; it is the last
+    threshold: float | None = None  # a score above it raises the alarm
 
     @property
     def is_linear(self) -> bool:
@@ -63,25 +78,33 @@ class Fitted:
         """What the probe adds to `x @ direction.T`."""
         return self._affine()[1]
 
-    def predict(self, x: Array | Vectors) -> Array:
+    def outputs(self, given: Given) -> Array:
+        if isinstance(given, Tokens):
+            return given.aggregated(self.outputs)
+        x = self.scaler(self._matrix(given))
+        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            x = (expit(x) if layer else x) @ weight.T + bias
+        return x
+
+    def predict(self, x: Given) -> Array:
         """Class indices (n,), or values for regression."""
-        outputs = self._outputs(x)
+        outputs = self.outputs(x)
         return outputs[:, 0] if self.regression else outputs.argmax(axis=1)
 
-    def log_probabilities(self, x: Array | Vectors) -> Array:
+    def log_probabilities(self, x: Given) -> Array:
         """Natural logarithms (n, classes), finite also for a class that training never saw."""
         if self.regression:
             raise UserError("A regression probe has no class probabilities; use predict().")
-        logits = self._outputs(x) / self.settings.get("temperature", 1)
+        logits = self.outputs(x) / self.settings.get("temperature", 1)
         return np.asarray(log_softmax(logits, axis=1))
 
-    def class_scores(self, x: Array | Vectors) -> Array:
+    def class_scores(self, x: Given) -> Array:
         """(n, classes): each one's log-odds against the rest, or its lead over the only other.
 
         Probabilities would round to 1, and lose the order among sure examples.
         """
         if len(self.biases[-1]) <= 2:
-            outputs = self._outputs(x)
+            outputs = self.outputs(x)
             return outputs if self.regression else outputs - outputs[:, ::-1]
         logs = self.log_probabilities(x)
         best = np.arange(len(logs)), logs.argmax(axis=1)
@@ -91,7 +114,7 @@ class Fitted:
         rest[best] = logsumexp(others, axis=1)
         return np.asarray(logs - rest)
 
-    def scores(self, x: Array | Vectors) -> Array:
+    def scores(self, x: Given) -> Array:
         """(n,): as the column `score` of `predictions`."""
         return prediction_scores(self.class_scores(x), self.positive)
 
@@ -104,7 +127,14 @@ class Fitted:
             biases=(*self.biases[:-1], self.biases[-1][order]),
             classes=tuple(self.classes[at] for at in order),
             positive=positive,
+            threshold=self.threshold if positive == self.positive else None,
         )
+
+    def flagged(self, scores: Array) -> pl.Series:
+        """Null without a threshold."""
+        if self.threshold is None:
+            return pl.repeat(None, len(scores), dtype=pl.Boolean, eager=True)
+        return pl.Series(scores > self.threshold)
 
     def neuron_importance(self) -> Array:
         """(dim,): the root sum of squares of the paths from a standardised input to the outputs."""
@@ -119,7 +149,7 @@ class Fitted:
         arrays = {"mean": self.scaler.mean, "factor": self.scaler.factor}
         for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             arrays |= {f"weight.{layer}": weight, f"bias.{layer}": bias}
-        names = ("settings", "classes", "regression", "reads", "positive")
+        names = ("settings", "classes", "regression", "reads", "positive", "threshold")
         facts = {name: getattr(self, name) for name in names}
         return safetensors.numpy.save(
             {name: np.ascontiguousarray(array) for name, array in arrays.items()},
@@ -164,12 +194,6 @@ class Fitted:
             raise UserError(f"This probe takes the shape (n, {dim}), not {matrix.shape}.{of}")
         return matrix
 
-    def _outputs(self, given: Array | Vectors) -> Array:
-        x = self.scaler(self._matrix(given))
-        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            x = (expit(x) if layer else x) @ weight.T + bias
-        return x
-
 
 def reads_of(vectors: Vectors) -> dict[str, Any]:
     """Which vectors a probe is fitted on, so that it is never applied to others unawares."""
@@ -181,6 +205,7 @@ def reads_of(vectors: Vectors) -> dict[str, Any]:
         "feature_set": vectors.feature_set,
         "unit": "word" if need.unit == "target" else need.unit,  # the same vectors, stored apart
         "targets": int(need.kind.of_words and need.unit != "root"),
+        "choice": need.corpus.choice,
         "columns": need.corpus.layout.roles if need.corpus.layout else {},
     }
 
@@ -225,7 +250,7 @@ def check_usable(train: Data, dev: Data) -> None:
             raise UserError(f"There are no {name} examples. Use more data, or raise --limit.")
         if not np.isfinite(data.y).all():
             raise UserError(f"Some {name} targets are NaN or infinite. Mend or remove those rows.")
-        if not np.isfinite(data.x).all():
+        if not all(np.isfinite(part).all() for part in in_parts(data.x)):
             raise UserError(
                 f"Some {name} vectors hold NaN or infinity. "
                 "If they were built in half precision, build them in float32."

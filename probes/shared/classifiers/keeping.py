@@ -9,12 +9,13 @@ import polars as pl
 
 from features import UserError
 from features.corpora.splits import SPLITS
+from features.corpora.tables import EXAMPLES
 from features.messages import ranges
 from features.store.layout import Store
 from features.store.runs import RunRecord
 from probes.shared.classifiers.fitted import Fitted
 from probes.shared.folds import Fold
-from probes.shared.labels.dataset import POSITION, Dataset
+from probes.shared.labels.dataset import Dataset
 
 FOLDER = "probes"
 
@@ -44,7 +45,7 @@ def splits_file(task: str | None = None) -> str:
 
 def splits_of(dataset: Dataset, fold: Fold) -> bytes:
     split = np.select([fold.train, fold.dev, fold.test], SPLITS, "")
-    rows = dataset.rows.select("sentence_id", *POSITION, "test_corpus", "group", split=split)
+    rows = dataset.rows.select(*EXAMPLES, "test_corpus").with_columns(split=split)
     rows.filter(split != "").write_parquet(file := BytesIO())
     return file.getvalue()
 

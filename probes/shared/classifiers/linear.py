@@ -5,7 +5,7 @@ import numpy as np
 from probes.shared.classifiers.fitted import Data, Fitted, check_usable, validation_score
 from probes.shared.classifiers.logistic import Logistic
 from probes.shared.gpu import making_room
-from probes.shared.statistics.arrays import Array, Scaler
+from probes.shared.statistics.arrays import Array, Scaler, in_parts
 
 # C and alpha mean what they do in scikit-learn's LogisticRegression and Ridge.
 C_PATH = (1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0)
@@ -21,9 +21,9 @@ def fit_linear(train: Data, dev: Data, classes: int, device: str = "cpu") -> Fit
     check_usable(train, dev)
     scaler = Scaler.fit(train.x)
     seen, y = np.unique(train.y, return_inverse=True)
-    axes, x = _rotated(scaler(train.x))
+    axes, x = _rotated(train, scaler)
     problem = Logistic(x, y, device)
-    dev_x = scaler(dev.x)
+    dev_x = dev.standardised(scaler)
 
     def dev_score(c: float) -> tuple[float, float]:
         weight, bias = _layer(problem.by_class(path[c]), axes, seen, classes)
@@ -71,12 +71,21 @@ def _layer(solution: Array, axes: Array, seen: Array, classes: int) -> tuple[Arr
     return with_unseen_classes(solution[:, :-1] @ axes.T, solution[:, -1], seen, classes)
 
 
-def _rotated(x: Array) -> tuple[Array, Array]:
-    """The principal axes, and `x` on them with a column of ones. The L2 penalty is unchanged."""
-    if 2 * len(x) < x.shape[1]:
+def _rotated(train: Data, scaler: Scaler) -> tuple[Array, Array]:
+    """The principal axes, and the standardised vectors on them with a column of ones.
+
+    The L2 penalty is unchanged.
+    """
+    n, dim = train.x.shape
+    room = np.empty((n, dim + 1), np.float32) if train.room is None else train.room
+    x = np.subtract(train.x, scaler.mean, out=room[:, :-1], dtype=np.float32)
+    x *= scaler.factor
+    if 2 * n < dim:
         axes = np.linalg.svd(x.T, full_matrices=False).U
     else:
         axes = np.linalg.eigh(x.T @ x).eigenvectors
-    rotated = np.ones((len(x), axes.shape[1] + 1), np.float32)
-    np.matmul(x, axes, out=rotated[:, :-1])
+    rotated = room[:, : axes.shape[1] + 1]
+    for part, onto in zip(in_parts(x), in_parts(rotated), strict=True):
+        onto[:, :-1] = part @ axes
+    rotated[:, -1] = 1
     return axes, rotated

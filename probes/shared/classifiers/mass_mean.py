@@ -18,8 +18,9 @@ def fit_mass_mean(train: Data, dev: Data, classes: int) -> Fitted:
     check_usable(train, dev)
     scaler = Scaler.fit(train.x)
     seen, y = np.unique(train.y, return_inverse=True)
-    x = train.x - scaler.mean
-    means = np.array([x[y == each].mean(axis=0, dtype=np.float64) for each in range(len(seen))])
+    x = train.centred(scaler)
+    members = (y[:, None] == each for each in range(len(seen)))
+    means = np.array([x.mean(axis=0, dtype=np.float64, where=each) for each in members])
     weights, squares = means - means.mean(axis=0), np.square(means).sum(axis=1)
     biases = (squares.mean() - squares) / 2
     # The variance within the classes, along the weights, turns outputs into probabilities.

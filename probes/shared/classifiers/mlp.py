@@ -48,7 +48,7 @@ def fit_mlp(
     check_usable(train, dev)
     scaler = Scaler.fit(train.x)
     target = resolve_device(device)
-    x, dev_x = (torch.as_tensor(scaler(data.x), device=target) for data in (train, dev))
+    x, dev_x = (torch.as_tensor(data.standardised(scaler), device=target) for data in (train, dev))
     y = torch.tensor(train.y, dtype=torch.int64, device=target)
     sizes, dropouts = (HIDDEN_SIZES, DROPOUTS) if wide_grid else (HIDDEN_SIZES[:1], DROPOUTS[:1])
     grid = list(product(dropouts, WEIGHT_DECAYS))

@@ -41,6 +41,9 @@ _CLASSIFICATION = {
         COMMON["auroc"], words="log-probability alone", baseline_of="auroc"
     ),
     "gain_over_log_probability": gain("gain over the log-probability alone"),
+    "length_accuracy": proportion("length alone", baseline_of="accuracy"),
+    "length_auroc": replace(COMMON["auroc"], words="length alone", baseline_of="auroc"),
+    "gain_over_length": gain("gain over length alone"),
     "control_accuracy": proportion("accuracy on the control task"),
     "untrained_accuracy": proportion("accuracy of the untrained model"),
     "gain_over_bow": gain("gain over the words alone"),
@@ -86,7 +89,7 @@ class Outcome:
     fold: Array  # which fold tested each row
     chosen_by: Mapping[Any, Array] | None = field(default=None, kw_only=True)  # see `_best`
     bag_of_words: Array | None = None  # each row's score without a model
-    log_probability: LayerFit | None = None  # the fit on that of a generated reply
+    alone: Mapping[str, LayerFit] = field(default_factory=dict)  # fits on one number, by its name
     splits: bytes = b""  # as their file
 
     @property
@@ -206,12 +209,12 @@ class Outcome:
         if self.bag_of_words is not None:
             words_alone = self._control_score(self.bag_of_words[None], keep)
             result.add_metric(f"bow_{self.score}", words_alone, **slices)
-        if alone := self.log_probability:
+        for name, alone in self.alone.items():
             own = self.estimates(alone.predicted, keep)[self.score]
-            result.add_metric(f"log_probability_{self.score}", own, **slices)
+            result.add_metric(f"{name}_{self.score}", own, **slices)
             if alone.class_scores is not None:
                 area = self._auroc(alone.class_scores, keep)
-                result.add_metric("log_probability_auroc", area, **slices)
+                result.add_metric(f"{name}_auroc", area, **slices)
         for layer, fit in self.layers.items():
             estimates = self.estimates(fit.predicted, keep) | self._against_controls(fit, keep)
             if fit.class_scores is not None:
@@ -293,9 +296,8 @@ class Outcome:
                 estimates[lead] = lead_over(other)
         if self.bag_of_words is not None:
             estimates["gain_over_bow"] = lead_over(self.bag_of_words[None])
-        if alone := self.log_probability:
-            scores = row_scores(self.y, alone.predicted)
-            estimates["gain_over_log_probability"] = lead_over(scores[None])
+        for name, alone in self.alone.items():
+            estimates[f"gain_over_{name}"] = lead_over(row_scores(self.y, alone.predicted)[None])
         return estimates
 
     def _predictions(
@@ -308,6 +310,7 @@ class Outcome:
             "label",
             predicted=as_labels(fit.predicted[index], self.classes),
             score=pl.Series(fit.scores[index], dtype=pl.Float64),
+            flagged=fit.fitted.flagged(fit.scores[index]),
             layer=pl.lit(layer, pl.Int32),
             seed=pl.lit(self.seeds[index], pl.Int64),
             fold=pl.lit(pl.Series(self.fold + 1) if self.fold.any() else None).cast(pl.Int32),

@@ -147,7 +147,7 @@ def _draw_curves(
     axes.grid(axis="y")
     axes.set_axisbelow(True)
     if percent:
-        axes.yaxis.set_major_formatter(_percent_tick)
+        axes.yaxis.set_major_formatter(percent_tick)
 
 
 def add_legend(figure: Figure, title: str | None = None) -> None:
@@ -190,7 +190,7 @@ def dot_plot(rows: pl.DataFrame, metric: Metric, *, title: str, by: str | None =
     if metric.chance is not None:
         axes.axvline(metric.chance, color=GREY, ls="--", lw=0.9, label="chance", gid="named")
     if metric.in_percent:
-        axes.xaxis.set_major_formatter(_percent_tick)
+        axes.xaxis.set_major_formatter(percent_tick)
     axes.set_yticks(range(len(slices)), slices)
     axes.set_ylim(len(slices) - 0.5, -0.5)
     axes.grid(axis="x")
@@ -286,7 +286,7 @@ def _draw_bars(axes: Axes, series: Mapping[str, pl.DataFrame], places: Mapping[s
     axes.tick_params(axis="x", length=0)
 
 
-def _percent_tick(share: float, _position: float) -> str:
+def percent_tick(share: float, _position: float) -> str:
     return f"{round(100 * share, 6):g}%".replace("-", "−")
 
 

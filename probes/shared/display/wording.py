@@ -6,6 +6,7 @@ _UNITS = {
     "all": "mean-pooled",
     "last": "last-token",
     "end": "end-of-input",
+    "subword": "token",
     "root": "root-word",
     "arc": "word-and-head",
     "before": "previous-token",

@@ -33,8 +33,9 @@ POSITION = ("word_id", "end_word_id", "target_start", "second_word_id")
 # SentEval's tasks whose splits share no target word, so that remembering words does not help.
 SPLIT_BY_TARGET = ("past_present", "subj_number", "obj_number", "odd_man_out")
 SENTENCE_UNITS = tuple(
-    unit for unit, kind in UNITS.items() if kind.places in ("sentences", "roots")
+    unit for unit, kind in UNITS.items() if kind.places in ("sentences", "roots", "originals")
 )
+Aggregate = Literal["mean", "max"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,7 @@ class Dataset:
     is_numeric: bool = False  # whether the labels are numbers to regress on, and not classes
     positive: str | None = None  # the class that scores speak for, which then comes last
     unit: Unit | None = None  # where the vectors are read
+    aggregate: Aggregate | None = None  # at the unit subword: from tokens' scores to an example's
     is_causal: bool = False  # whether the model sees only what comes before that place
     has_own_splits: bool = False  # a query's, or a task's by target word; else the corpus's
     can_fold: bool = True  # not if it is split by target words that its files do not name

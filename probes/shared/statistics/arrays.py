@@ -10,6 +10,7 @@ Array = NDArray[Any]
 
 # Columns that vary by less than this share of their mean hold only float32 rounding.
 ROUNDING = 1e-6
+PART_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,8 @@ class Scaler:
     @classmethod
     def fit(cls, x: Array) -> Self:
         mean = x.mean(axis=0, dtype=np.float64).astype(np.float32)
-        centred = x - mean
-        deviation = np.sqrt(np.square(centred, out=centred).mean(axis=0, dtype=np.float64))
+        squares = [np.square(part - mean).sum(axis=0, dtype=np.float64) for part in in_parts(x)]
+        deviation = np.sqrt(np.sum(squares, axis=0) / len(x))
         varies = deviation > ROUNDING * np.abs(mean)
         return cls(mean, np.divide(1, deviation, out=np.zeros_like(mean), where=varies))
 
@@ -31,6 +32,11 @@ class Scaler:
         scaled: Array = np.subtract(x, self.mean, dtype=np.float32)
         scaled *= self.factor
         return scaled
+
+
+def in_parts(x: Array) -> list[Array]:
+    """Views of its rows, so that no step needs a second copy of them all."""
+    return np.split(x, range(PART_ROWS, len(x), PART_ROWS))
 
 
 def is_constant(x: Array) -> bool:

@@ -113,7 +113,10 @@ def test_senteval_and_agreement_keep_probes_that_apply(workspace, bert):
     assert applied.predictions["predicted"][0] in run.fitted(task="past_present").classes
 
     run = probes.run("agreement", **options)
-    assert run.apply("sample", limit=20).metrics.filter(metric="accuracy")["n"].item() == 20
+    applied = run.apply("sample", limit=20, positive="Plur", fpr=0.5)
+    assert (
+        0 < metric(applied, "accuracy", layer=1)["n"] < applied.predictions["flagged"].count() == 20
+    )
     with pytest.raises(UserError, match="names none"):
         run.apply(["the cat sleeps"])
 
