@@ -20,10 +20,10 @@ _DEEPER_THAN_ANY_MODEL = 10_000
 @dataclass(frozen=True, kw_only=True)
 class Settings(ReadOptions):
     corpus: str = option("sample", "A stored corpus's name, or the path of a file or folder.")
-    model: str = option(
-        DEFAULT_MODEL,
-        "A hub name, name@revision, or a folder. "
-        "Repeat it, or quote a glob of folders, for one run each.",
+    model: str | None = option(
+        None,
+        "A hub name, name@revision, or a folder. Repeat it, or quote a glob of folders, for one "
+        f"run each. Default: {DEFAULT_MODEL}; for generated replies, their model.",
     )
     layer: str | None = option(
         None, "Such as 8, 3,6,11 or 1-12; 0 is the embeddings, -1 the last. Default: all."

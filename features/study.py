@@ -12,13 +12,14 @@ from features.extraction.feed import Feed
 from features.extraction.requests import Decoding, Layer, Pooling, Site, Unit, Variant
 from features.extraction.sites import SITES, kind_of
 from features.messages import Notices, counted, keeping, tell
-from features.settings import Settings, parse_layers
-from features.store.corpus import Corpus
+from features.settings import DEFAULT_MODEL, Settings, parse_layers
+from features.store.corpus import SAMPLE, Corpus
 from features.store.importing import open_corpus
 from features.store.items import holds_conversations
 from features.store.layout import Store
 from features.store.made_corpora import corpus_of_text
 from features.store.recipe import Recipe
+from features.store.written import author_of
 from features.vectors.edits import Edit
 from features.vectors.feeds import context_of, feed_for
 from features.vectors.models import Describe, Model, open_model
@@ -52,7 +53,17 @@ class Study:
 
     @cached_property
     def model(self) -> Model:
-        return self.open_model(self.settings.model)
+        return self.open_model(self.model_name)
+
+    @cached_property
+    def model_name(self) -> str:
+        """The one that was given; else the one that wrote the corpus; else the default."""
+        given = self.settings
+        if given.model is not None:
+            return given.model
+        if given.corpus == SAMPLE:
+            return DEFAULT_MODEL
+        return author_of(open_corpus(self.store, given.corpus, given.read_options)) or DEFAULT_MODEL
 
     def open_corpus(self, name_or_path: str | Corpus | None = None, **read_options: Any) -> Corpus:
         """Another corpus, or this one read with other options."""

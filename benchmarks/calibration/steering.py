@@ -31,8 +31,10 @@ def _steered(case: Case, apart: float, is_used: bool) -> Draw:
         truths.append(weights @ vector)
     best = int(np.argmax(on_dev))
     add_finding(result, best, 1)
-    truth = {"slope": truths[best], "random_slope": 0}
-    intervals = {name: (result.row(name, best), value) for name, value in truth.items()}
+    intervals = {
+        "slope": (result.row("slope", best), truths[best]),
+        "random slope": (result.row("random_slope", best), 0),
+    }
     return Draw(intervals, "steers" in result.finding)
 
 

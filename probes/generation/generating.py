@@ -14,7 +14,7 @@ from features.building.wanted import wanted_by
 from features.extraction.requests import TOO_LONG, Decoding
 from features.messages import counted, tell
 from features.options import check_names, flag, names_of
-from features.settings import DEFAULT_MODEL, Settings
+from features.settings import Settings
 from features.store.from_memory import as_file
 from features.store.importing import add_corpus, as_name, check_name
 from features.store.runs import find_run, stored_runs
@@ -87,9 +87,11 @@ def _settings(settings: Settings, options: GenerateOptions, workspace: Workspace
     for name in (*UNUSED, *(() if options.steer else ("layer",))):
         if getattr(settings, name) != getattr(usual, name):
             raise UserError(f"{flag(name)} plays no part in these replies. Leave it out.")
-    if options.steer and settings.model == DEFAULT_MODEL:
+    if options.steer and settings.model is None:
         run = find_run(stored_runs(workspace.store), options.steer)
-        settings = replace(settings, model=run.model, tokenizer=run.options.get("tokenizer"))
+        settings = replace(
+            settings, model=run.model, tokenizer=settings.tokenizer or run.options.get("tokenizer")
+        )
     return replace(settings, long="leave-out")
 
 

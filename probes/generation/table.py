@@ -82,7 +82,9 @@ def replies_of(
             "sample": sample,
             "group": digest(inputs[own_id].key),
             **(whole if said.messages else {"text": said.text}),
-            TOKEN_IDS: written_cell(said.written, need.recipe, said.text, said.messages),
+            TOKEN_IDS: written_cell(
+                said.written, model.name, need.recipe, said.text, said.messages
+            ),
         }
 
     for tokens in found:

@@ -126,7 +126,7 @@ def begin_record(probe: str, model: Model, corpus: Corpus, options: dict[str, An
 def _record_of(experiment: Probe, study: Study, needs: dict[str, Need]) -> RunRecord:
     probe, wanted = type(experiment), list(needs.values())
     identity, file = fingerprint(experiment, study, wanted), file_of(probe)
-    options = asdict(study.settings) | asdict(experiment)
+    options = asdict(study.settings) | {"model": study.model_name} | asdict(experiment)
     return replace(
         begin_record(name_of(probe), study.model, wanted[0].corpus, options),
         used=_used(options, wanted) | study.used,

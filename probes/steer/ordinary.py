@@ -49,35 +49,32 @@ class OrdinaryText:
 
     @classmethod
     def of(cls, study: Study, corpus: str | None) -> Self:
-        kept = ("model", "tokenizer", "trust_remote_code", "precision", "device", "bos")
         name = corpus or corpus_of_text(study.store, *_SENTENCES.split("\n"), name="ordinary").name
-        settings = {each: getattr(study.settings, each) for each in kept}
-        plain = Study(study.store, Settings(corpus=name, long="truncate", **settings))
+        settings = Settings(
+            corpus=name, long="truncate", device=study.device, bos=study.settings.bos
+        )
+        plain = Study(study.store, settings)
+        plain.model, plain.told = study.model, study.told
         most = min(study.limit or MOST_TEXTS, MOST_TEXTS)
         if corpus and plain.corpus.size > most:
             study.tell(f"The loss is measured on {most} of the texts of {plain.corpus.name}.")
         return cls(plain, plain.corpus.select_sentences(most)[["sentence_id"]])
 
-    def scores(self, edit: Edit | None = None) -> Need:
+    def _scores(self, edit: Edit | None = None) -> Need:
         depth = self.plain.model.info.depth
         return self.plain.need(self.rows, "subword", "scores", layers=[depth], edit=edit)
 
-    def add_rises(
-        self,
-        result: Result,
-        study: Study,
-        untouched: Vectors,
-        added: Mapping[tuple[int, float], Array],
-    ) -> None:
+    def add_rises(self, result: Result, added: Mapping[tuple[int, float], Array]) -> None:
         """For each layer and strength, the mean of adding its vector and of taking it away."""
         # A causal model's first token is a sink for attention, and no reply steers it.
-        at: Where = "words" if study.model.info.causal else "all"
+        at: Where = "words" if self.plain.model.info.causal else "all"
         needs = {
-            f"{layer} {strength} {sign}": self.scores(Edit(layer, at, add=sign * vector))
+            f"{layer} {strength} {sign}": self._scores(Edit(layer, at, add=sign * vector))
             for (layer, strength), vector in added.items()
             for sign in (-1, 1)
         }
-        found, before = study.vectors(needs), _losses(untouched)
+        found = self.plain.vectors(needs | {"untouched": self._scores()})
+        before = _losses(found["untouched"])
         for layer, strength in added:
             less, more = (_losses(found[f"{layer} {strength} {sign}"]) for sign in (-1, 1))
             rises = (less["loss"] + more["loss"]) / 2 - before["loss"]

@@ -73,7 +73,7 @@ class Steer(ContrastProbe):
         )
         study.used["layer"] = ranges(design.layers)
         needs = {side: answers(study, design.items, design.scored, side) for side in SIDES}
-        return needs | {"vectors": vectors, "ordinary": design.ordinary.scores()}
+        return needs | {"vectors": vectors}
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         result, design, vectors = Result(METRICS), self._design(study), features["vectors"]
@@ -93,7 +93,7 @@ class Steer(ContrastProbe):
                 enough.append(strength)
         added = {(layer, 1.0): vector for layer, vector in directions.items()}
         added |= {(best, strength): push.vector for strength, push in pushes.items()}
-        design.ordinary.add_rises(result, study, features["ordinary"], added)
+        design.ordinary.add_rises(result, added)
 
         result.add_file(FILE, Directions(directions, design.classes, best).to_bytes())
         add_report(result, design.classes, best)

@@ -229,12 +229,13 @@ def test_own_answers_have_their_log_probability_as_a_baseline_and_are_not_paired
         rows = replies(model, {"text": texts}, max_new_tokens=2).columns.drop("sentence_id")
         sure = pl.col("log_probability").cast(float).rank("ordinal") > rows.height / 2
         graded = workspace.add_corpus("own", rows.with_columns(correct=sure.cast(int)))
-        options = {"corpus": graded, "label": "correct", "layer": 1, "model": models[model]}
+        options = {"corpus": graded, "label": "correct", "layer": 1}
         runs.append(run("classify", workspace=workspace, **options))
         assert metric(runs[-1], "log_probability_auroc")["value"] == 1
         alone = metric(runs[-1], "log_probability_accuracy")
         assert metric(runs[-1], "gain_over_log_probability", layer=1)["value"] == pytest.approx(
             metric(runs[-1], "accuracy", layer=1)["value"] - alone["value"]
         )
-        assert "log-probability" in runs[-1].finding
+        assert "log-probability" in runs[-1].finding and runs[-1].model == models[model]
+    assert runs[-1].apply(["the cat"]).model == models["llama"]
     assert "paired_tests" not in compare(*runs, workspace=workspace).tables
