@@ -10,7 +10,7 @@ from probes.pca.association import enriched_at_ends, spearman_interval
 from probes.pca.components import fit_components
 from probes.pca.shares import HELD_OUT_ONE_IN, Shares
 from probes.pca.traits import Traits
-from probes.shared.documents import shared_out
+from probes.shared.leakage.unlabelled import shared_out
 from probes.shared.result import Result
 from probes.similarity import probe as similarity_probe
 from probes.similarity.cka import Representation, cka

@@ -36,7 +36,7 @@ from probes.pca.selection import (
 from probes.pca.shares import Shares
 from probes.pca.traits import sentence_facts, surface_features, traits_of
 from probes.shared.contract import LABELS, TABLES, TARGETS
-from probes.shared.documents import documents_of
+from probes.shared.leakage.unlabelled import numbered, sentence_groups
 from probes.shared.metrics import Metric, correlation, proportion
 from probes.shared.outliers import screen_outliers
 from probes.shared.statistics.arrays import Array, is_constant
@@ -105,11 +105,13 @@ class Pca(Probe):
             padded = self.as_published and (site, unit) == ("ff", "root")
             variant: Variant = "as-published" if padded else "standard"
             rows, layers = places_in(study, sentences, unit), choose_layers(study, site)
+            rows = rows.with_columns(sentence_groups(study, rows))
             needs[f"{site}/{unit}"] = study.need(rows, unit, site, layers=layers, variant=variant)
         return needs
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         facts = sentence_facts(choose_sentences(study, self.split), study.corpus.words)
+        facts = facts.with_columns(sentence_groups(study, facts, fewest=1))
         kept = {each: each.where(screen_outliers(study, each)) for each in features.values()}
         settings = [(raw, vectors, layer) for raw, vectors in kept.items() for layer in raw.layers]
         explorations = []
@@ -150,7 +152,7 @@ class Pca(Probe):
             return None
         neurons, correlations = neuron_correlations(sample)
         fit = fit_components(partial(vectors.batches, layer), self.components)
-        shares, documents = self._shares(vectors, layer), documents_of(study.corpus, rows)
+        shares, documents = self._shares(vectors, layer), numbered(vectors.rows["group"])
         has_outliers = raw.rows.height > rows.height
 
         # A repeated sentence, or a sentence's many words, would count as more evidence than it is.
@@ -170,9 +172,7 @@ class Pca(Probe):
             with_outliers=self._shares(raw, layer).of_component(1) if has_outliers else None,
             components=_describe(fit, shares, rows, documents, tested, surface_features(described)),
             tested=len(tested),
-            enriched=enriched_at_ends(
-                traits, fit.scores[tested], documents_of(study.corpus, described, fewest=1)
-            ),
+            enriched=enriched_at_ends(traits, fit.scores[tested], numbered(described["group"])),
             dim=sample.shape[1],
             neurons=neurons,
             correlations=correlations,
@@ -182,10 +182,7 @@ class Pca(Probe):
         )
 
     def _shares(self, vectors: Vectors, layer: Layer) -> Shares:
-        batches, documents = (
-            partial(vectors.batches, layer),
-            documents_of(vectors.corpus, vectors.rows),
-        )
+        batches, documents = partial(vectors.batches, layer), numbered(vectors.rows["group"])
         if self.in_sample:
             return Shares.of(fit_components(batches, self.components), documents)
         return Shares.held_out(batches, documents, self.components)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from probes.pca.components import Batches, Components, held_out_components
-from probes.shared.documents import shared_out
+from probes.shared.leakage.unlabelled import shared_out
 from probes.shared.statistics.arrays import Array
 from probes.shared.statistics.intervals import (
     Estimate,

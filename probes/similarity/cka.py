@@ -13,7 +13,7 @@ from functools import cached_property
 
 import numpy as np
 
-from probes.shared.documents import shared_out
+from probes.shared.leakage.unlabelled import shared_out
 from probes.shared.statistics.arrays import ROUNDING, Array
 from probes.shared.statistics.intervals import Estimate, divided, jackknife_interval
 

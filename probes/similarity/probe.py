@@ -19,7 +19,7 @@ from features.settings import parse_layers
 from probes import Need, Probe, Result, Study, option
 from probes.shared.contract import TABLES
 from probes.shared.display.wording import vectors_in_words
-from probes.shared.documents import documents_of
+from probes.shared.leakage.unlabelled import numbered, sentence_groups
 from probes.shared.metrics import Metric, correlation
 from probes.shared.outliers import screen_outliers
 from probes.similarity.cka import FEWEST_PARTS, Representation, cka
@@ -55,12 +55,12 @@ class Similarity(Probe):
         if self.pooling and not UNITS[self.unit].pooled:
             raise UserError(f"--pooling is for words, and the unit is {self.unit}. Leave it out.")
 
-    shared_options = (*TABLES, "storage", "drop_outliers")
+    shared_options = (*TABLES, "grouping", "storage", "drop_outliers")
 
     def needs(self, study: Study) -> dict[str, Need]:
         # In the store's own order, so that a block of rows lies in few files.
         rows = study.corpus.select_sentences(study.limit).sort("sort_key", "sentence_id")
-        rows = rows[["sentence_id"]]
+        rows = rows.select("sentence_id", sentence_groups(study, rows))
         if self.unit == "word":
             words = study.corpus.words["sentence_id", "word_id"]
             rows = rows.join(words, on="sentence_id", maintain_order="left_right")
@@ -127,7 +127,7 @@ def _without_outliers(study: Study, first: Vectors, second: Vectors) -> tuple[Ve
 
 
 def _representation(vectors: Vectors, layer: int) -> Representation:
-    documents = documents_of(vectors.corpus, vectors.rows)
+    documents = numbered(vectors.rows["group"])
     if (count := len(np.unique(documents))) < FEWEST_PARTS:
         raise UserError(
             f"CKA needs at least {FEWEST_PARTS} different sentences; there are {count}. "

@@ -18,8 +18,8 @@ from features.messages import counted, progress
 from features.settings import parse_layers
 from probes import Need, Probe, Result, Study, option
 from probes.shared.contract import TABLES
-from probes.shared.documents import documents_of
 from probes.shared.layers import varying_layers
+from probes.shared.leakage.unlabelled import numbered, sentence_groups
 from probes.shared.metrics import Metric
 from probes.shared.outliers import screen_outliers
 from probes.shared.statistics.arrays import Array
@@ -64,12 +64,16 @@ class Spans(Probe):
     )
 
     real_corpus = "the CoNLL-2000 chunks (probe data fetch conll2000) or bracketed trees"
-    shared_options = (*TABLES, "label_column", "span_columns", "seed", "storage", "drop_outliers")
+    shared_options = (
+        *TABLES,
+        *("label_column", "span_columns", "grouping"),
+        *("seed", "storage", "drop_outliers"),
+    )
 
     def needs(self, study: Study) -> dict[str, Need]:
         spans = self._spans(study)
         self._check(spans)
-        need = study.need(spans, "span")
+        need = study.need(spans.with_columns(sentence_groups(study, spans)), "span")
         self._drawn_layers([layer for layer in need.layers if layer is not None])  # fail early
         return {"spans": need}
 
@@ -80,7 +84,7 @@ class Spans(Probe):
         raw, result, task = features["spans"], Result(METRICS), self._task(study.corpus)
         spans = raw.where(screen_outliers(study, raw))
         self._check(spans.rows)  # again: some may have been left out
-        documents, clusters = documents_of(study.corpus, spans.rows), {}
+        documents, clusters = numbered(spans.rows["group"]), {}
         for layer, ends in varying_layers(study, "Clustering", spans.layers, spans.matrix):
             clusters[layer] = self._clusters(ends, study.seed)
             _add_layer(result, layer, spans.rows, clusters[layer], documents)
@@ -91,9 +95,7 @@ class Spans(Probe):
         )
         if spans.rows.height < raw.rows.height:
             of_all = self._clusters(raw.matrix(best["layer"]), study.seed).values()
-            _, score, _ = nmi_estimates(
-                _types(raw.rows), of_all, documents_of(study.corpus, raw.rows)
-            )
+            _, score, _ = nmi_estimates(_types(raw.rows), of_all, numbered(raw.rows["group"]))
             result.add_metric("raw_nmi", score, layer=best["layer"])
         for seed, found in clusters[best["layer"]].items():
             information, entropy = nmi_terms(spans.rows["label"], found)

@@ -22,6 +22,7 @@ from features.vectors.tokens import vocabulary
 from probes import Need, Result, Study, option
 from probes.shared.contract import TABLES
 from probes.shared.folds import groups_of
+from probes.shared.leakage.splitting import with_groups
 from probes.shared.metrics import mean
 from probes.shared.scoring import ScoringProbe
 from probes.shared.statistics.intervals import mean_interval
@@ -50,22 +51,24 @@ class Surprisal(ScoringProbe):
         None, "Write the table's own rows, each with its surprisal, to .csv, .json or .parquet."
     )
 
-    shared_options = TABLES
+    shared_options = (*TABLES, "grouping")
 
     def output_file(self) -> Path | None:
         return Path(self.output).expanduser() if self.output else None
 
     def needs(self, study: Study) -> dict[str, Need]:
         if self.sentence is None:
-            corpus, limit = study.corpus, self.limit_of(study)
+            given, limit = study.corpus, self.limit_of(study)
         else:
-            corpus, limit = study.corpus_of(self.sentence), None
+            given, limit = study.corpus_of(self.sentence), None
+        corpus = given
         if _lacks_spaces(corpus):
             study.tell("The text has no spaces between its words, so each character counts as one.")
             corpus = corpus_of_characters(study.store, corpus)
         elif not study.settings.as_feed().is_prompt:
             _refuse_single_words(corpus)
-        rows = corpus.select_sentences(limit)["sentence_id", "sort_key"]
+        rows = corpus.select_sentences(limit).with_columns(group=pl.lit(None, pl.String))
+        rows = with_groups(study, given, rows)["sentence_id", "sort_key", "group"]
         return {"tokens": self.scores(study, rows, "subword", corpus)}
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
@@ -123,7 +126,11 @@ def _add_layer(result: Result, scores: Vectors, layer: int | None) -> pl.DataFra
     tokens, prefix = score_rows(scores, layer), "" if layer is None else "lens_"
     words = (
         scores.corpus.words["sentence_id", "word_id", "form"]
-        .join(tokens["sentence_id", "sort_key"].unique(), on="sentence_id", maintain_order="left")
+        .join(
+            tokens["sentence_id", "sort_key", "group"].unique(),
+            on="sentence_id",
+            maintain_order="left",
+        )
         .join(word_surprisals(tokens), ["sentence_id", "word_id"], "left", maintain_order="left")
         .with_columns(layer=pl.lit(layer, pl.Int32))
     )

@@ -207,7 +207,8 @@ class Apply(Probe):
         if old := int(is_old.sum()):
             study.tell(
                 f"{old:,} of the {is_labelled.sum():,} labelled examples trained or tuned the "
-                "probe. They get a prediction, but count in no metric."
+                "probe, or are related to one that did (--no-grouping lets those count). They get "
+                "a prediction, but count in no metric."
             )
         if alarm := self._alarm(study):
             is_old |= ~alarm.is_new(study, vectors.dataset)

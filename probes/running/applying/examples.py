@@ -23,6 +23,7 @@ from probes.shared.labels.dataset import Dataset, places_of
 from probes.shared.labels.numbers import LabelType
 from probes.shared.labels.reading import has_label, read_dataset
 from probes.shared.leakage.inputs import occurs_in, with_inputs
+from probes.shared.leakage.overlap import is_related
 
 
 def examples_for(
@@ -54,7 +55,7 @@ def corpus_of(store: Store, record: RunRecord) -> Corpus:
 
 
 def was_trained_on(study: Study, record: RunRecord, task: str, dataset: Dataset) -> Mask:
-    """Whether a row's input trained or tuned the probe, also if in another case or punctuation."""
+    """Whether a row's input trained or tuned the probe, or is related to one that did."""
     corpus = study.with_context(corpus_of(study.store, record))
     if (trained := _trained_rows(study.store, record, task)) is not None:
         position = dataset.position
@@ -70,7 +71,10 @@ def was_trained_on(study: Study, record: RunRecord, task: str, dataset: Dataset)
         corpus.scan("sentences").select("sentence_id", "text"), trained["sentence_id"]
     )
     trained = with_inputs(corpus, trained.join(texts, on="sentence_id"))
-    return occurs_in(with_inputs(dataset.corpus, dataset.rows), trained, ["normalised", *position])
+    rows = with_inputs(dataset.corpus, dataset.rows)
+    if not study.settings.grouping:
+        return occurs_in(rows, trained, ["normalised", *position])
+    return is_related(dataset.corpus, rows, corpus, trained, position)
 
 
 def trained_on(

@@ -23,6 +23,7 @@ class ApplyOptions(Options):
     calibrate_on: str | None = option(
         None, "Ordinary text that sets the threshold. Default: the run's, else dev's negatives."
     )
+    grouping: bool = option(True, "Leave examples related to trained ones out of the metrics.")
     limit: int | None = option(None, "Score this many examples.", minimum=1)
     model: str | None = option(None, "Another model of the same architecture, such as a fine-tune.")
     device: str = option("auto", "auto, cpu, cuda, cuda:N or mps.")

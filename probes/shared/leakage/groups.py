@@ -1,6 +1,6 @@
 """Which examples belong together. A group stays in one split, and is one unit in intervals."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,14 +28,17 @@ class Grouping:
     too_few: list[str]  # what would have left too few groups to split
 
 
-def find_groups(corpus: Corpus, rows: pl.DataFrame, strata: Array, folds: int | None) -> Grouping:
+def find_groups(
+    corpus: Corpus, rows: pl.DataFrame, strata: Array, are_enough: Callable[[Array], bool]
+) -> Grouping:
     """`rows` are those of `with_inputs`. Any `group` that they have stays whole."""
-    fewest = max(FEWEST_GROUPS, folds or 0)
-    cells = _cells(corpus, rows)
+    in_a_role = corpus.layout.roles.values() if corpus.layout else ()
+    cells = cells_of(corpus, rows).drop(*set(in_a_role), strict=False)
     named = find_column(cells.columns, "group")
     rows = rows.with_columns(named_group=pl.coalesce("group", cells[named] if named else None))
-    twins = _twins(corpus, rows)
-    if not _can_split(_numbers(twins), strata, fewest):
+    kinds = twins_of(rows, near=corpus.is_table)
+    twins = rows.select(pl.col("sort_key").min().over(kinds)).to_series()
+    if not are_enough(_numbers(twins)):
         twins = rows["sort_key"]
 
     groups = _numbers(rows["group"] if rows["group"].count() else rows["sentence_id"])
@@ -49,7 +52,7 @@ def find_groups(corpus: Corpus, rows: pl.DataFrame, strata: Array, folds: int | 
         # "Thanks" would chain documents into one. Such repeats are kept out of the scores instead.
         if joined.max() == groups.max() or _largest(joined) > largest:
             continue
-        if not _can_split(joined, strata, fewest):
+        if not are_enough(joined):
             too_few += [] if values is twins else [what]
             continue
         if not _is_one_input(rows, values):
@@ -67,31 +70,30 @@ def _links(
     corpus: Corpus, rows: pl.DataFrame, cells: pl.DataFrame, strata: Array
 ) -> Iterator[tuple[str, pl.Series]]:
     """Rows with the same value belong together; a null joins nothing."""
-    sentences = rows_with(corpus.scan("sentences"), rows["sentence_id"].unique())
-    # Some formats number each file's documents from 1.
-    documents = sentences.select("sentence_id", pl.format("{}: {}", "source", "document"))
     known = [find_column(cells.columns, name) for name in ("group", "document")]
     yield from ((f"the column {name}", cells[name]) for name in known if name)
-    yield "document", _for_rows(rows, documents).to_series()
+    yield "document", documents_of(corpus, rows)
     yield "question", rows["question"]
     for column in cells:
         if column.name not in known and "label" in rows and _decides_label(rows, column, strata):
             yield f"the column {column.name}, within which the label is constant", column
 
 
-def _cells(corpus: Corpus, rows: pl.DataFrame) -> pl.DataFrame:
-    """Of a table's columns that have no role, such as that of the text or a target."""
+def documents_of(corpus: Corpus, rows: pl.DataFrame) -> pl.Series:
+    name = pl.format("{}: {}", "source", "document")  # some formats count anew in each file
+    return _for_rows(rows, corpus.scan("sentences").select("sentence_id", name)).to_series()
+
+
+def cells_of(corpus: Corpus, rows: pl.DataFrame) -> pl.DataFrame:
     if not corpus.is_table:
         return pl.DataFrame()
-    taken = corpus.layout.roles.values() if corpus.layout else ()
-    free = corpus.scan("columns").drop(*set(taken), strict=False)
-    cells = _for_rows(rows, rows_with(free, rows["sentence_id"].unique()))
+    cells = _for_rows(rows, corpus.scan("columns"))
     return pl.DataFrame([column.str.strip_chars().replace("", None) for column in cells])
 
 
-def _for_rows(rows: pl.DataFrame, by_sentence: pl.DataFrame) -> pl.DataFrame:
-    ids = rows.select("sentence_id")
-    return ids.join(by_sentence, on="sentence_id", maintain_order="left").drop("sentence_id")
+def _for_rows(rows: pl.DataFrame, table: pl.LazyFrame) -> pl.DataFrame:
+    ids, own = rows.select("sentence_id"), rows_with(table, rows["sentence_id"].unique())
+    return ids.join(own, on="sentence_id", maintain_order="left").drop("sentence_id")
 
 
 def _decides_label(rows: pl.DataFrame, column: pl.Series, strata: Array) -> bool:
@@ -104,14 +106,13 @@ def _decides_label(rows: pl.DataFrame, column: pl.Series, strata: Array) -> bool
     return bool(has_many and is_constant.mean() >= CONSTANT_SHARE and not is_label_again)
 
 
-def _twins(corpus: Corpus, rows: pl.DataFrame) -> pl.Series:
-    """For each row, the smallest `sort_key` among its duplicates."""
-    kinds = rows["normalised"]
-    if corpus.is_table:
-        texts = rows.select("normalised", text=WHOLE_INPUT).sort("normalised", "text")
-        texts = texts.unique("normalised", keep="first", maintain_order=True)
-        kinds = kinds.replace_strict(texts["normalised"], near_duplicates(texts["text"]))
-    return rows.select(pl.col("sort_key").min().over(kinds)).to_series()
+def twins_of(rows: pl.DataFrame, near: bool) -> pl.Series:
+    """For each row, a value that its duplicates share, and if `near` its near-duplicates."""
+    if not near:
+        return rows["normalised"]
+    texts = rows.select("normalised", text=WHOLE_INPUT).sort("normalised", "text")
+    texts = texts.unique("normalised", keep="first", maintain_order=True)
+    return rows["normalised"].replace_strict(texts["normalised"], near_duplicates(texts["text"]))
 
 
 def _numbers(values: pl.Series) -> Array:
@@ -137,10 +138,11 @@ def _is_one_input(rows: pl.DataFrame, values: pl.Series) -> bool:
     return pairs.n_unique() == pairs["value"].n_unique()
 
 
-def _can_split(groups: Array, strata: Array, fewest: int) -> bool:
+def can_split(groups: Array, strata: Array, folds: int | None) -> bool:
     """A class that lies within one group could not be both learned and tested."""
     rows = pl.DataFrame({"group": groups, "stratum": strata})
     confined = rows.filter(((pl.col("group").n_unique() == 1) & (pl.len() > 1)).over("stratum"))
     if confined.height > _CONFINED_SHARE * rows.height:
         return False
+    fewest = max(FEWEST_GROUPS, folds or 0)
     return bool(groups.max() + 1 >= fewest and 2 * _largest(groups) <= rows.height)

@@ -5,6 +5,7 @@ Groups are looked for after --limit, among the rows that are used, so a small ru
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -15,7 +16,7 @@ from features.messages import counted
 from features.store.corpus import Corpus
 from features.study import Study
 from probes.shared.folds import divided_groups, groups_of, split_by_group, without_leaks
-from probes.shared.leakage.groups import find_groups
+from probes.shared.leakage.groups import can_split, find_groups
 from probes.shared.leakage.inputs import WHOLE_INPUT, with_inputs
 from probes.shared.statistics.arrays import Array
 
@@ -60,7 +61,8 @@ class Splitter:
             return rows.with_columns(
                 named_group="group", twin="sort_key", normalised=WHOLE_INPUT, question=nothing
             )
-        found = find_groups(self.corpus, rows, strata, self.folds)
+        are_enough = partial(can_split, strata=strata, folds=self.folds)
+        found = find_groups(self.corpus, rows, strata, are_enough)
         if found.by:
             inputs, groups = rows["sort_key"].n_unique(), groups_of(found.rows).max()
             is_ours = self.folds or len(self.published) < 2 or self.corpus.is_table

@@ -7,7 +7,7 @@ from sklearn.decomposition import PCA
 
 from probes.pca.components import fit_components, neuron_correlations, tsne_of_components
 from probes.pca.shares import Shares
-from probes.shared.documents import shared_out
+from probes.shared.leakage.unlabelled import shared_out
 
 
 def in_batches(x, size=37):

@@ -210,3 +210,21 @@ def test_positive_sets_the_sign_of_scores_and_directions(train):
     assert (own["score"] > 0).equals(own["predicted"] == "0")
     with pytest.raises(UserError, match="--positive takes 0, 1"):
         train(positive="lie")
+
+
+def test_what_is_related_to_trained_examples_counts_in_no_metric(workspace, bert):
+    texts = [" ".join(f"w{n}x{at}" for at in range(12 + n % 5)) for n in range(120)]
+    rows = pl.DataFrame({"text": texts, "author": [f"a{n % 20}" for n in range(120)]})
+    rows = rows.with_columns(label=pl.int_range(120) % 2)
+    home = workspace.add_corpus("home", rows[:60])
+    run = probes.run("classify", corpus=home, model=bert, layer=1, unit="mean")
+    tested = run.predictions["text"].implode()
+    new_authors = rows.filter(pl.col("text").is_in(tested))["author"].implode()
+
+    def measured(corpus, **options):
+        return run.apply(corpus, **options).metrics.filter(metric="accuracy")["n"].item()
+
+    twins = rows[:60].select(pl.col("text") + " indeed", "label")
+    assert measured(twins) == run.predictions.height
+    assert measured(rows[60:]) == rows[60:]["author"].is_in(new_authors).sum() < 60
+    assert measured(rows[60:], grouping=False) == 60

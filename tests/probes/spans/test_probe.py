@@ -106,7 +106,7 @@ def test_the_draw_is_a_prefix_parted_six_to_one_whatever_the_seed(workspace, ber
     assert (whole.height, (whole["label"] == "O").sum()) == (3500, 500)
     for unlabelled, count in ((True, 10), (False, 60)):
         kind = (pl.col("label") == "O") == unlabelled
-        assert part.filter(kind).equals(whole.filter(kind).head(count))
+        assert part.filter(kind)["example_id"].equals(whole.filter(kind)["example_id"].head(count))
     assert part["sentence_id"].n_unique() > 60  # not sentence by sentence
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 import transformers as hf
+from scipy.stats import t as student
 
 from features.errors import UserError
 from tests.features.corpora.test_published import FILES
@@ -168,3 +169,21 @@ def test_text_without_spaces_is_not_one_word(workspace, gpt2):
 
     assert words["form"].to_list() == ["他", "来", "了,", "我", "走", "了。"]
     assert words["plain_surprisal"].sum() == pytest.approx(-sum(tokens), abs=1e-2)
+
+
+def test_a_document_is_one_unit_of_the_interval(workspace, gpt2):
+    words = ["the", "dogs", "sleep", "old", "man", "know"]
+    rows = pl.DataFrame(
+        {"text": " ".join([word] * length), "document": word}
+        for word in words
+        for length in range(3, 9)
+    )
+    corpus = workspace.add_corpus("documents", rows)
+    run = computed(workspace, "surprisal", model=gpt2, corpus=corpus)
+
+    scored = run.views["surprisals"]
+    residuals = pl.col("surprisal") - scored["surprisal"].mean()
+    sums = scored.group_by("form").agg(residuals.sum())["surprisal"]
+    error = np.sqrt(6 / 5 * (sums**2).sum()) / scored.height  # cluster-robust
+    found = metric(run, "surprisal")
+    assert found["high"] - found["low"] == pytest.approx(2 * student.ppf(0.975, 5) * error, rel=0.2)
