@@ -17,7 +17,7 @@ from probes.classify.components import RANDOM_DRAWS, Choice, Chosen, ComponentFi
 from probes.classify.neurons import add_neuron_page, neuron_rows
 from probes.shared.classifiers.activations import Activations
 from probes.shared.classifiers.outcome import Outcome
-from probes.shared.display.figures import heat_map, layer_curves
+from probes.shared.display.figures import Panel, curve_panels, heat_map
 from probes.shared.metrics import mean, proportion
 
 _METRICS = {
@@ -65,7 +65,7 @@ def _add_heads(result: Result, outcome: Outcome, title: str) -> None:
         heat_map,
         heads["value"].to_numpy().reshape(len(layers), -1)[::-1],
         declared,
-        title=f"{title}\nThe frame marks the best head on validation data",
+        title=f"{title}\nFramed: the best on validation data",
         rows=layers,
         columns=list(variants),
         y_label="Layer (from 1)",
@@ -109,9 +109,13 @@ def _add_neurons(
     result.add_table("sparse", title, pl.DataFrame(lines), note=note)
 
     rows = result.metrics(score, f"random_{score}").drop_nulls("top").filter(True, **place)
-    kind = pl.col("metric").replace({score: "top", f"random_{score}": "random"})
-    curves = rows.with_columns(curve=pl.format("{} {}", kind, "top")).sort("metric", "top")
-    draw = partial(layer_curves, curves, result.declaration(score), title=title, by="curve")
+    kinds = {score: "the top ones", f"random_{score}": "random ones"}
+    curves = rows.with_columns(curve=pl.col("metric").replace(kinds))
+    panels = [
+        Panel(curves.filter(top=size), result.declaration(score), counted(size, "neuron"), {})
+        for size in rows["top"].unique().sort()
+    ]
+    draw = partial(curve_panels, panels, title=title, by="curve")
     _add_main_figure(result, f"{score}_by_top", draw, rows)
 
 

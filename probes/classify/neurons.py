@@ -65,7 +65,7 @@ def add_neuron_page(
         f"{study.model.name} on {corpus.name}, layer {layer}. A text is ranked by the value that "
         "the probe read. Texts are shown whole and unmasked, and perturbed copies not at all."
     )
-    title = f"What excites the neurons that tell {vectors.dataset.name}"
+    title = f"The best neurons for {vectors.dataset.name}, and what excites them"
     result.add_file("neurons.html", partial(shaded_page, title, about, "Activation", sections))
 
 

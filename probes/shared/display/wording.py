@@ -15,7 +15,7 @@ _SITES = {
     "hidden": "",
     "ff": "feed-forward ",
     "neuron": "neuron ",
-    "head": "head ",
+    "head": "attention-head ",
     "input": "input ",
 }
 
