@@ -54,7 +54,7 @@ class Settings(ReadOptions):
     bos: bool = option(True, "Give a causal model its beginning token if its tokenizer adds none.")
     long: Long = option("auto", "For a text beyond the window. auto: windows; for [CLS], truncate.")
     drop_outliers: bool = option(
-        True, "Leave huge vectors out of the unit mean, and of pca, similarity and spans."
+        True, "Leave huge vectors out of means, fits on tokens, pca, similarity and spans."
     )
 
     def __post_init__(self) -> None:

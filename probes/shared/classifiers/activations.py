@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -108,7 +107,11 @@ def _of_tokens(dataset: Dataset, parts: Sequence[Vectors]) -> Activations:
     asked = sum(part.need.rows.height - sum(part.left_out.values()) for part in parts)
     if wordless := asked - len(found):
         tell(f"{counted(wordless, 'row')} left out at the unit subword: {NO_WORDS}.")
-    tokens = partial(Tokens, parts, aggregate=aggregate, owners=owners, examples=len(found))
+
+    def tokens(layer: int | None) -> Tokens:
+        every = Tokens(parts, layer, aggregate, owners, len(found))
+        return every.without_outliers() if dataset.drops_outliers else every
+
     reads = reads_of(parts[0]) | {"aggregate": aggregate}
     return Activations(replace(dataset, rows=rows), parts[0].layers, tokens, reads)
 

@@ -8,8 +8,11 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import polars as pl
 
 from features import Vectors
+from features.extraction.units import OUTLIER_NORM
+from features.messages import counted, tell
 from probes.shared.labels.dataset import Aggregate
 from probes.shared.statistics.arrays import Array
 
@@ -36,6 +39,24 @@ class Tokens:
     def owner(self) -> Array:
         """The example of each of its tokens."""
         return np.asarray(self.owners[self.owners >= 0])
+
+    def without_outliers(self) -> Self:
+        """By the rule of the unit mean. One huge vector would decide the fit and the score."""
+        norms = np.empty(len(self.owner))
+        for numbers, x in self._batches():
+            norms[numbers] = np.linalg.norm(x, axis=1)
+        median = pl.col("norm").quantile(0.5, "lower").over("owner")
+        medians = pl.DataFrame({"norm": norms, "owner": self.owner}).select(median).to_series()
+        is_huge = norms > OUTLIER_NORM * medians.to_numpy()
+        if huge := int(is_huge.sum()):
+            tell(
+                f"Tokens with over {OUTLIER_NORM} times the median norm of their text neither "
+                "train nor count in its score. --keep-outliers keeps them."
+            )
+            tell(f"Layer {self.layer} has {counted(huge, 'such token')}.", level="detail")
+        owners = self.owners.copy()
+        owners[np.flatnonzero(owners >= 0)[is_huge]] = -1
+        return replace(self, owners=owners)
 
     def room(self) -> Array:
         """(tokens, dim + 1): its tokens' vectors, and a spare column."""

@@ -54,6 +54,7 @@ class Dataset:
     positive: str | None = None  # the class that scores speak for, which then comes last
     unit: Unit | None = None  # where the vectors are read
     aggregate: Aggregate | None = None  # at the unit subword: from tokens' scores to an example's
+    drops_outliers: bool = False  # at that unit: whether huge tokens are left out
     is_causal: bool = False  # whether the model sees only what comes before that place
     has_own_splits: bool = False  # a query's, or a task's by target word; else the corpus's
     can_fold: bool = True  # not if it is split by target words that its files do not name

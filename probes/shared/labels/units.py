@@ -43,7 +43,8 @@ def at_unit(study: Study, dataset: Dataset, unit: Unit) -> Dataset:
     """At the unit word, one word stands for a phrase."""
     rows, causal = dataset.rows, study.model.info.causal
     if unit != "word":
-        return replace(dataset, unit=unit, is_causal=causal)
+        drops = study.settings.drop_outliers
+        return replace(dataset, unit=unit, is_causal=causal, drops_outliers=drops)
     if spans := dataset.spans + rows["second_end_word_id"].count():
         which = "last" if causal else "first"
         why = f", since {study.model.name} reads left to right" if causal else ""

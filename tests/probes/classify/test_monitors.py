@@ -16,6 +16,7 @@ from features import UserError
 from probes.shared.classifiers.fitted import Data
 from probes.shared.classifiers.linear import fit_linear
 from probes.shared.classifiers.mass_mean import fit_mass_mean
+from probes.shared.classifiers.tokens import Tokens
 from tests.planting import computed, metric, noise, planned, plant
 from tests.tiny_models import CHATML, tiny_instruct
 
@@ -195,3 +196,18 @@ def test_any_linear_probe_scores_tokens_and_gets_a_threshold(workspace, bert):
     first = tokens.unique("word_id", keep="first", maintain_order=True)
     np.testing.assert_allclose(first["score"], applied.predictions["score"], atol=1e-3)
     assert applied.predictions.filter(form="keys")["flagged"].item()
+
+
+def test_a_huge_token_counts_in_no_score():
+    class Stored:
+        rows = pl.DataFrame({"x": [1.0, 900, 2, 3, 50, 70]})
+
+        def where(self, keep):
+            self.x = self.rows.filter(keep).to_numpy()
+            return self
+
+        def batches(self, layer):
+            yield np.arange(len(self.x)), self.x
+
+    tokens = Tokens([Stored()], 1, "mean", np.array([0, 0, 0, 0, 1, 1]), 2).without_outliers()
+    assert tokens.aggregated(lambda x: x).tolist() == [[2], [60]]
