@@ -85,7 +85,8 @@ def _add_neurons(
     result: Result, outcome: Outcome, title: str, study: Study, vectors: Activations
 ) -> None:
     result.declared |= _METRICS
-    place, score, lines = _add_variants(result, outcome, "top"), outcome.score, []
+    place, score = _add_variants(result, outcome, "top"), outcome.score
+    lines: list[dict[str, Any]] = []
     for layer in outcome.layers:
         result.add_rows("neurons", neuron_rows(study, vectors, _top_neurons(outcome, layer)))
     for size, own in _variants(outcome).items():

@@ -129,7 +129,7 @@ class ComponentFitting(CrossFitting):
 def _differences(train: Data, is_numeric: bool) -> Array:
     """For each column, how far apart the classes' means lie; for numbers, its covariance."""
     if is_numeric:
-        return np.abs((train.y - train.y.mean()).astype(np.float32) @ train.x)
+        return np.asarray(np.abs((train.y - train.y.mean()).astype(np.float32) @ train.x))
     classes, counts = np.unique(train.y, return_counts=True)
     means = np.array([train.x[train.y == each].mean(axis=0, dtype=np.float64) for each in classes])
     shares = counts / counts.sum()

@@ -144,7 +144,7 @@ def _add_joint(result: Result, size: int, patched: list[pl.DataFrame]) -> None:
     top, *draws = patched
     result.add_metric("joint_recovery", _recovery(top), top=size)
     mean = top.with_columns(recovered=np.mean([each["recovered"] for each in draws], axis=0))
-    by_draw = [each["recovered"].sum() / each["gap"].sum() for each in draws]
+    by_draw = [_recovery(each).value for each in draws]
     result.add_metric("random_recovery", _recovery(mean).with_seeds(by_draw), top=size)
 
 
