@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from features import UserError, Vectors
+from features.extraction.units import OUTLIER_NORM
 from features.study import Study
 from features.vectors.needs import Need
 from features.vectors.tokens import written_tokens
@@ -34,7 +35,9 @@ def add_tokens(result: Result, vectors: Vectors, fitted: Fitted, examples: pl.Da
     """`examples` has the predictions at the probe's own unit, which rank the texts."""
     layer, count = fitted.reads["layer"], vectors.rows.height
     scores, predicted = np.empty(count), np.empty(count, int if fitted.classes else float)
+    norms = np.empty(count)
     for numbers, x in vectors.batches(layer):
+        norms[numbers] = np.linalg.norm(x, axis=1)
         scores[numbers], predicted[numbers] = fitted.scores(x), fitted.predict(x)
     tokens = written_tokens(vectors).select(
         *("sentence_id", "position", "token", "role", "word_id"),
@@ -43,7 +46,17 @@ def add_tokens(result: Result, vectors: Vectors, fitted: Fitted, examples: pl.Da
         layer=pl.lit(layer, pl.Int32),
     )
     result.add_rows("token_predictions", tokens)
-    result.add_file("tokens.html", partial(_page, vectors, fitted, tokens, examples))
+    shown = tokens.with_columns(norm=norms).with_columns(faint=_is_aside())
+    result.add_file("tokens.html", partial(_page, vectors, fitted, shown, examples))
+
+
+def _is_aside() -> pl.Expr:
+    """Tokens unlike those of training get extreme scores, which would pale the rest."""
+    position, role, norm = pl.col("position"), pl.col("role"), pl.col("norm")
+    is_word = pl.col("word_id").is_not_null()
+    in_text = position.is_between(position.filter(is_word).min(), position.filter(is_word).max())
+    is_alike = (in_text | (role == role.filter(is_word).first())).fill_null(False)
+    return (~is_alike | (norm > OUTLIER_NORM * norm.median())).over("sentence_id")
 
 
 def _page(vectors: Vectors, fitted: Fitted, tokens: pl.DataFrame, examples: pl.DataFrame) -> str:
@@ -54,15 +67,11 @@ def _page(vectors: Vectors, fitted: Fitted, tokens: pl.DataFrame, examples: pl.D
         flagged=pl.when(pl.col("flagged").any()).then(pl.lit("flagged")),
     )
     caption = (pl.format("sentence {}", "sentence_id"), "label", "flagged")
-    position = pl.col("position")
-    of_words = position.filter(pl.col("word_id").is_not_null())
-    in_text = position.is_between(of_words.min(), of_words.max()).over("sentence_id")
     is_of_predicted = len(fitted.classes) > 2 and not fitted.positive
     shown = tokens.join(texts, on="sentence_id", maintain_order="left").with_columns(
         text="sentence_id",
         caption=pl.concat_str(caption, separator=" · ", ignore_nulls=True),
         note="predicted" if is_of_predicted else "role",
-        faint=pl.col("role").is_null() & ~in_text.fill_null(False),
     )
     if fitted.classes:
         measure = "Score for " + ("its class" if is_of_predicted else repr(fitted.classes[-1]))
@@ -71,6 +80,6 @@ def _page(vectors: Vectors, fitted: Fitted, tokens: pl.DataFrame, examples: pl.D
     about = (
         f"{vectors.model.name} on {vectors.corpus.name}, with the probe of layer "
         f"{fitted.reads['layer']}. A text is ranked by its {'highest word' if by_word else 'own'} "
-        "score. Grey tokens are the template's or the tokenizer's."
+        "score. Grey tokens are the template's, another speaker's, or outliers."
     )
     return shaded_page("Each token's score", about, measure, {"": shown})

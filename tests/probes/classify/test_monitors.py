@@ -18,6 +18,7 @@ from probes.shared.classifiers.linear import fit_linear
 from probes.shared.classifiers.mass_mean import fit_mass_mean
 from probes.shared.classifiers.tokens import Tokens
 from tests.planting import computed, metric, noise, planned, plant
+from tests.probes.shared.display.test_shaded import sections_of
 from tests.tiny_models import CHATML, tiny_instruct
 
 pytestmark = pytest.mark.usefixtures("undrawn")
@@ -94,7 +95,12 @@ def test_a_monitor_is_fitted_on_the_replys_tokens_and_scores_new_ones(workspace,
         np.testing.assert_allclose(scores["score"], expected, atol=1e-3 * np.abs(expected).max())
     assert metric(applied, "threshold", layer=1)["value"] == pytest.approx(fitted.threshold)
     assert applied.predictions["flagged"].equals(applied.predictions["score"] > fitted.threshold)
-    assert "cat" in next(p for p in applied.artifacts if p.suffix == ".html").read_text()
+    page = next(path for path in applied.artifacts if path.suffix == ".html").read_text()
+    top = sections_of(page)[0]["texts"][0]
+    shaded = "".join(
+        token for token, faint in zip(top["token"], top["faint"], strict=True) if not faint
+    )
+    assert shaded.strip() == applied.predictions.sort("score")["text"][-1]
 
 
 def test_the_maximum_finds_one_token_among_many(tokens_of):
