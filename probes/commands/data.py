@@ -50,7 +50,7 @@ def fetch_corpus(
     """
     from features.corpora.fetch import fetch
 
-    add_corpus(name, fetch(name, Workspace().store.downloads / name))
+    add_corpus(name=name, paths=fetch(name, Workspace().store.downloads / name))
 
 
 @data.command("show")

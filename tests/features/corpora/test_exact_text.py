@@ -168,7 +168,7 @@ def test_every_column_is_kept_under_its_name(tmp_path):
 
 
 @pytest.mark.parametrize("saving", ["csv", "jsonl", "parquet"])
-def test_a_conversation_is_read_at_its_last_user_message(saving, tmp_path):
+def test_a_conversation_is_read_at_its_last_message(saving, tmp_path):
     turns = [("user", "Hi"), ("assistant", "Yes?"), ("user", "Is it\n wet?"), ("assistant", "No")]
     messages = [{"role": role, "content": content} for role, content in turns]
     rows = [{"messages": messages, "label": "a"}, {"messages": messages[1:2], "label": "b"}]
@@ -180,8 +180,5 @@ def test_a_conversation_is_read_at_its_last_user_message(saving, tmp_path):
     }
     tables = read(tmp_path, {f"a.{saving}": saved[saving]})
 
-    assert texts(tables) == ["Is it\n wet?"] and tables.examples["label"].to_list() == ["a"]
+    assert texts(tables) == ["No", "Yes?"] and tables.examples["label"].to_list() == ["a", "b"]
     assert json.loads(tables.columns["messages"][0]) == messages
-    assert [reason for *_, reason in problems(tables)] == [
-        "the messages have no text from the user"
-    ]
