@@ -15,7 +15,6 @@ from tests.features.corpora.format_samples import (
     forms,
     json_lines,
     notes,
-    problems,
     read,
     texts,
 )
