@@ -93,7 +93,11 @@ class Estimate:
         if not self.spread or len(values) < 2 or not np.ptp(values) > 0:
             return self
         unit = self.value * (1 - self.value) if self.spread.is_proportion else 1
-        return self._from(self.spread.plus(values.var(ddof=1) / len(values) / unit, len(values)))
+        variance, seeds = values.var(ddof=1) / len(values) / unit, len(values)
+        # A few seeds that agree by luck would also pass for many draws. So in counting those,
+        # their variance is weighted by its quantile.
+        weighted = self.spread.plus(variance * _quantile(seeds) / _quantile(np.inf), seeds)
+        return self._from(replace(self.spread.plus(variance, seeds), draws=weighted.draws))
 
     def among(self, candidates: int) -> Self:
         """For one of several that was singled out by its value (Bonferroni's correction)."""

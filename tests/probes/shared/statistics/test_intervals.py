@@ -222,3 +222,12 @@ def test_the_upper_end_of_an_error_is_taken_on_the_log_scale():
     estimate = mean_interval(errors, is_proportion=False).within((0, None))
     assert estimate.low == pytest.approx(low)
     assert np.log(estimate.high / errors.mean()) == pytest.approx(high / errors.mean() - 1)
+
+
+@pytest.mark.parametrize("seeds", [2, 3])
+def test_few_seeds_that_outweigh_the_examples_still_cover(seeds):
+    rng = np.random.default_rng(0)
+    examples = mean_interval(np.resize([-10, 10], 100), is_proportion=False)  # variance 1
+    by_seed = rng.normal(0, np.sqrt(3 * seeds), (2000, seeds))
+    errors = rng.normal(size=2000) + by_seed.mean(axis=1)
+    assert np.mean(np.abs(errors) < [examples.with_seeds(each).high for each in by_seed]) > 0.93
