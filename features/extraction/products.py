@@ -46,9 +46,9 @@ def quicken_linears(model: nn.Module) -> None:
     for module in model.modules():
         if type(module) in (nn.Linear, Conv1D):
             weight, bias = cast(Tensor, module.weight), cast(Tensor, module.bias)
-            if _is_quicker(onednn_in_place, weight.device, weight.dtype, False):
-                weight = weight.T if type(module) is Conv1D else weight  # GPT-2's is transposed
-                quick = onednn_in_place(weight, bias, False)
+            transposed = type(module) is Conv1D  # as in GPT-2, which can cost oneDNN its lead
+            if _is_quicker(onednn_in_place, weight.device, weight.dtype, False, transposed):
+                quick = onednn_in_place(weight.T if transposed else weight, bias, False)
                 module.forward = partial(_quick_or_differentiable, quick, module.forward)
 
 
@@ -58,11 +58,14 @@ def _quick_or_differentiable(quick: Linear, own: Linear, rows: Tensor) -> Tensor
 
 
 @cache
-def _is_quicker(backend: Backend, device: torch.device, dtype: torch.dtype, gelu: bool) -> bool:
+def _is_quicker(
+    backend: Backend, device: torch.device, dtype: torch.dtype, gelu: bool, transposed: bool = False
+) -> bool:
     if device.type != "cpu" or not torch.backends.mkldnn.is_available():
         return False
     outputs = 768 * min(3, torch.get_num_threads())  # a few milliseconds' work
     rows, weight = torch.ones(256, 768, dtype=dtype), torch.ones(outputs, 768, dtype=dtype)
+    weight = weight.T.contiguous().T if transposed else weight
     bias = torch.ones(len(weight), dtype=dtype)
     try:
         linears = default_linear(weight, bias, gelu), backend(weight, bias, gelu)
