@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -116,37 +117,43 @@ def _prepare_view(
         *(f"params.`{name}`" for name in ("model", *options[:_MOST_OPTIONS], "corpus")),
         *dict.fromkeys(f"tags.`{key}`" for record in records for key in record.tags),
     ]
-    curves = list(curve_keys)[:_MOST_CURVES]
-    while len(view := json.dumps(_view(columns, curves))) > _LONGEST_TAG:
+    curves = list(curve_keys or score_keys)[:_MOST_CURVES]
+    while len(view := json.dumps(_view(columns, curves, bool(curve_keys)))) > _LONGEST_TAG:
         (curves if len(curves) > 1 else columns).pop()
     client.set_experiment_tag(experiment_id, f"mlflow.sharedViewState.{_VIEW}", view)
     query = f"workflowType=machine_learning&viewStateShareKey={_VIEW}"
     return f"experiments/{experiment_id}/runs?{query}"
 
 
-def _view(columns: list[str], curves: list[str]) -> dict[str, Any]:
+def _view(columns: list[str], curves: list[str], by_layer: bool) -> dict[str, Any]:
     """MLflow does not document this form. The browser test tells when it has changed."""
+    line = {"xAxisKey": "step", "scaleType": "linear", "lineSmoothness": 0, "displayPoints": True}
     charts = [
-        {
-            **{"uuid": f"curve-{number}", "type": "LINE", "metricSectionId": "main"},
-            **{"metricKey": key, "xAxisKey": "step"},
-            **{"scaleType": "linear", "lineSmoothness": 0, "displayPoints": True},
-        }
+        {"uuid": f"curve-{number}", "metricSectionId": "main", "metricKey": key}
+        | {"displayName": _title(key)}
+        | ({"type": "LINE", **line} if by_layer else {"type": "BAR"})
         for number, key in enumerate(curves)
     ]
-    main = {"uuid": "main", "name": "By layer (step)", "display": True}
+    main = {"uuid": "main", "name": "By layer (step)" if by_layer else "Scores", "display": True}
     return {
         "selectedColumns": columns,
         "columnOrder": columns,
-        "columnWidths": {"params.`model`": 240}
+        "columnWidths": {"tags.`mlflow.runName`": 310, "params.`model`": 240}
         | {name: 8 * len(name) - 40 for name in columns if name.startswith("metrics")},
         "compareRunCharts": charts,
         "compareRunSections": [
-            main | {"columns": min(len(charts), 3) or 1, "cardHeight": 380},
+            main | {"columns": 1, "cardHeight": 380},  # side by side, they lose their titles
             {"uuid": "rest", "name": "Model metrics", "display": False},
         ],
         "isAccordionReordered": True,  # or else the sections are sorted by name
     }
+
+
+def _title(key: str) -> str:
+    """MLflow cuts a title short, so the slices, which tell the charts apart, come first."""
+    metric, *slices = key.split("/")
+    values = [re.sub(r"^(experiment|site|task|test_corpus|unit)_", "", part) for part in slices]
+    return ", ".join([*values, metric])
 
 
 def _free_port(wanted: int | None) -> int:
