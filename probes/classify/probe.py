@@ -153,9 +153,9 @@ class Classify(ClassifyingProbe):
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         result, (dataset, alarm) = Result(), self._examples(study)
         outcome = self.fit(study, dataset, features)
-        if others := [self.fit(study, each, features) for each in self._other_labels(study)]:
+        if more := [self.fit(study, each, features) for each in self._other_labels(study)]:
             vectors = vectors_in_words(self.site, str(self.unit or dataset.unit))
-            return report_numbers([outcome, *others], vectors)
+            return report_numbers([outcome, *more], vectors)
         if alarm:
             alarm = alarm.set_on(features, {at: fit.fitted for at, fit in outcome.layers.items()})
             for layer, fit in outcome.layers.items():
