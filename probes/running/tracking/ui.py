@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import socket
 import subprocess
 import sys
@@ -130,7 +129,6 @@ def _view(columns: list[str], curves: list[str], by_layer: bool) -> dict[str, An
     line = {"xAxisKey": "step", "scaleType": "linear", "lineSmoothness": 0, "displayPoints": True}
     charts = [
         {"uuid": f"curve-{number}", "metricSectionId": "main", "metricKey": key}
-        | {"displayName": _title(key)}
         | ({"type": "LINE", **line} if by_layer else {"type": "BAR"})
         for number, key in enumerate(curves)
     ]
@@ -138,7 +136,7 @@ def _view(columns: list[str], curves: list[str], by_layer: bool) -> dict[str, An
     return {
         "selectedColumns": columns,
         "columnOrder": columns,
-        "columnWidths": {"tags.`mlflow.runName`": 310, "params.`model`": 240}
+        "columnWidths": {"params.`model`": 240}
         | {name: 8 * len(name) - 40 for name in columns if name.startswith("metrics")},
         "compareRunCharts": charts,
         "compareRunSections": [
@@ -147,13 +145,6 @@ def _view(columns: list[str], curves: list[str], by_layer: bool) -> dict[str, An
         ],
         "isAccordionReordered": True,  # or else the sections are sorted by name
     }
-
-
-def _title(key: str) -> str:
-    """MLflow cuts a title short, so the slices, which tell the charts apart, come first."""
-    metric, *slices = key.split("/")
-    values = [re.sub(r"^(experiment|site|task|test_corpus|unit)_", "", part) for part in slices]
-    return ", ".join([*values, metric])
 
 
 def _free_port(wanted: int | None) -> int:
