@@ -63,7 +63,6 @@ def _is_quicker(
 ) -> bool:
     if device.type != "cpu" or not torch.backends.mkldnn.is_available():
         return False
-    # A smaller trial at times chose oneDNN where a whole pass then took half as long again.
     rows, weight = torch.ones(256, 768, dtype=dtype), torch.ones(2304, 768, dtype=dtype)
     weight = weight.T.contiguous().T if transposed else weight
     bias = torch.ones(len(weight), dtype=dtype)
