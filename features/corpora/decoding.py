@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from copy import copy
 from functools import cached_property
-from itertools import count, islice
+from itertools import count, groupby, islice
 from pathlib import PurePath
 
 from features.corpora.options import ReadOptions
@@ -136,16 +136,10 @@ class CorpusFile:
 
     def blocks(self) -> Iterator[list[Line]]:
         """The runs of lines between blank ones."""
-        block: list[Line] = []
-        for line in self.lines():
-            if line[1].strip():
-                block.append(line)
-                self.check_length(block)
-            elif block:
+        for is_filled, lines in groupby(self.lines(), lambda line: bool(line[1].strip())):
+            if is_filled:
+                self.check_length(block := list(islice(lines, MAX_SENTENCE_LINES + 1)))
                 yield block
-                block = []
-        if block:
-            yield block
 
     def check_length(self, sentence: list[Line]) -> None:
         if len(sentence) > MAX_SENTENCE_LINES:

@@ -12,12 +12,11 @@ from features.corpora.readers import (
     goldberg,
     gulordava,
     linzen,
-    senteval,
+    sentence_tasks,
     snli,
     table,
     text,
     trees,
-    xprobe,
 )
 from features.corpora.records import Record
 from features.errors import UserError
@@ -44,8 +43,8 @@ FORMATS = {
     "goldberg": Format(goldberg.fits, goldberg.read),
     "gulordava": Format(gulordava.fits, gulordava.read, companions=gulordava.companions),
     "trees": Format(trees.fits, trees.read, is_annotated=True),
-    "senteval": Format(senteval.fits, senteval.read),
-    "xprobe": Format(xprobe.fits, xprobe.read, folders_below_root=1),
+    "senteval": Format(sentence_tasks.fits_senteval, sentence_tasks.read_senteval),
+    "xprobe": Format(sentence_tasks.fits_xprobe, sentence_tasks.read_xprobe, folders_below_root=1),
     "conll2000": Format(conll2000.fits, conll2000.read, is_annotated=True),
     TABLE: Format(table.fits, table.read),
     "text": Format(text.fits, text.read),

@@ -3,9 +3,7 @@
 They follow from the stored sentences and columns, so choosing others reads no file.
 """
 
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 
 import polars as pl
 
@@ -15,22 +13,20 @@ from features.corpora.label_values import read_values
 from features.corpora.readers import targets
 from features.corpora.readers.cells import EMPTY_GROUP, EMPTY_LABEL, TABLE_TASK, listed
 from features.corpora.records import Layout, Note
-from features.corpora.splits import SPLITS, completed_split, describe_completion
+from features.corpora.splits import SPLITS, describe_completion, split_at, split_place
 from features.corpora.table_targets import (
     check_target_roles,
     cut_rows,
-    forms_with_cut,
     notes_on_split_words,
     refuse_bad_targets,
     with_target_words,
 )
-from features.corpora.tables import EXAMPLES, LEFT_OUT, WORD, Tables
+from features.corpora.tables import EXAMPLES, LEFT_OUT, WORD, Tables, in_schema, pack
 from features.errors import UserError
 
 MISSING = "the label is a missing value, such as NA, among numbers"
 HIDDEN = "the labels of its split are hidden"
 _HIDDEN_ROWS = 20  # fewer may all be -1 by chance, where -1 is a class of the other splits
-_SLICE = 50_000  # rows that are held as Python objects at one time
 
 
 @dataclass(frozen=True)
@@ -48,7 +44,7 @@ def with_labels(tables: Tables, layout: Layout) -> Tables:
     place = ["source", "line"]
     spare = tables.sentences.join(tables.left_out, on=place, how="semi")["sentence_id"]
     tables = _with_last(tables, spare) if spare.len() else tables
-    found = label_rows(tables.sentences, tables.packed_words.scan(), tables.columns, layout, layout)
+    found = label_rows(tables.sentences, tables.scan_words(), tables.columns, layout, layout)
     # The reader saw most faults too, and has their rows as typed.
     typed = tables.left_out.join(found.left_out.filter(reason=HIDDEN), on=place, how="anti")
     others = found.left_out.join(typed, on=[*place, "reason"], how="anti", maintain_order="left")
@@ -101,8 +97,8 @@ def label_rows(
     tasks = examples["task"].unique(maintain_order=True) if how else ()
     unlabelled = found.filter(~is_labelled, pl.col("word_id").is_not_null())
     return Labelling(
-        _as_examples(examples),
-        _as_examples(unlabelled.drop("label")),
+        in_schema(examples, EXAMPLES),
+        in_schema(unlabelled.drop("label"), EXAMPLES),
         left_out,
         [
             *(Note(text, TABLE_TASK) for text in notes),
@@ -134,30 +130,24 @@ def _rows(sentences: pl.DataFrame, columns: pl.DataFrame, layout: Layout) -> pl.
     aims = [_cells(columns, layout, role) for role in targets.ROLES if role in layout.roles]
     rows = rows.with_columns(label, group, given=given)
     ends = dict.fromkeys(("start", "end", "second_start", "second_end"), pl.Int32)
-    schema = pl.Schema({"key": int, "length": pl.Int32, **ends, "problem": str})
-    parts = rows.select("text", "pair_char_start", *aims).iter_slices(_SLICE)
-    is_loose = targets.is_cut_loose(layout.roles)
-    cut = pl.concat(
-        pl.DataFrame(list(cut_rows(part, is_loose)), schema, orient="row") for part in parts
+    schema = pl.Schema(
+        {"sort_key": int, "length": pl.Int32, "place": float, **ends, "problem": str}
     )
-    return rows.hstack(cut.rename({"key": "sort_key"})).with_columns(
+    aimed = rows.select("text", "pair_char_start", *aims)
+    cut = pl.DataFrame(cut_rows(aimed, targets.is_cut_loose(layout.roles)), schema, orient="row")
+    return rows.hstack(cut).with_columns(
         _cells(columns, layout, "target"),
         target_problem="problem",
         problem=pl.when(pl.col("group") == "").then(pl.lit(EMPTY_GROUP)).otherwise("problem"),
-        is_loose=is_loose,
     )
 
 
 def _splits(rows: pl.DataFrame, published: tuple[str, ...], by_group: bool) -> pl.Series:
-    def of(part: pl.DataFrame) -> Iterator[str]:
-        for text, start, end, group, given in part.iter_rows():
-            key = group if by_group and group else " ".join(forms_with_cut(text, start, end))
-            yield completed_split(key, given, published)
-
-    parts = rows.select(
-        "text", pl.when("is_loose").then("start"), "end", "group", "given"
-    ).iter_slices(_SLICE)
-    return pl.concat(pl.Series(list(of(part)), dtype=pl.String) for part in parts)
+    splits = [
+        split_at(split_place(group) if by_group and group else place, given, published)
+        for place, group, given in rows["place", "group", "given"].iter_rows()
+    ]
+    return pl.Series(splits, dtype=pl.String)
 
 
 def _by_kind_of_label(
@@ -245,23 +235,18 @@ def _left_out(rows: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     )
 
 
-def _as_examples(rows: pl.DataFrame) -> pl.DataFrame:
-    absent = [pl.lit(None, kind).alias(name) for name, kind in EXAMPLES.items() if name not in rows]
-    return rows.with_columns(absent).select(EXAMPLES.names())
-
-
 def _with_last(tables: Tables, last: pl.Series) -> Tables:
     is_last = pl.col("sentence_id").is_in(last.implode())
     new_ids = tables.sentences.select(is_last.rank("ordinal").cast(pl.Int64)).to_series()
 
-    def renumbered(rows: pl.DataFrame, lasts: bool) -> pl.DataFrame:
-        rows = rows.filter(is_last == lasts)
+    def renumbered(rows: pl.DataFrame, half: pl.Expr) -> pl.DataFrame:
+        rows = rows.filter(half)
         return rows.with_columns(sentence_id=new_ids.gather(rows["sentence_id"] - 1))
 
-    halves = [partial(renumbered, lasts=lasts) for lasts in (False, True)]
+    halves, parts = (~is_last, is_last), tables.packed_words
     return replace(
         tables,
-        sentences=pl.concat(half(tables.sentences) for half in halves),
-        columns=pl.concat(half(tables.columns) for half in halves),
-        packed_words=tables.packed_words.changed(*halves),
+        sentences=pl.concat(renumbered(tables.sentences, half) for half in halves),
+        columns=pl.concat(renumbered(tables.columns, half) for half in halves),
+        packed_words=[pack(renumbered(pl.read_parquet(p), half)) for half in halves for p in parts],
     )

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 
 import polars as pl
 
-from features.corpora.records import Note
+from features.corpora.records import Note, Sentence
 from features.messages import counted
 
 Range = tuple[int, int]
-Place = tuple[str, int]  # a file's name, and a line in it
 
 # What a treebank's tokeniser writes, and what may have stood in the text.
 _REWRITTEN = {
@@ -48,45 +48,25 @@ def _find_rewritten(text: str, form: str, start: int) -> Range | None:
     return None
 
 
-def add_offsets(
-    sentences: pl.DataFrame, words: pl.DataFrame, joined: pl.Series
-) -> tuple[pl.DataFrame, pl.DataFrame, list[Place]]:
-    """Fill in the offsets that are null. `joined` is each sentence's words, joined by spaces.
-
-    A text that does not hold its words is replaced by that. The third result says where those
-    sentences stood.
-    """
-    if not words["char_start"].null_count():
-        return sentences, words, []
-    length = words["form"].str.len_chars().cast(pl.Int64)
-    start = (length + 1).cum_sum() - length - 1
-    start -= start.gather(pl.int_range(words.height, eager=True) - words["word_id"] + 1)
-    placed = words.with_columns(
-        words["char_start"].fill_null(start.cast(pl.Int32)),
-        words["char_end"].fill_null((start + length).cast(pl.Int32)),
-    )
-    # Most corpora are only words, and searching them one by one would double the time to read.
-    spaced = sentences.filter(sentences["text"] != joined)["sentence_id", "text"]
-    if spaced.is_empty():
-        return sentences, placed, []
-    forms = words.group_by("sentence_id").agg("form", unknown=pl.col("char_start").has_nulls())
-    searched = spaced.join(forms.filter("unknown"), on="sentence_id", maintain_order="left")
-    ranges = {id_: find_words(text, forms) for id_, text, forms, _ in searched.iter_rows()}
-    found = [place for places in ranges.values() for place in places or ()]
-    is_found = pl.col("sentence_id").is_in([id_ for id_, places in ranges.items() if places])
-    is_lost = pl.col("sentence_id").is_in([id_ for id_, places in ranges.items() if not places])
-
-    at = words.select(pl.arg_where(is_found)).to_series()
-    placed = placed.with_columns(
-        placed["char_start"].scatter(at, [start for start, _ in found]),
-        placed["char_end"].scatter(at, [end for _, end in found]),
-    )
-    text = pl.when(is_lost).then(joined).otherwise("text")
-    lost = sentences.filter(is_lost)["source", "line"].rows()
-    return sentences.with_columns(text=text), placed, lost
+def place_words(sentence: Sentence) -> None:
+    """Give it offsets, or else a text that needs none: its words, joined by spaces."""
+    joined = " ".join(sentence.forms)
+    if sentence.offsets or sentence.text == joined:
+        return
+    if ranges := find_words(sentence.text, sentence.forms):
+        sentence.offsets = list(chain.from_iterable(ranges))
+    else:
+        sentence.text, sentence.is_text_replaced = joined, True
 
 
-def note_on_replaced_texts(places: Sequence[Place]) -> list[Note]:
+def as_if_joined(words: pl.DataFrame) -> pl.DataFrame:
+    """With the offsets that whole sentences' words have when they are joined by spaces."""
+    length = pl.col("form").str.len_chars().cast(pl.Int32)
+    end = (length + 1).cum_sum().over("sentence_id") - 1
+    return words.with_columns(char_start=end - length, char_end=end)
+
+
+def note_on_replaced_texts(places: Sequence[tuple[str, int]]) -> list[Note]:
     if not places:
         return []
     source, line = places[0]

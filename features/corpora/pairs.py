@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from features.corpora.offsets import as_if_joined
 from features.corpora.records import Layout
 from features.corpora.splits import sort_key
 from features.corpora.tables import PAIRS, Tables
@@ -75,9 +76,7 @@ def agreement_pairs(
     targets = examples.drop_nulls(["word_id", "wrong_form"])
     words = words.join(targets, on="sentence_id", how="semi", maintain_order="left")
     if not as_written:
-        length = pl.col("form").str.len_chars().cast(pl.Int32)
-        end = (length + 1).cum_sum().over("sentence_id") - 1
-        words = words.with_columns(char_start=end - length, char_end=end)
+        words = as_if_joined(words)
         joined = words.group_by("sentence_id").agg(text=pl.col("form").str.join(" "))
         sentences = sentences.drop("text").join(joined, on="sentence_id")
     text, start, end = pl.col("text"), pl.col("char_start"), pl.col("char_end")

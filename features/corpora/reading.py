@@ -3,7 +3,7 @@
 import gc
 import hashlib
 import io
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -18,7 +18,7 @@ from features.corpora.formats import FORMATS, TABLE, detect
 from features.corpora.labelling import with_labels
 from features.corpora.options import ReadOptions, option_for
 from features.corpora.pairs import table_pairs
-from features.corpora.records import LeftOut, Note, Record, Sentence
+from features.corpora.records import Note, Record
 from features.corpora.tables import Tables
 from features.corpora.tabulate import tabulate
 from features.corpora.unpacking import is_data, members
@@ -56,12 +56,12 @@ def read_corpus(paths: Sequence[Path], options: ReadOptions = ReadOptions()) -> 
         raise UserError(f"--sheet is for workbooks, and {where} is none. Leave it out.")
     on_encodings = (note for file in files for note in file.notes())
     records: Iterable[Record] = chain(notes, FORMATS[format].read(files), on_encodings)
-    records = _refusing_bad_corpus(records, where, format)
     if FORMATS[format].is_annotated:
         with _collector_paused():
             tables = tabulate(with_derived_tasks(records), format)
     else:
         tables = tabulate(records, format)
+    _refuse_bad_corpus(tables, where)
     if layout := tables.layout:
         if "bad" in layout.roles or options.alternating:
             tables = replace(tables, pairs=table_pairs(tables, layout, options.alternating))
@@ -171,25 +171,18 @@ def _name_in_archive(file: CorpusFile) -> str:
     return f"{file.name} in {file.member.path.name}" if file.member.entry else file.name
 
 
-def _refusing_bad_corpus(records: Iterable[Record], where: str, format: str) -> Iterator[Record]:
-    """Pass the records on, and refuse at their end what is hardly a corpus of this format."""
-    kinds: Counter[str] = Counter()
-    first: dict[str, LeftOut] = {}
-    for record in records:
-        if isinstance(record, LeftOut):
-            kind = "malformed" if record.malformed else "unusable"
-            kinds[kind] += 1
-            first.setdefault(kind, record)
-        elif isinstance(record, Sentence):
-            kinds["usable"] += 1
-        yield record
-    if kinds["usable"] and kinds["malformed"] <= kinds["usable"] + kinds["unusable"]:
+def _refuse_bad_corpus(tables: Tables, where: str) -> None:
+    usable, lost = tables.sentences["origin_id"].null_count(), tables.left_out
+    if FORMATS[tables.format].is_annotated:  # a derived task loses no row of the file
+        lost = lost.filter(pl.col("task").is_null())
+    malformed = lost.filter("malformed")
+    if usable and 2 * malformed.height <= usable + lost.height:
         return
-    problem = "mostly malformed rows" if kinds["usable"] else "no usable sentence"
-    row = first.get("malformed") or first.get("unusable")
-    example = f" The first: {_describe_row(row)}." if row else ""
+    problem = "mostly malformed rows" if usable else "no usable sentence"
+    first = _described(malformed.vstack(lost).head(1))
+    example = f" The first: {first[0]}." if first else ""
     raise UserError(
-        f"Read as {format}, {where} has {problem}.{example} "
+        f"Read as {tables.format}, {where} has {problem}.{example} "
         "Mend the file, or name its format with --corpus-format."
     )
 
@@ -197,7 +190,7 @@ def _refusing_bad_corpus(records: Iterable[Record], where: str, format: str) -> 
 def refuse_malformed(left_out: pl.DataFrame) -> None:
     bad = left_out.filter(pl.col("malformed"))
     if bad.height:
-        lines = [f"  {_describe_row(LeftOut(**row))}" for row in bad.head(SHOWN_ROWS).to_dicts()]
+        lines = [f"  {row}" for row in _described(bad.head(SHOWN_ROWS))]
         if bad.height > SHOWN_ROWS:
             lines.append(f"  and {bad.height - SHOWN_ROWS:,} more")
         raise UserError(
@@ -206,7 +199,10 @@ def refuse_malformed(left_out: pl.DataFrame) -> None:
         )
 
 
-def _describe_row(row: LeftOut) -> str:
-    text = repr(row.text[:80]) + ("…" if len(row.text) > 80 else "")
-    task = f" (task {row.task})" if row.task else ""  # X-Probe's files share their names
-    return f"{row.source}, line {row.line}: {row.reason}: {text}{task}"
+def _described(left_out: pl.DataFrame) -> list[str]:
+    lines = []
+    for task, _, reason, source, line, text in left_out.rows():
+        shown = repr(text[:80]) + ("…" if len(text) > 80 else "")
+        of_task = f" (task {task})" if task else ""  # X-Probe's files share their names
+        lines.append(f"{source}, line {line}: {reason}: {shown}{of_task}")
+    return lines

@@ -1,8 +1,8 @@
 """What a reader yields. `tabulate` turns a stream of these into a corpus."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 Split = Literal["train", "dev", "test"]
 
@@ -21,22 +21,6 @@ class Word:
 
 
 @dataclass(slots=True)
-class BareWords(Sequence[Word]):
-    """Words that are only their forms. A `Word` for each would double the time to read a table."""
-
-    forms: list[str]
-
-    def __len__(self) -> int:
-        return len(self.forms)
-
-    def __iter__(self) -> Iterator[Word]:
-        return map(Word, self.forms)
-
-    def __getitem__(self, at: Any) -> Any:
-        return BareWords(self.forms[at]) if isinstance(at, slice) else Word(self.forms[at])
-
-
-@dataclass(slots=True)
 class Example:
     """A label on a sentence, on one word (`word_id`) or on a span (both ids, inclusive)."""
 
@@ -51,21 +35,16 @@ class Example:
     distance: int | None = None  # words from the subject to the target
     right_form: str | None = None
     wrong_form: str | None = None
-    target_start: int | None = None  # the target's characters, unless they are its words'
-    target_end: int | None = None
-    second_word_id: int | None = None  # the same four, of a second target
-    second_end_word_id: int | None = None
-    second_target_start: int | None = None
-    second_target_end: int | None = None
 
 
 @dataclass(slots=True, eq=False)
 class Sentence:
-    words: Sequence[Word]
+    forms: list[str]
     text: str
     source: str  # the file's name, without its folder
     line: int
     split: Split | None = None  # the publisher's, if any
+    words: Sequence[Word] = ()  # the forms with their annotation, if there is any
     tree: str | None = None  # labelled bracketing on one line, with one leaf per word
     document: str | None = None
     genre: str | None = None
@@ -75,10 +54,8 @@ class Sentence:
     origin: "Sentence | None" = None  # the sentence that this one is a perturbation of
     examples: list[Example] = field(default_factory=list)
     offsets: Sequence[int] = ()  # each word's start and end in `text`; without them, it is searched
-
-    def forms(self) -> list[str]:
-        words = self.words
-        return words.forms if type(words) is BareWords else [word.form for word in words]
+    is_text_replaced: bool = False  # the file's text did not hold the words
+    sentence_id: int = 0  # given by `tabulate`
 
 
 @dataclass(frozen=True, slots=True)

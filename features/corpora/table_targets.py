@@ -8,7 +8,7 @@ from features.corpora.options import option_for
 from features.corpora.readers import targets
 from features.corpora.readers.rows import BadRow, words_around
 from features.corpora.records import Layout, Note
-from features.corpora.splits import sort_key
+from features.corpora.splits import sort_key, split_place
 from features.corpora.tables import PLACE, WORD
 from features.errors import UserError
 from features.messages import counted
@@ -17,7 +17,7 @@ from features.options import flag
 _MANY_SPLIT_WORDS = 0.02
 
 
-def cut_rows(rows: pl.DataFrame, is_loose: bool) -> Iterator[tuple[int | str | None, ...]]:
+def cut_rows(rows: pl.DataFrame, is_loose: bool) -> Iterator[tuple[object, ...]]:
     """As the row would be, had it been read with this target: results must not depend on which
     columns a corpus was first read with."""
     roles, nowhere = rows.columns[2:], (None, None)
@@ -29,12 +29,9 @@ def cut_rows(rows: pl.DataFrame, is_loose: bool) -> Iterator[tuple[int | str | N
                 first, second = targets.locate_in_row(by_role, text, pair_start)
             except BadRow as bad:
                 problem = bad.reason
-        forms = forms_with_cut(text, *first if first and is_loose else nowhere)
-        yield sort_key(forms), len(forms), *(first or nowhere), *(second or nowhere), problem
-
-
-def forms_with_cut(text: str, start: int | None, end: int | None) -> list[str]:
-    return text.split() if start is None or end is None else words_around(text, start, end)[0]
+        forms = words_around(text, *first)[0] if first and is_loose else text.split()
+        key, place = sort_key(forms), split_place(" ".join(forms))
+        yield key, len(forms), place, *(first or nowhere), *(second or nowhere), problem
 
 
 def check_target_roles(layout: Layout) -> None:

@@ -1,10 +1,10 @@
 """The tables that every format is read into. Nothing after the reader knows the format."""
 
+import io
 from dataclasses import dataclass, field
 
 import polars as pl
 
-from features.corpora.packed import Packed
 from features.corpora.records import Layout, Note
 
 WORD = r"[^\s\x1c-\x1f]+"  # what `str.split` gives, in Python's patterns and in Polars'
@@ -95,7 +95,7 @@ class Tables:
 
     format: str
     sentences: pl.DataFrame
-    packed_words: Packed
+    packed_words: list[bytes]  # in parts; as a frame they would take over ten times the room
     examples: pl.DataFrame
     left_out: pl.DataFrame
     columns: pl.DataFrame  # `sentence_id`, and a table's own columns as strings
@@ -105,6 +105,20 @@ class Tables:
     pairs: pl.DataFrame = field(default_factory=PAIRS.to_frame)  # those that the files spell out
     unlabelled: pl.DataFrame = field(default_factory=EXAMPLES.to_frame)  # targets without a label
 
+    def scan_words(self) -> pl.LazyFrame:
+        return pl.scan_parquet(self.packed_words, schema=WORDS, missing_columns="insert")
+
     @property
     def words(self) -> pl.DataFrame:
-        return self.packed_words.scan().collect()
+        return self.scan_words().collect()
+
+
+def pack(rows: pl.DataFrame) -> bytes:
+    rows.write_parquet(file := io.BytesIO())
+    return file.getvalue()
+
+
+def in_schema(rows: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
+    """With just its columns. Those that the rows lack are null."""
+    absent = [pl.lit(None, kind).alias(name) for name, kind in schema.items() if name not in rows]
+    return rows.with_columns(absent).select(schema.names())

@@ -1,188 +1,132 @@
 """From a stream of records to the corpus tables: ids, the fixed order, and complete splits."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
-from functools import cache
 from itertools import chain, repeat
-from operator import attrgetter
 from typing import Any
 
 import polars as pl
 
-from features.corpora.offsets import Place, add_offsets, note_on_replaced_texts
-from features.corpora.packed import Packer
-from features.corpora.records import BareWords, Layout, LeftOut, Note, Record, Sentence, Word
+from features.corpora.offsets import as_if_joined, note_on_replaced_texts, place_words
+from features.corpora.records import Example, Layout, LeftOut, Note, Record, Sentence, Word
 from features.corpora.splits import SPLITS, describe_completion, sort_key, split_at, split_place
-from features.corpora.tables import EXAMPLES, LEFT_OUT, SENTENCES, WORDS, Tables
+from features.corpora.tables import EXAMPLES, LEFT_OUT, SENTENCES, WORDS, Tables, in_schema, pack
 from features.messages import counted
 
 CHUNK_WORDS = 130_000  # held as Python objects at one time; each chunk has a fixed cost in Polars
 
-# A sentence is recognised as another's origin by these, so that none has to be kept in memory.
-_IDENTITY = ["source", "line", "sort_key", "split"]
-_ANNOTATION = [each.name for each in fields(Word) if each.name != "form"]
-
 
 def tabulate(records: Iterable[Record], format: str) -> Tables:
-    """The tables of a corpus. Sentences are numbered as they come, the perturbed ones last."""
-    frames = _Frames()
-    perturbed: list[Sentence] = []
-    left_out: list[LeftOut] = []
-    notes: list[Note] = []
-    layout = None
-    for record in records:
-        if isinstance(record, Note):
-            notes.append(record)
-        elif isinstance(record, LeftOut):
-            left_out.append(record)
-        elif isinstance(record, Layout):
-            layout = record
-        elif record.origin is None:
-            frames.add(record)
-        else:
-            perturbed.append(record)
-    for sentence in perturbed:
-        frames.add(sentence)
-    sentences, examples, columns = frames.finish()
-    notes += note_on_replaced_texts(frames.replaced_texts)
+    """The tables of a corpus. Sentences are numbered as they come."""
+    others: list[Record] = []
+    parts, packed_words, replaced = [], [], []
+    for chunk in _chunks(records, others):
+        replaced += [(each.source, each.line) for each in chunk if each.is_text_replaced]
+        rows = _sentences(chunk)
+        parts.append((rows, _examples(chunk, rows), _columns(chunk, rows)))
+        packed_words.append(pack(_words(chunk, rows)))
+    sentences, examples, columns = (
+        pl.concat(frames, how="diagonal") for frames in zip(*parts, strict=True)
+    )
 
     published = _published(sentences)
     by_task = {
         str(task): _published(rows)
         for (task,), rows in examples.select("task", "split").group_by("task", maintain_order=True)
     }
-    notes += _split_notes(sentences, examples, by_task)
-    if perturbed:
-        sentences = sentences.with_columns(origin_id=_origin_ids(sentences, perturbed))
-    sentences = _completed(sentences, repeat(published))
-    examples = _completed(examples, map(by_task.__getitem__, examples["task"]))
+    notes = [record for record in others if isinstance(record, Note)]
+    notes += [*note_on_replaced_texts(replaced), *_split_notes(sentences, examples, by_task)]
+    left_out = [record for record in others if isinstance(record, LeftOut)]
+    examples = _completed(examples, (by_task[task] for task in examples["task"]))
     return Tables(
         format=format,
-        sentences=sentences.select(SENTENCES.names()),
-        packed_words=frames.words.finish(),
-        examples=examples.select(EXAMPLES.names()),
-        left_out=_frame(left_out, LEFT_OUT),
+        sentences=in_schema(_completed(sentences, repeat(published)), SENTENCES),
+        packed_words=packed_words,
+        examples=in_schema(examples.with_columns(example_id=pl.int_range(pl.len()) + 1), EXAMPLES),
+        left_out=in_schema(_frame(left_out, LeftOut, LEFT_OUT), LEFT_OUT),
         columns=columns,
         notes=tuple(dict.fromkeys(notes)),
         published_splits=published,
-        layout=layout,
+        layout=next((record for record in others if isinstance(record, Layout)), None),
     )
 
 
-class _Frames:
-    """Turns sentences into frames a chunk at a time. `place` decides a split that we make."""
-
-    def __init__(self) -> None:
-        self._chunks: list[tuple[pl.DataFrame, ...]] = []
-        self.words = Packer(WORDS)
-        self.replaced_texts: list[Place] = []
-        self._waiting: list[Sentence] = []
-        self._waiting_words = 0
-        self._next_id = self._next_example = 1
-
-    def add(self, sentence: Sentence) -> None:
-        self._waiting.append(sentence)
-        self._waiting_words += len(sentence.words)
-        if self._waiting_words >= CHUNK_WORDS:
-            self._flush()
-
-    def finish(self) -> list[pl.DataFrame]:
-        """Sentences, examples and columns."""
-        self._flush()
-        return [
-            pl.concat(parts, how="diagonal", rechunk=False)
-            for parts in zip(*self._chunks, strict=True)
-        ]
-
-    def _flush(self) -> None:
-        batch, self._waiting, self._waiting_words = self._waiting, [], 0
-        ids = range(self._next_id, self._next_id + len(batch))
-        self._next_id = ids.stop
-        forms = [sentence.forms() for sentence in batch]
-        joined = list(map(" ".join, forms))
-        places = [
-            split_place(" ".join(sentence.origin.forms()) if sentence.origin else own)
-            for sentence, own in zip(batch, joined, strict=True)
-        ]
-        splits = [(sentence.origin or sentence).split for sentence in batch]
-        sentences = _frame(
-            batch,
-            {**SENTENCES, "place": pl.Float64()},
-            sentence_id=ids,
-            split=splits,
-            length=list(map(len, forms)),
-            origin_id=[None] * len(batch),
-            sort_key=list(map(sort_key, forms)),
-            place=places,
-        )
-        words = _words(batch, forms, sentences)
-        sentences, words, replaced = add_offsets(
-            sentences, words, pl.Series(joined, dtype=pl.String)
-        )
-        self.words.add(words)
-        self.replaced_texts += replaced
-        owned = [(at, example) for at, s in enumerate(batch) for example in s.examples]
-        examples = _frame(
-            [example for _, example in owned],
-            {**EXAMPLES, "place": pl.Float64()},
-            example_id=range(self._next_example, self._next_example + len(owned)),
-            sentence_id=[ids[at] for at, _ in owned],
-            split=[example.split or splits[at] for at, example in owned],
-            place=[split_place(each.group) if each.group else places[at] for at, each in owned],
-        )
-        self._next_example += len(owned)
-        rows = [sentence.cells or {} for sentence in batch]
-        cells = (
-            pl.Series(name, [row.get(name) for row in rows], pl.String)
-            for name in dict.fromkeys(chain.from_iterable(rows))
-        )
-        # A column that is the text shares its memory.
-        text = sentences["text"]
-        own = [text.alias(each.name) if each.equals(text) else each for each in cells]
-        self._chunks.append((sentences, examples, sentences[["sentence_id"]].hstack(own)))
+def _chunks(records: Iterable[Record], others: list[Record]) -> Iterator[list[Sentence]]:
+    """The sentences, numbered and with their words placed. The other records go to `others`."""
+    chunk: list[Sentence] = []
+    sentences = words = 0
+    for record in records:
+        if not isinstance(record, Sentence):
+            others.append(record)
+            continue
+        record.sentence_id = sentences = sentences + 1
+        place_words(record)
+        chunk.append(record)
+        words += len(record.forms)
+        if words >= CHUNK_WORDS:
+            yield chunk
+            chunk, words = [], 0
+    yield chunk
 
 
-def _words(batch: list[Sentence], forms: list[list[str]], sentences: pl.DataFrame) -> pl.DataFrame:
+def _sentences(chunk: list[Sentence]) -> pl.DataFrame:
+    """`place` decides a split that we make."""
+    places = [split_place(" ".join((each.origin or each).forms)) for each in chunk]
+    return _frame(chunk, Sentence, SENTENCES).with_columns(
+        length=pl.Series([len(each.forms) for each in chunk], dtype=pl.Int32),
+        origin_id=pl.Series([s.origin and s.origin.sentence_id for s in chunk], dtype=pl.Int64),
+        sort_key=pl.Series([sort_key(each.forms) for each in chunk], dtype=pl.Int64),
+        place=pl.Series(places, dtype=pl.Float64),
+    )
+
+
+def _examples(chunk: list[Sentence], sentences: pl.DataFrame) -> pl.DataFrame:
+    """An example has its sentence's split and place, unless it has a split or group of its own."""
+    examples = [example for sentence in chunk for example in sentence.examples]
+    owners = sentences[[at for at, sentence in enumerate(chunk) for _ in sentence.examples], :]
+    places = [split_place(each.group) if each.group else None for each in examples]
+    return _frame(examples, Example, EXAMPLES).with_columns(
+        owners["sentence_id"],
+        pl.col("split").fill_null(owners["split"]),
+        place=pl.Series(places, dtype=pl.Float64).fill_null(owners["place"]),
+    )
+
+
+def _columns(chunk: list[Sentence], sentences: pl.DataFrame) -> pl.DataFrame:
+    rows = [sentence.cells or {} for sentence in chunk]
+    cells = (
+        pl.Series(name, [row.get(name) for row in rows], pl.String)
+        for name in dict.fromkeys(chain.from_iterable(rows))
+    )
+    text = sentences["text"]  # a column that is the text shares its memory
+    own = [text.alias(each.name) if each.equals(text) else each for each in cells]
+    return sentences[["sentence_id"]].hstack(own)
+
+
+def _words(chunk: list[Sentence], sentences: pl.DataFrame) -> pl.DataFrame:
     word_ids = pl.int_ranges(1, pl.col("length") + 1, dtype=pl.Int32)
     ids = sentences.select("sentence_id", word_id=word_ids).explode("word_id", empty_as_null=False)
-    own = ids.hstack([pl.Series("form", list(chain.from_iterable(forms)), pl.String)])
-    if not all(type(sentence.words) is BareWords for sentence in batch):
-        words = [word for sentence in batch for word in sentence.words]
-        own = own.hstack(_frame(words, {name: WORDS[name] for name in _ANNOTATION}))
-    if any(sentence.offsets for sentence in batch):
-        known = (each.offsets or repeat(None, 2 * len(each.words)) for each in batch)
+    forms = pl.Series("form", list(chain.from_iterable(each.forms for each in chunk)), pl.String)
+    if any(sentence.words for sentence in chunk):
+        annotated = [word for each in chunk for word in each.words or map(Word, each.forms)]
+        ids = ids.hstack(_frame(annotated, Word, WORDS))
+    words = as_if_joined(ids.with_columns(forms))
+    if any(sentence.offsets for sentence in chunk):
+        known = (each.offsets or repeat(None, 2 * len(each.forms)) for each in chunk)
         ends = pl.Series(list(chain.from_iterable(known)), dtype=pl.Int32)
-        own = own.with_columns(char_start=ends[::2], char_end=ends[1::2])
-    absent = [_nulls(name, kind, own.height) for name, kind in WORDS.items() if name not in own]
-    return own.hstack(absent).select(WORDS.names())
-
-
-def _frame(
-    items: Sequence[object], schema: Mapping[str, pl.DataType], **given: Sequence[Any]
-) -> pl.DataFrame:
-    """The columns that are not `given` are the items' attributes of the same name."""
-    names = [name for name in schema if name not in given]
-    assert len(names) > 1  # for one name, attrgetter gives no tuple
-    # Each item is visited once, since a large corpus's items lie far apart in memory.
-    cells = list(chain.from_iterable(map(attrgetter(*names), items)))
-    columns = []
-    for name, dtype in schema.items():
-        values = given[name] if name in given else cells[names.index(name) :: len(names)]
-        is_empty = not values or (values[0] is None and values.count(None) == len(values))
-        columns.append(
-            _nulls(name, dtype, len(values)) if is_empty else pl.Series(name, values, dtype)
+        words = words.with_columns(
+            char_start=pl.coalesce(ends[::2], "char_start"),
+            char_end=pl.coalesce(ends[1::2], "char_end"),
         )
-    return pl.DataFrame(columns)
+    return words
 
 
-def _nulls(name: str, dtype: pl.DataType, size: int) -> pl.Series:
-    """A view of one shared column: a null string would otherwise take 16 bytes."""
-    return _shared_nulls(dtype, size.bit_length()).slice(0, size).alias(name)
-
-
-@cache
-def _shared_nulls(dtype: pl.DataType, bits: int) -> pl.Series:
-    return pl.Series([None] * 2**bits, dtype=dtype)
+def _frame(items: Sequence[Any], kind: Any, schema: pl.Schema) -> pl.DataFrame:
+    """Those fields of the dataclass `kind` that the schema has."""
+    names = [field.name for field in fields(kind) if field.name in schema]
+    return pl.DataFrame(
+        [pl.Series(name, [getattr(item, name) for item in items], schema[name]) for name in names]
+    )
 
 
 def _published(rows: pl.DataFrame) -> tuple[str, ...]:
@@ -191,22 +135,8 @@ def _published(rows: pl.DataFrame) -> tuple[str, ...]:
 
 
 def _completed(rows: pl.DataFrame, published: Iterator[tuple[str, ...]]) -> pl.DataFrame:
-    """Chunk by chunk, or Polars would copy every column to line them up with the new one."""
-    parts, start = [], 0
-    for size in rows["place"].chunk_lengths():
-        part, start = rows.slice(start, size), start + size
-        splits = map(split_at, part["place"].to_list(), part["split"].to_list(), published)
-        parts.append(part.with_columns(split=pl.Series(list(splits), dtype=pl.String)))
-    return pl.concat(parts, rechunk=False)
-
-
-def _origin_ids(sentences: pl.DataFrame, perturbed: list[Sentence]) -> pl.Series:
-    originals = sentences.head(sentences.height - len(perturbed))
-    rows = originals.select(_IDENTITY).iter_rows()
-    known = dict(zip(rows, originals["sentence_id"], strict=True))
-    origins = [sentence.origin for sentence in perturbed if sentence.origin]
-    ids = [known[s.source, s.line, sort_key(s.forms()), s.split] for s in origins]
-    return pl.Series([*[None] * originals.height, *ids], dtype=pl.Int64)
+    splits = map(split_at, rows["place"], rows["split"], published)
+    return rows.with_columns(split=pl.Series(list(splits), dtype=pl.String))
 
 
 def _split_notes(

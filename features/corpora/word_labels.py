@@ -1,14 +1,12 @@
 """A column of lists: one label a word, with spans where they are IOB tags; or several a row."""
 
-from collections.abc import Iterator
-
 import polars as pl
 
 from features.corpora.derive.annotation import AnnotatedSentence
 from features.corpora.derive.spans import add_column
 from features.corpora.iob import OUTSIDE, is_tag
 from features.corpora.label_values import as_list
-from features.corpora.records import LeftOut, Sentence, Word
+from features.corpora.records import LeftOut, Sentence
 from features.corpora.tables import WORD
 
 SPANS = "spans"  # the task
@@ -64,16 +62,14 @@ def spans_of(words: pl.DataFrame) -> tuple[pl.DataFrame, list[LeftOut]]:
         "tokens", "label", "word_id"
     )
     column = {
-        AnnotatedSentence(Sentence(list(map(Word, tokens)), "", source, line), "train"): labels
+        AnnotatedSentence(Sentence(tokens, "", source, line), "train"): labels
         for _, source, line, tokens, labels, _ in rows.iter_rows()
     }
     left_out = list(add_column(SPANS, column))
-
-    def found() -> Iterator[tuple[str, int, int, int, str]]:
-        for sentence, id_, firsts in zip(column, rows["sentence_id"], rows["word_id"], strict=True):
-            for span in sentence.sentence.examples:
-                first, last = (span.word_id or 1) - 1, (span.end_word_id or 1) - 1
-                end = firsts[last] + len(sentence.forms[last].split()) - 1
-                yield span.task, id_, firsts[first], end, span.label
-
-    return pl.DataFrame(list(found()), empty.schema, orient="row"), left_out
+    found = []
+    for sentence, id_, firsts in zip(column, rows["sentence_id"], rows["word_id"], strict=True):
+        for span in sentence.sentence.examples:
+            first, last = (span.word_id or 1) - 1, (span.end_word_id or 1) - 1
+            end = firsts[last] + len(sentence.forms[last].split()) - 1
+            found.append((span.task, id_, firsts[first], end, span.label))
+    return pl.DataFrame(found, empty.schema, orient="row"), left_out

@@ -1,13 +1,13 @@
 """The versions of a corpus: what tells them apart, and which of them its name stands for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from features.corpora.packed import in_parts
 from features.corpora.records import Layout
 from features.corpora.tables import SCHEMAS, Tables
 from features.store.files import digest, manifests, read_manifest, write_manifest
@@ -17,6 +17,7 @@ from features.store.layout import Store
 CONTENT = (*SCHEMAS, "columns", "pairs")  # the tables that tell versions apart
 # Where a row stood in its file, and what follows from the text and the words.
 _NOT_CONTENT = ("source", "line", "pair_char_start", "char_start", "char_end")
+_PART = 131_072  # rows that are digested together; another number would rename large corpora
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def corpus_entries(store: Store) -> dict[str, CorpusEntry]:
 
 def content_of(tables: Tables) -> str:
     frames = {
-        name: tables.packed_words.scan() if name == "words" else getattr(tables, name).lazy()
+        name: tables.scan_words() if name == "words" else getattr(tables, name).lazy()
         for name in CONTENT
     }
     return digest_content(frames, tables.published_splits, tables.layout)
@@ -58,10 +59,17 @@ def digest_content(
     for name in CONTENT:
         restated = ("sentence_id", *(layout.restated if layout else ()))
         rows = tables[name].drop(restated if name == "columns" else _NOT_CONTENT, strict=False)
-        for part in in_parts(rows):
+        for part in _in_parts(rows):
             if filled := sorted(column.name for column in part if column.count()):
                 digests.append((name, filled, digest_frames(part[filled])))
     return digest(digests, sorted(published_splits))
+
+
+def _in_parts(rows: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+    for start in count(0, _PART):
+        yield (part := rows.slice(start, _PART).collect())
+        if part.height < _PART:
+            return
 
 
 def has_content(version: Path, content: str) -> bool:
@@ -81,7 +89,7 @@ def task_sizes(examples: pl.DataFrame) -> dict[str, int]:
 
 def write_version(tables: Tables, content: str, folder: Path) -> None:
     for name in (*CONTENT, "unlabelled"):
-        frame = tables.packed_words if name == "words" else getattr(tables, name)
+        frame = tables.scan_words() if name == "words" else getattr(tables, name)
         write_frame(frame, folder / f"{name}.parquet")
     about = {
         "content": content,

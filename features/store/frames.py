@@ -8,18 +8,18 @@ from pathlib import Path
 import polars as pl
 import xxhash
 
-from features.corpora.packed import ROW_GROUP, Packed
 from features.errors import UserError
 from features.store.files import atomically
 
+ROW_GROUP = 16_384  # small, so that some sentences' rows can be read without most others
 
-def write_frame(frame: pl.DataFrame | Packed, path: Path) -> None:
+
+def write_frame(frame: pl.DataFrame | pl.LazyFrame, path: Path) -> None:
     # Through memory, because Polars reports a full disk without the error number.
     encoded = io.BytesIO()
-    if not isinstance(frame, Packed):
-        frame.write_parquet(encoded, row_group_size=ROW_GROUP)
+    frame.lazy().sink_parquet(encoded, row_group_size=ROW_GROUP)
     with atomically(path) as draft:
-        draft.write_bytes(frame.parquet if isinstance(frame, Packed) else encoded.getbuffer())
+        draft.write_bytes(encoded.getbuffer())
 
 
 def read_frame(path: Path, *more: Path, columns: Sequence[str] = ("*",)) -> pl.DataFrame:

@@ -1,6 +1,6 @@
 """Corpora that no file holds. Each is named after its content."""
 
-from features.corpora.records import BareWords, Sentence
+from features.corpora.records import Sentence
 from features.corpora.tabulate import tabulate
 from features.corpora.unspaced import characters
 from features.errors import UserError
@@ -14,7 +14,7 @@ def corpus_of_text(store: Store, *texts: str, name: str = "sentence") -> Corpus:
     """A corpus of these sentences, whose words are separated by white space."""
     if not all(text.split() for text in texts):
         raise UserError("The sentence is empty. Give at least one word.")
-    rows = [Sentence(BareWords(text.split()), text, "", line) for line, text in enumerate(texts, 1)]
+    rows = [Sentence(text.split(), text, "", line) for line, text in enumerate(texts, 1)]
     return _stored(store, name, rows)
 
 
@@ -24,7 +24,7 @@ def corpus_of_characters(store: Store, corpus: Corpus) -> Corpus:
     names, sentences = corpus.column_names(), []
     for (text, source, line), (_, *cells) in zip(rows, corpus.columns.rows(), strict=True):
         named = dict(zip(names, cells, strict=True))
-        sentences.append(Sentence(BareWords(characters(text)), text, source, line, cells=named))
+        sentences.append(Sentence(characters(text), text, source, line, cells=named))
     return _stored(store, f"{corpus.name[:40]}-characters", sentences)
 
 

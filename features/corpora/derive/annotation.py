@@ -1,10 +1,9 @@
 """A sentence's annotation, in the shape that the derivations ask about."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Mapping
 from functools import lru_cache
-from operator import attrgetter
 
 from features.corpora.records import Sentence, Split, Word
 from features.corpora.splits import stable_hash
@@ -19,13 +18,11 @@ _PENN_AUXILIARIES = PENN_COPULAS | {"have", "has", "had", "having", "do", "does"
 class AnnotatedSentence:
     """A sentence with its final split. Words are addressed by id, counted from 1."""
 
-    __slots__ = ("forms", "key", "root", "sentence", "split", "top", "words")
-
     def __init__(self, sentence: Sentence, split: Split) -> None:
         self.sentence = sentence
         self.split = split
         self.words = sentence.words
-        self.forms = sentence.forms()
+        self.forms = sentence.forms
         self.key = "\0".join(self.forms)
         self.top = None if sentence.tree is None else _top(parse_tree(sentence.tree))
         roots = self.children(0)
@@ -35,7 +32,7 @@ class AnnotatedSentence:
         return self.words[word_id - 1]
 
     def __len__(self) -> int:
-        return len(self.words)
+        return len(self.forms)
 
     def draw(self, purpose: str) -> int:
         """A fixed random number that depends on the words alone."""
@@ -87,15 +84,10 @@ def category(tree: Tree) -> str:
 
 
 def is_finite(word: Word) -> bool:
-    return _is_finite(word.feats, word.upos)
-
-
-@lru_cache(maxsize=4096)
-def _is_finite(column: str | None, upos: str | None) -> bool:
-    feats = pairs(column)
+    feats = pairs(word.feats)
     if "VerbForm" in feats:
         return feats["VerbForm"] == "Fin"
-    is_verb = upos in ("VERB", "AUX")  # pronouns have Person too
+    is_verb = word.upos in ("VERB", "AUX")  # pronouns have Person too
     return "Mood" in feats or (is_verb and ("Tense" in feats or "Person" in feats))
 
 
@@ -106,14 +98,6 @@ def word_class(word: Word) -> str | None:
     if word.form.lower() in _PENN_AUXILIARIES:
         return "AUX"
     return _PENN_CLASSES.get(word.xpos[:3]) or _PENN_CLASSES.get(word.xpos[:2])
-
-
-def tagged_forms(words: Iterable[Word]) -> Iterator[tuple[Word, int]]:
-    """Each form with its tags once, and how often it stands among the words."""
-    for (form, upos, xpos), count in Counter(
-        map(attrgetter("form", "upos", "xpos"), words)
-    ).items():
-        yield Word(form, upos=upos, xpos=xpos), count
 
 
 def capitalised_like(form: str, model: str) -> str:

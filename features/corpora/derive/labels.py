@@ -2,16 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
 from statistics import median_low
 
-from features.corpora.derive.annotation import (
-    AnnotatedSentence,
-    category,
-    relation,
-    tagged_forms,
-    word_class,
-)
+from features.corpora.derive.annotation import AnnotatedSentence, category, relation, word_class
 from features.corpora.derive.balance import MIN_CLASS_SIZE, Candidate
 from features.corpora.derive.clauses import Target
 from features.corpora.splits import completed_split
@@ -51,11 +44,10 @@ def _target_words(sentences: Sequence[AnnotatedSentence]) -> set[str]:
     """Content words that are frequent enough to learn, yet seldom meet in one sentence."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     content: Counter[str] = Counter()
-    for split in MIN_CLASS_SIZE:
-        words = chain.from_iterable(each.words for each in sentences if each.split == split)
-        for word, times in tagged_forms(words):
-            counts[word.form.lower()][split] += times
-            content[word.form.lower()] += times if word_class(word) in _CONTENT else 0
+    for sentence in sentences:
+        for word in sentence.words:
+            counts[word.form.lower()][sentence.split] += 1
+            content[word.form.lower()] += word_class(word) in _CONTENT
     wanted = min(_MAX_WORDS, max(4, len(sentences) // _SENTENCES_A_WORD))
     is_tagged = content.total() > 0
     usable = [

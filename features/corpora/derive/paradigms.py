@@ -5,7 +5,7 @@ Treebanks put Number=Sing on "walked" and on "I walk", so the annotation alone d
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache
 from typing import NamedTuple
 
 from features.corpora.derive.annotation import pairs
@@ -29,12 +29,7 @@ class Contrast(NamedTuple):
 
 
 def cell_of(word: Word) -> Cell:
-    return _cell(word.feats)
-
-
-@lru_cache(maxsize=4096)
-def _cell(column: str | None) -> Cell:
-    feats = pairs(column)
+    feats = pairs(word.feats)
     frame = sorted(item for item in feats.items() if item[0] not in _NOT_INFLECTION)
     return Cell(tuple(frame), tuple(feats.get(feature) for feature in AGREEING))
 
@@ -66,22 +61,13 @@ class Paradigms:
             for cell, forms in self._forms.items()
             if 2 * sum(form == lemma for lemma, form in forms.items()) > len(forms)
         }
-        self._rules: dict[tuple[Cell, Cell], bool | None] = {}
-        self._rivals: dict[tuple[Cell, str], list[Cell]] = {}
-        self._contrasts: dict[tuple[str | None, ...], Contrast] = {}
+        self._rivals, self._usually_differ = cache(self._find_rivals), cache(self._most_differ)
 
     def contrast(self, verb: Word, feature: str) -> Contrast:
         """Whether every other value of the feature would need another form, and one such form."""
-        key = verb.form, verb.lemma, verb.feats, feature
-        if key not in self._contrasts:
-            self._contrasts[key] = self._contrast(verb, feature)
-        return self._contrasts[key]
-
-    def _contrast(self, verb: Word, feature: str) -> Contrast:
         cell = cell_of(verb)
-        if (cell, feature) not in self._rivals:
-            self._rivals[cell, feature] = self._find_rivals(cell, AGREEING.index(feature))
-        contrasts = [self._against(verb, cell, rival) for rival in self._rivals[cell, feature]]
+        rivals = self._rivals(cell, AGREEING.index(feature))
+        contrasts = [self._against(verb, cell, rival) for rival in rivals]
         if any(contrast.shown is False for contrast in contrasts):
             return Contrast(False)
         if not contrasts or contrasts[0].shown is None:  # the rarer rivals may stay unknown
@@ -120,11 +106,9 @@ class Paradigms:
             return Contrast(False)
         return Contrast(True, theirs)
 
-    def _usually_differ(self, cell: Cell, rival: Cell) -> bool | None:
+    def _most_differ(self, cell: Cell, rival: Cell) -> bool | None:
         """Whether most ordinary verbs that are attested in both cells have two forms."""
-        if (cell, rival) not in self._rules:
-            ours, theirs = self._forms.get(cell, {}), self._forms[rival]
-            lemmas = (ours.keys() & theirs.keys()) - self._auxiliaries
-            differing = sum(ours[lemma] != theirs[lemma] for lemma in lemmas)
-            self._rules[cell, rival] = 2 * differing > len(lemmas) if lemmas else None
-        return self._rules[cell, rival]
+        ours, theirs = self._forms.get(cell, {}), self._forms[rival]
+        lemmas = (ours.keys() & theirs.keys()) - self._auxiliaries
+        differing = sum(ours[lemma] != theirs[lemma] for lemma in lemmas)
+        return 2 * differing > len(lemmas) if lemmas else None

@@ -4,18 +4,11 @@ Of the sentences that could be perturbed, a fixed hash picks the half that is. T
 intact class, so that being fit for the perturbation says nothing about the label.
 """
 
-from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate, groupby
 
-from features.corpora.derive.annotation import (
-    AnnotatedSentence,
-    capitalised_like,
-    tagged_forms,
-    word_class,
-)
+from features.corpora.derive.annotation import AnnotatedSentence, capitalised_like, word_class
 from features.corpora.derive.balance import Candidate
 from features.corpora.derive.clauses import coordination
 from features.corpora.records import Split, Word
@@ -52,16 +45,15 @@ def odd_man_out(sentences: Sequence[AnnotatedSentence]) -> Iterator[Candidate]:
     pools: dict[tuple[object, ...], list[str]] = defaultdict(list)
     for sentence in sorted(places, key=lambda sentence: sentence.key):
         pools[_slot(sentence, places[sentence])].append(sentence.forms[places[sentence]])
-    run_ends = {slot: _run_ends(pool) for slot, pool in pools.items()}
+    varied = {slot for slot, pool in pools.items() if len(set(map(str.lower, pool))) > 1}
     for sentence, place in places.items():
         slot, forms = _slot(sentence, place), list(sentence.forms)
-        if len(run_ends[slot]) == 1:
+        if slot not in varied:
             continue
         if _stays_intact(sentence, "odd_man_out"):
             yield Candidate(sentence, INTACT, sentence.split, group=forms[place].lower())
         else:
-            draw = sentence.draw("replacement")
-            forms[place] = _another(forms[place], pools[slot], run_ends[slot], draw)
+            forms[place] = _another(forms[place], pools[slot], sentence.draw("replacement"))
             group = forms[place].lower()
             yield Candidate(sentence, "replaced", sentence.split, group=group, perturbed=forms)
 
@@ -90,17 +82,11 @@ def _slot(sentence: AnnotatedSentence, place: int) -> tuple[object, ...]:
     return (sentence.split, word.upos, word.xpos, word.feats, shape)
 
 
-def _run_ends(pool: list[str]) -> list[int]:
-    """Where each run of one word ends. In a large corpus, a frequent word's runs are long."""
-    return list(accumulate(len(list(run)) for _, run in groupby(pool, str.lower)))
-
-
-def _another(form: str, pool: list[str], run_ends: list[int], draw: int) -> str:
+def _another(form: str, pool: list[str], draw: int) -> str:
     """The first other word from the drawn place onwards."""
-    at = draw % len(pool)
-    while pool[at].lower() == form.lower():
-        at = run_ends[bisect(run_ends, at)] % len(pool)
-    return pool[at]
+    while pool[draw % len(pool)].lower() == form.lower():
+        draw += 1
+    return pool[draw % len(pool)]
 
 
 def coordination_inversion(sentences: Sequence[AnnotatedSentence]) -> Iterator[Candidate]:
@@ -130,8 +116,8 @@ class _Capitals:
     def __init__(self, sentences: Sequence[AnnotatedSentence]) -> None:
         self._votes: Counter[tuple[str | None, str | None]] = Counter()
         inner = (each.words[i] for each in sentences for i in _inner_words(each.forms))
-        for word, times in tagged_forms(inner):
-            tag, votes = word.upos or word.xpos, times if word.form[0].isupper() else -times
+        for word in inner:
+            tag, votes = word.upos or word.xpos, 1 if word.form[0].isupper() else -1
             self._votes[tag, word.form.lower()] += votes
             self._votes[tag, None] += votes
 

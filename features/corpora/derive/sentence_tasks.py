@@ -8,78 +8,45 @@ from features.corpora.derive import clauses, labels, perturbations
 from features.corpora.derive.annotation import AnnotatedSentence
 from features.corpora.derive.balance import MIN_CLASS_SIZE, Candidate, balanced
 from features.corpora.derive.labels import LONGEST, SHORTEST
-from features.corpora.records import BareWords, Example, Note, Sentence
+from features.corpora.records import Example, Note, Sentence
 from features.corpora.splits import SPLITS
 
 
 class SentenceTask(NamedTuple):
     candidates: Callable[[Sequence[AnnotatedSentence]], Iterable[Candidate]]
     needs: str
-    differs: str  # from the original
     longest: int = LONGEST
 
 
 _PARSES = "dependencies or bracketed trees"
-_BY_FORM = (
-    "Target words are of any frequency, with a cap on each, and the splits are made by target "
-    "form, not taken from the corpus."
-)
+_OR_PENN = "in dependencies, or Penn tags in bracketed trees"
 TASKS = {
-    "sentence_length": SentenceTask(
-        labels.sentence_length,
-        "sentences of varied length",
-        "The bins are four words wide; SentEval's last two are 21-25 and 26-28.",
-    ),
-    "word_content": SentenceTask(
-        labels.word_content,
-        "content words that recur in every split",
-        "The words are the most frequent that seldom share a sentence; SentEval has 1,000 of "
-        "middle frequency.",
-    ),
-    "tree_depth": SentenceTask(
-        labels.tree_depth,
-        _PARSES,
-        "Depth counts levels of phrases, or of dependencies in a corpus without bracketed trees. "
-        "Every length has as many of each depth; SentEval has depths 5 to 12.",
-    ),
-    "top_constituents": SentenceTask(
-        labels.top_constituents,
-        _PARSES,
-        "A class is the sequence of phrases under the top one, or in a corpus without bracketed "
-        "trees that of the root's relations. OTHER holds those beyond the 19 commonest; "
-        "SentEval has 20 classes.",
-    ),
+    "sentence_length": SentenceTask(labels.sentence_length, "sentences of varied length"),
+    "word_content": SentenceTask(labels.word_content, "content words that recur in every split"),
+    "tree_depth": SentenceTask(labels.tree_depth, _PARSES),
+    "top_constituents": SentenceTask(labels.top_constituents, _PARSES),
     "bigram_shift": SentenceTask(
-        perturbations.bigram_shift,
-        "sentences with adjacent words to swap",
-        "Punctuation and the first word are never moved.",
+        perturbations.bigram_shift, "sentences with adjacent words to swap"
     ),
     "past_present": SentenceTask(
         partial(labels.by_target_word, clauses.main_tense),
-        "main verbs with Tense=Past or Pres in dependencies, or Penn tags in bracketed trees",
-        f"The target is the main clause's finite word, also an auxiliary. {_BY_FORM}",
+        f"main verbs with Tense=Past or Pres {_OR_PENN}",
     ),
     "subj_number": SentenceTask(
         partial(labels.by_target_word, clauses.subject_number),
-        "noun subjects with Number in dependencies, or Penn tags in bracketed trees",
-        _BY_FORM,
+        f"noun subjects with Number {_OR_PENN}",
     ),
     "obj_number": SentenceTask(
         partial(labels.by_target_word, clauses.object_number),
-        "noun objects with Number in dependencies, or Penn tags in bracketed trees",
-        _BY_FORM,
+        f"noun objects with Number {_OR_PENN}",
     ),
     "odd_man_out": SentenceTask(
-        perturbations.odd_man_out,
-        "nouns and verbs with universal or Penn tags",
-        "A replacement has the same tags and features, but its bigrams are not matched for "
-        "frequency as in SentEval, so this task is easier.",
+        perturbations.odd_man_out, "nouns and verbs with universal or Penn tags"
     ),
     "coordination_inversion": SentenceTask(
         perturbations.coordination_inversion,
         f"sentences of two coordinated clauses, in {_PARSES}",
-        "Such sentences are rare, so longer ones are taken than in SentEval.",
-        longest=50,
+        longest=50,  # such sentences are rare
     ),
 }
 
@@ -109,7 +76,7 @@ def add_sentence_tasks(sentences: Sequence[AnnotatedSentence]) -> Iterator[Sente
 
 def _perturbed(origin: Sentence, forms: list[str], example: Example) -> Sentence:
     return Sentence(
-        BareWords(forms),
+        forms,
         " ".join(forms),
         origin.source,
         origin.line,
@@ -126,7 +93,7 @@ def _describe(task: SentenceTask, chosen: Sequence[Candidate]) -> str:
     return (
         f"Derived from this corpus, so scores are not comparable with SentEval's: {len(chosen):,} "
         f"sentences of {SHORTEST} to {task.longest} words in {classes} equal classes, rarer "
-        f"classes left out. {task.differs}"
+        "classes left out."
     )
 
 

@@ -66,7 +66,7 @@ def add_column(task: str, column: _Column) -> Iterator[LeftOut]:
             _add_examples(sentence, task, read_spans(tags, scheme))
         except TagError as error:
             row = sentence.sentence
-            text = f"word {error.word_id}, {sentence[error.word_id].form!r}: {error}"
+            text = f"word {error.word_id}, {row.forms[error.word_id - 1]!r}: {error}"
             yield LeftOut("broken IOB tags in the sentence", row.source, row.line, text, task)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from features.corpora.decoding import CorpusFile
 from features.corpora.readers import table, verbs
 from features.corpora.readers.rows import BadRow, words_around
-from features.corpora.records import BareWords, Record, Sentence
+from features.corpora.records import Record, Sentence
 
 _WORD = re.compile(r"\w+(?:['’-]\w+)*")
 
@@ -34,7 +34,7 @@ def _add_verb(sentence: Sentence, row: dict[str, str]) -> None:
         verb, wrong = _differing_word(good, row.get("sentence_bad", ""))
     forms, word_id, _ = words_around(good, *verb.span())
     sentence.examples.append(verbs.agreement(word_id, verb[0], wrong))
-    sentence.words = BareWords(forms)
+    sentence.forms = forms
 
 
 def _differing_word(good: str, bad: str) -> tuple[re.Match[str], str]:

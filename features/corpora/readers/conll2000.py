@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import count, pairwise
 
 from features.corpora.decoding import CorpusFile
 from features.corpora.iob import is_tag
-from features.corpora.readers.rows import mostly
-from features.corpora.records import LeftOut, Record, Sentence, Word
+from features.corpora.readers.rows import mostly, sentence_of_words
+from features.corpora.records import LeftOut, Record, Word
 from features.corpora.trees import unescape
 from features.errors import UserError
 
@@ -53,8 +54,7 @@ def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
                 words = [
                     _word(dict(zip(names, _fields(row)[skipped:], strict=True))) for _, row in rows
                 ]
-                text = " ".join(word.form for word in words)
-                yield Sentence(words, text, file.name, rows[0][0], file.split, document=document)
+                yield replace(sentence_of_words(file, rows[0][0], words), document=document)
 
 
 def _is_word(line: str) -> bool:

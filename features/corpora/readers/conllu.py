@@ -5,10 +5,12 @@ from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from graphlib import CycleError, TopologicalSorter
 from itertools import accumulate, chain, pairwise
+from sys import intern
 
 from features.corpora.decoding import CorpusFile, Line
-from features.corpora.offsets import Place, Range, find_words, note_on_replaced_texts
+from features.corpora.offsets import Range, find_words
 from features.corpora.readers.rows import BadRow, mostly, whole_number
 from features.corpora.records import LeftOut, Record, Sentence, Word
 from features.errors import UserError
@@ -49,7 +51,6 @@ def _is_word_line(line: str) -> bool:
 
 
 def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
-    replaced: list[Place] = []
     for file in files:
         document = genre = None
         declared, sentences, blank = _declared(file), 0, 0
@@ -64,15 +65,13 @@ def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
                 if isinstance(record, Sentence):
                     record.document = document
                     record.genre = genre or _genre_in(document or comments.get("sent_id", ""))
-                    if comments.get("text") and record.text != comments["text"]:
-                        replaced.append((record.source, record.line))
+                    record.is_text_replaced = comments.get("text", "") not in ("", record.text)
                 yield record
         if blank > sentences:
             raise UserError(
                 f"{file} ships without its text: in {counted(blank, 'sentence')} every word is _. "
                 "Restore the words as the treebank's README says, or leave the file out."
             )
-    yield from note_on_replaced_texts(replaced)
 
 
 def _declared(file: CorpusFile) -> list[str] | None:
@@ -94,9 +93,7 @@ def _in_usual_columns(fields: list[str], declared: list[str], next_id: int) -> l
 
 
 def _comments(block: list[Line]) -> dict[str, str]:
-    pairs = (
-        text.lstrip()[1:].partition("=") for _, text in block if "#" in text and _is_comment(text)
-    )
+    pairs = (text.lstrip()[1:].partition("=") for _, text in block if _is_comment(text))
     return {" ".join(key.split()): value.strip() for key, _, value in pairs}
 
 
@@ -112,15 +109,11 @@ def _genre_in(name: str) -> str | None:
 def _sentence(
     file: CorpusFile, block: list[Line], text: str | None, declared: list[str] | None
 ) -> Iterator[Record]:
-    rows = [row for row in block if "#" not in row[1] or not _is_comment(row[1])]
+    rows = [row for row in block if not _is_comment(row[1])]
     words: list[Word] = []
     multiword: _Multiword = {}
     for line, row in rows:
         try:
-            id_, _, rest = row.partition("\t")
-            if not declared and id_ == str(len(words) + 1) and rest.strip():
-                words.append(_usual_word(rest))
-                continue
             fields = _fields(row)
             fields = _in_usual_columns(fields, declared, len(words) + 1) if declared else fields
             if not _NOT_A_WORD.fullmatch(fields[0]):
@@ -142,7 +135,8 @@ def _sentence(
         yield LeftOut(f"{fault}; its words are kept without heads", file.name, rows[0][0], text)
         words = [replace(word, head=None, deprel=None) for word in words]
     offsets = array("i", chain.from_iterable(ranges))
-    yield Sentence(words, text, file.name, rows[0][0], file.split, offsets=offsets)
+    forms = [word.form for word in words]
+    yield Sentence(forms, text, file.name, rows[0][0], file.split, words, offsets=offsets)
 
 
 def _tokens(words: list[Word], multiword: _Multiword) -> Iterator[_Token]:
@@ -206,22 +200,19 @@ def _word(fields: list[str], expected_id: int) -> Word:
         raise BadRow("a word line without ten tab-separated fields")
     if fields[0] != str(expected_id):
         raise BadRow("word ids do not count up from 1")
-    _, form, lemma, upos, xpos, feats, head, deprel, _, misc = map(_value, fields)
     if not fields[1]:
         raise BadRow("a word without a form")
-    head_id = None if head is None else whole_number(head, "the head")
-    return Word(form or "_", lemma, upos, xpos, feats, head_id, deprel, None, misc)
+    return _shared_word(*fields[1:])
 
 
 @lru_cache(maxsize=2**17)
-def _usual_word(after_id: str) -> Word:
+def _shared_word(form: str, *fields: str) -> Word:
     """Equal lines share one `Word`, and equal fields one string: a treebank is held whole."""
-    return _word(_fields(f"1\t{after_id}"), 1)
-
-
-@lru_cache(maxsize=2**17)
-def _value(field: str) -> str | None:
-    return None if field in ("_", "") else field
+    lemma, upos, xpos, feats, head, deprel, _, misc = (
+        None if field in ("_", "") else intern(field) for field in fields
+    )
+    head_id = None if head is None else whole_number(head, "the head")
+    return Word(form, lemma, upos, xpos, feats, head_id, deprel, None, misc)
 
 
 def _tree_fault(heads: list[int | None]) -> str | None:
@@ -233,13 +224,8 @@ def _tree_fault(heads: list[int | None]) -> str | None:
         return "a word's head is missing or outside the sentence"
     if known.count(0) != 1:
         return "the tree has several roots" if 0 in known else "the tree has no root"
-    rooted = {0}
-    for word in range(1, len(known) + 1):
-        path = set()
-        while word not in rooted:
-            if word in path:
-                return "the tree has a cycle"
-            path.add(word)
-            word = known[word - 1]
-        rooted |= path
+    try:
+        TopologicalSorter({word: [head] for word, head in enumerate(known, 1)}).prepare()
+    except CycleError:
+        return "the tree has a cycle"
     return None

@@ -49,7 +49,8 @@ def has_columns(file: CorpusFile, wanted: Wanted) -> bool:
         return rows[0] == ["text"]
     if delimiter == "\t":
         return True
-    if f"{delimiter} " in file.head[0] or all(map(_THOUSANDS.search, file.head)):
+    unquoted = re.sub('"[^"]*"', "", file.head[0])
+    if f"{delimiter} " in unquoted or all(map(_THOUSANDS.search, file.head)):
         return False
     # A table has a header of names, or a column of ids or labels.
     return any(all(map(_NAME.fullmatch, cells)) for cells in (rows[0], *zip(*rows, strict=True)))
@@ -200,11 +201,9 @@ def _rows(file: CorpusFile, start: int, dialect: _Dialect) -> Iterator[Row]:
 
 def _taken(lines: Iterator[Line], typed: list[str], dialect: _Dialect) -> Iterator[str]:
     """Lines for the parser, which takes those of one row. They are kept in `typed`."""
-    size = quotes = 0
+    quotes = 0
     for _, text in lines:
         typed.append(text)
-        if (size := size + len(text) + 1) > MAX_ROW + 1:
-            return
         # Not `escapechar`, which would swallow every other backslash too.
         text = text.replace(f'{dialect.escape}"', '""') if dialect.escape else text
         quotes += text.count('"')

@@ -29,9 +29,8 @@ def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
 
 
 def _sentence(file: CorpusFile, line: int, row: dict[str, str]) -> Sentence:
-    text = row["orig_sentence"].strip()
     # The indices count what plain spaces part; a word may hold another kind.
-    forms = text.split() if text.isprintable() else re.findall(r"[^ \t\n]+", text)
+    forms = re.findall(r"[^ \t\n]+", row["orig_sentence"].strip())
     counts = {name: whole_number(row[name].strip(), name) for name in _COUNTS if name in row}
     word_id, tag = counts["verb_index"], row["verb_pos"].strip().upper()
     if tag not in _LABELS:

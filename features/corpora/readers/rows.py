@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from features.corpora.decoding import CorpusFile
-from features.corpora.records import BareWords, Example, LeftOut, Record, Sentence
+from features.corpora.records import Example, LeftOut, Record, Sentence, Word
 
 _QUOTED = re.compile(r'"(?! )([^"]|"")*+"')  # in tokenised text, a space follows a real quote
 _WHOLE_NUMBER = re.compile(r"(\d{1,9})(\.0+)?")
@@ -48,8 +48,12 @@ def sentence_of(file: CorpusFile, line: int, forms: list[str], *examples: Exampl
     """A sentence without annotation, in the split that its file is named for."""
     if not forms:
         raise BadRow("the text is empty")
-    words = BareWords(forms)
-    return Sentence(words, " ".join(forms), file.name, line, file.split, examples=list(examples))
+    return Sentence(forms, " ".join(forms), file.name, line, file.split, examples=list(examples))
+
+
+def sentence_of_words(file: CorpusFile, line: int, words: list[Word]) -> Sentence:
+    forms = [word.form for word in words]
+    return Sentence(forms, " ".join(forms), file.name, line, file.split, words)
 
 
 def tab_fields(text: str) -> list[str]:
@@ -59,8 +63,6 @@ def tab_fields(text: str) -> list[str]:
 
 
 def whole_number(text: str, what: str) -> int:
-    if text.isdecimal() and len(text) <= 9:
-        return int(text)
     if found := _WHOLE_NUMBER.fullmatch(text):
         return int(found[1])
     raise BadRow(f"{what} is not a whole number")

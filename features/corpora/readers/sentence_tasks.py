@@ -1,12 +1,16 @@
-"""What SentEval's and X-Probe's files share: task names, and splits that may be copies."""
+"""A label for each sentence, in the layouts of SentEval and of X-Probe.
+
+SentEval (Conneau et al. 2018) has split, label, …, sentence, and a file for each task. X-Probe
+(Ravishankar et al. 2019) has sentence and label, in `<task>/{tr,va,te}.txt`.
+"""
 
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 
-from features.corpora.decoding import CorpusFile
-from features.corpora.readers.rows import BadRow, each_row, sentence_of
+from features.corpora.decoding import CorpusFile, split_named
+from features.corpora.readers.rows import BadRow, each_row, mostly, sentence_of, tab_fields
 from features.corpora.records import Example, LeftOut, Note, Record, Sentence, Split
 from features.corpora.splits import SPLITS, fraction
 from features.errors import UserError
@@ -14,12 +18,49 @@ from features.errors import UserError
 COPY_SHARE = 0.9  # two splits are copies if each has this share of its sentences in the other
 
 Row = tuple[Split | None, str, str]  # split, label, text
+Parse = Callable[[CorpusFile, list[str]], Row]
 
 
-def read_tasks(
-    files: Sequence[CorpusFile],
-    name_of: Callable[[CorpusFile], str],
-    parse: Callable[[CorpusFile, str], Row],
+def fits_senteval(file: CorpusFile) -> bool:
+    if not split_named(file.head[0].split("\t")[0]) and len(tab_fields(file.head[0])) > 2:
+        return False  # a header: this is a table whose first column is the split
+    return mostly(file.head, lambda row: row.count("\t") > 1 and split_named(row.split("\t")[0]))
+
+
+def fits_xprobe(file: CorpusFile) -> bool:
+    # Under any other name, the first row might be a table's header.
+    is_named = file.stem.lower() in ("tr", "va", "te")
+    return is_named and mostly(file.head, lambda row: len(tab_fields(row)) == 2)
+
+
+def read_senteval(files: Sequence[CorpusFile]) -> Iterator[Record]:
+    return _read_tasks(files, lambda file: file.stem, _senteval_row)
+
+
+def read_xprobe(files: Sequence[CorpusFile]) -> Iterator[Record]:
+    return _read_tasks(files, _xprobe_task, _xprobe_row)
+
+
+def _senteval_row(_: CorpusFile, fields: list[str]) -> Row:
+    if len(fields) < 3:
+        raise BadRow("not split, label and sentence with tabs between them")
+    if not (split := split_named(fields[0])):
+        raise BadRow("the split is not tr, va or te")
+    return split, fields[1], fields[-1]
+
+
+def _xprobe_row(file: CorpusFile, fields: list[str]) -> Row:
+    if len(fields) != 2:
+        raise BadRow("not sentence and label with a tab between them")
+    return file.split, fields[1], fields[0]
+
+
+def _xprobe_task(file: CorpusFile) -> str:
+    return file.folder.resolve().name.removesuffix(".zip") if split_named(file.stem) else file.stem
+
+
+def _read_tasks(
+    files: Sequence[CorpusFile], name_of: Callable[[CorpusFile], str], parse: Parse
 ) -> Iterator[Record]:
     """The records of one task after another."""
     tasks: dict[str, list[CorpusFile]] = defaultdict(list)
@@ -34,11 +75,9 @@ def read_tasks(
         yield from _read_task(task, its_files, parse)
 
 
-def _read_task(
-    task: str, files: list[CorpusFile], parse: Callable[[CorpusFile, str], Row]
-) -> Iterator[Record]:
+def _read_task(task: str, files: list[CorpusFile], parse: Parse) -> Iterator[Record]:
     def labelled(file: CorpusFile, line: int, row: str) -> Sentence:
-        split, label, text = parse(file, row)
+        split, label, text = parse(file, tab_fields(row))
         if not label:
             raise BadRow("the label is empty")
         sentence = sentence_of(file, line, text.split(), Example(task, label))

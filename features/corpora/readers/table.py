@@ -24,7 +24,7 @@ from features.corpora.readers.cells import (
 from features.corpora.readers.conversations import MESSAGES
 from features.corpora.readers.rows import BadRow, words_around
 from features.corpora.readers.table_files import is_json_lines, tables_in
-from features.corpora.records import BareWords, Layout, Note, Record, Sentence
+from features.corpora.records import Layout, Note, Record, Sentence
 from features.corpora.unspaced import as_written
 from features.errors import UserError
 from features.options import flag
@@ -176,7 +176,7 @@ def _sentence(
         with suppress(BadRow):  # which `_check` reports
             forms = words_around(text, *targets.locate(cell["target"], text))[0]
     text = as_written(forms) if "rows" in columns else text
-    sentence = Sentence(BareWords(forms + second), text, file.name, line, file.split, cells=cells)
+    sentence = Sentence(forms + second, text, file.name, line, file.split, cells=cells)
     if "bad" in columns:
         cells[names[columns["bad"]]] = written["bad"]
     if MESSAGES in written:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import regex
 
+from features.corpora import unspaced
 from features.corpora.offsets import Range
 from features.corpora.readers.rows import BadRow, whole_number
 from features.corpora.tables import WORD
@@ -17,10 +18,10 @@ ROLES = (*FIRST, *SECOND)
 OUTSIDE = "an offset lies outside the text; they count characters from 0, not bytes or words"
 _POSITION = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
 _NTH = re.compile(r"(\S.*)#([1-9][0-9]{0,8})", re.DOTALL)
-# Scripts that put no space between words, or between a word and its particle.
-_UNSPACED = re.compile(
-    "(HALFWIDTH )?(CJK|IDEOGRAPHIC|HIRAGANA|KATAKANA|HANGUL|THAI|LAO|KHMER|MYANMAR|TIBETAN)"
-)
+# Korean has no space between a word and its particle.
+_SPACED = rf"(?!{unspaced.LETTER}|[\p{{Hangul}}〆ｰﾞﾟ])[\p{{L}}\p{{N}}\p{{M}}_]"
+# An accent or vowel sign belongs to the letter before it.
+_INSIDE_WORD = regex.compile(rf"(?<=\S)(?=\p{{M}})|(?<={_SPACED})(?={_SPACED})")
 
 
 def locate_in_row(
@@ -68,7 +69,7 @@ def _between(start_cell: str, end_cell: str, text: str) -> Range:
 
 
 def splits_a_word(text: str, start: int, end: int) -> bool:
-    return not (_may_cut(text, start) and _may_cut(text, end))
+    return any(_INSIDE_WORD.match(text, at) for at in (start, end))
 
 
 def locate(target: str, text: str) -> Range:
@@ -102,7 +103,7 @@ def counts_from_zero(target: str, text: str) -> bool:
 def _occurrences(target: str, text: str, flags: int = 0) -> list[Range]:
     pattern = r"\s+".join(map(re.escape, target.split()))
     found = [match.span(1) for match in re.finditer(f"(?=({pattern}))", text, flags)]
-    found = [(start, end) for start, end in found if _may_cut(text, start) and _may_cut(text, end)]
+    found = [(start, end) for start, end in found if not splits_a_word(text, start, end)]
     neighbours = {
         (start, end): text[start - 1 : start] + text[end : end + 1] for start, end in found
     }
@@ -110,22 +111,6 @@ def _occurrences(target: str, text: str, flags: int = 0) -> list[Range]:
     if any(not around.strip() for around in neighbours.values()):
         return [place for place, around in neighbours.items() if not re.search(r"\w", around)]
     return found
-
-
-def _may_cut(text: str, at: int) -> bool:
-    """Whether a word may begin or end before `text[at]`."""
-    if not 0 < at < len(text):
-        return True
-    sides = text[at - 1 : at + 1]
-    if _is_mark(text[at]):
-        return text[at - 1].isspace()
-    is_inside_word = all(re.match(r"\w", side) or _is_mark(side) for side in sides)
-    return not is_inside_word or any(_UNSPACED.match(unicodedata.name(side, "")) for side in sides)
-
-
-def _is_mark(character: str) -> bool:
-    """An accent or vowel sign, which belongs to the letter before it."""
-    return unicodedata.category(character).startswith("M")
 
 
 def _at_position(target: str, text: str) -> Range | None:

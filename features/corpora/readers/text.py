@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from features.corpora.decoding import CorpusFile
 from features.corpora.readers.rows import each_row, mostly
-from features.corpora.records import BareWords, Record, Sentence
+from features.corpora.records import Record, Sentence
 
 _MARKUP = ("<?xml", "<!doctype", "<html", "%pdf", "{\\rtf", "version https://git-lfs")
 
@@ -21,4 +21,4 @@ def read(files: Sequence[CorpusFile]) -> Iterator[Record]:
 
 
 def _sentence(file: CorpusFile, line: int, text: str) -> Sentence:
-    return Sentence(BareWords(text.split()), text.rstrip(), file.name, line, file.split)
+    return Sentence(text.split(), text.rstrip(), file.name, line, file.split)

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from features.corpora.decoding import CorpusFile, Line
-from features.corpora.readers.rows import mostly
-from features.corpora.records import LeftOut, Record, Sentence, Word
+from features.corpora.readers.rows import mostly, sentence_of_words
+from features.corpora.records import LeftOut, Record, Word
 from features.corpora.trees import TreeError, parse_tree
 
 _OPENING = re.compile(r"\s*\(\s*([^\s()]*)")
@@ -33,8 +34,7 @@ def _sentence(file: CorpusFile, line: int, bracketing: str) -> Record:
     except TreeError as error:
         return LeftOut("not a well-formed tree", file.name, line, f"{error}: {bracketing}")
     words = [Word(form, xpos=tag or None) for form, tag in tree.words()]
-    text = " ".join(word.form for word in words)
-    return Sentence(words, text, file.name, line, file.split, tree=str(tree))
+    return replace(sentence_of_words(file, line, words), tree=str(tree))
 
 
 def _bracketings(file: CorpusFile) -> Iterator[list[Line]]:

@@ -35,7 +35,9 @@ def to_sentence(top: Phrase, source: str, line: int) -> Sentence:
     root = _attach(top, {id(word): word_id for word_id, word in enumerate(words, 1)})
     root.head, root.deprel = 0, "root"
     _tag_chunks(placed)
-    return Sentence(words, _text(words), source, line, tree=str(Tree("ROOT", (_tree(top),))))
+    forms, tree = [word.form for word in words], Tree("ROOT", (_tree(top),))
+    text = re.sub(r" (?=[,.?!”])|(?<=“) ", "", " ".join(forms))
+    return Sentence(forms, text, source, line, words=words, tree=str(tree))
 
 
 def leaves(node: Phrase) -> Iterator[tuple[Word, Phrase]]:
@@ -81,7 +83,3 @@ def _tree(node: Phrase | Word) -> Tree:
     if isinstance(node, Word):
         return Tree(node.xpos or "X", form=node.form)
     return Tree(node.label, tuple(_tree(part) for _, part in node.parts))
-
-
-def _text(words: list[Word]) -> str:
-    return re.sub(r" (?=[,.?!”])|(?<=“) ", "", " ".join(word.form for word in words))

@@ -8,13 +8,13 @@ from typing import Any
 
 import polars as pl
 
-from features.corpora.offsets import add_offsets, note_on_replaced_texts
+from features.corpora.offsets import as_if_joined, find_words, note_on_replaced_texts
 from features.corpora.options import ReadOptions
 from features.corpora.reading import read_corpus
 from features.corpora.records import Layout
 from features.corpora.sample.corpus import sample_records
 from features.corpora.splits import SPLITS, describe_completion
-from features.corpora.tables import EXAMPLES, PAIRS, SCHEMAS, Tables
+from features.corpora.tables import EXAMPLES, PAIRS, SCHEMAS, Tables, in_schema
 from features.corpora.tabulate import tabulate
 from features.errors import UserError
 from features.messages import silence
@@ -101,7 +101,7 @@ def _read_again(store: Store, folder: Path, entry: dict[str, Any]) -> Tables | N
 
 
 def _add_what_the_files_have(tables: Tables, folder: Path) -> None:
-    write_frame(tables.packed_words, folder / "words.parquet")
+    write_frame(tables.scan_words(), folder / "words.parquet")
     for name in ("sentences", "examples", "unlabelled", "columns", "pairs"):
         write_frame(getattr(tables, name), folder / f"{name}.parquet")
 
@@ -109,12 +109,18 @@ def _add_what_the_files_have(tables: Tables, folder: Path) -> None:
 def _add_offsets(folder: Path) -> list[dict[str, Any]]:
     """As they are found in the stored text. Returns a note on texts that lack their words."""
     sentences, words = (_in_full(folder, name) for name in ("sentences", "words"))
-    words = words.with_columns(char_start=None, char_end=None).cast(SCHEMAS["words"])
-    joined = words.group_by("sentence_id", maintain_order=True).agg(pl.col("form").str.join(" "))
-    written = sentences["sentence_id", "text"]
-    sentences, words, replaced = add_offsets(sentences, words, joined["form"])
-    if replaced:
-        write_frame(written, folder / "texts-as-written.parquet")
+    forms = words.group_by("sentence_id", maintain_order=True).agg("form")["form"]
+    joined = forms.list.join(" ")
+    spaced = sentences.with_columns(forms).filter(sentences["text"] != joined)
+    ranges = {id_: find_words(*row) for id_, *row in spaced["sentence_id", "text", "form"].rows()}
+    found = [(id_, at, *ends) for id_ in ranges for at, ends in enumerate(ranges[id_] or (), 1)]
+    ids, ends = ["sentence_id", "word_id"], ["char_start", "char_end"]
+    offsets = pl.DataFrame(found, words[ids + ends].schema, orient="row")
+    words = as_if_joined(words).update(offsets, on=ids)
+    is_lost = pl.col("sentence_id").is_in([id_ for id_ in ranges if not ranges[id_]])
+    if replaced := sentences.filter(is_lost)["source", "line"].rows():
+        write_frame(sentences["sentence_id", "text"], folder / "texts-as-written.parquet")
+        sentences = sentences.with_columns(text=pl.when(is_lost).then(joined).otherwise("text"))
     starts = words.select("sentence_id", pair_start="word_id", pair_char_start="char_start")
     sentences = sentences.drop("pair_char_start").join(
         starts, on=["sentence_id", "pair_start"], how="left", maintain_order="left"
@@ -127,8 +133,7 @@ def _add_offsets(folder: Path) -> list[dict[str, Any]]:
 
 def _in_full(folder: Path, table: str) -> pl.DataFrame:
     """With today's columns."""
-    stored = read_frame(folder / f"{table}.parquet")
-    return pl.concat([SCHEMAS[table].to_frame(), stored], how="diagonal")
+    return in_schema(read_frame(folder / f"{table}.parquet"), SCHEMAS[table])
 
 
 def _add_absent_tables(folder: Path) -> None:

@@ -137,6 +137,11 @@ def test_a_file_without_a_header():
         assert texts(tables)[0] == "The kettle boiled." and labels(tables) == list("1110101")
 
 
+def test_a_comma_within_quotes_does_not_make_a_table_prose(tmp_path):
+    with pytest.raises(UserError, match="--no-header"):
+        read(tmp_path, {"a.txt": 'tr,4,"Well, it rains"\nva,5,It pours\nte,4,It hums\n'})
+
+
 def test_a_first_row_that_may_be_a_header_is_asked_about(tmp_path):
     files = {"a.csv": "review,mood\nFine,good\nPoor,bad\n"}
     with pytest.raises(UserError, match="--header or --no-header"):

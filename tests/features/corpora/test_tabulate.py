@@ -9,8 +9,9 @@ from tests.features.corpora.format_samples import content, notes
 
 
 def sentence(text, split=None, *examples, line=1, origin=None):
-    words = [Word(form) for form in text.split()]
-    return Sentence(words, text, "a.txt", line, split, origin=origin, examples=list(examples))
+    return Sentence(
+        text.split(), text, "a.txt", line, split, origin=origin, examples=list(examples)
+    )
 
 
 def many(count, split, task="t", group=lambda n: None):
@@ -51,10 +52,10 @@ def test_a_group_stays_in_one_split():
     assert examples["split"].n_unique() == 3
 
 
-def test_a_perturbed_sentence_comes_last_and_shares_its_origins_split():
+def test_a_perturbed_sentence_shares_its_origins_split():
     originals = many(30, None)
     swapped = [sentence(s.text[::-1], None, Example("swap", "I"), origin=s) for s in originals]
-    tables = tabulate([*swapped, *originals], "conllu")
+    tables = tabulate([*originals, *swapped], "conllu")
     first, last = tables.sentences.head(30), tables.sentences.tail(30)
     assert first["origin_id"].null_count() == 30
     assert last["origin_id"].to_list() == first["sentence_id"].to_list()
@@ -70,7 +71,7 @@ def test_sentences_without_a_split_among_others_are_reported():
 
 def test_the_chunk_size_changes_nothing(monkeypatch):
     records = many(20, None)
-    records[13].words[0].lemma = "late"
+    records[13].words = [Word(form, "late") for form in records[13].forms]
     expected = content(tabulate(records, "text"))
     monkeypatch.setattr(module, "CHUNK_WORDS", 7)
     assert content(tabulate(records, "text")) == expected

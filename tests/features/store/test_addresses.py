@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from features.corpora.packed import Packer
 from features.extraction.inputs import Input, Item, pack_spans
 from features.store.corpus_versions import content_of
 from features.store.recipe import Recipe
@@ -50,9 +49,7 @@ def test_a_new_column_counts_once_it_holds_something(tmp_path):
     tables = read(tmp_path, SAMPLES["conllu"])
 
     def hash_with(value):
-        words = tables.words.with_columns(new=pl.lit(value, pl.String))
-        packer = Packer(words.schema)
-        packer.add(words)
-        return content_of(replace(tables, packed_words=packer.finish()))
+        sentences = tables.sentences.with_columns(new=pl.lit(value, pl.String))
+        return content_of(replace(tables, sentences=sentences))
 
     assert hash_with(None) == content_of(tables) != hash_with("x")

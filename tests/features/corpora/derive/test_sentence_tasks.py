@@ -7,10 +7,17 @@ import pytest
 
 from features.corpora.derive.sentence_tasks import TASKS
 from features.corpora.derive.tasks import with_derived_tasks
-from features.corpora.records import Sentence, Word
+from features.corpora.records import Word
 from features.corpora.splits import SPLITS
 from features.corpora.tabulate import tabulate
-from tests.features.corpora.derive.treebanks import bracketed, examples, note, originals, sample
+from tests.features.corpora.derive.treebanks import (
+    annotated,
+    bracketed,
+    examples,
+    note,
+    originals,
+    sample,
+)
 
 PERTURBING = ["bigram_shift", "odd_man_out", "coordination_inversion"]
 
@@ -23,7 +30,7 @@ def records(request):
 
 
 def forms(sentence):
-    return [word.form for word in sentence.words]
+    return sentence.forms
 
 
 def perturbed(records, task):
@@ -58,7 +65,7 @@ def test_a_target_form_stays_in_one_split(records, task):
 def test_length_says_nothing_about_depth(records):
     lengths = defaultdict(Counter)
     for sentence, example in examples(records, "tree_depth"):
-        lengths[example.label][example.split, len(sentence.words)] += 1
+        lengths[example.label][example.split, len(sentence.forms)] += 1
     first, *others = lengths.values()
     assert all(other == first for other in others)
 
@@ -66,7 +73,7 @@ def test_length_says_nothing_about_depth(records):
 def test_surface_labels_are_true(records):
     for sentence, example in examples(records, "sentence_length"):
         low, high = map(int, example.label.split("-"))
-        assert low <= len(sentence.words) <= high
+        assert low <= len(sentence.forms) <= high
     found = examples(records, "word_content")
     targets = {example.label for _, example in found}
     for sentence, example in found:
@@ -99,7 +106,7 @@ def test_a_perturbed_sentence_has_only_forms(task):
     for sentence, _ in examples(sample(), task):
         if sentence.origin:
             assert sentence.tree is None
-            assert list(sentence.words) == [Word(form) for form in forms(sentence)]
+            assert not sentence.words
 
 
 def test_examples_share_their_sentences_split_in_the_tables():
@@ -128,7 +135,7 @@ def test_a_publishers_split_is_kept():
 
 
 def test_a_task_that_cannot_be_had_says_why():
-    bare = Sentence([Word(form) for form in ["we", "all", "went", "home", "early"]], "", "own", 1)
+    bare = annotated([Word(form) for form in ["we", "all", "went", "home", "early"]], "own", 1)
     records = list(with_derived_tasks([bare]))
     assert not bare.examples
     assert "needs dependencies or bracketed trees" in note(records, "tree_depth")

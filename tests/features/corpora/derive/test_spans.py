@@ -1,14 +1,14 @@
 from statistics import mean
 
 from features.corpora.derive.tasks import with_derived_tasks
-from features.corpora.records import LeftOut, Sentence, Word
-from tests.features.corpora.derive.treebanks import bracketed, examples, note, sample
+from features.corpora.records import LeftOut, Word
+from tests.features.corpora.derive.treebanks import annotated, bracketed, examples, note, sample
 
 
 def tagged(chunks, misc="_ _ _ _", line=1):
     columns = zip("abcd", chunks.split(), misc.split(), strict=True)
     words = [Word(form, chunk=chunk, misc=rest) for form, chunk, rest in columns]
-    return Sentence(words, "a b c d", "own.txt", line)
+    return annotated(words, "own.txt", line)
 
 
 def spans(records, task):

@@ -20,6 +20,11 @@ FEATURES = {
 }
 
 
+def annotated(words, source, line, **facts):
+    forms = [word.form for word in words]
+    return Sentence(forms, " ".join(forms), source, line, words=words, **facts)
+
+
 def parsed(text):
     """A sentence from words written as form/upos/head/relation[/features[/lemma]]."""
     words = []
@@ -28,13 +33,13 @@ def parsed(text):
         feats = "|".join(FEATURES[name] for name in rest[0].split(".")) if rest else None
         lemma = rest[1] if len(rest) > 1 else form.lower()
         words.append(Word(form, lemma, upos, None, feats, int(head), relation))
-    return Sentence(words, " ".join(word.form for word in words), "own.conllu", 7)
+    return annotated(words, "own.conllu", 7)
 
 
 def bracketed(text):
     tree = parse_tree(text)
     words = [Word(form, xpos=tag) for form, tag in tree.words()]
-    return Sentence(words, " ".join(word.form for word in words), "own.ptb", 1, tree=str(tree))
+    return annotated(words, "own.ptb", 1, tree=str(tree))
 
 
 def examples(records, task):
