@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from features import Corpus, UserError, Workspace
+from features.building.cluster import Cluster
 from features.building.planning import part_of, plan
 from features.building.provide import build, provide
 from features.building.wanted import wanted_by
@@ -51,10 +52,17 @@ def generate(*, workspace: Workspace | None = None, **options: Any) -> Corpus | 
 
 @keeping_loaded()
 def generate_corpus(workspace: Workspace, given: Mapping[str, Any]) -> Generated | None:
-    store = workspace.store
     check_names(given, names_of(GenerateOptions, Settings))
     options, shared = split_options(GenerateOptions, given)
-    study = Study(store, _settings(Settings(**shared), options, workspace))
+    store, settings = workspace.store, _settings(Settings(**shared), options, workspace)
+    if options.ray is None:
+        return _generated(Study(store, settings), options, None)
+    with Cluster(options.ray, settings.device) as cluster:
+        return _generated(Study(store, settings, cluster.describe), options, cluster)
+
+
+def _generated(study: Study, options: GenerateOptions, cluster: Cluster | None) -> Generated | None:
+    store = study.store
     usual = as_name(f"{study.corpus.name}-{Path(study.model.name).name}")
     name = options.name or (f"{usual}-steered" if options.steer else usual)
     check_name(name)
@@ -67,7 +75,7 @@ def generate_corpus(workspace: Workspace, given: Mapping[str, Any]) -> Generated
 
     blocks = plan(wanted_by(store, needs))
     blocks = part_of(blocks, options.shard) if options.shard else blocks
-    build(store, blocks, study.device, options.ray)
+    build(store, blocks, study.device, cluster)
     if options.shard:
         return None
     found = provide(store, needs, study.device)
