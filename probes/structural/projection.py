@@ -47,7 +47,10 @@ def squared_norms(projection: Array, vectors: Array) -> Array:
 def fit_projection(
     train: Sentences, dev: Sentences, rank: int, seed: int, device: str = "cpu"
 ) -> Array:
-    """The map (rank, dim) with the least absolute error on `dev`, trained with Adam."""
+    """The map (rank, dim) with the least absolute error on `dev`, trained with Adam.
+
+    A check without gain lowers the learning rate, and `PATIENCE` of those end the training.
+    """
     target, generator = resolve_device(device), torch.Generator().manual_seed(seed)
     centre, factor = _scaling(train)
     batches, dev_batches = (_batches(each, centre, factor, target) for each in (train, dev))
