@@ -72,7 +72,7 @@ def show_version(
 )
 def apply(
     run: Annotated[
-        str, Argument(help="A run's id (or its end), or a probe's name for its latest.")
+        str, Argument(help="A run's id or last characters, or a probe's name for its latest run.")
     ],
     output: Annotated[
         Path | None, Option(help="Write every prediction to a .csv, .json or .parquet file.")
@@ -81,7 +81,7 @@ def apply(
     verbose: Verbose = False,
     **options: Any,
 ) -> None:
-    """Score new text, labelled or not, with a run's probe. It is read just as in training.
+    """Score new text with a run's fitted probe, reading it exactly as in training.
 
     Example: probe apply classify --corpus new.csv --output scores.csv
     """

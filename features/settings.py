@@ -26,12 +26,14 @@ class Settings(ReadOptions):
         f"run each. Default: {DEFAULT_MODEL}; for generated replies, their model.",
     )
     layer: str | None = option(
-        None, "Such as 8, 3,6,11 or 1-12; 0 is the embeddings, -1 the last. Default: all."
+        None,
+        "A layer (8), list (3,6,11) or range (1-12). 0 is the embeddings, -1 the last. "
+        "Default: all.",
     )
-    limit: int | None = option(None, "Use this many examples a task, or sentences.", minimum=1)
-    seed: int = option(0, "Changes fits and random weights, never order or splits.", minimum=0)
+    limit: int | None = option(None, "Use this many sentences, or examples per task.", minimum=1)
+    seed: int = option(0, "The seed of fits and random weights. It changes no split.", minimum=0)
     grouping: bool = option(
-        True, "Keep duplicates, documents, questions and the like within one split."
+        True, "Keep related examples, such as duplicates or one document's, in the same split."
     )
     device: str = option("auto", "auto, cpu, cuda, cuda:N or mps.")
     tokenizer: str | None = option(None, "For a checkpoint that was saved without its tokenizer.")
@@ -40,21 +42,25 @@ class Settings(ReadOptions):
         "float32", "What the model computes in."
     )
     storage: Literal["float32", "float16"] = option("float32", "What vectors are stored in.")
-    feed: Spacing = option("text", "The text as written, or its words with one space between.")
+    feed: Spacing = option(
+        "text", "Give the model the text as written, or its words joined by spaces."
+    )
     template: str | None = option(
         None, "A prompt around the text, such as 'Q: {text}\\nA:'. It may name any column."
     )
-    chat: bool = option(
-        False, "Put the text in the model's chat template. Conversations always are."
-    )
+    chat: bool = option(False, "Use the model's chat template. Conversations always use it.")
     system: str | None = option(None, "With --chat: the system message.")
     chat_template_kwargs: str | None = option(
         None, """With --chat: the template's keywords, as in '{"enable_thinking": false}'."""
     )
     bos: bool = option(True, "Give a causal model its beginning token if its tokenizer adds none.")
-    long: Long = option("auto", "For a text beyond the window. auto: windows; for [CLS], truncate.")
+    long: Long = option(
+        "auto",
+        "How to read a text that is longer than the context window. auto is window, or truncate "
+        "for [CLS].",
+    )
     drop_outliers: bool = option(
-        True, "Leave huge vectors out of means, fits on tokens, pca, similarity and spans."
+        True, "Leave vectors of huge norm out of means, token probes, pca, similarity and spans."
     )
 
     def __post_init__(self) -> None:
@@ -105,7 +111,7 @@ class BuildOptions(Options):
     )
     shard: str | None = option(None, "I/N: build the I-th of N parts, as in a SLURM array.")
     ray: str | None = option(
-        None, "Build on Ray: a cluster's address, auto, or nothing to start one here."
+        None, "Build on Ray. Give a cluster's address, auto, or no value for a local one."
     )
 
 

@@ -9,8 +9,7 @@ from probes.commands.run import probe_command
 from probes.running.registry import built_in_probes
 
 SHARED = {
-    "Shared options": "Of `probe features build` and `probe run`. A probe names one that plays "
-    "no part in it.",
+    "Shared options": "Of `probe features build` and `probe run`. A probe says if it ignores one.",
     "Reading the corpus": "Of `probe data add`, `probe features build`, `probe run` and "
     "`probe apply`. They describe the file, so one that a command does not list is still used to "
     "read it.",

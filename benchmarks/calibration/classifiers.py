@@ -135,7 +135,7 @@ def senteval(case: Case) -> Draw:
         outcome.report(result, {}, task=name)
         truths[name] = true_accuracy(outcome.layers[0].fitted, signal)
     add_report(result, headings, dict.fromkeys(headings, 2), "cls")
-    clear, best = re.match(r"(\d) of 4 .* At best, (\w)", result.finding).groups()
+    clear, best = re.match(r"(\d) of 4 .* The best: (\w)", result.finding).groups()
     return Draw({"the best task": (stated(result.finding)[0], truths[best])}, clear != "0")
 
 

@@ -69,7 +69,7 @@ def _erased(result: Result, untouched: str, cost: str, truths: list[float]) -> D
     report.add_finding(
         result, "Erasing", result.row(untouched), result.metrics(cost), cost == "drop"
     )
-    claims = result.score["metric"] == cost and "cannot be told" not in result.finding
+    claims = result.score["metric"] == cost and "does not clearly cost more" not in result.finding
     return Draw({cost: (result.row(cost, 0), truths[0])}, claims)
 
 

@@ -18,7 +18,7 @@ SPAN_ROLES = {
 class ReadOptions(Options):
     """Each field is a flag of the same name; the `_column` ones are for tables of labels."""
 
-    corpus_format: str | None = option(None, "The format, where it is not detected rightly.")
+    corpus_format: str | None = option(None, "The file format, if detection gets it wrong.")
     encoding: str | None = option(None, "Default: UTF-8, UTF-16 or Windows-1252, as detected.")
     strict: bool = option(False, "Refuse a corpus that has a malformed row.")
     text_column: str | None = option(
@@ -28,19 +28,19 @@ class ReadOptions(Options):
     split_column: str | None = option(None, "In a table, the split. Default: split, if there.")
     target_column: str | None = option(None, "In a table, the labelled word or its position.")
     span_columns: str | None = option(
-        None, "In a table, START,END: the labelled characters, from 0, the end excluded."
+        None, "In a table, START,END: columns of character offsets, from 0, with END exclusive."
     )
     second_target_column: str | None = option(None, "In a table, a second word or its position.")
     second_span_columns: str | None = option(None, "In a table, START,END of a second target.")
     pair_column: str | None = option(None, "In a table, a second text.")
-    group_column: str | None = option(None, "In a table, what must stay within one split.")
-    good_column: str | None = option(None, "In a table of pairs, the good one. Default: good.")
-    bad_column: str | None = option(None, "In a table of pairs, the bad one. Default: bad.")
+    group_column: str | None = option(None, "In a table, the groups to keep in one split.")
+    good_column: str | None = option(None, "In a table, the acceptable sentence. Default: good.")
+    bad_column: str | None = option(None, "In a table, the unacceptable sentence. Default: bad.")
     turn: Literal["user", "assistant"] | None = option(
         None, "End each conversation with this role's last message, and read that."
     )
     alternating: Literal["good-first", "bad-first"] | None = option(
-        None, "Each two rows or lines are a pair, in this order."
+        None, "Read each two rows or lines as a minimal pair, in this order."
     )
     join_by: str | None = option(
         None, "In a table with a word in each row, the columns that say which text it is from."
@@ -48,7 +48,7 @@ class ReadOptions(Options):
     sheet: str | None = option(None, "In a workbook, a sheet's name, or all.")
     header: bool | None = option(None, "Whether a table's first row names its columns.")
     quoting: bool | None = option(
-        None, "Whether a table's quotation marks enclose cells. Default: as its rows show."
+        None, "Whether a table's quotation marks enclose cells. Default: detected."
     )
 
     def named_columns(self) -> dict[str, str]:

@@ -50,13 +50,11 @@ class Agreement(ClassifyingProbe):
         "Train on sentences with at most this many attractors; test all with more.",
         minimum=0,
     )
-    paper_splits: bool = option(
-        False, "Split 9/1/90 whatever the attractors, as the paper splits Linzen's corpus."
-    )
+    paper_splits: bool = option(False, "Split 9/1/90 regardless of attractors, as the paper does.")
     as_published: bool = option(
         False, "Read the position that the authors' released script reads, before the mask."
     )
-    lens: bool = option(True, "Also score the two forms at each layer, through the output head.")
+    lens: bool = option(True, "Also score the two verb forms at each layer, by the logit lens.")
 
     real_corpus = "Linzen's sentences (probe data fetch gulordava) or a UD treebank"
     shared_options = ("grouping", "seed", "storage")

@@ -39,8 +39,9 @@ def add_report(result: Result, best_layer: int, feature: str, as_published: bool
     result.add_figure("accuracy_by_layer", draw, curves)
     best = result.row("best_accuracy")
     result.set_finding(
-        f"At layer {best_layer}, a probe tells the verb's {feature} in {result.in_words(best)} "
-        f"of {counted(best['n'], 'test example')}; the majority gets {percent(majority['all'])}%.",
+        f"At layer {best_layer}, a probe predicts the verb's {feature} in {result.in_words(best)} "
+        f"of {counted(best['n'], 'test example')}; the majority baseline is "
+        f"{percent(majority['all'])}%.",
         "best_accuracy",
     )
 
@@ -61,19 +62,22 @@ def add_lens_figure(result: Result, feature: str) -> None:
 
 def tell_of_buckets(study: Study, tested: pl.DataFrame, buckets: dict[int, Mask]) -> None:
     if tested["attractors"].null_count() == tested.height:
-        study.tell("This corpus does not count attractors, so there are no buckets.", detail=True)
+        study.tell(
+            "This corpus does not count attractors, so only the overall score is given.",
+            detail=True,
+        )
         return
     sizes = {attractors: int(members.sum()) for attractors, members in buckets.items()}
     usual = sorted(({1: 0, 2: 0} | sizes).items())  # named even if they are empty
     if listed := ", ".join(f"{n} with {count}" for count, n in usual if n < SMALL_BUCKET):
         study.tell(
-            f"Few test sentences by attractors ({listed}): a bucket under {SMALL_BUCKET} says "
-            "little, and is not drawn."
+            f"Few test sentences have these numbers of attractors: {listed}. Scores on under "
+            f"{SMALL_BUCKET} sentences are unreliable, and are not drawn."
         )
     if mixed := tested.height - sum(sizes.values()):
         study.tell(
-            f"{counted(mixed, 'test example')} in no bucket, only in the overall score: "
-            "not all their intervening nouns are attractors.",
+            f"{counted(mixed, 'test example')} counted only in the overall score: not all their "
+            "intervening nouns are attractors.",
             detail=True,
         )
 

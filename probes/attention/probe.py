@@ -155,7 +155,8 @@ class Attention(Probe):
             _add_best_by_relation(result, study, arcs, heads, hits[2:])
         else:
             study.tell(
-                "No best head is chosen: that takes a train split and another. Raise --limit."
+                "No best head is chosen, since that needs both training and held-out sentences. "
+                "Raise --limit."
             )
         add_head_scores(result, self.weights)
         add_relations(result)
@@ -236,8 +237,8 @@ def _add_best_by_relation(
         result.add_mean("offset_accuracy", baseline, sentences, relation=relation)
     if rare:
         study.tell(
-            f"No best head for {counted(len(rare), 'relation')} with under {MIN_ARCS} arcs to "
-            f"choose or to score on: {', '.join(rare)}.",
+            f"No best head for {counted(len(rare), 'relation')} with under {MIN_ARCS} arcs in "
+            f"train or in the other splits: {', '.join(rare)}.",
             detail=True,
         )
 

@@ -70,7 +70,7 @@ def add_relations(result: Result) -> None:
         "Each relation's best head and best fixed offset: chosen on train, scored on dev and test",
         pl.DataFrame(lines),
         note=join_notes(
-            "A head is right if the word that it attends to most is the arc's other end.",
+            "A head is right if a word attends most to its gold parent or dependent.",
             "* Above the offset, after correcting for the number of relations." if marked else "",
         ),
         marked=marked,

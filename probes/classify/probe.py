@@ -54,37 +54,37 @@ class Classify(ClassifyingProbe):
     )
     query: str | None = option(
         None,
-        "SQL, or a .sql file, that returns sentence_id, label, and any word_id or second_word_id.",
+        "SQL or a .sql file that returns sentence_id, label and, for words, word_id.",
     )
     label_type: LabelType | None = option(
-        None, "Classify, or regress. Needed for over ten integers that may be class ids."
+        None, "Classify or regress. Required if the labels are over ten different integers."
     )
     positive: str | None = option(
-        None, "The class that scores and directions point to, and that raises the alarm."
+        None, "The class that a high score stands for, and that --fpr flags."
     )
     fpr: float | None = option(
         None, "Set a threshold for this false positive rate, such as 0.01, and report recall."
     )
     calibrate_on: str | None = option(
-        None, "With --fpr: ordinary text that sets the threshold. Default: dev's negatives."
+        None, "With --fpr: a corpus of negatives that sets the threshold. Default: those of dev."
     )
     group: str | None = option(
-        None, "Keep each author, document, genre or lemma within one split: a column's name."
+        None, "Keep each value of this column, such as author or lemma, in one split."
     )
     test_corpus: tuple[str, ...] = option(
-        (), "Test on this corpus, to measure transfer. May be repeated: there is one fit."
+        (), "Test on this corpus, to measure transfer. Repeat it to test one fit on several."
     )
     unit: LabelledUnit | None = option(
         None,
-        "Where to read; arc is a word and its head, and subword every token of the text. "
-        "Default: the labelled word or span; for sentences cls, else last.",
+        "Where to read the vector. arc is a word and its head, and subword is every token. "
+        "Default: the labelled word or span; for sentences cls, or last without [CLS].",
     )
     site: Literal["hidden", "ff", "pooler", "head", "neuron"] = option(
         "hidden", "Which output of a layer to read. Each head gets a probe of its own."
     )
-    top: tuple[str, ...] = option((), "With --site neuron: keep only this many, such as 1,4,16.")
+    top: tuple[str, ...] = option((), "With --site neuron: use only the best N, such as 1,4,16.")
     aggregate: Aggregate | None = option(
-        None, "With --unit subword: a text's score from its tokens'. Default: mean."
+        None, "With --unit subword: how to combine the tokens' scores. Default: mean."
     )
     pooling: Pooling | None = option(
         None, "Which subword stands for a word. Default: first; last for causal models."

@@ -89,7 +89,8 @@ def _tested_rows(study: Study, fitted: Dataset, other: Dataset) -> pl.DataFrame:
             )
         if known := int(is_known.sum()):
             study.tell(
-                f"{counted(known, 'example')} of {name} kept out: their {what} is trained on."
+                f"{counted(known, 'example')} of {name} left out: their {what} also occurs in "
+                "training (leakage)."
             )
         tested = tested.filter(~is_known)
     return tested

@@ -15,24 +15,22 @@ from probes.comparison.options import CompareOptions
 def compare(
     runs: Annotated[
         list[str] | None,
-        Argument(help="Run ids (or their ends) or names, or a probe's name for its latest runs."),
+        Argument(help="Run ids or names, or a probe's name for its latest runs."),
     ] = None,
     experiment: Experiment = None,
     rows: Annotated[
         list[str] | None,
-        Option(metavar="A,B", help="Make a paper's table: the options that go down it, as model."),
+        Option(metavar="A,B", help="Make a table with a row for each value of these options."),
     ] = None,
     columns: Annotated[
-        list[str] | None, Option(metavar="A,B", help="The options or slices that go across it.")
+        list[str] | None, Option(metavar="A,B", help="The options or slices for its columns.")
     ] = None,
     metric: Annotated[
         list[str] | None, Option(help="What to draw; may be repeated. Default: the main metric.")
     ] = None,
     where: Annotated[
         list[str] | None,
-        Option(
-            metavar="NAME=VALUE", help="One slice, as attractors=2, or the runs with an option."
-        ),
+        Option(metavar="NAME=VALUE", help="Choose a slice (attractors=2) or runs (label=upos)."),
     ] = None,
     form: Annotated[
         Literal["table", "csv", "markdown", "latex"], Option("--format", help="How to print.")
@@ -46,7 +44,7 @@ def compare(
         bool, Option("--relative-depth", help="Draw layers from 0 to 1, as a share of all layers.")
     ] = False,
 ) -> None:
-    """Set runs side by side: parameters, layer curves, and a paired test against the first.
+    """Compare runs: their options, layer curves, and a paired test against the first.
 
     Example: probe compare agreement --where attractors=2 --format latex
 

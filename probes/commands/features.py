@@ -11,9 +11,9 @@ from features.workspace import Workspace
 from probes.commands.flags import CommandGroup, with_flags
 from probes.running.grid import combinations
 
-SetIds = Annotated[list[str] | None, Argument(help="Ids of feature sets, or their beginnings.")]
+SetIds = Annotated[list[str] | None, Argument(help="Feature set ids, or their first characters.")]
 
-features = CommandGroup("Run a model once, and look after the stored vectors.")
+features = CommandGroup("Build, list, verify and delete stored vectors.")
 
 
 @features.command("build")
@@ -46,7 +46,7 @@ def list_features() -> None:
 
 @features.command("show")
 def show_features(sets: SetIds = None) -> None:
-    """Show all that decides a feature set's vectors.
+    """Show the model, text and settings that a feature set's vectors come from.
 
     Example: probe features show 3fa2
     """
@@ -63,7 +63,7 @@ def verify_features(
     repair: Annotated[bool, Option("--repair", help="Rebuild the damaged shards.")] = False,
     device: Annotated[str, Option(help="Where to rebuild.")] = "auto",
     trust_remote_code: Annotated[
-        bool, Option("--trust-remote-code", help="If the model needed it to build.")
+        bool, Option("--trust-remote-code", help="Let the model run its own code.")
     ] = False,
 ) -> None:
     """Check every shard against its checksum. Exits with 1 if one is damaged.

@@ -13,7 +13,7 @@ from probes.commands.flags import CommandGroup
 if TYPE_CHECKING:
     from features.store.runs import RunRecord
 
-Ids = Annotated[list[str] | None, Argument(help="Run ids, or their ends.")]
+Ids = Annotated[list[str] | None, Argument(help="Run ids, or their last characters.")]
 Experiment = Annotated[str | None, Option(help="Only the runs of this experiment.")]
 ProbeName = Annotated[str | None, Option(help="Only the runs of this probe.")]
 Where = Annotated[
@@ -52,7 +52,7 @@ def list_runs(experiment: Experiment = None, probe: ProbeName = None, where: Whe
 @runs.command("show")
 def show_run(
     run: Annotated[
-        str, Argument(help="A run's id (or its end), or a probe's name for its latest.")
+        str, Argument(help="A run's id or last characters, or a probe's name for its latest run.")
     ],
 ) -> None:
     """Show a run's finding, and the command that repeats it.

@@ -19,7 +19,7 @@ def sql(
     ] = None,
     form: Annotated[
         Literal["table", "csv", "json", "parquet"] | None,
-        Option("--format", help="Default: as the ending of --output says, or table."),
+        Option("--format", help="Default: the extension of --output, or table."),
     ] = None,
     output: Annotated[Path | None, Option(help="Write to this file.")] = None,
     export: Annotated[

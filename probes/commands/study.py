@@ -16,7 +16,7 @@ def study(
     file: Annotated[Path, Argument(help="A TOML file of corpora, runs and comparisons.")],
     check: Annotated[
         bool,
-        Option("--check", help="Say whether each expected score came out. Exits with 1 if not."),
+        Option("--check", help="Compare with the expected scores. Exits with 1 if one differs."),
     ] = False,
     device: Annotated[str | None, Option(help="auto, cpu, cuda, cuda:N or mps.")] = None,
     dry_run: DryRun = False,

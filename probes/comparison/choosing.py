@@ -50,11 +50,13 @@ def choose_runs(
     if labels and not len(labels) == len(set(labels)) == len(chosen):
         names = "; ".join(Comparison(runs).names())
         raise UserError(
-            f"Give --label once for each of the {len(chosen)} runs, each time another, in this "
-            f"order: {names}. It names a curve; to choose among the runs, give their ids."
+            f"Give --label once for each of the {len(chosen)} runs, each with a different name, "
+            f"in this order: {names}. It names a curve; to choose among the runs, give their ids."
         )
     if "layer" in labels or not all(labels):
-        raise UserError("--label heads a column beside `layer`. Give another, and no empty one.")
+        raise UserError(
+            "--label becomes a column name, so it cannot be empty or `layer`. Give another."
+        )
     return Comparison(runs, tuple(labels)), replace(options, where=slices)
 
 

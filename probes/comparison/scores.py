@@ -77,7 +77,10 @@ def _add_matrix(result: Result, name: str, metric: Metric, rows: pl.DataFrame) -
     grid = rows.pivot("tested", on_columns=tested, index="trained", values="value")
     cells = {"trained on": grid["trained"]} | {c: [*map(metric.cell, grid[c])] for c in tested}
     title = f"{metric.heading} by training and test corpus"
-    note = "Down: trained on. Across: tested on. Each run at the layer that its validation chose."
+    note = (
+        "Rows are training corpora, and columns are test corpora. Each run at the layer that its "
+        "validation chose."
+    )
     result.tables[name] = Table(title, pl.DataFrame(cells), note, unscaled=grid)
 
     draw = partial(

@@ -16,7 +16,7 @@ METRICS = {
     "erased_accuracy": proportion("a probe's accuracy after erasing"),
     "erased_r2": mean("a probe's R² after erasing", range=(None, 1), chance=0),
     "held_out_majority": proportion("majority", baseline_of="erased_accuracy"),
-    "left_over": gain("lead of a fresh probe over the majority"),
+    "left_over": gain("lead of a new probe over the majority"),
     # The model's choice of a verb's form.
     "erased_lm_accuracy": proportion("the model's accuracy after erasing"),
     "control_lm_accuracy": proportion("the model's accuracy under the control"),

@@ -19,14 +19,14 @@ _COLOUR_ORDER = ("probe", _ERASED, "lens", _CONTROL)
 def tell_of_doubts(study: Study, result: Result, design: Design, trained: int) -> None:
     if trained < (width := study.model.info.dim):
         study.tell(
-            f"The erasers are fitted on {counted(trained, 'example')}, too few for vectors of "
-            f"{width:,} numbers. They erase less from new text, and harm more of what is unrelated."
+            f"The erasers are fitted on {counted(trained, 'example')}, too few for {width:,} "
+            "dimensions. They erase less from new text, and harm more of what is unrelated."
         )
     if left := incomplete_layers(result):
         study.tell(
-            f"The erasure is not complete at layer {ranges(left)}: a fresh "
-            f"probe still reads some {design.dataset.name} from held-out text. There, a small "
-            "cost does not show that the model does without it."
+            f"The erasure is not complete at layer {ranges(left)}: a new probe can still read "
+            f"{design.dataset.name} from held-out text. There, a small cost does not show that "
+            "the model does without it."
         )
 
 
@@ -75,16 +75,16 @@ def add_finding(
             f"has a mean loss of {result.amount(untouched)} on the {words} that erasing can affect"
         )
     if are_forms and (untouched["low"] or 0) <= 0.5:
-        text = f"Untouched, the model {own}. That may be chance, so erasing shows nothing."
+        text = f"Unedited, the model {own}. That may be chance, so erasing shows nothing."
         result.set_finding(text, "lm_accuracy")
         return
     most = result.pick(costs)
     if (most["low"] or 0) > 0:
         verdict = "costs" if costs.height == 1 else "costs most"
     else:
-        verdict = "cannot be told from the control. The largest difference is"
+        verdict = "does not clearly cost more than the control. The largest difference is"
     result.set_finding(
-        f"Untouched, the model {own}. {title} {verdict} at layer {most['layer']}: "
+        f"Unedited, the model {own}. {title} {verdict} at layer {most['layer']}: "
         f"{result.in_words(most)} beyond the control.",
         most["metric"],
         layer=most["layer"],
@@ -118,12 +118,11 @@ def _add_table(
         for name in ("majority", "held_out_majority")
     ]
     note = (
-        f"Probe: a linear probe's {'accuracy in %' if of_classes else 'R²'}{majorities[0]}. "
-        "Lens, erased, control: the model's "
-        f"{'accuracy in %' if are_forms else 'loss in nats a word, at the affected words'} "
-        f"({result.cell(untouched)} untouched). "
-        "The control is the mean over erasers of shuffled labels. "
-        f"Check: a fresh probe on held-out erased vectors{majorities[1]}."
+        f"Probe: a linear probe's {'accuracy in %' if of_classes else 'R²'}{majorities[0]}. Lens, "
+        "erased, control: the model's "
+        f"{'accuracy in %' if are_forms else 'loss in nats per word, at the affected words'} "
+        f"({result.cell(untouched)} unedited). The control is the mean over erasers of shuffled "
+        f"labels. Check: a new probe on held-out erased vectors{majorities[1]}."
     )
     result.add_table("erasure", title, cells, note=note)
 
@@ -140,7 +139,7 @@ def _panels(
         return Panel(rows, result.declaration(metric), title, levels)
 
     majority = dict(result.metrics("majority")["metric", "value"].rows())
-    own = {"model, untouched": untouched["value"]}
+    own = {"model, unedited": untouched["value"]}
     # Losses differ far more between texts than by erasing, so only their paired rise is legible.
     panels = [
         panel("What a probe can read", metrics["probe"], majority, "probe"),

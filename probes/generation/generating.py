@@ -94,7 +94,7 @@ def _settings(settings: Settings, options: GenerateOptions, workspace: Workspace
     usual = Settings()
     for name in (*UNUSED, *(() if options.steer else ("layer",))):
         if getattr(settings, name) != getattr(usual, name):
-            raise UserError(f"{flag(name)} plays no part in these replies. Leave it out.")
+            raise UserError(f"{flag(name)} has no effect on these replies. Leave it out.")
     if options.steer and settings.model is None:
         run = find_run(stored_runs(workspace.store), options.steer)
         settings = replace(
@@ -137,7 +137,7 @@ def _need(study: Study, options: GenerateOptions, prompts: pl.DataFrame, edit: E
         if item and item.input.messages and item.input.messages[-1]["role"] == "assistant":
             raise UserError(
                 f"In sentence {row} of {study.corpus.name} the assistant has replied already. "
-                "Give --turn user to have the last question answered anew."
+                "Give --turn user to have the last question answered again."
             )
     return need
 

@@ -18,23 +18,23 @@ UNUSED = (
 class GenerateOptions(Options):
     name: str | None = option(None, "What to call the new corpus. Default: CORPUS-MODEL.")
     answer_column: str | None = option(
-        None, "Grade each reply by whether it contains this column's answer, or one of its list."
+        None, "Mark a reply correct if it contains an answer from this column."
     )
     max_new_tokens: int = option(64, "Cut a reply off after this many tokens.", minimum=1)
     temperature: float = option(0.0, "Sample at this temperature. 0 is greedy.", minimum=0)
-    samples: int = option(1, "With --temperature: replies to each prompt.", minimum=1)
+    samples: int = option(1, "With --temperature: how many replies each prompt gets.", minimum=1)
     steer: str | None = option(
         None, "Add the direction of this run of steer or classify, at its best layer or --layer."
     )
     strength: tuple[str, ...] = option(
-        (), "With --steer: in distances between the classes. Default: -2,0,2."
+        (), "With --steer: multiples of the distance between the classes. Default: -2,0,2."
     )
     positive: str | None = option(
         None, "With --steer: the class to steer towards. Default: the run's."
     )
     shard: str | None = option(None, "I/N: generate the I-th of N parts, as in a SLURM array.")
     ray: str | None = option(
-        None, "Generate on Ray: an address, auto, or nothing to start one here."
+        None, "Generate on Ray. Give a cluster's address, auto, or no value for a local one."
     )
 
     def __post_init__(self) -> None:

@@ -60,5 +60,5 @@ def _add_conditions(result: Result, rows: pl.DataFrame, title: str) -> None:
             result.add_mean("correct", own["correct"], own["group"].rank("dense"), **place)
             line["correct (%)"] = result.with_interval(result.row("correct", **place))
         lines.append(line)
-    note = "The random direction is as long. Log-probabilities are the steered model's."
+    note = "The random direction has the same length. Log-probabilities are the steered model's."
     result.add_table("conditions", title, pl.DataFrame(lines), note=note)

@@ -147,7 +147,7 @@ def _tell_of_contractions(study: Study, pairs: pl.DataFrame) -> None:
     if lost := study.corpus.examples["wrong_form"].count() - pairs.height:
         study.tell(
             f"{counted(lost, 'example')} gave no pair: the verb is written as one with another "
-            "word. --feed words parts them."
+            "word. --feed words separates them."
         )
 
 

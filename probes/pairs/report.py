@@ -71,5 +71,5 @@ def _add_table(result: Result, rows: pl.DataFrame, measure: str) -> None:
     shown = cells.filter(pl.int_range(pl.len()).over("by") < MOST_LISTED)
     if shown.height < cells.height:
         result.add_table("all_pairs", title, cells, note=note, printed=False)
-        note += f" Only the {MOST_LISTED} weakest of a kind are listed; all_pairs.csv has all."
+        note += f" Only the {MOST_LISTED} weakest of each kind are listed; all_pairs.csv has all."
     result.add_table("pairs", title, shown, note=note)

@@ -72,7 +72,7 @@ def add_component_finding(result: Result, site: str, candidates: int) -> None:
         size = max(each for each in sizes if each <= MOST_SHOWN)
         top, random = (result.row(f"{name}_recovery", top=size) for name in ("joint", "random"))
         text += (
-            f" On items that did not choose them, patching the top {size} together recovers "
+            f" On held-out items, patching the top {size} together recovers "
             f"{result.in_words(top)}, and as many random ones {result.amount(random)}."
         )
     result.set_finding(text, "recovery", layer=row["layer"], **{site: row[site]})
@@ -140,7 +140,7 @@ def _add_joint(result: Result, site: str, title: str) -> None:
         for size in rows["top"].unique(maintain_order=True)
     ]
     note = (
-        f"Attribution on other items chose them. {counted(rows['n'][0], 'test item')}, "
+        f"They were chosen by attribution on other items. {counted(rows['n'][0], 'test item')}, "
         f"{RANDOM_DRAWS} random draws; 95% intervals."
     )
     result.add_table("together", title, pl.DataFrame(lines), note=note)

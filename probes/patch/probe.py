@@ -60,14 +60,14 @@ class Patch(ContrastProbe):
     """
 
     site: Literal["hidden", "ff", "head", "neuron"] = option(
-        "hidden", "Which output of a layer to patch; or each head or neuron by itself."
+        "hidden", "What to patch: a layer's output, or single heads or neurons."
     )
     top: str | None = option(
         None, f"How many heads or neurons to patch exactly, or all heads. Default: {USUAL_TOP}."
     )
     at: At | None = option(None, "At which words to patch heads or neurons. Default: last.")
     direction: Direction | None = option(
-        None, "Swap only the coordinate in this direction, which is fitted on training items."
+        None, "Patch only along this direction, which is fitted on the training items."
     )
 
     def __post_init__(self) -> None:
@@ -77,7 +77,7 @@ class Patch(ContrastProbe):
         if not self._by_component and (self.top or self.at):
             raise UserError("--top and --at are for single heads or neurons. Add --site head.")
         if self.top == "all" and self.site == "neuron":
-            raise UserError("Neurons are too many for --top all. Give a number, such as 100.")
+            raise UserError("There are too many neurons for --top all. Give a number, such as 100.")
         if self.top not in (None, "all") and not re.fullmatch("[1-9][0-9]*", self.top):
             raise UserError(f"--top takes a number from 1, or all; got {self.top!r}.")
 

@@ -45,7 +45,7 @@ def describe_untouched(result: Result) -> tuple[str, bool]:
     """How a finding begins, and whether the model can do the task. If not, it ends there."""
     accuracy = result.row("lm_accuracy")
     text = (
-        f"Untouched, the model prefers the right answer in {result.in_words(accuracy)} of "
+        f"Unedited, the model prefers the right answer in {result.in_words(accuracy)} of "
         f"{counted(accuracy['n'], 'text')}."
     )
     if (accuracy["low"] or 0) > HALF and (result.row("gap")["low"] or 0) > 0:
@@ -62,7 +62,7 @@ def add_finding(result: Result, example: dict[str, Any], foregone: Collection[in
     if not can_do_task:
         result.set_finding(untouched, "lm_accuracy")
     elif patches.is_empty():
-        text = " What these patches recover follows from their place alone." if foregone else ""
+        text = " These patches recover all or nothing by construction." if foregone else ""
         result.set_finding(untouched + text, "lm_accuracy")
     else:
         what, row = _best_patch(result, patches, example)

@@ -34,7 +34,7 @@ def add_report(result: Result, example: dict[str, Any], site: str, direction: st
         for (position, name), column in zip(names.items(), values.T, strict=True)
     }
     note = join_notes(
-        "0: the text's own answer stays. 1: the contrast's, as strongly as in the contrast.",
+        "At 0 the answer does not move. At 1 it moves all the way to the contrast's.",
         "" if "last" in names else "The words are those of one item.",
         "– No direction tells the classes apart." if direction and np.isnan(values).any() else "",
     )

@@ -87,9 +87,9 @@ def _moments(batches: Batches) -> tuple[int, Array, Array]:
 
 
 def _signs(scores: Array, axes: Array) -> Array:
-    """Skew decides: unlike a rule about neurons, it means the same in every model.
+    """Skew decides: unlike a rule about dimensions, it means the same in every model.
 
-    Where the scores are symmetric, the neuron with the largest weight counts upwards.
+    Where the scores are symmetric, the dimension with the largest weight counts upwards.
     """
     skew = (scores**3).mean(axis=0) / (scores**2).mean(axis=0) ** 1.5
     largest = axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])]
@@ -97,7 +97,7 @@ def _signs(scores: Array, axes: Array) -> Array:
     return signs
 
 
-def neuron_correlations(x: Array) -> tuple[Array, Array]:
+def dimension_correlations(x: Array) -> tuple[Array, Array]:
     """The columns of `x` (n, dim) that vary, in clustered order, and their Spearman matrix."""
     from scipy.cluster.hierarchy import leaves_list, linkage
     from scipy.spatial.distance import squareform
@@ -106,7 +106,7 @@ def neuron_correlations(x: Array) -> tuple[Array, Array]:
     varying = np.flatnonzero(Scaler.fit(x).factor)
     if len(varying) < 2:
         return varying, np.eye(len(varying))
-    correlations = np.corrcoef([rankdata(x[:, neuron]) for neuron in varying])
+    correlations = np.corrcoef([rankdata(x[:, dimension]) for dimension in varying])
     distances = squareform(1 - correlations, checks=False)
     order = leaves_list(linkage(distances, "average"))
     return varying[order], correlations[np.ix_(order, order)]

@@ -39,8 +39,8 @@ class Exploration:
     tested: int  # vectors in the enrichment test, one for each distinct sentence
     enriched: pl.DataFrame  # pc, end, kind, value and the test's columns; strongest first
     dim: int
-    neurons: Array  # those that vary, from 0, in clustered order
-    correlations: Array  # (neurons, neurons)
+    dimensions: Array  # those that vary, from 0, in clustered order
+    correlations: Array  # (dimensions, dimensions)
     drawn: Array  # the rows in the scatter plots
     tsne: Array | None  # (drawn, 2)
     colouring: Colouring  # of the drawn rows

@@ -57,13 +57,13 @@ def scree(explorations: list[Exploration], title: str) -> Figure:
     return figure
 
 
-def neuron_map(found: Exploration, title: str) -> Figure:
+def correlation_map(found: Exploration, title: str) -> Figure:
     figure = Figure(figsize=(COLUMN_WIDTH, 2.9))
     axes = figure.add_subplot(
-        title=wrapped(f"Neurons of {title}", COLUMN_WIDTH - 0.3), xticks=[], yticks=[]
+        title=wrapped(f"Dimensions of {title}", COLUMN_WIDTH - 0.3), xticks=[], yticks=[]
     )
     image = axes.imshow(found.correlations, cmap=DIVERGING, vmin=-1, vmax=1)
-    axes.set_xlabel(f"{len(found.neurons):,} neurons, in clustered order")
+    axes.set_xlabel(f"{len(found.dimensions):,} dimensions, in clustered order")
     axes.spines[:].set_visible(False)
     figure.colorbar(image, label="Spearman correlation", shrink=0.8, ticks=[-1, 0, 1])
     return figure

@@ -1,6 +1,6 @@
 """Principal components: find out what a model groups together, without a hypothesis.
 
-Nikolaev and Padó (2023). Neurons are too redundant to read one by one, so this takes the
+Nikolaev and Padó (2023). Coordinates are too redundant to read singly, so this takes the
 directions of most variance and shows the sentences at both ends of each.
 """
 
@@ -20,8 +20,8 @@ from probes.pca.colouring import LENGTH, Colouring, colouring_of, column_of, def
 from probes.pca.components import (
     FEWEST_FOR_TSNE,
     Components,
+    dimension_correlations,
     fit_components,
-    neuron_correlations,
     tsne_of_components,
 )
 from probes.pca.exploration import SHARES, Component, Exploration, name_of
@@ -66,13 +66,13 @@ class Pca(Probe):
     Example: probe run pca --corpus gum --model google-bert/bert-base-cased
     """
 
-    site: tuple[str, ...] = option((), "Read these instead: hidden, ff, pooler, input or logits.")
+    site: tuple[str, ...] = option((), "The sites to read: hidden, ff, pooler, input or logits.")
     unit: tuple[str, ...] = option(
         (),
-        "Read these instead: cls, mean, all, last, end, root, word, subword, span, mask or before.",
+        "The units to read: cls, mean, all, last, end, root, word, subword, span, mask or before.",
     )
     split: tuple[str, ...] = option(
-        (), "train, dev or test. Default: all but a test split that the corpus's files name."
+        (), "train, dev or test. Default: all but a published test split."
     )
     components: int = option(5, "How many components to describe.", minimum=1)
     sentences: int = option(10, "How many sentences to list at each end.", minimum=1)
@@ -84,7 +84,7 @@ class Pca(Probe):
     )
     in_sample: bool = option(
         False,
-        "Measure shares of the variance on the text that fits the components, as the paper does.",
+        "Measure explained variance without holding text out, as the paper does.",
     )
     as_published: bool = option(
         False, "For ff/root, pad to 512 tokens with no mask, as the authors' script does. Slow."
@@ -150,7 +150,7 @@ class Pca(Probe):
         sample = _gather(vectors, layer, shuffled[:SAMPLE])
         if is_constant(sample):
             return None
-        neurons, correlations = neuron_correlations(sample)
+        dimensions, correlations = dimension_correlations(sample)
         fit = fit_components(partial(vectors.batches, layer), self.components)
         shares, documents = self._shares(vectors, layer), numbered(vectors.rows["group"])
         has_outliers = raw.rows.height > rows.height
@@ -174,7 +174,7 @@ class Pca(Probe):
             tested=len(tested),
             enriched=enriched_at_ends(traits, fit.scores[tested], numbered(described["group"])),
             dim=sample.shape[1],
-            neurons=neurons,
+            dimensions=dimensions,
             correlations=correlations,
             drawn=drawn,
             tsne=tsne_of_components(plotted, study.seed) if mappable else None,
@@ -193,8 +193,8 @@ class Pca(Probe):
             return found
         if self.color:
             study.tell(
-                f"The vectors of {vectors.site}/{vectors.unit} have no one "
-                f"{name} each, so their plots are coloured by length. Choose another --unit."
+                f"The vectors of {vectors.site}/{vectors.unit} have no single {name} each, so "
+                "their plots are coloured by length. Choose another --unit."
             )
         return Colouring(LENGTH, places["length"], [])
 
@@ -206,19 +206,20 @@ class Pca(Probe):
                 f"{counted(len(found.components), 'component')}, not {self.components}.",
                 detail=True,
             )
-        if constant := found.dim - len(found.neurons):
+        if constant := found.dim - len(found.dimensions):
             study.tell(
-                f"{found.name}: {counted(constant, 'constant neuron')} left out of the heat map.",
+                f"{found.name}: {counted(constant, 'constant dimension')} left out of the heat "
+                "map.",
                 detail=True,
             )
         if self.in_sample and n <= found.dim:
             study.tell(
-                f"With no more vectors than the {found.dim:,} neurons, the first components' "
+                f"With no more vectors than the {found.dim:,} dimensions, the first components' "
                 "shares of the variance are overstated."
             )
         if n > SAMPLE:
             study.tell(
-                f"The neurons' correlations, the enriched features and surface_r2 come from a "
+                "The dimensions' correlations, the enriched features and surface_r2 come from a "
                 f"seeded sample of at most {SAMPLE:,} vectors; the components come from all.",
                 detail=True,
             )

@@ -14,7 +14,7 @@ from probes import Result, Study
 from probes.pca.association import FALSE_DISCOVERIES, end_size
 from probes.pca.colouring import LENGTH
 from probes.pca.exploration import SHARES, Component, Exploration
-from probes.pca.figures import coordinates, neuron_map, scatter, scree
+from probes.pca.figures import coordinates, correlation_map, scatter, scree
 from probes.pca.quotes import Quoter, strongest
 from probes.pca.traits import SURFACE_FEATURES
 from probes.shared.display.pages import embedded, render_page
@@ -35,7 +35,7 @@ def add_report(
     """`sentences` are listed at each end; `padded` says that ff/root was read as published."""
     caveat = " (as published)" if padded else ""
     redundancy = _redundancy(explorations)
-    result.add_table("redundancy", f"How redundant the neurons are{caveat}", redundancy)
+    result.add_table("redundancy", f"How redundant the dimensions are{caveat}", redundancy)
     note = (
         "Length and hapaxes: Spearman correlations. Surface: the share of the component that "
         "a linear fit on surface features explains. Signs are chosen to make the skew positive."
@@ -72,7 +72,7 @@ def add_report(
         surface_features=SURFACE_FEATURES,
         colours=COLOURS,
         scree=draw_scree,
-        neuron_map=neuron_map,
+        correlation_map=correlation_map,
         embedded=embedded,
         percent=_with_percent_sign,
         signed=_signed,
@@ -90,8 +90,8 @@ def add_finding(result: Result, explorations: list[Exploration], in_sample: bool
     if found.with_outliers:
         text += f", or {percent(found.with_outliers.value)}% with the outliers"
     result.set_finding(
-        f"{text}. If the {found.dim:,} neurons were independent and alike, it would be "
-        f"{percent(1 / found.dim)}%.",
+        f"{text}. If the {found.dim:,} dimensions were independent and of equal variance, it "
+        f"would be {percent(1 / found.dim)}%.",
         "explained_variance",
         **{name: first.get(name) for name in ("layer", "site", "unit", "pc")},
     )
@@ -128,7 +128,7 @@ def _redundancy(explorations: list[Exploration]) -> pl.DataFrame:
             "with outliers": percent(raw.value if raw else None),
             "PCs 1–3 (%)": percent(shares.every[:3].sum()),
             **{f"PCs for {each}%": str(shares.needed_for(each / 100) or "–") for each in SHARES},
-            "neurons": str(found.dim),
+            "dimensions": str(found.dim),
         }
 
     cells = pl.DataFrame(map(line, explorations))
@@ -223,10 +223,10 @@ def _add_ends_table(result: Result, section: dict[str, Any]) -> None:
 
 
 def _add_figures(result: Result, found: Exploration, title: str, suffix: str) -> None:
-    names, axes = [str(neuron + 1) for neuron in found.neurons], coordinates(found)
+    names, axes = [str(dimension + 1) for dimension in found.dimensions], coordinates(found)
     numbers = pl.DataFrame(found.correlations.round(2), schema=names, orient="row")
-    numbers.insert_column(0, pl.Series("neuron", found.neurons + 1))
-    result.add_figure(f"neurons_{suffix}", partial(neuron_map, found, title), numbers)
+    numbers.insert_column(0, pl.Series("dimension", found.dimensions + 1))
+    result.add_figure(f"neurons_{suffix}", partial(correlation_map, found, title), numbers)
     drawn = found.rows[found.drawn]["sentence_id", "word_id", "length"]
     if found.colouring.name != LENGTH:
         drawn = drawn.with_columns(color=found.colouring.values)

@@ -19,7 +19,7 @@ _TAG_KEY = re.compile(r"(?!mlflow\.|layerprobe\.)\w[\w\- ]{0,100}(\.[\w\-]{1,100
 @dataclass(frozen=True, kw_only=True)
 class Filing(Options):
     name: str | None = option(
-        None, "What to call the run in MLflow and probe compare. Default: by what sets it apart."
+        None, "What to call the run in MLflow and probe compare. Default: from its options."
     )
     tag: tuple[str, ...] = option((), "KEY=VALUE, a tag in MLflow. May be repeated.")
     experiment: str | None = option(

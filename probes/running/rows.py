@@ -36,7 +36,7 @@ def format_for(form: RowFormat | None, output: Path | None) -> RowFormat:
         return form or "table"
     if form is None and output.suffix.lower() not in _ENDINGS:
         raise UserError(
-            f"The ending of {output} names no format. "
+            f"The extension of {output} names no format. "
             "Use .csv, .json, .parquet or .txt, or --format."
         )
     return form or _ENDINGS[output.suffix.lower()]

@@ -48,7 +48,8 @@ class SentEval(ClassifyingProbe):
         (), "Such as tree_depth or the paper's TreeDepth; may be repeated. Default: all."
     )
     unit: Literal["cls", "mean", "all", "last", "end"] | None = option(
-        None, "The token that stands for a sentence, or the mean of all. Default: cls, else last."
+        None,
+        "Where to read a sentence's vector. Default: cls, or last without [CLS].",
     )
 
     real_corpus = "SentEval's files (probe data fetch senteval) or a treebank"

@@ -117,10 +117,13 @@ def _state_finding(result: Result, headings: Headings, best: Mapping[str, int]) 
     task = top["task"]
     text = (
         f"{headings[task].name} is read from layer {best[task]} at {result.in_words(top)}; the "
-        f"majority gets {percent(majority[task])}%."
+        f"majority baseline is {percent(majority[task])}%."
     )
     if len(rows) > 1:
-        text = f"{len(clear)} of {len(rows)} tasks clearly beat the majority. At best, {text}"
+        text = (
+            f"{len(clear)} of {len(rows)} tasks clearly beat the majority baseline. The best: "
+            f"{text}"
+        )
     result.set_finding(text)
 
 

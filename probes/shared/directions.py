@@ -29,7 +29,7 @@ class Directions:
     def at(self, layer: int) -> Array:
         if layer not in self.by_layer:
             raise UserError(
-                f"The run has a direction that parts its classes at layer "
+                "The run has a direction that separates its classes at layer "
                 f"{ranges(list(self.by_layer))}, and not at {layer}. Choose another --layer."
             )
         return self.by_layer[layer]
@@ -79,8 +79,8 @@ def _of_probes(store: Store, record: RunRecord) -> Directions:
     best = stored_probe(store, record, None, None)
     if len(best.classes) != 2 or best.reads["site"] != "hidden" or best.reads["targets"] > 1:
         raise UserError(
-            f"The run {record.run_id} has no one direction to steer along. That takes two classes, "
-            "read from one vector of the site hidden."
+            f"The run {record.run_id} has no single direction to steer along. That needs two "
+            "classes, read from one vector of the site hidden."
         )
     tested = record.view(store, "predictions").filter(pl.col("fold").fill_null(1) == 1)
     first, second = (pl.col("score").filter(label=each).mean() for each in best.classes)

@@ -18,9 +18,9 @@ SAMPLE_LIMIT = 100  # a masked model would take half an hour on all of the sampl
 @dataclass(frozen=True, kw_only=True)
 class ScoringProbe(Probe):
     score: Literal["word-l2r", "original"] = option(
-        "word-l2r", "A masked model's score: mask a word's later pieces too, or each token alone."
+        "word-l2r", "A masked model's score: also mask a word's later subwords, or only each token."
     )
-    lens: bool = option(False, "Also score each layer through the output head. --layer implies it.")
+    lens: bool = option(False, "Also score each layer through the logit lens. --layer implies it.")
 
     def limit_of(self, study: Study) -> int | None:
         if study.limit is not None or not study.corpus.synthetic:

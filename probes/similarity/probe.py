@@ -68,7 +68,7 @@ class Similarity(Probe):
         model = study.model
         other = study.open_model(self.against) if self.against else model
         if self.against and study.settings.tokenizer:
-            study.tell(f"--tokenizer serves both models, so it must also be {other.name}'s.")
+            study.tell(f"--tokenizer applies to both models, so it must also be {other.name}'s.")
         layers = None
         if self.other_layer is not None:
             every = [layer for layer in other.layers(self.site) if layer is not None]

@@ -23,7 +23,7 @@ def add_report(result: Result, model: str, against: str | None, about: str) -> N
     title = f"Similarity of layers (debiased linear CKA), on {about}"
 
     shown = {str(layer): [f"{v:z.2f}" for v in values[:, at]] for at, layer in enumerate(columns)}
-    note = f"Down: the layers of {model}. Across: those of {against}." if against else ""
+    note = f"Rows are the layers of {model}, and columns those of {against}." if against else ""
     fits = len(columns) <= WIDEST_TABLE
     result.add_table("cka", title, pl.DataFrame({"layer": rows, **shown}), note=note, printed=fits)
     if against or not fits:

@@ -34,7 +34,7 @@ METRICS = {
         interval="jackknife",
         paired_at="Each run at its best layer on these spans, with its clusters taken as given.",
     ),
-    "debiased_nmi": Metric("NMI less its bias", range=(None, 1), interval="jackknife", chance=0),
+    "debiased_nmi": Metric("debiased NMI", range=(None, 1), interval="jackknife", chance=0),
     "raw_nmi": Metric("NMI with outliers", range=(0, 1), interval="jackknife"),
     "nmi_sd": Metric("standard deviation of NMI", range=(0, None)),
     "shuffled_nmi": Metric("shuffled labels", range=(0, 1), baseline_of="nmi"),
@@ -52,10 +52,10 @@ class Spans(Probe):
     """
 
     task: str | None = option(
-        None, "chunks, constituents, or an IOB column such as ner. Default: the first there is."
+        None, "chunks, constituents, or an IOB column such as ner. Default: the first available."
     )
     unlabelled: Literal["runs", "random", "none"] = option(
-        "runs", "Every seventh span: a run of words outside all phrases, or a random non-phrase."
+        "runs", "What the unlabelled spans are: words outside all phrases, or random non-phrases."
     )
     clusters: int = option(10, "The k of k-means.", minimum=2)
     seeds: int = option(5, "Average over this many k-means seeds, from --seed on.", minimum=1)

@@ -40,7 +40,7 @@ def add_nmi_report(
         f"k = {clusters}; {counted(seeds, 'seed')}.",
         "* The best layer." if marked else "",
         "Layer 0 is the lexical baseline." if len(lexical) else "",
-        "Shuffled labels give the score of chance.",
+        "Shuffled labels give the chance level.",
     )
     title = f"Clusters of {task} against their types"
     result.add_table("nmi", title, pl.DataFrame(cells), note=note, marked=marked)

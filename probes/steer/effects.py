@@ -22,7 +22,7 @@ METRICS = {
     "wrong_way": proportion("share that moves the wrong way"),
     "length": Metric("length of the direction", range=(0, None)),
     "separation": mean("distance of the tested classes"),
-    "turned": proportion("share of the right answers that turn"),
+    "turned": proportion("share of the right answers that flip"),
     "rise": mean("rise in loss", "nats"),
 }
 _WAYS = {"less": -1, "more": 1}

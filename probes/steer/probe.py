@@ -43,7 +43,7 @@ class _Design:
 
 @dataclass(frozen=True, kw_only=True)
 class Steer(ContrastProbe):
-    """Add a direction at each layer, and measure how the answer follows, and at what cost.
+    """Add a direction at each layer, and measure its effect on the answer and on the loss.
 
     Example: probe run steer --corpus number.csv --model EleutherAI/pythia-70m
     """
@@ -52,7 +52,8 @@ class Steer(ContrastProbe):
         None, "Take the direction of this run of classify, agreement or steer."
     )
     strength: tuple[str, ...] = option(
-        ("0.5", "1", "2", "4"), "Those to try at the best layer. 1 is the classes' distance."
+        ("0.5", "1", "2", "4"),
+        "The strengths to try at the best layer. 1 is the distance between the classes.",
     )
     random_directions: int = option(8, "How many random directions make the control.", minimum=2)
     ordinary_text: str | None = option(

@@ -22,8 +22,8 @@ def add_finding(result: Result, layer: int, strength: float, is_foregone: bool =
     slopes = f"{result.in_words(slope)}, and that of random directions {result.amount(random)}"
     if (separation["low"] or 0) <= 0:
         text = (
-            f"No steering is shown: at layer {layer} the direction does not clearly part the "
-            f"tested classes. Its slope is {slopes}."
+            f"No steering is shown: at layer {layer} the direction does not clearly separate the "
+            f"test classes. Its slope is {slopes}."
         )
     elif min(slope["low"] or 0, lead["low"] or 0) <= 0:
         text = f"No steering beyond chance is shown: at layer {layer} the slope is {slopes}."
@@ -34,8 +34,8 @@ def add_finding(result: Result, layer: int, strength: float, is_foregone: bool =
         text = (
             f"The direction steers the answer at layer {layer}: its slope is {slopes}; "
             f"{result.amount(wrong)} of the items move the wrong way. At strength {strength:g}, "
-            f"{result.amount(turned)} of the right answers turn, and the loss on ordinary text "
-            f"rises by {result.amount(rise)} a word."
+            f"{result.amount(turned)} of the right answers flip, and the loss on ordinary text "
+            f"rises by {result.amount(rise)} per word."
         )
     result.set_finding(text, "slope", layer=layer)
 
@@ -57,7 +57,7 @@ def add_report(result: Result, classes: tuple[str, str], best: int) -> None:
     ]
     note = join_notes(
         f"Slope: nats of log-odds for each unit of strength, on {slopes['n'][0]:,} test items.",
-        "Loss: the rise at strength 1, in nats a word of ordinary text.",
+        "Loss: the rise at strength 1, in nats per word of ordinary text.",
         "* The best layer on validation data, apart from the last." if len(layers) > 1 else "",
     )
     marked = [(layers.index(best), "layer")] if len(layers) > 1 else []
@@ -71,7 +71,7 @@ def add_report(result: Result, classes: tuple[str, str], best: int) -> None:
         }
         for strength in result.metrics("turned")["strength"]
     ]
-    note = "Turned: the right answers that become the contrast's, when pushed towards its class."
+    note = "Turned: the right answers that flip to the contrast's when steered towards its class."
     result.add_table("strengths", f"Strength at layer {best}", pl.DataFrame(lines), note=note)
 
     curves = result.metrics(*_CURVES).with_columns(curve=pl.col("metric").replace(_CURVES))

@@ -57,7 +57,7 @@ class Structural(Probe):
     Example: probe run structural --corpus en_ewt.conllu --layer 4-9 --pooling mean
     """
 
-    rank: int = option(128, "The dimensions of the map; at most the model's.", minimum=1)
+    rank: int = option(128, "The rank of the linear maps, at most the hidden size.", minimum=1)
     site: Literal["hidden", "ff"] = option("hidden", "Which output of a layer to read.")
     pooling: Pooling | None = option(
         None, "Which subword stands for a word. Default: first; last for causal models."
@@ -119,7 +119,7 @@ class Structural(Probe):
 
         if (rank := min(self.rank, x.shape[1])) < self.rank:
             study.tell(
-                f"The maps have rank {rank}, which is all that the model's vectors have.",
+                f"The maps have rank {rank}, which is the model's hidden size.",
                 detail=True,
             )
         maps = {}

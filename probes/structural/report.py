@@ -18,8 +18,8 @@ def add_report(result: Result, scores: Mapping[str, Metric], best_layer: int) ->
     """`result` holds the metrics already. Each of the `scores` gets a column and a panel."""
     _add_table(result, scores, best_layer)
     result.set_finding(
-        f"At layer {best_layer}, the distances give {result.in_words(result.row('best_uuas'))} of "
-        f"the trees' arcs (UUAS); a chain of the words gives "
+        f"At layer {best_layer}, the probe finds {result.in_words(result.row('best_uuas'))} of "
+        "the gold arcs (UUAS); linking neighbouring words finds "
         f"{result.amount(result.row('baseline_uuas'))}. The difference is "
         f"{result.in_words(result.row('best_uuas_gain'))}.",
         "best_uuas",
@@ -46,7 +46,7 @@ def _add_table(result: Result, scores: Mapping[str, Metric], best_layer: int) ->
         f"UUAS and root accuracy: in per cent with 95% intervals, on "
         f"{counted(tested, 'test sentence')} without punctuation.",
         f"Spearman: on the {ranked:,} of 5 to 50 words.",
-        "chain: each word hangs from the one before it.",
+        "chain: each word depends on the one before it.",
         "* The best layer on validation data." if marked else "",
     )
     result.add_table("structural", _TITLE, pl.DataFrame(cells), note=note, marked=marked)

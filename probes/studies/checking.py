@@ -74,7 +74,7 @@ def check_scores(
             verdicts.append(not run.error and all(row["result"] == "same" for row in own))
     old = sum(run.record in earlier for run in runs)
     note = join_notes(
-        f"The same means within {TOLERANCE}, or that share of a score above 1.",
+        f"Scores count as the same within {TOLERANCE}, or that share of a score above 1.",
         f"Not checked: {counted(len(runs) - len(verdicts), 'run')} without expected scores."
         if len(verdicts) < len(runs)
         else "",
@@ -82,7 +82,7 @@ def check_scores(
         if old
         else "",
     )
-    title = f"The scores of {sum(verdicts)} of {counted(len(verdicts), 'run')} came out again"
+    title = f"The scores of {sum(verdicts)} of {counted(len(verdicts), 'run')} were reproduced"
     return Table(title, pl.DataFrame(rows, infer_schema_length=None), note), all(verdicts)
 
 

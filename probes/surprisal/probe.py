@@ -41,7 +41,7 @@ _SHOWN = ["layer", "sentence_id", "word_id", "form", "surprisal", "plain_surpris
 
 @dataclass(frozen=True, kw_only=True)
 class Surprisal(ScoringProbe):
-    """Give each word its surprisal, and a causal model its perplexity.
+    """Measure each word's surprisal, and a causal model's perplexity.
 
     Example: probe run surprisal --model openai-community/gpt2 --sentence "The old man the boats."
     """

@@ -21,7 +21,7 @@ def add_finding(result: Result, measure: str) -> None:
     mean = result.row("surprisal")
     text = f"By {measure}, the mean surprisal of {mean['n']:,} words is {result.in_words(mean)}."
     for perplexity in result.metrics("perplexity")["value"].drop_nulls():
-        text += f" Perplexity, by token: {perplexity:,.1f}."
+        text += f" Perplexity per token: {perplexity:,.1f}."
     result.set_finding(text, "surprisal")
 
 

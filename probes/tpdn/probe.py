@@ -49,7 +49,7 @@ class Tpdn(Probe):
     """
 
     fit: Literal["network", "ridge"] = option(
-        "network", "The paper's network, or its quick closed-form relative, kernel ridge."
+        "network", "The paper's network, or kernel ridge regression, which is faster."
     )
     scheme: tuple[str, ...] = option((), f"Some of {', '.join(SCHEMES)}. Default: all.")
     seeds: int | None = option(
@@ -66,7 +66,7 @@ class Tpdn(Probe):
         if unknown := [name for name in self.scheme if name not in SCHEMES]:
             raise UserError(f"--scheme takes some of {', '.join(SCHEMES)}; got {unknown[0]!r}.")
         if self.fit == "ridge" and self._seeds > 1:
-            raise UserError("Ridge has no random start to average over. Leave out --seeds.")
+            raise UserError("Ridge regression is deterministic. Leave out --seeds.")
 
     @property
     def _seeds(self) -> int:
@@ -154,8 +154,8 @@ class Tpdn(Probe):
         train, dev, test = (sentences.filter(split=split).height for split in SPLITS)
         if train < 2 or not dev or not test:
             raise UserError(
-                f"Too few sentences to fit on: {train} train, {dev} dev and {test} test, where "
-                "2, 1 and 1 are the least. Raise --limit, or use a larger corpus."
+                f"Too few sentences to fit on: {train} train, {dev} dev and {test} test, where at "
+                "least 2, 1 and 1 are needed. Raise --limit, or use a larger corpus."
             )
         if self.fit == "ridge" and train > MAX_RIDGE_SENTENCES:
             raise UserError(

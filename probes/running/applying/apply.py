@@ -260,7 +260,7 @@ def _in_terms_of(study: Study, fitted: Fitted, labels: pl.Series) -> tuple[Array
     if len(unknown) == labels.n_unique():
         raise UserError(
             f"The probe knows none of these labels ({', '.join(unknown[:5])}); its own are "
-            f"{', '.join(fitted.classes[:10])}. Spell them alike, or remove their column."
+            f"{', '.join(fitted.classes[:10])}. Spell them the same way, or remove their column."
         )
     if unknown:
         study.tell(

@@ -83,7 +83,7 @@ def trained_on(
     """The examples that trained and tuned the probe, to be read as `like` is."""
     if (rows := _trained_rows(study.store, record, task)) is None:
         raise UserError(
-            f"The run {record.run_id} does not keep its splits, which --fpr needs. Run it anew."
+            f"The run {record.run_id} does not keep its splits, which --fpr needs. Run it again."
         )
     corpus = study.with_context(replace(corpus_of(study.store, record), choice=choice))
     texts = corpus.scan("sentences").select("sentence_id", "text", "sort_key")

@@ -40,7 +40,7 @@ def _set_finding(result: Result, rows: pl.DataFrame, fitted: Fitted) -> None:
     if "accuracy" in found:
         text = (
             f"{probe} is right on {result.in_words(found['accuracy'])} of "
-            f"{counted(found['accuracy']['n'], 'new labelled example')}; the commonest label gives "
+            f"{counted(found['accuracy']['n'], 'new labelled example')}; the majority baseline is "
             f"{result.amount(found['majority'])}."
         )
         text += f" AUROC: {result.in_words(found['auroc'])}." if "auroc" in found else ""

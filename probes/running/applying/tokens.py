@@ -24,8 +24,8 @@ def need_of_tokens(study: Study, dataset: Dataset, fitted: Fitted) -> Need:
         raise UserError(f"The probe reads {what}, so it scores no token. Leave out --unit.")
     if not (fitted.is_linear or reads["unit"] == "subword"):
         raise UserError(
-            "An MLP that was not trained on tokens says nothing of one. Fit --classifier linear, "
-            "or with --unit subword."
+            "An MLP that was not trained on tokens cannot score a single token. Fit --classifier "
+            "linear, or with --unit subword."
         )
     texts = dataset.rows.select("sentence_id").unique(maintain_order=True)
     return study.need(texts, "subword", reads["site"])

@@ -108,7 +108,7 @@ class Alarm:
         if (reachable := np.ceil(1000 * lowest_rate(found or 1)) / 1000) < 0.5:
             ways += f", or --fpr {reachable:g} or more"
         raise UserError(
-            f"--fpr {self.rate:g} takes {needed:,} independent negatives to be sure of that rate, "
+            f"--fpr {self.rate:g} takes {needed:,} independent negatives to guarantee that rate, "
             f"and {self.source} has {rows.height:,}{worth}. {ways}."
         )
 

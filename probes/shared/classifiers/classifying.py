@@ -24,7 +24,7 @@ class ClassifyingProbe(Probe):
     classifier: Classifier = option(
         "linear", "Logistic regression, SentEval's MLP, or the difference of the class means."
     )
-    grid: bool = option(False, "With mlp: also search 50, 100, 200 units by dropout 0, 0.1, 0.2.")
+    grid: bool = option(False, "With mlp: also tune its size (50 to 200) and dropout (0 to 0.2).")
     seeds: int = option(1, "Average over this many seeds, from --seed on.", minimum=1)
     folds: int | None = option(None, "Cross-validate in this many folds.", minimum=2)
     control: bool = option(False, "Also fit a control task, and report selectivity.")

@@ -249,7 +249,7 @@ def check_usable(train: Data, dev: Data) -> None:
         if not len(data.y):
             raise UserError(f"There are no {name} examples. Use more data, or raise --limit.")
         if not np.isfinite(data.y).all():
-            raise UserError(f"Some {name} targets are NaN or infinite. Mend or remove those rows.")
+            raise UserError(f"Some {name} targets are NaN or infinite. Fix or remove those rows.")
         if not all(np.isfinite(part).all() for part in in_parts(data.x)):
             raise UserError(
                 f"Some {name} vectors hold NaN or infinity. "

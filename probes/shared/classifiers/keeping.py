@@ -63,7 +63,7 @@ def stored_probe(store: Store, record: RunRecord, layer: int | None, task: str |
     if not probes:
         raise UserError(
             f"The run {record.run_id} ({record.probe}) keeps no fitted probes. Runs of classify, "
-            "agreement and senteval do: run one of those anew."
+            "agreement and senteval do: run one of those again."
         )
     tasks = list(dict.fromkeys(fitted.reads["task"] for fitted in probes))
     if task not in tasks and (task or len(tasks) > 1):

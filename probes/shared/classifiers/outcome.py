@@ -153,8 +153,8 @@ class Outcome:
             area = self._auroc(fit.class_scores, keep)
             if area.high is not None and area.high < 0.5:
                 yield (
-                    f"AUROC{at} is {area.value:.2f}, below chance: the probe orders the classes, "
-                    "but inverted."
+                    f"AUROC{at} is {area.value:.2f}, below chance: the probe ranks the classes in "
+                    "reverse order."
                 )
 
     def report(self, result: Result, scores: Mapping[str, Score], **slices: Any) -> None:

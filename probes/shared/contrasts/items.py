@@ -142,7 +142,7 @@ def _table(corpus: Corpus, columns: dict[str, str]) -> pl.DataFrame:
     if not corpus.column_names():
         raise UserError(
             "This needs a table with the columns text, contrast, answer and contrast_answer, and "
-            f"{corpus.name} is none."
+            f"{corpus.name} is not a table."
         )
     found: dict[str, str | None] = {
         role: corpus.column_named(name, flag(f"{role}_column")) for role, name in columns.items()

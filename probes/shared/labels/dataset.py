@@ -235,10 +235,10 @@ def _check_unseen_classes(dataset: Dataset, folds: Sequence[Fold]) -> list[str]:
         trained = rows["label"].filter(folds[0].train).unique(maintain_order=True)
         raise UserError(
             f"{dataset.name}: no tested label ({named}) is among those of training "
-            f"({', '.join(trained[:5])}). Spell them alike, or split the data another way."
+            f"({', '.join(trained[:5])}). Spell them the same way, or split the data another way."
         )
     return [
-        f"{dataset.name}: {counted(labels.len(), 'label')} of the test split never in training "
-        f"({named}; first in sentence {unseen['sentence_id'][0]}). That makes "
+        f"{dataset.name}: {counted(labels.len(), 'label')} of the test split never seen in "
+        f"training ({named}; first in sentence {unseen['sentence_id'][0]}). That makes "
         f"{counted(unseen.height, 'error')}, and lowers macro F1 for each such label."
     ]

@@ -43,8 +43,8 @@ def are_numbers(labels: pl.Series, label_type: str | None) -> tuple[bool, list[s
         return False, []
     if others.len() and (many or label_type):
         raise UserError(
-            f"The label {others[0]!r} is no number ({counted(others.len(), 'such label')} among "
-            f"{texts.len():,}). Mend or remove those rows, or give --label-type class."
+            f"The label {others[0]!r} is not a number ({counted(others.len(), 'such label')} "
+            f"among {texts.len():,}). Fix or remove those rows, or give --label-type class."
         )
     if label_type or others.len():
         return bool(label_type), []

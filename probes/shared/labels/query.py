@@ -50,7 +50,7 @@ def query_dataset(
         raise UserError("With --test-corpus, --query must also return the column corpus.")
     if unknown := sorted(set(found.columns) - {*_TYPES, "corpus", (group or "").lower()}):
         study.tell(
-            f"These columns of --query play no part: {', '.join(unknown)}. Beside sentence_id and "
+            f"These columns of --query are ignored: {', '.join(unknown)}. Beside sentence_id and "
             f"label, it reads {', '.join(_OPTIONAL)}."
         )
     if group and group.lower() in found:
@@ -157,8 +157,8 @@ def _placed(study: Study, found: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
     if not (strays := found.join(rows, on=keys, how="anti")).is_empty():
         raise UserError(
             f"--query returns {counted(strays.height, 'row')} that the corpus {corpus.name} lacks "
-            f"(the first: {first_of(strays)}). Words count from 1, so a root's head is none. "
-            "If the rows are another corpus's, return corpus too."
+            f"(the first: {first_of(strays)}). Words count from 1, so a root's head (0) is not a "
+            "word. If the rows are another corpus's, return corpus too."
         )
     if "split" in found:
         names = {name: split_named(name) for name in found["split"].unique()}

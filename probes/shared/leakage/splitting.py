@@ -48,7 +48,7 @@ class Splitter:
         made = SPLITS if is_forced else made_splits(self.published)
         if is_forced and made != made_splits(self.published):
             why = f"divide {divided:,} of them" if divided else "leave a split empty"
-            self.tell(f"Split anew by whole groups, since the data's own splits {why}.")
+            self.tell(f"Split again by whole groups, since the data's own splits {why}.")
         if made and (rows["group"].count() or _repeats_texts(rows)):
             rows = self._with_whole_groups(rows, strata, made)
         self._tell_of_published_leaks(rows)

@@ -136,7 +136,7 @@ def test_a_group_that_was_trained_on_is_not_tested_in_the_other_corpus(needs, tm
     fitted, test, notices = needs(test_corpus=str(away), **options)
 
     assert set(test.rows["group"]) == set(map(str, range(60))) - set(fitted.rows["group"])
-    assert f"{60 - test.rows.height} examples of {test.corpus.name} kept out" in notices
+    assert f"{60 - test.rows.height} examples of {test.corpus.name} left out" in notices
     known = reviews(tmp_path / "known.csv", 9, start=1000, author=[fitted.rows["group"][0]] * 9)
     with pytest.raises(UserError, match="Every group of known"):
         needs(test_corpus=str(known), **options)
@@ -227,7 +227,7 @@ def test_groups_stay_whole(needs, tmp_path, published):
     )
 
     assert need.rows["group", "split"].n_unique() == 6 and need.rows["split"].n_unique() == 3
-    assert not published or "Split anew by whole groups" in notices
+    assert not published or "Split again by whole groups" in notices
 
 
 def test_grouping_by_lemma_tests_only_new_words(needs):

@@ -44,7 +44,7 @@ def test_one_fit_is_scored_on_each_corpus_and_an_inversion_is_told(
     assert metric(run, "accuracy", layer=2, test_corpus="negated")["value"] == 0.5
     assert metric(run, "auroc", layer=2, test_corpus="negated")["high"] < 0.2
     told = [notice for notice in run.notices if "on negated" in notice and "at layer 2" in notice]
-    assert "every prediction at layer 2 is '1'" in told[0] and "inverted" in told[1]
+    assert "every prediction at layer 2 is '1'" in told[0] and "reverse order" in told[1]
 
     rows = workspace.sql("""
         select corpus, test_corpus, layer, label, score, text,

@@ -99,7 +99,7 @@ def test_what_only_the_second_word_holds_is_found_and_nothing_in_noise(workspace
 
     assert metric(run, "accuracy", layer=2)["value"] > 0.98
     assert metric(run, "auroc", layer=1)["low"] < 0.5 < metric(run, "auroc", layer=1)["high"]
-    assert any("play no part: end_word_id" in notice for notice in run.notices)
+    assert any("ignored: end_word_id" in notice for notice in run.notices)
     tested = run.views["predictions"].filter(layer=2)
     assert tested["sentence_id", "word_id", "second_word_id"].is_unique().all()
     assert set(tested["second_word_id"]) == {2, 3}

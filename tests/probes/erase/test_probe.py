@@ -142,7 +142,7 @@ def test_labels_of_noise_are_not_read_and_cost_nothing(workspace, wired, texts):
     run = computed(workspace, "erase", corpus=texts, model=wired, layer=0, query=query)
     assert value(run, "r2", layer=0) < 0.1
     assert abs(value(run, "rise", layer=0)) < 0.1
-    assert "cannot be told from the control" in run.result.finding
+    assert "does not clearly cost more" in run.result.finding
 
 
 @pytest.mark.parametrize("at", ["verb", "subject"])
@@ -275,7 +275,7 @@ def test_only_words_that_are_predicted_from_an_erased_one_are_scored(workspace, 
 
 def test_few_examples_and_an_unknown_subject_are_named(workspace, wired, verbs):
     run = computed(workspace, "erase", corpus=verbs, model=wired, layer=1, limit=40, test_limit=3)
-    assert any("too few for vectors of 32" in notice for notice in run.notices)
+    assert any("too few for 32 dim" in notice for notice in run.notices)
     assert any("Scoring 3 of the" in notice for notice in run.notices)
     with pytest.raises(UserError, match="does not say where the subjects are"):
         computed(workspace, "erase", corpus=verbs, model=wired, at="subject")

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import skew, spearmanr
 from sklearn.decomposition import PCA
 
-from probes.pca.components import fit_components, neuron_correlations, tsne_of_components
+from probes.pca.components import dimension_correlations, fit_components, tsne_of_components
 from probes.pca.shares import Shares
 from probes.shared.leakage.unlabelled import shared_out
 
@@ -84,7 +84,7 @@ def test_neurons_are_correlated_by_rank_and_ordered_by_cluster():
     rng = np.random.default_rng(0)
     x = np.exp(np.tile(rng.normal(size=(300, 2)), 4) + 0.3 * rng.normal(size=(300, 8))).round(1)
     x[:, 3] = 0.7
-    neurons, correlations = neuron_correlations(x.astype(np.float32))
+    neurons, correlations = dimension_correlations(x.astype(np.float32))
 
     assert sorted(neurons) == [0, 1, 2, 4, 5, 6, 7]
     assert np.count_nonzero(np.diff(neurons % 2)) == 1

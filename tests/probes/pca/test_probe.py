@@ -172,7 +172,7 @@ def test_few_sentences_a_constant_neuron_and_faulty_trees_are_named(workspace, b
     for expected in (
         "ff/root 1: its 3 vectors have only 2 components, not 5.",
         "pooler: its 5 vectors have only 4 components, not 5.",
-        "pooler: 1 constant neuron left out of the heat map.",
+        "pooler: 1 constant dimension left out of the heat map.",
         "2 rows left out at ff/root: the sentence has no single root.",
     ):
         assert expected in run.notices

@@ -110,7 +110,7 @@ def test_a_failing_task_is_named_and_the_others_run(workspace, bert, tmp_path):
     assert tasks_of(run) == ["tree_depth", "mood"]
     notices = "\n".join(run.notices)
     assert "past_present cannot run: it needs two classes, and has PAST: 70" in notices
-    assert "mood: 1 label of the test split never in training (C;" in notices
+    assert "mood: 1 label of the test split never seen in training (C;" in notices
     assert "Not in the corpus tasks: sentence_length, word_content, top_constituents" in notices
 
 

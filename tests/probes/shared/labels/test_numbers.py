@@ -25,5 +25,5 @@ def test_numbers_are_told_from_classes_audibly(labels, label_type, numeric, told
 
 @pytest.mark.parametrize("stray", ["NA", "nan", "inf"])
 def test_a_stray_among_numbers_is_refused(stray):
-    with pytest.raises(UserError, match=f"'{stray}' is no number"):
+    with pytest.raises(UserError, match=f"'{stray}' is not a number"):
         are_numbers(pl.Series(["0.1", "0.2", "0.7", stray]), None)
