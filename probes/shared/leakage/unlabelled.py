@@ -22,7 +22,7 @@ def sentence_groups(study: Study, rows: pl.DataFrame, fewest: int = 10) -> pl.Se
         corpus.scan("sentences").select("sentence_id", "text", "sort_key"), ids.unique()
     )
     texts = corpus.by_whole_input(texts).with_columns(group=pl.lit(None, pl.String))
-    if study.settings.grouping:
+    if study.settings.grouping and texts.height:
         texts, strata = with_inputs(corpus, texts), np.zeros(texts.height, int)
         texts = find_groups(corpus, texts, strata, lambda groups: groups.max() + 1 >= fewest).rows
     return ids.replace_strict(texts["sentence_id"], pl.Series(groups_of(texts))).alias("group")
