@@ -128,7 +128,7 @@ class Generator:
         longest, pad = max(map(len, prompts)), min(self._ends, default=0)
         ids = [(pad,) * (longest - len(prompt)) + prompt for prompt in prompts]
         mask = [[0] * (longest - len(prompt)) + [1] * len(prompt) for prompt in prompts]
-        config = hf.GenerationConfig(  # type: ignore[no-untyped-call]
+        config = hf.GenerationConfig(
             max_new_tokens=steps,
             do_sample=False,
             use_cache=True,

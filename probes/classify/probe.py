@@ -168,8 +168,8 @@ class Classify(ClassifyingProbe):
         choice = choice_of(self.site, self.top, study.model.info)
         reading = f"Reading {dataset.name} from {vectors_in_words(self.site, unit)}"
         title = reading + choice_in_words(choice)
-        tested, *more = outcome.tested.by_test_corpus()
-        if more:
+        tested, *also_tested = outcome.tested.by_test_corpus()
+        if also_tested:
             add_transfer_report(result, outcome, f"{title}, trained on {dataset.corpus.name}")
         else:
             add_report(result, outcome, f"{title}, tested on {tested}" if tested else title)

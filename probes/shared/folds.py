@@ -144,7 +144,7 @@ def _in_order(rows: pl.DataFrame, purpose: str) -> pl.DataFrame:
         pl.col("sort_key").min(),
         pl.len(),
     )
-    places = pl.Series([fraction(str(key), purpose) for key in groups["sort_key"]], dtype=float)
+    places = pl.Series(np.array([fraction(str(key), purpose) for key in groups["sort_key"]]))
     excess = pl.when(size > HELD_OUT * size.sum().over(stratum)).then(size).otherwise(0)
     ordered = groups.sort(excess, places, "group", descending=True)
     return ordered.select("group", stratum, size, mean_size=size.mean().over(stratum))

@@ -110,7 +110,7 @@ class Dataset:
             return self.y
         # A label that is no number is refused elsewhere, with the way out.
         values = self.rows["label"].cast(pl.Float64, strict=False).fill_null(0).to_numpy()
-        return np.digitize(values, np.quantile(values, [0.25, 0.5, 0.75]))
+        return np.asarray(np.digitize(values, np.quantile(values, [0.25, 0.5, 0.75])))
 
     @property
     def is_test_only(self) -> Mask:
