@@ -10,6 +10,7 @@ from rich.text import Text
 
 from features.messages import answer_first, counted, printable
 from probes.shared.display.tables import Table, as_csv, as_latex, as_markdown, as_terminal
+from probes.shared.metrics import METRIC_COLUMNS
 
 if TYPE_CHECKING:  # `probe sql` prints its tables here too, and starts without SciPy
     from probes.running.execute import Finished
@@ -84,8 +85,6 @@ def show_run(
 
 
 def _as_json(run: "StoredRun", result: "Result") -> dict[str, Any]:
-    from probes.shared.metrics import METRIC_COLUMNS
-
     metrics = [
         {key: value for key, value in row.items() if value is not None or key in METRIC_COLUMNS}
         for row in run.metrics.iter_rows(named=True)

@@ -1,13 +1,11 @@
 """What a metric is. Findings, tables, MLflow and `probe compare` take all they know from here."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, Self
 
 import polars as pl
-
-from probes.shared.statistics.intervals import Estimate, Range
 
 METRIC_COLUMNS = pl.Schema(
     {
@@ -44,7 +42,7 @@ def decimals(value: float | None) -> str:
 class Metric:
     words: str  # its name within a sentence: "accuracy", "UUAS"
     unit: str = ""  # "%" and "points" are stored as proportions, and shown times 100
-    range: Range = (None, None)
+    range: tuple[float | None, float | None] = (None, None)
     # How `low` and `high` come about. "seeds" is the range over the seeds; the rest cover 95%.
     interval: Interval | None = None
     chance: float | None = None  # what a guess scores, where that is the same on any data
@@ -100,15 +98,6 @@ class Metric:
         if self.interval == "seeds":
             return f"{amount} ({ends} over the seeds)"
         return f"{amount} ({'; '.join([f'95% interval {ends}', *remarks])})"
-
-    def clipped(self, estimate: Estimate) -> Estimate:
-        """With its interval cut off at the ends of the range."""
-        low, high, (least, most) = estimate.low, estimate.high, self.range
-        if low is not None and least is not None and estimate.value >= least:
-            low = max(low, least)
-        if high is not None and most is not None and estimate.value <= most:
-            high = min(high, most)
-        return replace(estimate, low=low, high=high)
 
     def _ends(self, row: Row) -> tuple[str, str]:
         """An end that stops short of 100% or of zero is not rounded to it."""

@@ -250,7 +250,7 @@ class Result:
         self._views.setdefault(view, []).append(rows)
 
     def _numbers(self, metric: str, estimate: Estimate) -> dict[str, float | None]:
-        shown = self.declaration(metric).clipped(estimate)
+        shown = estimate.clipped(self.declaration(metric).range)
         return {name: _finite(getattr(shown, name)) for name in ("value", "low", "high")}
 
 

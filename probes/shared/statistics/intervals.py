@@ -79,6 +79,15 @@ class Estimate:
         """For a mean of values that all lie in this range."""
         return self._from(self.spread and replace(self.spread, range=range))
 
+    def clipped(self, range: Range) -> Self:
+        """With its interval cut off at the ends of the range."""
+        low, high, (least, most) = self.low, self.high, range
+        if low is not None and least is not None and self.value >= least:
+            low = max(low, least)
+        if high is not None and most is not None and self.value <= most:
+            high = min(high, most)
+        return replace(self, low=low, high=high)
+
     def cross_validated(self) -> Self:
         """For a score pooled over folds, whose variance is up to twice that of a test split.
 
