@@ -39,13 +39,27 @@ class CommandGroup(typer.Typer):
         )
 
     def command(self, *name: Any, **settings: Any) -> Callable[[Command], Command]:
-        return super().command(*name, cls=_CarefulCommand, **settings)
+        return super().command(*name, cls=_Command, **settings)
 
 
-class _CarefulCommand(TyperCommand):
-    """Says so where a flag is repeated, and only its last value counts."""
+class _Command(TyperCommand):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        """In two columns. Typer's own panels have four, and cut long flags at 80 letters."""
+        self.format_usage(ctx, formatter)
+        self.format_help_text(ctx, formatter)
+        panels: dict[str, list[tuple[str, str]]] = {}
+        for each in self.get_params(ctx):
+            if record := each.get_help_record(ctx):
+                usual = f"{each.param_type_name.title()}s"
+                panels.setdefault(getattr(each, "rich_help_panel", None) or usual, []).append(
+                    record
+                )
+        for panel, records in panels.items():
+            with formatter.section(typer.style(panel, bold=True)):
+                formatter.write_dl(records, col_max=24)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Say so where a flag is repeated, and only its last value counts."""
         if not ctx.resilient_parsing:  # as while completing
             values, _, given = self.make_parser(ctx).parse_args(list(args))
             for each, times in Counter(given).items():
