@@ -62,7 +62,7 @@ class RunRecord:
     tags: dict[str, str] = field(default_factory=dict)
     experiment: str | None = None
     fingerprint: str = ""  # equal for runs that repeat each other
-    varied: list[str] = field(default_factory=list)  # the options that its grid or study varied
+    varied: list[str] = field(default_factory=list)  # what its grid or study varied, in words
     probe_file: str | None = None  # of a user's probe
     probe_defaults: dict[str, Any] = field(default_factory=dict)  # likewise
 

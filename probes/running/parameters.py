@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import MISSING, fields
 from functools import cache
+from os.path import commonprefix
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ _SPEAK_FOR_THEMSELVES = ("probe", "corpus", "label", "task", "feature", "fit")
 _LEFT_OPEN = {"layer": "all layers", "test_corpus": "own test split", "task": "all tasks"} | {
     name: f"usual {name}" for name in ("label", "site", "unit", "pooling")
 }
-_LONGEST_VALUE = 40
+_LONGEST_VALUE, _LONGEST_BEGINNING = 40, 6
 
 
 def parameters(record: RunRecord) -> dict[str, Any]:
@@ -104,6 +105,19 @@ def phrase(name: str, value: Any) -> str:
     if name == "test_corpus":
         return f"tested on {text}"
     return text if name in ("model", *_SPEAK_FOR_THEMSELVES) else f"{words} {text}"
+
+
+def short_phrase(name: str, value: Any, among: Sequence[Any]) -> str:
+    """For MLflow's list, which shows about 20 letters: `upos`, `first`, `seed 1`, `…step1000`.
+
+    A word needs no option's name before it, and a long beginning that all share is left out.
+    """
+    if not (isinstance(value, str) and re.search(r"[^\W\d]", value)):
+        return phrase(name, value)
+    heading = f"{name.replace('_', ' ')} "
+    text, *others = (phrase(name, each).removeprefix(heading) for each in (value, *among))
+    shared = re.sub(r"[^\W_]*$", "", commonprefix(others))  # whole words
+    return f"…{text.removeprefix(shared)}" if len(shared) > _LONGEST_BEGINNING else text
 
 
 def as_text(value: Any) -> str:

@@ -19,6 +19,7 @@ from features.building.costs import cost_of, guess_memory, guess_tokens
 from features.building.provide import build, missing
 from features.building.wanted import wanted_by
 from features.messages import counted, readable_size, tell, without_warnings
+from features.options import names_of
 from features.settings import Settings
 from features.store.layout import Store
 from features.store.runs import RunRecord
@@ -28,7 +29,7 @@ from probes.running.computing import configure
 from probes.running.execute import Finished, execute
 from probes.running.filing import Filing, split_options
 from probes.running.fingerprint import fingerprint
-from probes.running.parameters import as_text, distinct, phrase
+from probes.running.parameters import as_text, defaults_of, distinct, phrase, short_phrase
 from probes.running.registry import name_of
 from probes.shared.contract import Probe
 from probes.shared.display.tables import Table
@@ -41,7 +42,7 @@ class PlannedRun:
     probe: type[Probe]
     options: Mapping[str, Any]
     title: str
-    varied: Sequence[str] = ()  # the options that tell it from the others of its plan
+    varied: Sequence[str] = ()  # what tells it from the others of its plan, in few words
     needs: Sequence[Need] = ()
     fits: int = 0
     record: RunRecord | None = None  # once it has run
@@ -59,11 +60,14 @@ def named_runs(runs: Sequence[tuple[type[Probe], Mapping[str, Any]]]) -> list[Pl
     """Each is called by the options in which the runs of its probe differ."""
     named, has_several_probes = [], len({probe for probe, _ in runs}) > 1
     for probe, options in runs:
-        alike = [other for kind, other in runs if kind is probe]
-        varied = [name for name in _differing(alike) if name not in ("name", "tag", "experiment")]
-        words = [phrase(name, options[name]) for name in varied if name in options]
-        if (name := options.get("name")) and sum(o.get("name") == name for o in alike) > 1:
-            options = {**options, "name": ", ".join([*words, name])}
+        usual = defaults_of(probe, Settings)
+        own = usual | dict(options)
+        alike = [usual | dict(other) for kind, other in runs if kind is probe]
+        differences = _differences(alike)
+        varied = [short_phrase(name, own.get(name), among) for name, among in differences.items()]
+        if (name := own.get("name")) and sum(other.get("name") == name for other in alike) > 1:
+            options = {**options, "name": f"{' '.join(varied)}, {name}".removeprefix(", ")}
+        words = [phrase(name, own.get(name)) for name in differences]
         if has_several_probes or not words:
             words.insert(0, name_of(probe))
         title = options.get("name") or ", ".join(words)
@@ -71,11 +75,15 @@ def named_runs(runs: Sequence[tuple[type[Probe], Mapping[str, Any]]]) -> list[Pl
     return named
 
 
-def _differing(every: Sequence[Mapping[str, Any]]) -> list[str]:
+def _differences(every: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
     """The model comes last, since its name is long and MLflow cuts a run's name short."""
-    names = dict.fromkeys(name for options in every for name in options)
-    found = [name for name in names if distinct(as_text(each.get(name)) for each in every) > 1]
-    return sorted(found, key=lambda name: name == "model")
+    names = sorted(every[0], key=lambda name: name == "model")
+    values = {name: [each.get(name) for each in every] for name in names}
+    return {
+        name: own
+        for name, own in values.items()
+        if name not in names_of(Filing) and distinct(map(as_text, own)) > 1
+    }
 
 
 def plan(

@@ -16,9 +16,9 @@ def run_name(record: RunRecord) -> str:
 
     Charts show only the first letters, so what most often tells runs apart comes first.
     """
+    if record.name or record.varied:
+        return record.name or " ".join(record.varied)
     own = parameters(record)
-    if record.name or (varied := [name for name in record.varied if name in own]):
-        return record.name or ", ".join(phrase(name, own[name]) for name in varied)
     chosen = [n for n in chosen_options(record) if n in own and n not in ("model", "corpus")]
     task = [phrase(name, own[name]) for name in chosen if name in TASK_OPTIONS]
     rest = [phrase(name, own[name]) for name in chosen if name not in TASK_OPTIONS]

@@ -10,6 +10,9 @@ import pytest
 import probes
 from features import UserError
 from features.extraction.extractor import Extractor
+from features.settings import Settings
+from probes.running.grid import combinations
+from probes.running.plans import named_runs
 from probes.shared.classifiers import cross_fitting
 from tests import guesser
 from tests.guesser import Guesser
@@ -73,13 +76,27 @@ def test_a_list_is_a_grid_in_python_but_layers_are_one_runs(workspace, bert):
     made = probes.run(Guesser, right=[5, 30], layer=[1, 2], model=bert, seed=range(2), name="try")
 
     assert [run.record.name for run in made] == [
-        f"right {right}, seed {seed}, try" for right in (5, 30) for seed in (0, 1)
+        f"right {right} seed {seed}, try" for right in (5, 30) for seed in (0, 1)
     ]
     assert {run.record.options["layer"] for run in made} == {"1,2"}
     with pytest.raises(UserError, match="add_corpus"):
         probes.run(Guesser, model=bert, corpus=["the cat sat", "the dog ran"])
     with pytest.raises(UserError, match="empty"):
         probes.run(Guesser, model=[])
+
+
+@pytest.mark.parametrize(
+    "models",
+    [
+        ("distilbert/distilbert-base-uncased", "distilbert/distilgpt2", "EleutherAI/pythia-70m"),
+        ("EleutherAI/pythia-70m@step2000", "EleutherAI/pythia-70m@step10000"),
+        ("out/checkpoint-500", "out/checkpoint-1000"),
+    ],
+)
+def test_the_first_twenty_letters_of_a_name_tell_a_grids_runs_apart(models):
+    grid = {"model": models, "label": ["upos", "deprel"], "unit": ["cls", "mean"]}
+    runs = named_runs([(Guesser, each) for each in combinations(grid, Guesser, Settings)])
+    assert len({" ".join(run.varied)[:20] for run in runs}) == len(runs)
 
 
 def test_runs_are_listed_by_experiment_and_option(probe, bert):
