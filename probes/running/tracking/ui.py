@@ -127,12 +127,17 @@ def _prepare_view(
 def _view(columns: list[str], curves: list[str], by_layer: bool) -> dict[str, Any]:
     """MLflow does not document this form. The browser test tells when it has changed."""
     line = {"xAxisKey": "step", "scaleType": "linear", "lineSmoothness": 0, "displayPoints": True}
+    # A chart's title is its key, cut short. So each has a section, which names the last slice first.
     charts = [
-        {"uuid": f"curve-{number}", "metricSectionId": "main", "metricKey": key}
+        {"uuid": f"curve-{number}", "metricSectionId": f"main-{number}", "metricKey": key}
         | ({"type": "LINE", **line} if by_layer else {"type": "BAR"})
         for number, key in enumerate(curves)
     ]
-    main = {"uuid": "main", "name": "By layer (step)" if by_layer else "Scores", "display": True}
+    sections = [
+        {"uuid": f"main-{number}", "name": ", ".join(reversed(key.split("/")))}
+        | {"display": True, "columns": 1, "cardHeight": 380}
+        for number, key in enumerate(curves)
+    ]
     return {
         "selectedColumns": columns,
         "columnOrder": columns,
@@ -140,7 +145,7 @@ def _view(columns: list[str], curves: list[str], by_layer: bool) -> dict[str, An
         | {name: 8 * len(name) - 40 for name in columns if name.startswith("metrics")},
         "compareRunCharts": charts,
         "compareRunSections": [
-            main | {"columns": 1, "cardHeight": 380},  # side by side, they lose their titles
+            *sections,
             {"uuid": "rest", "name": "Model metrics", "display": False},
         ],
         "isAccordionReordered": True,  # or else the sections are sorted by name
