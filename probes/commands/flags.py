@@ -2,7 +2,7 @@
 
 import inspect
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import Field, fields
 from functools import wraps
 from types import NoneType
@@ -25,6 +25,7 @@ DryRun = Annotated[
 Command = TypeVar("Command", bound=Callable[..., None])
 _READING = names_of(ReadOptions)
 _METAVARS = {int: "N", float: "X", str: "TEXT"}
+_SEVERAL: dict[Any, str] = {tuple: "A,B", Sequence: "TEXT"}  # only a tuple is split at commas
 
 
 class CommandGroup(typer.Typer):
@@ -92,7 +93,7 @@ def with_flags(
             for each in sorted(fields(options), key=lambda each: each.name in _READING):
                 shown_in = "Reading the corpus" if each.name in _READING else panel
                 kind = _without_none(kinds[each.name])
-                takes_one = kind is not bool and get_origin(kind) is not tuple
+                takes_one = kind is not bool and get_origin(kind) not in _SEVERAL
                 if repeats := takes_one and each.name in repeatable:
                     lists.append(each.name)
                 parameters.append(_parameter(each, kind, shown_in, each.name in hidden, repeats))
@@ -131,8 +132,8 @@ def _parameter(
     default: Any = option.default
     spelling = flag(option.name)
     metavar = "NAME" if option.name == "model" else _METAVARS.get(kind)
-    if get_origin(kind) is tuple:
-        kind, default, metavar = list[str], list(default or ()), "A,B"
+    if several := _SEVERAL.get(get_origin(kind)):
+        kind, default, metavar = list[str], list(default or ()), several
     elif get_origin(kind) is Literal:  # checked by the options class, as it is from Python
         kind, metavar = str, "|".join(get_args(kind))
     elif kind is bool and default is not False:

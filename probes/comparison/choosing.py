@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from features import UserError
 from features.messages import counted, tell
+from features.options import name_of_flag
 from features.store.layout import Store
 from features.store.runs import SEE_IDS, RunRecord, find_run, stored_runs
 from probes.comparison.comparing import Comparison
@@ -63,7 +64,7 @@ def choose_runs(
 def _names_an_option(condition: str, store: Store, records: list[RunRecord]) -> bool:
     """Some names, such as `label`, are of a slice too. The value then decides."""
     name, _, value = condition.partition("=")
-    having = [each for each in records if name.replace("-", "_") in parameters(each)]
+    having = [each for each in records if name_of_flag(name) in parameters(each)]
     results = (StoredRun(store, record).metrics for record in having)
     slices = (rows[name].drop_nulls().unique() for rows in results if name in slice_names(rows))
     return bool(having) and not any(value in map(slice_text, each) for each in slices)

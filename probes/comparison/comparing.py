@@ -104,7 +104,7 @@ class Comparison:
         if apart_from:
             return names
         return [
-            name if name and names.count(name) == 1 else f"{name} {record.run_id[-6:]}".strip()
+            name if name and names.count(name) == 1 else f"{name} {record.short_id}".strip()
             for name, record in zip(names, self.records, strict=True)
         ]
 

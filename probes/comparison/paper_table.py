@@ -7,6 +7,7 @@ from functools import partial
 import polars as pl
 from matplotlib.figure import Figure
 
+from features.options import name_of_flag
 from probes.comparison.cells import Cell, cells_of
 from probes.comparison.comparing import Comparison
 from probes.comparison.curves import baselines_of, by_relative_depth, depths
@@ -24,8 +25,7 @@ _FOLLOW = ("layer", "begin_token")  # from the model, so they go without saying
 
 def add_paper_table(result: Result, comparison: Comparison, options: CompareOptions) -> list[str]:
     """The runs of a column are compared with each other. Returns the warnings."""
-    across = [name.replace("-", "_") for name in options.columns]
-    down = [name.replace("-", "_") for name in options.rows]
+    down, across = list(map(name_of_flag, options.rows)), list(map(name_of_flag, options.columns))
     down = down or ["probe" if "model" in across else "model"]
     cells = cells_of(comparison, [*down, *across], next(iter(options.metric), None), options.where)
     columns: dict[str, dict[str, Cell]] = defaultdict(dict)

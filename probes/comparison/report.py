@@ -60,7 +60,7 @@ def report_comparison(
     """Make the tables and figures, and save them in the options' folder, or else in the store."""
     comparison, options = choose_runs(store, runs, options)
     ids, result = [run.run_id for run in comparison.runs], Result()
-    folder = options.folder or store.root / "comparisons" / digest(ids, asdict(options))[:8]
+    folder = Path(options.output or store.root / "comparisons" / digest(ids, asdict(options))[:8])
     add = add_paper_table if options.is_table else _add_side_by_side
     notices = add(result, comparison, options)
     tell(*notices)

@@ -12,7 +12,7 @@ from features.store.layout import Store
 from features.study import Study
 from features.vectors.models import keeping_loaded
 from features.vectors.needs import Need
-from probes.running.filing import split_options
+from probes.running.filing import Filing, split_options
 from probes.running.registry import find_probe, name_of
 from probes.shared.contract import Probe
 from probes.shared.result import Result
@@ -21,10 +21,10 @@ from probes.shared.result import Result
 def configure(
     probe: str | Path | type[Probe], store: Store, options: Mapping[str, Any]
 ) -> tuple[Probe, Study]:
-    """Split the options into the probe's own and the shared ones."""
+    """Split the options into the probe's own and the shared ones. Those for filing are checked."""
     kind = find_probe(probe)
-    check_names(options, names_of(kind, Settings))
-    settings, own = split_options(Settings, options)
+    check_names(options, names_of(kind, Settings, Filing))
+    settings, own = split_options(Settings, split_options(Filing, options)[1])
     return kind(**own), Study(store, settings)
 
 

@@ -22,7 +22,7 @@ from probes.running.computing import compute, configure
 from probes.running.filing import Filing, split_options
 from probes.running.fingerprint import fingerprint, versions
 from probes.running.parameters import defaults_of
-from probes.running.registry import built_in_probes, file_of, find_probe, name_of
+from probes.running.registry import built_in_probes, file_of, name_of
 from probes.running.rows import format_for, write_rows
 from probes.running.stored import StoredRun
 from probes.running.tracking import background
@@ -43,8 +43,7 @@ def execute(
     parent: str | None = None,
     varied: Sequence[str] = (),
 ) -> Finished:
-    store, clock, probe = workspace.store, time.monotonic(), find_probe(probe)
-    filing, options = split_options(Filing, options)
+    store, clock = workspace.store, time.monotonic()
     experiment, study = configure(probe, store, options)
     output = experiment.output_file()
     form = format_for(None, output)  # first, so that a wrong ending costs no forward pass
@@ -54,7 +53,7 @@ def execute(
             f"--output would replace {output}, which a corpus is read from. Name another."
         )
     record = replace(_record_of(experiment, study, needs), parent=parent, varied=list(varied))
-    record = filing.applied_to(record)
+    record = split_options(Filing, options)[0].applied_to(record)
     with tracked(store, record):
         with figure_style():  # for the probes that make their figures at once
             result = compute(experiment, study, needs)

@@ -27,7 +27,7 @@ from features.vectors.models import keeping_loaded
 from features.vectors.needs import Need
 from probes.running.computing import configure
 from probes.running.execute import Finished, execute
-from probes.running.filing import Filing, split_options
+from probes.running.filing import Filing
 from probes.running.fingerprint import fingerprint
 from probes.running.parameters import as_text, defaults_of, distinct, phrase, short_phrase
 from probes.running.registry import name_of
@@ -94,13 +94,13 @@ def plan(
     A mistake in an option's name or value stops all, since that takes no work to find.
     """
     for run in runs:
-        configure(run.probe, store, split_options(Filing, run.options)[1])
+        configure(run.probe, store, run.options)
     with without_warnings():  # each run gives its own when its turn comes
         return [_with_needs(store, run, finished) for run in runs]
 
 
 def _with_needs(store: Store, run: Planned, finished: Sequence[RunRecord]) -> Planned:
-    experiment, study = configure(run.probe, store, split_options(Filing, run.options)[1])
+    experiment, study = configure(run.probe, store, run.options)
     try:
         if run.error:
             raise run.error

@@ -1,7 +1,6 @@
 """Building features ahead of the probes that will read them."""
 
 from collections.abc import Mapping
-from dataclasses import fields
 from itertools import product
 from typing import Any, cast
 
@@ -14,20 +13,20 @@ from features.building.provide import build
 from features.building.wanted import wanted_by
 from features.extraction.requests import Site, Unit
 from features.messages import counted, readable_size
-from features.options import flag
+from features.options import flag, names_of
 from features.settings import BuildOptions, Settings
 from features.store.layout import Store
 from features.study import Study
 from features.vectors.needs import Need
 from features.whole_corpus import whole_corpus_need
+from probes.running.filing import split_options
 from probes.running.registry import find_probe
 
 
 def prebuild(store: Store, probes: list[str], options: Mapping[str, Any]) -> str:
     """Build what the probes, or the sites and units, need. Returns a line that sums it up."""
-    own = {each.name for each in fields(BuildOptions)}
-    wanted = BuildOptions(**{name: value for name, value in options.items() if name in own})
-    settings = Settings(**{name: value for name, value in options.items() if name not in own})
+    wanted, shared = split_options(BuildOptions, options)
+    settings = Settings(**shared)
     if wanted.ray is None or wanted.dry_run:
         return _build(Study(store, settings), probes, wanted, None)
     with Cluster(wanted.ray, settings.device) as cluster:
@@ -82,6 +81,6 @@ def _needs(study: Study, probes: list[str], wanted: BuildOptions) -> list[Need]:
 def _needs_of_probe(study: Study, name: str, wanted: BuildOptions) -> list[Need]:
     probe = find_probe(name)
     switches = {switch: True for switch in ("untrained", "as_published") if getattr(wanted, switch)}
-    if lacking := sorted(set(switches) - {each.name for each in fields(probe)}):
+    if lacking := sorted(set(switches).difference(names_of(probe))):
         raise UserError(f"The probe {name} has no {flag(lacking[0])}. Leave it out.")
     return list(probe(**switches).needs(study).values())

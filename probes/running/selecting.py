@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from features import UserError
+from features.options import name_of_flag
 from features.store.runs import RunRecord
 from probes.running.parameters import as_text, parameters
 
@@ -25,7 +26,7 @@ def select_runs(
         name, equals, value = condition.partition("=")
         if not equals:
             raise UserError(f"--where takes OPTION=VALUE, such as label=upos; got {condition!r}.")
-        wanted[name.replace("-", "_")].append(value)
+        wanted[name_of_flag(name)].append(value)
 
     found = [(each, {**parameters(each), "experiment": each.experiment_name}) for each in records]
     for name, values in wanted.items():

@@ -13,7 +13,6 @@ from features.store.corpus_versions import has_content
 from features.store.layout import Store
 from features.store.runs import RunRecord
 from probes.running.computing import configure
-from probes.running.filing import Filing, split_options
 from probes.running.plans import PlannedRun
 from probes.running.stored import StoredRun
 from probes.running.tracking.describing import metric_key
@@ -43,7 +42,7 @@ def check_inputs(workspace: Workspace, study: StudyFile) -> None:
             )
     for run, revision in zip(study.runs, study.revisions, strict=True):
         if revision:
-            model = configure(run.probe, store, split_options(Filing, run.options)[1])[1].model
+            model = configure(run.probe, store, run.options)[1].model
             if model.revision != revision:
                 raise UserError(
                     f"{model.name} has the revision {model.revision}, and the study was made with "

@@ -10,6 +10,7 @@ import tomlkit
 
 from features import UserError
 from features.messages import counted, tell
+from features.options import flag
 from features.store.corpus_versions import CorpusEntry, corpus_entries
 from features.store.files import read_manifest
 from features.store.layout import Store
@@ -119,4 +120,4 @@ def _scores(store: Store, record: RunRecord) -> Any:
 
 
 def _as_flags(keys: Keys) -> Keys:
-    return {key.rstrip("_").replace("_", "-"): value for key, value in keys.items()}
+    return {flag(key).removeprefix("--"): value for key, value in keys.items()}

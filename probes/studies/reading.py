@@ -17,7 +17,7 @@ from features.store.corpus_versions import corpus_entries
 from features.store.layout import Store
 from probes.comparison.options import CompareOptions
 from probes.running.computing import configure, warn_of_unused
-from probes.running.filing import Filing, split_options
+from probes.running.filing import Filing
 from probes.running.grid import combinations
 from probes.running.parameters import PATH_OPTIONS
 from probes.running.plans import PlannedRun, named_runs
@@ -149,7 +149,7 @@ def _grid(
         keys[option] = _beside(folder, option, keys[option], corpora)
     grid = combinations(keys, probe, Settings)
     for options in grid:
-        configure(probe, store, split_options(Filing, options)[1])
+        configure(probe, store, options)
     return [(probe, options) for options in grid]
 
 

@@ -1,7 +1,7 @@
 """`probe apply`: score new text with a run's probe, read just as its training data was."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -84,7 +84,7 @@ def apply_run(
     reads = stored_probe(store, record, own.layer, own.task).reads
     if record.outdated:
         raise UserError(f"The run {record.run_id} cannot be applied. {record.outdated}")
-    deciding = {"model", "tokenizer", "turn", *(each.name for each in fields(Recipe))}
+    deciding = {"model", "tokenizer", "turn", *names_of(Recipe)}
     inherited = deciding.intersection(names_of(Settings), record.options)
     settings = {name: record.options[name] for name in inherited}
     template = reads["template"] and reads["template"].replace("\\", "\\\\")

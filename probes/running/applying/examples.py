@@ -1,7 +1,7 @@
 """What to score in a new corpus: the places that the probe reads, labelled or not."""
 
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from features.corpora.formats import UNTOKENISED
 from features.corpora.options import ReadOptions, options_naming
 from features.corpora.readers import targets
 from features.messages import counted, silence
+from features.options import names_of
 from features.store.frames import read_frame, rows_with
 from features.store.importing import open_corpus
 from features.store.layout import Store
@@ -171,7 +172,7 @@ def columns_as_in_training(
     store: Store, trained: Mapping[str, str], given: Mapping[str, Any]
 ) -> dict[str, str]:
     """The options that name a new table's columns, where it has those of the same name."""
-    named = {each.name: given[each.name] for each in fields(ReadOptions) if each.name in given}
+    named = {name: given[name] for name in names_of(ReadOptions) if name in given}
     texts: dict[str, Any] = options_naming(
         {role: trained[role] for role in ("text", "pair") if role in trained}
     )
