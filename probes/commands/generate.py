@@ -25,14 +25,15 @@ def generate(
     """
     from probes.generation.generating import generate_corpus
     from probes.generation.report import report
-    from probes.running.rows import format_for, write_rows
+    from probes.running.rows import check_output, save_rows
     from probes.running.terminal import show_result
 
-    form = format_for(None, output)
+    workspace = Workspace()
+    check_output(workspace.store, output)
     with answer_first(verbose=False):
-        if not (generated := generate_corpus(Workspace(), options)):
+        if not (generated := generate_corpus(workspace, options)):
             print("This part is done. Once all are, run the command without --shard.")
             return
         show_result(report(generated))
     if output:
-        write_rows(iter([generated.rows]), form, output)
+        save_rows(workspace.store, generated.rows, output)

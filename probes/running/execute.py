@@ -11,7 +11,6 @@ from typing import Any
 from features import Corpus, UserError, Vectors, Workspace
 from features.messages import counted, ranges
 from features.store.frames import write_frame
-from features.store.importing import is_corpus_file
 from features.store.layout import Store
 from features.store.runs import RunRecord, new_run_id, write_item_scores, writing_run
 from features.study import Study
@@ -23,7 +22,7 @@ from probes.running.filing import Filing, split_options
 from probes.running.fingerprint import fingerprint, versions
 from probes.running.parameters import defaults_of
 from probes.running.registry import built_in_probes, file_of, name_of
-from probes.running.rows import format_for, write_rows
+from probes.running.rows import check_output, save_rows
 from probes.running.stored import StoredRun
 from probes.running.tracking import background
 from probes.running.tracking.copying import begin_copy, holding_mark
@@ -45,13 +44,8 @@ def execute(
 ) -> Finished:
     store, clock = workspace.store, time.monotonic()
     experiment, study = configure(probe, store, options)
-    output = experiment.output_file()
-    form = format_for(None, output)  # first, so that a wrong ending costs no forward pass
     needs = experiment.needs(study)
-    if output and is_corpus_file(store, output):
-        raise UserError(
-            f"--output would replace {output}, which a corpus is read from. Name another."
-        )
+    check_output(store, output := experiment.output_file())
     record = replace(_record_of(experiment, study, needs), parent=parent, varied=list(varied))
     record = split_options(Filing, options)[0].applied_to(record)
     with tracked(store, record):
@@ -68,7 +62,7 @@ def execute(
         )
         run = write_run(store, record, result, source_of(study))
     if output:
-        write_rows(iter([result.output]), form, output)
+        save_rows(store, result.output, output)
     return run, result
 
 

@@ -16,6 +16,7 @@ from rich.console import Console
 from features import UserError
 from features.messages import printable, tell
 from features.query.queries import Answer
+from features.store.layout import Store
 from probes.running.terminal import show_table
 from probes.shared.display.tables import Table, as_csv
 
@@ -40,6 +41,22 @@ def format_for(form: RowFormat | None, output: Path | None) -> RowFormat:
             "Use .csv, .json, .parquet or .txt, or --format."
         )
     return form or _ENDINGS[output.suffix.lower()]
+
+
+def check_output(store: Store, output: Path | None) -> None:
+    """For a run's rows. Call it before the work, so that a mistake costs no forward pass."""
+    from features.store.importing import is_corpus_file  # `probe sql` starts without the readers
+
+    format_for(None, output)
+    if output and is_corpus_file(store, output):
+        raise UserError(
+            f"--output would replace {output}, which a corpus is read from. Name another."
+        )
+
+
+def save_rows(store: Store, rows: pl.DataFrame, output: Path) -> None:
+    check_output(store, output)  # again, since the run may have been the first to read that file
+    write_rows(iter([rows]), format_for(None, output), output)
 
 
 def show_rows(answer: Answer, form: RowFormat, output: Path | None) -> None:

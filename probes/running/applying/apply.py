@@ -34,7 +34,7 @@ from probes.running.applying.report import add_report
 from probes.running.applying.tokens import add_tokens, need_of_tokens
 from probes.running.execute import execute
 from probes.running.filing import Filing, split_options
-from probes.running.rows import format_for, write_rows
+from probes.running.rows import check_output, save_rows
 from probes.running.stored import StoredRun
 from probes.shared.classifiers.activations import Activations, activations_of, needs_of
 from probes.shared.classifiers.alarm import Alarm, check_alarm_options
@@ -59,12 +59,12 @@ _TOKENS = "every token"  # as a need's name
 def apply_command(
     workspace: Workspace, run: str, options: Mapping[str, Any], output: Path | None
 ) -> tuple[StoredRun, Result]:
-    form = format_for(None, output)  # first, so that a wrong ending costs no forward pass
+    check_output(workspace.store, output)
     applied, result = apply_run(workspace, run, options)
     if output:
         corpus = corpus_of(workspace.store, applied.record)
         with_unscored = not (options.get("limit") or options.get("query"))
-        write_rows(iter([output_rows(corpus, applied.predictions, with_unscored)]), form, output)
+        save_rows(workspace.store, output_rows(corpus, applied.predictions, with_unscored), output)
     return applied, result
 
 

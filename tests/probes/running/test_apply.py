@@ -200,6 +200,15 @@ def test_the_output_has_the_users_rows_order_and_columns(probe, workspace, bert,
     assert written["predicted"].count() == given.height
 
 
+def test_the_output_never_replaces_the_corpus(probe, train, tmp_path):
+    claims(500, 20).write_csv(file := tmp_path / "new.csv")
+    before = file.read_bytes()
+    outcome = probe(
+        "apply", train(layer=1).run_id, "--corpus", file, "--limit", 5, "--output", file
+    )
+    assert outcome.status == 2 and file.read_bytes() == before
+
+
 def test_positive_sets_the_sign_of_scores_and_directions(train):
     usual, turned = train(layer=2), train(layer=2, positive="0")
     assert turned.fitted().classes == ("1", "0")
