@@ -39,7 +39,7 @@ def repeating_command(store: Store, record: RunRecord) -> str:
     words = ["run", record.probe_file or record.probe]
     if record.probe == "reproduce":
         words = ["reproduce", options.pop("paper")]
-        del options["feed"]  # the paper's
+        options = {k: v for k, v in options.items() if k not in ("corpus", "feed")}  # the paper's
     elif record.probe == "apply":  # its other settings are those of the run that it applies
         words, flags = ["apply", options["run_id"]], names_of(ApplyOptions, ReadOptions, Filing)
         options = {name: value for name, value in options.items() if name in flags}

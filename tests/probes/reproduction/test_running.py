@@ -1,4 +1,5 @@
 import re
+import shlex
 from pathlib import Path
 
 import polars as pl
@@ -112,6 +113,8 @@ def test_a_missing_corpus_is_named_and_an_interrupted_plan_resumes(
     assert "does not hold the CoNLL-2000" in outcome.err and "probe data fetch snli" in outcome.err
     assert workspace.sql("select count(*) from runs where probe = 'agreement'").item() == 2
     assert len(children_of(workspace, run)) == 2
+    again = shlex.split(probe("runs", "show", run["run_id"]).out.splitlines()[-1])
+    assert probe(*again[1:], "--dry-run").status == 0
     verdicts = {claim["claim"]: claim for claim in run["claims"]}
     assert verdicts["A tree scheme fits best"]["basis"] == "not run"
     assert (
