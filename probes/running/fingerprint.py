@@ -15,6 +15,7 @@ from probes.running.registry import file_of, name_of
 from probes.shared.contract import Probe
 
 _PACKAGES = ("layerprobe", "torch", "transformers", "scikit-learn", "numpy")
+_SEEN_IN_THE_NEEDS = {*PATH_OPTIONS} - {"ordinary_text"}  # which steer reads later
 
 
 @cache
@@ -30,7 +31,8 @@ def fingerprint(experiment: Probe, study: Study, needs: Sequence[Need]) -> str:
     if not needs:
         raise UserError("The probe's needs() asked for no vectors. Return at least one need.")
     options = asdict(study.settings) | asdict(experiment)
-    settings = {k: v for k, v in options.items() if k not in (*PATH_OPTIONS, "device")}
+    settings = {name: value for name, value in options.items() if name not in _SEEN_IN_THE_NEEDS}
+    del settings["device"]
     names = [(Path(without_commit(need.model.name)).name, need.corpus.name) for need in needs]
     read = [(need.corpus.hash, need.recipe.id, need.rows.hash_rows().sum()) for need in needs]
     file = file_of(type(experiment))

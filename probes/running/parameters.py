@@ -16,7 +16,8 @@ from probes.running.registry import built_in_probes, find_probe
 
 # The options that say what is predicted. Scores on different tasks are not to be compared.
 TASK_OPTIONS = ("label", "query", "feature", "task")
-PATH_OPTIONS = ("model", "tokenizer", "against", "corpus", "test_corpus", "query", "output")
+CORPUS_OPTIONS = ("corpus", "test_corpus", "calibrate_on", "ordinary_text")
+PATH_OPTIONS = ("model", "tokenizer", "against", "query", "output", *CORPUS_OPTIONS)
 _NO_RESULT_DEPENDS_ON = ("device", "trust_remote_code", "strict")
 _SPEAK_FOR_THEMSELVES = ("probe", "corpus", "label", "task", "feature", "fit")
 _LEFT_OPEN = {"layer": "all layers", "test_corpus": "own test split", "task": "all tasks"} | {
@@ -116,7 +117,7 @@ def short_phrase(name: str, value: Any, among: Sequence[Any]) -> str:
         return phrase(name, value)
     heading = f"{name.replace('_', ' ')} "
     text, *others = (phrase(name, each).removeprefix(heading) for each in (value, *among))
-    shared = re.sub(r"[^\W_]*$", "", commonprefix(others))  # whole words
+    shared = re.sub(r"[^\W_]*$", "", commonprefix(others))  # noqa: RUF071 (cut to whole words)
     return f"…{text.removeprefix(shared)}" if len(shared) > _LONGEST_BEGINNING else text
 
 

@@ -15,7 +15,7 @@ from features.store.corpus_versions import CorpusEntry, corpus_entries
 from features.store.files import read_manifest
 from features.store.layout import Store
 from features.store.runs import RunRecord
-from probes.running.parameters import PATH_OPTIONS
+from probes.running.parameters import CORPUS_OPTIONS, PATH_OPTIONS, as_text
 from probes.running.registry import built_in_probes
 from probes.running.repeating import is_from_hub, repeating_options
 from probes.studies.checking import scores_of
@@ -61,7 +61,7 @@ def _repeatable(records: Sequence[RunRecord]) -> list[RunRecord]:
 
 
 def _corpora(store: Store, records: Sequence[RunRecord], folder: Path) -> dict[str, Keys]:
-    """Those that were read from files: the runs' own, and their test corpora."""
+    """Those that were read from files: the runs' own, and any that their options name."""
     entries, hashes = corpus_entries(store), dict[str, str]()
     for record in records:
         for name, version in [(record.corpus, record.corpus_hash), *record.other_corpora.values()]:
@@ -70,6 +70,10 @@ def _corpora(store: Store, records: Sequence[RunRecord], folder: Path) -> dict[s
                     f"The runs are on two versions of the corpus {name}. Choose one, with --where "
                     f"corpus_hash={version[:8]} or by ids."
                 )
+    named = (as_text(r.options.get(option)) for r in records for option in CORPUS_OPTIONS)
+    for name in (each.partition("@")[0] for each in named):
+        if name in entries:
+            hashes.setdefault(name, entries[name].hash)
     corpora = {}
     for name, version in hashes.items():
         if (entry := entries[name]).paths:
@@ -91,7 +95,7 @@ def _run(store: Store, record: RunRecord, folder: Path, corpora: dict[str, Keys]
     def located(option: str, value: Any) -> Any:
         if isinstance(value, list):
             return [located(option, each) for each in value]
-        if option.endswith("corpus") and (name := value.partition("@")[0]) in corpora:
+        if option in CORPUS_OPTIONS and (name := value.partition("@")[0]) in corpora:
             return name
         places = (place / Path(value).expanduser() for place in (Path(), store.home))
         path = next(filter(os.path.exists, places), None)  # a query is too long for Path.exists

@@ -19,7 +19,7 @@ from probes.comparison.options import CompareOptions
 from probes.running.computing import configure, warn_of_unused
 from probes.running.filing import Filing
 from probes.running.grid import combinations
-from probes.running.parameters import PATH_OPTIONS
+from probes.running.parameters import CORPUS_OPTIONS, PATH_OPTIONS
 from probes.running.plans import PlannedRun, named_runs
 from probes.running.registry import find_probe
 from probes.shared.contract import Probe
@@ -157,7 +157,7 @@ def _beside(folder: Path, option: str, value: Any, corpora: Collection[str]) -> 
     """A path is relative to the file, and never to where the command is given. A name stays."""
     if isinstance(value, list):
         return [_beside(folder, option, each, corpora) for each in value]
-    if not isinstance(value, str) or (option.endswith("corpus") and value in corpora):
+    if not isinstance(value, str) or (option in CORPUS_OPTIONS and value in corpora):
         return value
     if option == "query" and not value.endswith(".sql"):
         return value

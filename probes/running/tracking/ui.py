@@ -127,7 +127,7 @@ def _prepare_view(
 def _view(columns: list[str], curves: list[str], by_layer: bool) -> dict[str, Any]:
     """MLflow does not document this form. The browser test tells when it has changed."""
     line = {"xAxisKey": "step", "scaleType": "linear", "lineSmoothness": 0, "displayPoints": True}
-    # A chart's title is its key, cut short. So each has a section, which names the last slice first.
+    # A chart's title is its key, cut short. So each gets a section, headed by its slice.
     charts = [
         {"uuid": f"curve-{number}", "metricSectionId": f"main-{number}", "metricKey": key}
         | ({"type": "LINE", **line} if by_layer else {"type": "BAR"})

@@ -3,9 +3,12 @@ import tomllib
 
 import polars as pl
 import pytest
+import tomlkit
 
 import probes
 from features import Workspace
+from probes.studies.exporting import study_text
+from probes.studies.reading import read_study
 from tests import guesser
 from tests.stores import write_text
 
@@ -112,6 +115,21 @@ def test_exported_runs_come_out_again_elsewhere_and_any_change_is_found(
     assert "revision" in probe("study", file).err.split("Error")[1]
     write_text(file.parent / "lines.txt", seed=1)
     assert "hash" in probe("study", file).err.split("Error")[1]
+
+
+def test_a_corpus_that_sets_the_threshold_travels_with_the_study(probe, workspace, bert, tmp_path):
+    (folder := tmp_path / "sent").mkdir()
+    write_text(folder / "plain.txt")
+    options = {"probe": "classify", "model": str(bert), "fpr": 0.2, "calibrate_on": "plain.txt"}
+    (file := folder / "monitor.toml").write_text(tomlkit.dumps(options))
+    (run,) = read_study(workspace.store, file, None, needs_scores=False).runs
+    assert run.options["calibrate_on"] == str(folder / "plain.txt")
+
+    workspace.add_corpus("plain", folder / "plain.txt")
+    record = probes.run(guesser.__file__, model=bert).record
+    record.options["calibrate_on"] = "plain"
+    exported = tomllib.loads(study_text(workspace.store, [record], folder))
+    assert exported["corpora"]["plain"]["paths"] == ["plain.txt"]
 
 
 def test_a_check_with_nothing_to_check_does_not_pass(probe, folder):
