@@ -8,6 +8,7 @@ import json
 import logging
 import shutil
 import zipfile
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import probes
-from features import Workspace
+from features import UserError, Workspace
 from features.extraction.requests import TOO_LONG
 from tests.stores import shards
 
@@ -24,7 +25,10 @@ ARCHIVES = sorted(path.stem for path in Path(__file__).parent.glob("*.zip"))
 EDITING = {"erase", "patch", "steer.py"}  # their vectors need only stay readable
 # A fit may round otherwise on another processor.
 FITTING = {"agreement", "classify", "erase", "spans", "structural", "tpdn"}
-PAIRED = {"agreement", "classify", "pairs", "spans", "structural", "tpdn"}
+PAIRED = {"agreement", "classify", "pairs", "structural", "tpdn"}  # spans had only one seed
+REDEFINED = {"agreement": ["lm_accuracy", "lens_accuracy"]}  # now of the test split alone
+# The changelog's way to the earlier vectors and splits.
+AS_THEN = {"drop_outliers": False, "grouping": False}
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 
@@ -38,11 +42,6 @@ def archives_with(file):
     return pytest.mark.parametrize("archive", holding, scope="module")
 
 
-def unpack(archive, home):
-    shutil.unpack_archive(zip_file(archive), home)
-    return home
-
-
 def enter(home, monkeypatch):
     """The archives name their models and corpora by relative paths."""
     monkeypatch.setenv("PROBE_HOME", str(home))
@@ -51,20 +50,22 @@ def enter(home, monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def _unpacked_once(archive, tmp_path_factory):
-    return unpack(archive, tmp_path_factory.mktemp(archive))
+def converted(archive, tmp_path_factory):
+    shutil.unpack_archive(zip_file(archive), home := tmp_path_factory.mktemp(archive))
+    with chdir(home):
+        return Workspace(home).path
 
 
 @pytest.fixture
-def shared(_unpacked_once, probe, monkeypatch):
+def shared(converted, probe, monkeypatch):
     """For tests that only read."""
-    return enter(_unpacked_once, monkeypatch)
+    return enter(converted, monkeypatch)
 
 
 @pytest.fixture
-def old(archive, probe, tmp_path, monkeypatch, caplog):
+def old(converted, probe, tmp_path, monkeypatch, caplog):
     caplog.set_level(logging.INFO, "layerprobe")
-    return enter(unpack(archive, tmp_path / "old"), monkeypatch)
+    return enter(shutil.copytree(converted, tmp_path / "old"), monkeypatch)
 
 
 def read_json(name):
@@ -72,7 +73,7 @@ def read_json(name):
 
 
 def assert_gives_what_it_gave(workspace, request, atol):
-    vectors, about = workspace.vectors(**request["options"]), request["about"]
+    vectors, about = workspace.vectors(**AS_THEN | request["options"]), request["about"]
     said = f"{about}: {request['options']}"
     if "sentence_id" in request["rows"]:  # a table of 0.1 gains its rows without a label
         vectors = vectors.where(pl.col("sentence_id") <= max(request["rows"]["sentence_id"]))
@@ -144,13 +145,17 @@ def test_vectors_that_were_in_use_stay_in_use(old, caplog):
     requests, before = read_json("vectors.json"), shards(old.path)
     assert requests
     for request in (each for each in requests if TOO_LONG not in each["left_out"]):
+        if "span_columns" in request["options"]:  # refused now, as the changelog says
+            with pytest.raises(UserError, match="offset inside a word"):
+                old.vectors(**request["options"])
+            continue
         assert_gives_what_it_gave(old, request, atol=0)
         assert "Building" not in caplog.text, request["options"]
     assert shards(old.path) == before
 
     # Short texts keep their vectors, to the last bit, and only the long ones are built.
     for request in (each for each in requests if TOO_LONG in each["left_out"]):
-        vectors, short = old.vectors(**request["options"]), request["rows"]["sentence_id"]
+        vectors, short = old.vectors(**AS_THEN | request["options"]), request["rows"]["sentence_id"]
         assert vectors.rows.height == len(short) + request["left_out"][TOO_LONG]
         kept = vectors.where(pl.col("sentence_id").is_in(short))
         with np.load("vectors.npz") as arrays:
@@ -177,16 +182,16 @@ def test_a_set_is_extended_and_equals_a_new_one(old, tmp_path):
 
 
 @archives_with("expected/")
+@pytest.mark.tracked
 def test_the_first_run_is_repeated_without_building_and_stays_in_mlflow(old, probe):
     from mlflow import MlflowClient
 
     first = old.sql("select arg_min(run_id, time) from runs").item()
-    outcome = probe(
-        "run", "agreement", "--model", "model", "--corpus", "pairs", "--no-lens", "--json"
-    )
+    as_then = "--no-lens", "--no-grouping"
+    outcome = probe("run", "agreement", "--model", "model", "--corpus", "pairs", *as_then, "--json")
     again = outcome.json()["run_id"]
     then, now = (
-        probes.Run.load(run_id).metrics.filter(metric="lm_accuracy")["attractors", "value"]
+        probes.Run.load(run_id).metrics.filter(metric="majority")["attractors", "value", "n"]
         for run_id in (first, again)
     )
 
@@ -212,12 +217,15 @@ def test_each_probe_gives_its_results_again_and_compares_with_its_old_run(old, c
     }
     for run_id, name, options in distinct.values():
         caplog.clear()
-        then, now = probes.Run.load(run_id), probes.run(name, **options)
+        then, now = probes.Run.load(run_id), probes.run(name, **AS_THEN | options)
 
         assert name in EDITING or "Building" not in caplog.text, name
-        assert now.metrics["metric", "n"].equals(then.metrics["metric", "n"]), name
+        place = [each for each in then.metrics.columns if each not in ("value", "low", "high", "n")]
+        kept = then.metrics.filter(~pl.col("metric").is_in(REDEFINED.get(name, [])))
+        both = kept.join(now.metrics, place, "left", nulls_equal=True, suffix="_now")
+        assert both["n_now"].equals(both["n"]), name
         if name not in FITTING:
-            np.testing.assert_allclose(now.metrics["value"], then.metrics["value"], atol=1e-3)
+            np.testing.assert_allclose(both["value_now"], both["value"], atol=1e-3)
         if name in PAIRED:
             compared = probes.compare(then, now)
             assert compared.tables["paired_tests"].height and not compared.warnings, name

@@ -49,6 +49,8 @@ def item_scores(store: Store, record: RunRecord, results: pl.DataFrame) -> list[
     rows = pl.concat(
         [record.view(store, view), pl.DataFrame(schema=ITEM_IDS)], how="diagonal_relaxed"
     )
+    if view != "clusters" and rows["seed"].n_unique() == 1:  # only k-means keeps a lone seed
+        rows = rows.with_columns(seed=None)
     rows, parts = _SCORED[view](rows, results), []
     for test_corpus, (name, content) in record.corpora_of(view).items():
         part = rows.filter(test_corpus=test_corpus) if test_corpus else rows

@@ -70,7 +70,7 @@ def test_means_by_label_and_their_difference(probe, claims):
 
 def test_a_projection_covers_the_corpora_that_were_read_alike(probe, workspace, bert, claims):
     options = {"model": bert, "unit": "mean", "layer": 2}
-    probes.run("classify", corpus="claims", classifier="mass-mean", **options)
+    probes.run("classify", corpus="claims", classifier="mass-mean", grouping=False, **options)
     other = workspace.vectors(corpus="sample", limit=5, **options)
     workspace.vectors(corpus="sample", limit=5, template="so {text}", **options)
     workspace.vectors(corpus="sample", limit=5, untrained=True, **options)

@@ -15,9 +15,15 @@ pytestmark = pytest.mark.usefixtures("undrawn")
 
 @pytest.fixture
 def home(tmp_path):
-    """Begun by 0.1 and continued by 0.2; not yet converted."""
-    shutil.unpack_archive(FORMATS / "formats-1-and-2.zip", tmp_path / "old")
-    return tmp_path / "old"
+    """Begun by 0.1 and continued by 0.2; not yet converted. Its other sets would take seconds."""
+    shutil.unpack_archive(FORMATS / "formats-1-and-2.zip", home := tmp_path / "old")
+    kept = {
+        name for run in records(home, "classify", model="model") for name in run["feature_sets"]
+    }
+    for folder in home.glob("store/features/*"):
+        if folder.name not in kept:
+            shutil.rmtree(folder)
+    return home
 
 
 def records(home, probe, **options):
