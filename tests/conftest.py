@@ -5,7 +5,8 @@ import json
 import logging
 import shutil
 import signal
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
@@ -48,17 +49,47 @@ def _copy_of_new_database(tmp_path_factory):
 
     original = tmp_path_factory.mktemp("mlruns") / "mlflow.db"
 
-    def copy(target):
+    def copy_to(target):
         if not original.exists():
             _create(original)
         target.parent.mkdir(exist_ok=True)
         shutil.copy(original, target)
 
-    return copy
+    return copy_to
+
+
+@pytest.fixture(scope="session")
+def _extractors():
+    return {}
 
 
 @pytest.fixture
-def workspace(_template, _copy_of_new_database, tmp_path, monkeypatch):
+def loads(_extractors, monkeypatch):
+    """The models that were loaded. The same files really load only once, as that is slow.
+
+    A test of loading itself overrides this fixture.
+    """
+    from features.vectors import models
+
+    asked, load = [], models._load
+
+    def load_once(spec, device):
+        asked.append(spec)
+        if not Path(spec.name).is_dir() or spec.tokenizer:
+            return load(spec, device)
+        files = tuple((path.name, hash(path.read_bytes())) for path in Path(spec.name).glob("*.*"))
+        key = frozenset(files), replace(spec, name=""), device
+        if key not in _extractors:
+            _extractors[key] = load(spec, device)
+        models.unload()
+        return copy(_extractors[key])
+
+    monkeypatch.setattr(models, "_load", load_once)
+    return asked
+
+
+@pytest.fixture
+def workspace(_template, _copy_of_new_database, loads, tmp_path, monkeypatch, request):
     """A workspace that holds only the sample corpus. PROBE_HOME names it."""
     from features import Workspace
 
@@ -66,6 +97,8 @@ def workspace(_template, _copy_of_new_database, tmp_path, monkeypatch):
     monkeypatch.setenv("PROBE_HOME", str(home))
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     monkeypatch.setattr("probes.running.tracking.database._create", _copy_of_new_database)
+    if not request.node.get_closest_marker("tracked"):
+        monkeypatch.setattr("probes.running.execute.begin_copy", lambda *run: lambda ending: None)
     return Workspace(home)
 
 
@@ -76,12 +109,6 @@ def undrawn(monkeypatch):
     from matplotlib.image import imsave
 
     monkeypatch.setattr(Figure, "savefig", lambda _, file, **__: imsave(file, [[0]], format="png"))
-
-
-@pytest.fixture
-def untracked(monkeypatch):
-    """Runs are stored, but not copied to MLflow."""
-    monkeypatch.setattr("probes.running.execute.begin_copy", lambda *run: lambda ending: None)
 
 
 @pytest.fixture

@@ -141,7 +141,8 @@ def imports_of(workspace, *arguments):
 def test_help_and_sql_import_nothing_heavy(workspace):
     heavy = {"torch", "transformers", "mlflow", "sklearn", "scipy", "matplotlib", "pandas"}
     assert {"cli", "polars", "pydantic", *heavy} & imports_of(workspace, "--help") == {"cli"}
-    assert {"cli", *heavy} & imports_of(workspace, "sql", "from results") == {"cli"}
+    assert {"cli", *heavy} & imports_of(workspace, "run", "--help") == {"cli"}
+    assert {"cli", *heavy} & imports_of(workspace, "sql", "from results, activations") == {"cli"}
 
 
 @pytest.mark.slow

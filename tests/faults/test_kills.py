@@ -13,7 +13,7 @@ from features import Workspace
 from probes.running.tracking.database import open_client
 from tests.stores import assert_same_store, finish, shards, start, wait_for, write_text
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.tracked, pytest.mark.slow]
 WAITING_PROBE = """
 import pathlib, time
 from probes import Probe

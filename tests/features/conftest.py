@@ -4,7 +4,7 @@ import pytest
 
 
 @pytest.fixture
-def empty_workspace(tmp_path, monkeypatch):
+def empty_workspace(loads, tmp_path, monkeypatch):
     """Without the sample and MLflow's database, which take seconds to make."""
     from features import Workspace
 

@@ -91,6 +91,7 @@ def assert_as_declared(run):
 
 
 @every_probe
+@pytest.mark.tracked
 def test_the_command_reports_alike(probe, workspace, bert, name):
     """The one whole run of each probe, with its figures and MLflow."""
     flags = QUICK_FLAGS.get(name, "--limit 60").split()

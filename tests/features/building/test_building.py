@@ -1,5 +1,6 @@
 import shutil
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -27,21 +28,25 @@ def text(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def passes(monkeypatch):
+def passes(loads, monkeypatch):
     """The tokens of each forward pass, and None for each load of a model."""
-    seen, run, load = [], Extractor.run, Extractor.__init__
+    seen, run, load = [], Extractor.run, models._load
     monkeypatch.setattr(
         Extractor, "run", lambda s, job, *a: seen.append(job.tokens) or run(s, job, *a)
     )
-    monkeypatch.setattr(Extractor, "__init__", lambda s, *a: seen.append(None) or load(s, *a))
+    monkeypatch.setattr(models, "_load", lambda *a: seen.append(None) or load(*a))
     return seen
 
 
-def plain_pass(folder, forms):
-    encoded = AutoTokenizer.from_pretrained(folder)(
-        forms, is_split_into_words=True, return_tensors="pt"
-    )
+@cache
+def plain_model(folder):
     model = AutoModel.from_pretrained(folder, attn_implementation="eager")
+    return model, AutoTokenizer.from_pretrained(folder)
+
+
+def plain_pass(folder, forms):
+    model, tokenizer = plain_model(folder)
+    encoded = tokenizer(forms, is_split_into_words=True, return_tensors="pt")
     with torch.no_grad():
         return encoded, model(**encoded, output_hidden_states=True, output_attentions=True)
 
@@ -270,11 +275,9 @@ def test_what_the_model_cannot_read_is_left_out_reported_and_not_tried_again(
 
 
 @pytest.mark.parametrize(("room", "layers"), [(2e9, [0, 1, 2, 3]), (1e3, [2])])
-def test_a_run_stores_every_layer_where_that_is_cheap(
-    probe, workspace, bert, monkeypatch, room, layers
-):
+def test_a_run_stores_every_layer_where_that_is_cheap(workspace, bert, monkeypatch, room, layers):
     monkeypatch.setattr(planning, "EVERY_LAYER_BELOW", room)
-    probe("run", "agreement", "--model", bert, "--limit", 200, "--layer", 2)
+    computed(workspace, "agreement", model=bert, limit=200, layer=2)
 
     assert (
         workspace.sql("select layers from feature_sets where site = 'hidden'").item().to_list()

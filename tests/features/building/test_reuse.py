@@ -9,6 +9,7 @@ from features.building import planning
 from features.extraction import extractor
 from features.settings import Settings
 from features.study import Study
+from features.vectors import models
 from probes import Edit
 from tests.stores import assert_same_store, shards, write_text
 
@@ -184,5 +185,6 @@ def test_blocks_run_together_where_the_device_takes_more(
 
     apart = both(empty_workspace)
     monkeypatch.setattr(extractor, "CPU_BLOCKS", 100)
+    monkeypatch.setattr(models, "_load", extractor.Extractor)  # anew, so that it takes effect
     assert both(Workspace(tmp_path / "together")) == 1 < apart
     assert_same_store(empty_workspace.path, tmp_path / "together")

@@ -236,8 +236,8 @@ def test_a_file_name_gives_the_split(name, split):
 DATA = Path(__file__).resolve().parents[4] / "shared" / "data"
 
 
+@pytest.mark.slow
 @pytest.mark.real_data
-@pytest.mark.skipif(not DATA.is_dir(), reason="needs the real corpora")
 @pytest.mark.parametrize(
     ("path", "sentences", "malformed"),
     [

@@ -251,6 +251,7 @@ def test_what_cannot_work_is_refused_by_name(extractor_of, kind, change, message
         extractor_of(kind).prepare(TEXTS, [replace(MEANS, **change)])
 
 
+@pytest.mark.slow
 @pytest.mark.real_model
 def test_the_real_bert_equals_a_plain_pass_and_knows_agreement():
     name = "google-bert/bert-base-uncased"

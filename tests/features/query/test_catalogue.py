@@ -15,7 +15,7 @@ from features.query import catalogue
 from features.store.frames import write_frame
 from features.store.runs import RunRecord, writing_run
 from tests.planting import metric
-from tests.stores import finish, shards, start, write_text
+from tests.stores import shards, write_text
 
 FIXED_COLUMNS = {
     "sentences": "corpus sentence_id split text",
@@ -192,16 +192,6 @@ def test_the_exported_script_gives_another_client_the_views(probe, words, tmp_pa
         "select count(*) from activations join words using (corpus, sentence_id, word_id)"
     )
     assert count.fetchone() == (4 * words.rows.height,)
-
-
-@pytest.mark.parametrize(
-    "arguments", [["--help"], ["run", "--help"], ["sql", "select count(*) from activations"]]
-)
-def test_light_commands_import_neither_torch_nor_mlflow(workspace, words, arguments):
-    _, err = finish(start(workspace.path, *arguments, PYTHONPROFILEIMPORTTIME="1"))
-
-    imported = {line.split("|")[-1].strip() for line in err.splitlines()}
-    assert "typer" in imported and not imported & {"torch", "mlflow", "transformers", "sklearn"}
 
 
 def test_a_late_error_is_no_short_result_and_repeated_names_are_numbered(workspace):

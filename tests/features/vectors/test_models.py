@@ -22,6 +22,11 @@ from tests.stores import write_text
 from tests.tiny_models import tiny_bert
 
 
+@pytest.fixture
+def loads():
+    """Here every load is a real one."""
+
+
 def test_a_relative_name_follows_its_folder_from_another_directory(
     workspace, tmp_path, monkeypatch
 ):

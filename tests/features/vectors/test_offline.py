@@ -4,6 +4,7 @@ import json
 import shutil
 
 import numpy as np
+import pytest
 
 from tests.stores import finish, start
 from tests.tiny_models import tiny_bert
@@ -31,8 +32,9 @@ def test_an_unreachable_hub_is_named_and_leaves_nothing(probe, workspace, closed
     assert workspace.sql("select 1 from runs union all select 1 from feature_sets").is_empty()
 
 
+@pytest.mark.tracked
 def test_built_features_need_no_network_cache_or_transformers(
-    probe, workspace, closed_hub, tmp_path
+    probe, workspace, closed_hub, tmp_path, undrawn
 ):
     publish(tmp_path, "a" * 40, seed=1)
     run = ("run", "agreement", "--model", "lab/model", "--limit", 200, "--json")

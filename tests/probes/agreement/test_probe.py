@@ -187,6 +187,7 @@ def test_a_corpus_without_agreement_is_refused(workspace, bert, tmp_path):
         computed(workspace, "agreement", model=bert, corpus=path)
 
 
+@pytest.mark.slow
 @pytest.mark.real_model
 def test_bert_knows_the_number_at_its_last_layer_and_not_at_its_first(workspace):
     run = computed(workspace, "agreement", limit=250, layer="0,12", max_train_attractors=0)

@@ -197,6 +197,7 @@ def test_a_corpus_without_trees_is_refused(workspace, bert, tmp_path):
         computed(workspace, "attention", model=bert, corpus=path)
 
 
+@pytest.mark.slow
 @pytest.mark.real_model
 def test_bert_shows_the_papers_tree_at_layer_11_head_2(workspace):
     run = computed(workspace, "attention", sentence=KEYS, layer=11, head=2, root="are")

@@ -9,7 +9,7 @@ import probes
 from features import UserError
 from tests.planting import metric, noise, planned, plant
 
-pytestmark = pytest.mark.usefixtures("undrawn", "untracked")
+pytestmark = pytest.mark.usefixtures("undrawn")
 PLACES = np.random.default_rng(0).normal(size=(300, 3)) * [1, 100, 1]
 
 

@@ -106,6 +106,7 @@ def test_a_corpus_that_was_all_trained_on_is_refused(workspace, options, tmp_pat
         planned(workspace, "classify", **options | {"test_corpus": [options["corpus"], known]})
 
 
+@pytest.mark.tracked
 def test_one_test_corpus_is_recorded_and_its_metrics_need_no_slice_in_mlflow(
     workspace, options, undrawn
 ):

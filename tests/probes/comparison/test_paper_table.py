@@ -6,7 +6,7 @@ from features import UserError
 from tests.guesser import Guesser
 from tests.planting import metric
 
-pytestmark = pytest.mark.usefixtures("undrawn", "untracked")
+pytestmark = pytest.mark.usefixtures("undrawn")
 
 
 @pytest.fixture

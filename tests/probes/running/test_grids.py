@@ -18,7 +18,7 @@ from tests import guesser
 from tests.guesser import Guesser
 from tests.tiny_models import tiny_bert
 
-pytestmark = pytest.mark.usefixtures("undrawn", "untracked")
+pytestmark = pytest.mark.usefixtures("undrawn")
 FILE = guesser.__file__
 
 
@@ -28,13 +28,16 @@ def counting(monkeypatch, method):
     return calls
 
 
-def test_a_grid_loads_each_model_once_and_shares_its_pass(probe, bert, tmp_path, monkeypatch):
+def test_a_grid_loads_each_model_once_and_shares_its_pass(
+    probe, bert, loads, tmp_path, monkeypatch
+):
     models = ("--model", bert, "--model", tiny_bert(tmp_path / "other", seed=1))
     command = ("run", FILE, "--unit", "cls", "--unit", "mean", *models, "--seed", 0, "--seed", 1)
     plan = probe(*command, "--dry-run")
     assert "8 runs" in plan.out and "other" in plan.out and probes.runs().is_empty()
 
-    loads, passes = counting(monkeypatch, "__init__"), counting(monkeypatch, "run")
+    loads.clear()
+    passes = counting(monkeypatch, "run")
     outcome = probe(*command, "--json")
     made = [probes.Run.load(json.loads(line)["run_id"]) for line in outcome.out.splitlines()]
 

@@ -12,7 +12,7 @@ from probes.studies.reading import read_study
 from tests import guesser
 from tests.stores import write_text
 
-pytestmark = pytest.mark.usefixtures("undrawn", "untracked")
+pytestmark = pytest.mark.usefixtures("undrawn")
 
 STUDY = """
 probe = "guesser.py"

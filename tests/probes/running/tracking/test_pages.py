@@ -9,7 +9,7 @@ from tests.browsing import browse
 from tests.stores import finish, start
 from tests.tiny_models import tiny_bert
 
-pytestmark = [pytest.mark.browser, pytest.mark.usefixtures("brief_training")]
+pytestmark = [pytest.mark.tracked, pytest.mark.browser, pytest.mark.usefixtures("brief_training")]
 
 
 @pytest.fixture

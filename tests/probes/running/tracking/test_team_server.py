@@ -13,7 +13,7 @@ from probes.running.tracking.database import SETTINGS, open_client
 from tests.guesser import Guesser
 from tests.stores import start, wait_for
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
+pytestmark = [pytest.mark.tracked, pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
 
 
 @pytest.fixture(scope="module")

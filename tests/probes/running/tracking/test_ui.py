@@ -11,6 +11,7 @@ from tests.stores import finish, start
 
 
 @pytest.mark.slow
+@pytest.mark.tracked
 def test_the_ui_serves_the_runs_of_a_moved_workspace_and_stops(workspace, bert, tmp_path):
     run = probes.run("agreement", model=bert, limit=200, layer="1,2")
     home = workspace.path.rename(tmp_path / "it's [a] 100%20#? home")
