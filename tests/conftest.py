@@ -24,6 +24,14 @@ def pytest_runtest_setup(item):
         pytest.skip("needs Chromium and chromedriver")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _away_from_the_users_work(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PROBE_HOME", str(tmp_path_factory.mktemp("stray")))
+        patch.delenv("MLFLOW_TRACKING_URI", raising=False)
+        yield
+
+
 @pytest.fixture(scope="session")
 def bert(tmp_path_factory):
     """The folder of a random BERT with 3 layers, 4 heads and 32 dimensions."""
@@ -95,7 +103,6 @@ def workspace(_template, _copy_of_new_database, loads, tmp_path, monkeypatch, re
 
     home = shutil.copytree(_template, tmp_path / "home")
     monkeypatch.setenv("PROBE_HOME", str(home))
-    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     monkeypatch.setattr("probes.running.tracking.database._create", _copy_of_new_database)
     if not request.node.get_closest_marker("tracked"):
         monkeypatch.setattr("probes.running.execute.begin_copy", lambda *run: lambda ending: None)

@@ -283,7 +283,7 @@ class WordPairs(Lengths):
         return result
 
 
-def test_items_that_differ_only_in_their_second_word_are_paired_apart(bert):
+def test_items_that_differ_only_in_their_second_word_are_paired_apart(workspace, bert):
     first, second, alone = (probes.run(WordPairs, model=bert, seed=seed) for seed in range(3))
 
     assert probes.compare(first, second).tables["paired_tests"]["n"].item() == 40
