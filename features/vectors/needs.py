@@ -125,7 +125,7 @@ class Need:
         items = self._items_at(self.positions)
         return list(self._edited(self.edit, items) if self.edit else items)
 
-    @property
+    @cached_property
     def effective_spacing(self) -> str:
         """`text` also where the texts are their words with one space between them."""
         if self.spacing == "text" or self.kind.places == "pairs":
