@@ -42,7 +42,9 @@ def surprisal(case: Case) -> Draw:
     groups, mean = case.groups(300, size=15), 0.3 if case.effect else 3.0
     nats = mean * np.exp(0.7 * case.noise(groups) - 0.7**2 / 2)
     words = pl.DataFrame({"sentence_id": groups, "sort_key": groups}).with_columns(
-        word_id=pl.int_range(pl.len()).over("sentence_id") + 1, form=pl.lit("word")
+        word_id=pl.int_range(pl.len()).over("sentence_id") + 1,
+        form=pl.lit("word"),
+        group=pl.lit(None, pl.String),
     )
     unused = dict.fromkeys(("boundary", "top_token_id", "top_log_probability"), 0 * nats)
     tokens = _scores(words, SimpleNamespace(words=words), log_probability=-nats, **unused)
