@@ -4,7 +4,6 @@ With the vectors' covariance S and their covariance with the labels C, the erase
 C (C' S⁻¹ C)⁻¹ C' S⁻¹ (h - mean). Only C depends on the labels, so S is factored once.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,8 +13,8 @@ from scipy import linalg
 from features.extraction.changes import Where
 from probes import Edit
 from probes.shared.statistics.arrays import Array
+from probes.shared.statistics.gram import Centred, cholesky
 
-_BATCH = 2048  # rows that are held in float64 at once
 _ROUNDING = 1e-10  # a squared distance between class means, in standard deviations
 
 
@@ -38,41 +37,22 @@ class Whitening:
     """The covariance of some vectors (n, dim), factored once for all their erasers."""
 
     def __init__(self, x: Array) -> None:
-        self._x, self._mean = x, x.mean(axis=0, dtype=np.float64)
-        n, dim = x.shape
-        # With X the centred vectors, (X'X + cI)⁻¹ X' = X' (XX' + cI)⁻¹. The smaller side serves.
-        self._in_span = n < dim
-        if self._in_span:
-            centred = x - self._mean
-            products = centred @ centred.T
-        else:
-            products = np.zeros((dim, dim))
-            for _, batch in self._batches():
-                products += batch.T @ batch
-        products /= n
-        _shrink(products, n, dim)
-        self._factor = linalg.cho_factor(products.T, overwrite_a=True, check_finite=False)
+        self._x, (n, dim) = Centred(x), x.shape
+        covariance = self._x.gram()
+        covariance /= n
+        share, variance = _shrinkage(covariance, n, dim), np.trace(covariance) / dim
+        covariance *= 1 - share
+        self._factor = cholesky(covariance, share * variance)
 
     def eraser(self, y: Array) -> Eraser:
         """For class indices or real numbers (n,)."""
         weights = _contrasts(y)
-        cross = self._weighted_sums(weights)
-        if self._in_span:
-            solved = self._weighted_sums(linalg.cho_solve(self._factor, weights))
-        else:
-            solved = linalg.cho_solve(self._factor, cross)
+        cross = self._x.sums(weights)
+        solved = self._x.solve(self._factor, weights, cross)
         inverse = linalg.pinvh(cross.T @ solved, atol=_ROUNDING)
         left, right = -cross @ inverse, solved.T
-        add = -left @ (right @ self._mean)
+        add = -left @ (right @ self._x.mean)
         return Eraser(*(each.astype(np.float32) for each in (left, right, add)))
-
-    def _weighted_sums(self, weights: Array) -> Array:
-        return np.asarray(sum(batch.T @ weights[rows] for rows, batch in self._batches()))
-
-    def _batches(self) -> Iterator[tuple[slice, Array]]:
-        for start in range(0, len(self._x), _BATCH):
-            rows = slice(start, start + _BATCH)
-            yield rows, self._x[rows] - self._mean
 
 
 def _contrasts(y: Array) -> Array:
@@ -83,10 +63,9 @@ def _contrasts(y: Array) -> Array:
     return np.asarray((members - members.mean(axis=0)) / members.sum(axis=0))
 
 
-def _shrink(covariance: Array, n: int, dim: int) -> None:
+def _shrinkage(triangle: Array, n: int, dim: int) -> float:
     """Towards a multiple of the identity (Bodnar et al. 2014), as LEACE's own code does."""
-    trace = np.trace(covariance)
-    error, spread = trace**2 / n, np.vdot(covariance, covariance) - trace**2 / dim
-    share = error / max(spread, error)
-    covariance *= 1 - share
-    covariance[np.diag_indices_from(covariance)] += share * trace / dim
+    diagonal = triangle.diagonal()
+    squares = 2 * np.einsum("ij,ij", triangle, triangle) - diagonal @ diagonal
+    error, spread = diagonal.sum() ** 2 / n, squares - diagonal.sum() ** 2 / dim
+    return float(error / max(spread, error))

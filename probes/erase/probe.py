@@ -114,6 +114,7 @@ class Erase(Probe):
                     study, eraser.as_edit(layer, design.at)
                 )
             layers.append(layer)
+            del x  # before the next is read, or the model loads
         check.report_majorities(result)
 
         after = study.vectors(edited)

@@ -15,6 +15,7 @@ T = TypeVar("T")
 def making_room(fit: Callable[P, T]) -> Callable[P, T]:
     """Out of its `device`'s memory, a fit starts again: without the model, then on the CPU.
 
+    So it must not overwrite its arguments.
     The model is not unloaded beforehand, since a probe may need it again after each fit.
     """
 

@@ -26,6 +26,7 @@ def varying_layers(
                 skipped += 1
             else:
                 yield layer, x
+            del x  # before the next is read
             advance(1)
     if skipped == len(layers):
         raise UserError("No layer is left whose vectors differ. Choose another --layer.")

@@ -105,6 +105,7 @@ class ClassifyingProbe(Probe):
             fit.fitted = replace(fit.fitted, reads=reads)
             fit.control = fitting.control(x, seeds) if self.control else None
             fit.code = fitting.codelength(x, seeds) if self.mdl else None
+            del x  # before another matrix is read
             if untrained:
                 twins = (twin.matrix(layer) for twin in untrained)
                 fit.untrained = fitting.scores_on(twins, seeds)

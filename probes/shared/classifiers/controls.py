@@ -59,7 +59,7 @@ def online_codelength(
     for sent, end in pairwise(ends):
         cut = sent - max(1, round(VALIDATION_SHARE * sent))
         dev = train.take((cut <= turn) & (turn < sent))
-        probe = fit(train.take(turn < cut), dev)
+        probe = fit(train.for_one_fit(turn < cut), dev)
         nats += _portion_cost(probe, dev, train.take((sent <= turn) & (turn < end)))
     return float(nats / np.log(2))
 

@@ -49,7 +49,7 @@ class CrossFitting:
 
     def fit_folds(self, learner: Callable[[Data, Data], F], x: Matrix, y: Array) -> list[F]:
         data = Data(x, y)
-        return [learner(data.take(fold.train), data.take(fold.dev)) for fold in self.folds]
+        return [learner(data.for_one_fit(fold.train), data.take(fold.dev)) for fold in self.folds]
 
     def test(self, x: Matrix, fits: Sequence[Sequence[Fitted]]) -> LayerFit:
         """`fits` has a probe for each seed and fold."""

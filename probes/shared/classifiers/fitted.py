@@ -33,6 +33,16 @@ class Data:
     def take(self, rows: Array) -> "Data":
         return Data(self.x[rows], self.y[rows])
 
+    def for_one_fit(self, rows: Array) -> "Data":
+        """The rows that a mask marks, in a room, so that the fit needs no other copy of them."""
+        if isinstance(self.x, Tokens):
+            return self.take(rows)
+        chosen = np.flatnonzero(rows)
+        room = np.empty((len(chosen), self.x.shape[1] + 1), np.float32)
+        for part, onto in zip(in_parts(chosen), in_parts(room), strict=True):
+            onto[:, :-1] = self.x[part]
+        return Data(room[:, :-1], self.y[rows], room)
+
     def centred(self, scaler: Scaler) -> Array:
         """In the room, if there is one."""
         out = None if self.room is None else self.x
@@ -81,7 +91,10 @@ class Fitted:
     def outputs(self, given: Given) -> Array:
         if isinstance(given, Tokens):
             return given.aggregated(self.outputs)
-        x = self.scaler(self._matrix(given))
+        return np.concatenate([self._outputs(part) for part in in_parts(self._matrix(given))])
+
+    def _outputs(self, x: Array) -> Array:
+        x = self.scaler(x)
         for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             x = (expit(x) if layer else x) @ weight.T + bias
         return x

@@ -1,11 +1,15 @@
 """Linear probes on standardised inputs, with the regularisation chosen on validation data."""
 
+from collections.abc import Callable
+
 import numpy as np
+from scipy import linalg
 
 from probes.shared.classifiers.fitted import Data, Fitted, check_usable, validation_score
 from probes.shared.classifiers.logistic import Logistic
 from probes.shared.gpu import making_room
 from probes.shared.statistics.arrays import Array, Scaler, in_parts
+from probes.shared.statistics.gram import Centred, cholesky
 
 # C and alpha mean what they do in scikit-learn's LogisticRegression and Ridge.
 C_PATH = (1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0)
@@ -15,41 +19,48 @@ SEARCH_TOLERANCE = 1e-3
 FINAL_TOLERANCE = 1e-6
 
 
-@making_room
 def fit_linear(train: Data, dev: Data, classes: int, device: str = "cpu") -> Fitted:
     """Multinomial logistic regression. C is chosen by accuracy on `dev`, ties by log loss."""
     check_usable(train, dev)
     scaler = Scaler.fit(train.x)
     seen, y = np.unique(train.y, return_inverse=True)
     axes, x = _rotated(train, scaler)
-    problem = Logistic(x, y, device)
     dev_x = dev.standardised(scaler)
 
-    def dev_score(c: float) -> tuple[float, float]:
-        weight, bias = _layer(problem.by_class(path[c]), axes, seen, classes)
+    def dev_score(solution: Array) -> tuple[float, float]:
+        weight, bias = _layer(solution, axes, seen, classes)
         return validation_score(dev_x @ weight.T + bias, dev.y)
 
+    best, solution = _best_on_path(x, y, dev_score, device)
+    weight, bias = _layer(solution, axes, seen, classes)
+    return Fitted(scaler, (weight,), (bias,), {"C": best})
+
+
+@making_room
+def _best_on_path(
+    x: Array, y: Array, score: Callable[[Array], tuple[float, float]], device: str
+) -> tuple[float, Array]:
+    """A C, and its solution by class."""
+    problem = Logistic(x, y, device)
     path: dict[float, Array] = {}
     solution = problem.start()
     for c in C_PATH:
         solution = path[c] = problem.solve(c, solution, SEARCH_TOLERANCE)
-    best = max(path, key=dev_score)
-    solution = problem.solve(best, path[best], FINAL_TOLERANCE)
-    weight, bias = _layer(problem.by_class(solution), axes, seen, classes)
-    return Fitted(scaler, (weight,), (bias,), {"C": best})
+    best = max(path, key=lambda c: score(problem.by_class(path[c])))
+    return best, problem.by_class(problem.solve(best, path[best], FINAL_TOLERANCE))
 
 
 def fit_ridge(train: Data, dev: Data) -> Fitted:
     """Alpha is chosen by squared error on `dev`."""
-    from sklearn.linear_model import Ridge
-
     check_usable(train, dev)
-    scaler = Scaler.fit(train.x)
-    # As one fit, with a copy of the targets for each alpha.
-    targets = np.tile(train.y[:, None], len(ALPHA_PATH))
-    path = Ridge(np.array(ALPHA_PATH)).fit(scaler(train.x).astype(np.float64), targets)
-    best = int(np.square(path.predict(scaler(dev.x)) - dev.y[:, None]).mean(axis=0).argmin())
-    weight, bias = path.coef_[[best]], path.intercept_[[best]]
+    scaler, level = Scaler.fit(train.x), train.y.mean(dtype=np.float64)
+    x, y = Centred(train.standardised(scaler)), train.y[:, None] - level
+    gram, sums = x.gram(), x.sums(y)
+    path = np.hstack([x.solve(cholesky(gram.copy("F"), alpha), y, sums) for alpha in ALPHA_PATH])
+    biases = level - x.mean @ path
+    predicted = np.concatenate([scaler(part) @ path + biases for part in in_parts(dev.x)])
+    best = int(np.square(predicted - dev.y[:, None]).mean(axis=0).argmin())
+    weight, bias = path.T[[best]], biases[[best]]
     return Fitted(scaler, (weight,), (bias,), {"alpha": ALPHA_PATH[best]}, regression=True)
 
 
@@ -83,7 +94,8 @@ def _rotated(train: Data, scaler: Scaler) -> tuple[Array, Array]:
     if 2 * n < dim:
         axes = np.linalg.svd(x.T, full_matrices=False).U
     else:
-        axes = np.linalg.eigh(x.T @ x).eigenvectors
+        # NumPy's would work in float64, on copies.
+        _, axes = linalg.eigh((x.T @ x).T, driver="evd", overwrite_a=True, check_finite=False)
     rotated = room[:, : axes.shape[1] + 1]
     for part, onto in zip(in_parts(x), in_parts(rotated), strict=True):
         onto[:, :-1] = part @ axes

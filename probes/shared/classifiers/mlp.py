@@ -37,7 +37,6 @@ class _Member:
     checks_without_gain: int = 0
 
 
-@making_room
 def fit_mlp(
     train: Data, dev: Data, classes: int, seed: int, wide_grid: bool = False, device: str = "cpu"
 ) -> Fitted:
@@ -47,8 +46,17 @@ def fit_mlp(
     """
     check_usable(train, dev)
     scaler = Scaler.fit(train.x)
+    train, dev = (Data(data.standardised(scaler), data.y) for data in (train, dev))
+    best = _best_of_grid(train, dev, classes, seed, wide_grid, device)
+    return Fitted(scaler, best.parameters[::2], best.parameters[1::2], best.settings)
+
+
+@making_room
+def _best_of_grid(
+    train: Data, dev: Data, classes: int, seed: int, wide_grid: bool, device: str
+) -> _Member:
     target = resolve_device(device)
-    x, dev_x = (torch.as_tensor(data.standardised(scaler), device=target) for data in (train, dev))
+    x, dev_x = (torch.as_tensor(data.x, device=target) for data in (train, dev))
     y = torch.tensor(train.y, dtype=torch.int64, device=target)
     sizes, dropouts = (HIDDEN_SIZES, DROPOUTS) if wide_grid else (HIDDEN_SIZES[:1], DROPOUTS[:1])
     grid = list(product(dropouts, WEIGHT_DECAYS))
@@ -60,8 +68,7 @@ def fit_mlp(
             group = [_Member({"hidden": hidden, "dropout": p, "weight_decay": w}) for p, w in grid]
             _train(stack, group, x, y, dev_x, dev.y, generator)
             members += group
-    best = max(members, key=lambda member: member.score)
-    return Fitted(scaler, best.parameters[::2], best.parameters[1::2], best.settings)
+    return max(members, key=lambda member: member.score)
 
 
 def _train(

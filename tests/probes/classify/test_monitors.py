@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 import probes
 from features import UserError
 from probes.shared.classifiers.fitted import Data
-from probes.shared.classifiers.linear import fit_linear
+from probes.shared.classifiers.linear import fit_linear, fit_ridge
 from probes.shared.classifiers.mass_mean import fit_mass_mean
 from probes.shared.classifiers.tokens import Tokens
 from tests.planting import computed, metric, noise, planned, plant
@@ -121,7 +121,7 @@ def test_length_alone_is_a_baseline_of_the_maximum(tokens_of):
     assert metric(run, "length_accuracy")["value"] == metric(run, "length_recall")["value"] == 1
 
 
-@pytest.mark.parametrize("fit", [fit_linear, fit_mass_mean])
+@pytest.mark.parametrize("fit", [fit_linear, fit_mass_mean, lambda *data: fit_ridge(*data[:2])])
 def test_a_fit_does_not_hold_the_tokens_twice(fit):
     room = np.random.default_rng(0).standard_normal((40_000, 65), np.float32)
     y = (room[:, 0] > 0).astype(int)
@@ -130,7 +130,7 @@ def test_a_fit_does_not_hold_the_tokens_twice(fit):
     fitted = fit(Data(room[:, :-1], y, room), dev, 2)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < room.nbytes / 2 and (fitted.predict(dev.x) == dev.y).mean() > 0.95
+    assert peak < room.nbytes / 2 and (fitted.predict(dev.x).round() == dev.y).mean() > 0.95
 
 
 def shifted(by):

@@ -28,5 +28,6 @@ def test_the_model_makes_room_or_the_cpu_takes_over(monkeypatch, fits_alone, end
     monkeypatch.setattr(gc, "collect", lambda: 0)  # slow, with all that the tests have imported
     monkeypatch.setattr(models, "_loaded", {"a model": None})
 
-    np.testing.assert_array_equal(fit_linear(data, data, 2, "cuda").log_probabilities(x), expected)
+    fitted = fit_linear(data.for_one_fit(np.ones(60, bool)), data, 2, "cuda")  # it is overwritten
+    np.testing.assert_allclose(fitted.log_probabilities(x), expected, atol=1e-4)
     assert ran_on == [ends_on]
