@@ -74,9 +74,10 @@ class Gatherer:
         here = np.isin(self._sequence, list(starts))
         index = torch.from_numpy(np.searchsorted(kept, self.positions(starts)))  # type: ignore[arg-type]
         rows, counts = np.unique(self._row[here], return_counts=True)
-        parts = {}
+        parts, reads_all = {}, index.equal(torch.arange(len(kept)))
         for layer, tap in self.taps.items():
-            vectors = states.vectors[tap][index.to(states.vectors[tap].device)]
+            vectors = states.vectors[tap]
+            vectors = vectors if reads_all else vectors[index.to(vectors.device)]
             if self._on_top:
                 forms = torch.tensor([self._plan.places[row].form_ids for row in rows])
                 vectors = self._on_top(vectors, forms.long(), layer)
@@ -92,7 +93,9 @@ class Gatherer:
         return dict.fromkeys(self._sums, Part(self._row, vectors, torch.ones(len(vectors))))
 
     def add(self, parts: dict[Layer, Part]) -> None:
-        for layer, part in parts.items():
+        """The parts are used up on the way, so that a long input's are not held twice."""
+        for layer in list(parts):
+            part = parts.pop(layer)
             if not part.sums.sum().isfinite():
                 where = self._plan.request.site + ("" if layer is None else f", layer {layer}")
                 raise UserError(

@@ -44,8 +44,9 @@ class PrefixTree:
 
     def arguments(self, dtype: torch.dtype, device: torch.device) -> dict[str, Tensor]:
         sees = torch.from_numpy(self.sees).to(device)[None]
-        mask = torch.zeros_like(sees, dtype=dtype).masked_fill_(~sees, torch.finfo(dtype).min)
-        return {"position_ids": sees.sum(2) - 1, "attention_mask": mask[None]}
+        mask = torch.full_like(sees, torch.finfo(dtype).min, dtype=dtype).masked_fill_(sees, 0)
+        depths = torch.from_numpy(self.sees.sum(1) - 1).to(device)  # torch's sum would copy them
+        return {"position_ids": depths[None], "attention_mask": mask[None]}
 
     def edited(self, edit: StateHook, state: Tensor) -> Tensor:
         return edit(state[self.nodes])[self.firsts]
@@ -61,6 +62,8 @@ class PrefixPass:
         self.longest = int(min(info.window, sliding, general.long_rope_from))
 
     def __call__(self, wanted: Pass) -> States:
+        if len(wanted.batch) == 1:  # it shares nothing, and a long one's mask would be huge
+            return self._general(wanted)
         tree, general, start = PrefixTree(wanted.batch), self._general, wanted.start
         kept = tree.nodes if wanted.kept is None else tree.nodes[wanted.kept]
         edits = {tap: partial(tree.edited, edit) for tap, edit in wanted.edits.items()}

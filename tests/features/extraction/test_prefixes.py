@@ -99,6 +99,15 @@ def test_edits_branch_off_where_they_are_made(extractor_of, state):
     ]  # none before they differ
 
 
+def test_a_lone_text_gets_no_mask_of_its_length_squared(extractor_of):
+    extractor, masks = extractor_of("llama"), []
+    with extractor.general.encoder.register_forward_pre_hook(
+        lambda _, __, named: masks.append(named["attention_mask"].dim()), with_kwargs=True
+    ):
+        extractor.run(extractor.prepare(INPUTS[:1], [replace(WORDS, readings=EACH[:1])]))
+    assert masks == [2]
+
+
 def test_a_model_that_ignores_the_positions_fails_the_trial(folder_of, monkeypatch, caplog):
     arguments = prefixes.PrefixTree.arguments
     monkeypatch.setattr(
