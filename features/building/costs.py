@@ -13,7 +13,8 @@ from features.extraction.requests import PUBLISHED_LENGTH
 from features.messages import counted, readable_size, tell
 from features.store.layout import Store
 
-COPIES_IN_A_FIT = 4  # the matrix, and its training rows: as they are, scaled and rotated
+COPIES_IN_A_FIT = 2.5  # the matrix, its training rows, and their covariance
+COPIES_OF_A_BLOCK = 2  # one is written while the next runs
 
 
 @dataclass(frozen=True)
@@ -47,12 +48,18 @@ def guess_tokens(blocks: Sequence[Block]) -> float:
     return sum(tokens.values())
 
 
-def guess_memory(wanted: Sequence[Wanted]) -> float:
-    """Bytes: the largest model's weights, and a fit to the largest layer."""
+def guess_memory(wanted: Sequence[Wanted], blocks: Sequence[Block]) -> float:
+    """Bytes: the largest model's weights, and the build or else a fit to the largest layer."""
     models = [each.model for each in wanted]
     weights = (m.info.weights * (4 if m.spec.precision == "float32" else 2) for m in models)
-    matrices = (size_of(each) * 4 / np.dtype(each.recipe.storage).itemsize for each in wanted)
-    return max(weights) + COPIES_IN_A_FIT * max(matrices)
+    built = (sum(_matrix_size(each) * len(each.layers) for each in b.parts) for b in blocks)
+    fitting = COPIES_IN_A_FIT * max(map(_matrix_size, wanted))
+    return max(weights) + max(fitting, COPIES_OF_A_BLOCK * max(built, default=0))
+
+
+def _matrix_size(wanted: Wanted) -> float:
+    """Of one layer in memory, where it is float32."""
+    return size_of(wanted) * 4 / np.dtype(wanted.recipe.storage).itemsize
 
 
 def announce(blocks: Sequence[Block], where: str) -> None:

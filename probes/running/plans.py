@@ -127,7 +127,7 @@ def cost_table(store: Store, runs: Sequence[PlannedRun]) -> Table:
         "cannot run": sum(bool(run.error) for run in runs),
     }
     states = ", ".join(f"{number} {state}" for state, number in counts.items() if number)
-    note = "Estimates. Stored vectors cost nothing. Memory is for the weights and one layer's fit."
+    note = "Estimates. Stored vectors cost nothing. Memory is for the weights and vectors."
     return Table(f"{counted(len(runs), 'run')}: {states}", pl.DataFrame(rows), note if rows else "")
 
 
@@ -141,7 +141,7 @@ def _cost(store: Store, batch: Sequence[PlannedRun]) -> dict[str, Any]:
         "tokens": f"{guess_tokens(blocks):,.0f}",
         "fits": sum(run.fits for run in batch) or None,
         "disk": readable_size(cost_of(blocks).size),
-        "memory": readable_size(guess_memory(wanted_by(store, needs))),
+        "memory": readable_size(guess_memory(wanted_by(store, needs), blocks)),
     }
 
 
