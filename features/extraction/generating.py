@@ -1,8 +1,9 @@
 """A model's replies, by transformers' own `generate`. Only the choice of each token is ours."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from contextlib import contextmanager, nullcontext
+from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,14 @@ import torch
 import transformers as hf
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import pad
 
 from features.errors import UserError
 from features.extraction.aligned import Tokens
 from features.extraction.batching import Batch, ByLength
 from features.extraction.changes import Change
 from features.extraction.editing import changed_vectors
-from features.extraction.forward import agree
+from features.extraction.forward import MISFITS, agree
 from features.extraction.general import GeneralPass
 from features.extraction.inputs import key_of
 from features.extraction.jobs import Plan
@@ -24,7 +26,10 @@ from features.extraction.requests import TOO_LONG, Decoding, Extracted, ModelInf
 
 # In a batch, with the tokens to come. A step reads all the weights once, however many rows it has.
 CPU_TOKENS, GPU_TOKENS = 8192, 65536
+# In a batch of prompts. Their padding costs as much as their text, so these batches are small.
+CPU_PROMPT_TOKENS, GPU_PROMPT_TOKENS = 256, 8192
 
+Prompts = Sequence[tuple[int, ...]]
 Reply = NDArray[np.float64]  # a row for each token: its id, log-probability, and whether it ends
 InBatches = Callable[[ByLength, Batch, Callable[[Batch], Any]], Iterator[tuple[Batch, Any]]]
 
@@ -50,6 +55,7 @@ class _Chooser(hf.LogitsProcessor):
 class Generator:
     def __init__(self, model: Any, general: GeneralPass, info: ModelInfo, tokenizer: Any) -> None:
         self._model, self._general, self._info = model, general, info
+        self._on_cpu = general.device.type == "cpu"
         named = model.generation_config.eos_token_id
         ends = {tokenizer.eos_token_id, *(named if isinstance(named, list) else [named])}
         self._ends = sorted(ends - {None})
@@ -78,7 +84,7 @@ class Generator:
 
     def _write(
         self,
-        prompts: Sequence[tuple[int, ...]],
+        prompts: Prompts,
         samples: Sequence[int | None],
         decoding: Decoding,
         change: Change | None,
@@ -90,10 +96,9 @@ class Generator:
             for prompt, sample in zip(prompts, samples, strict=True)
         ]
         chooser = _Chooser(decoding.temperature, generators)
-        with ExitStack() as edits:
-            if change:
-                edits.enter_context(self._editing(change))
-            output = self._generate(prompts, decoding.max_new_tokens, chooser)
+        cache = self._cache_of(prompts) if self._joins_caches else None
+        with self._editing(change) if change else nullcontext():
+            output = self._generate(prompts, decoding.max_new_tokens, chooser, cache=cache)
         ids = output.sequences[:, max(map(len, prompts)) :].cpu().numpy()
         logs = torch.cat(chooser.log_probabilities, 1)[:, : ids.shape[1]].cpu().numpy()
         ends = np.isin(ids, self._ends)
@@ -122,17 +127,30 @@ class Generator:
                 "--layer."
             )
 
+    def _cache_of(self, prompts: Prompts) -> Any:
+        """Of all but each prompt's last token. The samples of one prompt share its reading."""
+        starts = list(dict.fromkeys(prompt[:-1] for prompt in prompts))
+        if not all(starts):
+            return None
+        size = CPU_PROMPT_TOKENS if self._on_cpu else GPU_PROMPT_TOKENS
+        numbered = {at: Tokens(start, ()) for at, start in enumerate(starts)}
+        batches = [[starts[at] for at in each] for each in ByLength(size, True).batches(numbered)]
+        cache = _joined([self._generate(batch, 1).cache for batch in batches])
+        row_of = {start: row for row, start in enumerate(chain(*batches))}
+        cache.batch_select_indices([row_of[prompt[:-1]] for prompt in prompts])
+        return cache
+
     def _generate(
-        self, prompts: Sequence[tuple[int, ...]], steps: int, *choosers: Any, **settings: Any
+        self, prompts: Prompts, steps: int, *choosers: Any, cache: Any = None, **settings: Any
     ) -> Any:
-        longest, pad = max(map(len, prompts)), min(self._ends, default=0)
-        ids = [(pad,) * (longest - len(prompt)) + prompt for prompt in prompts]
+        longest, filler = max(map(len, prompts)), min(self._ends, default=0)
+        ids = [(filler,) * (longest - len(prompt)) + prompt for prompt in prompts]
         mask = [[0] * (longest - len(prompt)) + [1] * len(prompt) for prompt in prompts]
         config = hf.GenerationConfig(
             max_new_tokens=steps,
             do_sample=False,
             use_cache=True,
-            pad_token_id=pad,
+            pad_token_id=filler,
             return_dict_in_generate=True,
             **{"eos_token_id": self._ends or None} | settings,
         )
@@ -141,23 +159,43 @@ class Generator:
             input_ids=torch.tensor(ids, device=self._general.device),
             attention_mask=torch.tensor(mask, device=self._general.device),
             generation_config=config,
+            **({} if cache is None else {"cache": cache}),
             logits_processor=hf.LogitsProcessorList(choosers),
         )
 
     @cached_property
     def _batcher(self) -> ByLength:
-        size = CPU_TOKENS if self._general.device.type == "cpu" else GPU_TOKENS
-        # LongRoPE takes its frequencies from the longest text of the batch.
-        return ByLength(size, mixes_lengths=not self._info.long_rope and self._ignores_padding())
+        size = CPU_TOKENS if self._on_cpu else GPU_TOKENS
+        return ByLength(size, mixes_lengths=self._joins_caches or self._ignores_padding())
 
-    def _ignores_padding(self) -> bool:
+    @cached_property
+    def _joins_caches(self) -> bool:
+        try:
+            return self._ignores_padding(with_cache=True)
+        except MISFITS:
+            return False
+
+    def _ignores_padding(self, with_cache: bool = False) -> bool:
         """Some models count the padding before a prompt among its positions."""
-        short, long = self._general.trial(0, 1, 2).ids, self._general.trial(*range(7)).ids
-        alone, padded = (
-            torch.stack(self._generate(prompts, 2, output_logits=True, eos_token_id=None).logits)
-            for prompts in ([short], [short, long])
-        )
-        return agree(padded[:, 0].to(self._model.dtype), alone[:, 0].to(self._model.dtype))
+        if self._info.long_rope:  # it takes its frequencies from the longest text of the batch
+            return False
+        both = self._general.trial(0, 1, 2).ids, self._general.trial(*range(7)).ids
+        trial = partial(self._generate, steps=2, output_logits=True, eos_token_id=None)
+        padded = trial(both, cache=self._cache_of(both) if with_cache else None)
+        ours, alone = (torch.stack(each.logits)[:, 0] for each in (padded, trial(both[:1])))
+        return agree(ours.to(self._model.dtype), alone.to(self._model.dtype))
+
+
+def _joined(caches: Sequence[Any]) -> Any:
+    """The rows of them all, padded on the left to the length of the first."""
+    for first, *others in zip(*(cache.layers for cache in caches), strict=True):
+        if type(first) is not hf.DynamicLayer:  # a sliding window, or a recurrent state
+            raise TypeError("This layer does not keep each token's key and value.")
+        for name in ("keys", "values"):
+            parts = [getattr(layer, name) for layer in (first, *others)]
+            padded = [pad(each, (0, 0, parts[0].shape[-2] - each.shape[-2], 0)) for each in parts]
+            setattr(first, name, torch.cat(padded))
+    return caches[0]
 
 
 def _extracted(

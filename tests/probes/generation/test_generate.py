@@ -26,6 +26,9 @@ def models(tmp_path_factory):
         "gpt2": tiny_gpt2(folder / "gpt2", tie_word_embeddings=False),
         "llama": tiny_llama(folder / "llama"),
         "chat": tiny_instruct(folder / "chat"),
+        "sliding": tiny_model(
+            folder / "sliding", "mistral", sliding_window=9, num_key_value_heads=2
+        ),
         # Its positions count the padding.
         "trocr": tiny_model(folder / "trocr", "trocr", decoder_ffn_dim=64),
     }
@@ -77,8 +80,11 @@ def ids_of(row):
     return json.loads(row["token_ids"])["ids"]
 
 
-@pytest.mark.parametrize("model", ["gpt2", "llama", "chat", "trocr"])
-def test_greedy_replies_equal_plain_generate_one_prompt_at_a_time(replies, models, model):
+@pytest.mark.parametrize("model", ["gpt2", "llama", "chat", "sliding", "trocr"])
+def test_greedy_replies_equal_plain_generate_one_prompt_at_a_time(
+    replies, models, model, monkeypatch
+):
+    monkeypatch.setattr("features.extraction.generating.CPU_PROMPT_TOKENS", 24)  # several batches
     rows = replies(model, chat=model == "chat").columns
     for prompt, row in zip(PROMPTS, rows.to_dicts(), strict=True):
         ids, reply, mean, cut_off = by_hand(models[model], prompt, chat=model == "chat")
