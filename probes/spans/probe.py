@@ -99,7 +99,8 @@ class Spans(Probe):
             result.add_metric("raw_nmi", score, layer=best["layer"])
         for seed, found in clusters[best["layer"]].items():
             information, entropy = nmi_terms(spans.rows["label"], found)
-            items = spans.rows.select("sentence_id", "example_id", "label", "sort_key", seed=seed)
+            items = spans.rows["sentence_id", "example_id", "label", "sort_key", "group"]
+            items = items.with_columns(seed=seed)
             result.add_item_scores("nmi", items, information, out_of=entropy, layer=best["layer"])
 
         add_nmi_report(result, spans.rows, task, self.clusters, self.seeds)

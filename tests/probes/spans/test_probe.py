@@ -100,6 +100,16 @@ def test_the_metrics_follow_from_the_clusters_in_sql(workspace, bert, undrawn):
     assert metric(run, "nmi_sd", layer=1)["value"] == pytest.approx(np.std(scores, ddof=1))
 
 
+def test_the_spans_of_a_document_are_one_unit_in_a_paired_test_too(workspace, bert, tmp_path):
+    corpus = chunked(tmp_path / "chunks.txt", sentences=48)
+    blocks = corpus.read_text().split("\n\n")
+    documents = ("\n\n".join(blocks[at : at + 4]) for at in range(0, len(blocks), 4))
+    corpus.write_text("".join(f"-DOCSTART- -X- O O\n\n{each}\n\n" for each in documents))
+    run = computed(workspace, "spans", model=bert, corpus=corpus, layer=1, seeds=1, tsne="none")
+
+    assert run.result.item_scores[0]["group"].n_unique() == 12
+
+
 def test_the_draw_is_a_prefix_parted_six_to_one_whatever_the_seed(workspace, bert):
     whole, part = drawn(workspace, model=bert), drawn(workspace, model=bert, limit=70, seed=9)
 
