@@ -107,8 +107,7 @@ def _conditions(study: Study, options: GenerateOptions) -> tuple[Conditions, str
     """The edits to generate with, and what they are in words."""
     if not options.steer:
         return [({}, None)], ""
-    directions = directions_of_run(study.store, options.steer, study.model)
-    directions = directions.towards(options.positive)
+    directions = directions_of_run(study, options.steer).towards(options.positive)
     layer, *others = study.chosen_layers or [directions.best_layer]
     if others:
         raise UserError("A reply is steered at one layer. Give --layer one number.")

@@ -26,7 +26,7 @@ def versions() -> dict[str, str]:
 def fingerprint(experiment: Probe, study: Study, needs: Sequence[Need]) -> str:
     """Equal for runs of the same code and options on the same weights, texts and labels.
 
-    A file counts by what was read from it, and not by its path.
+    A file counts by what was read from it, and not by its path; another run by its id.
     """
     if not needs:
         raise UserError("The probe's needs() asked for no vectors. Return at least one need.")
@@ -37,4 +37,4 @@ def fingerprint(experiment: Probe, study: Study, needs: Sequence[Need]) -> str:
     read = [(need.corpus.hash, need.recipe.id, need.rows.hash_rows().sum()) for need in needs]
     file = file_of(type(experiment))
     code = name_of(type(experiment)), digest_files([file] if file else []), versions()
-    return digest(code, settings, names, read)
+    return digest(code, settings, names, read, study.used.get("from_run"))

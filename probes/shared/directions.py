@@ -12,7 +12,7 @@ from features.messages import ranges
 from features.store.frames import read_frame
 from features.store.layout import Store
 from features.store.runs import RunRecord, find_run, stored_runs
-from features.vectors.models import Model
+from features.study import Study
 from probes.shared.classifiers.keeping import stored_probe
 from probes.shared.labels.positive import positive_of
 from probes.shared.statistics.arrays import Array
@@ -56,9 +56,11 @@ def random_like(vector: Array, seed: int, layer: int, count: int = 1) -> Array:
     return np.asarray(drawn * np.linalg.norm(vector) / np.linalg.norm(drawn, axis=1, keepdims=True))
 
 
-def directions_of_run(store: Store, run: str, model: Model) -> Directions:
+def directions_of_run(study: Study, run: str) -> Directions:
     """Those of a run of steer, or of a linear probe's."""
+    store, model = study.store, study.model
     record = find_run(stored_runs(store), run)
+    study.used["from_run"] = record.run_id  # a name stands for its latest run
     if record.outdated:
         raise UserError(f"The run {record.run_id} cannot steer. {record.outdated}")
     if record.revision != model.revision:
@@ -77,7 +79,8 @@ def directions_of_run(store: Store, run: str, model: Model) -> Directions:
 def _of_probes(store: Store, record: RunRecord) -> Directions:
     """A probe's weights have a length of their own, which its test scores convert."""
     best = stored_probe(store, record, None, None)
-    if len(best.classes) != 2 or best.reads["site"] != "hidden" or best.reads["targets"] > 1:
+    is_one_vector = len(best.scaler.mean) == best.reads["dim"]  # a span or an arc has two
+    if len(best.classes) != 2 or best.reads["site"] != "hidden" or not is_one_vector:
         raise UserError(
             f"The run {record.run_id} has no single direction to steer along. That needs two "
             "classes, read from one vector of the site hidden."

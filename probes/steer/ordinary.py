@@ -60,21 +60,22 @@ class OrdinaryText:
             study.tell(f"The loss is measured on {most} of the texts of {plain.corpus.name}.")
         return cls(plain, plain.corpus.select_sentences(most)[["sentence_id"]])
 
-    def _scores(self, edit: Edit | None = None) -> Need:
+    def scores(self, edit: Edit | None = None) -> Need:
         depth = self.plain.model.info.depth
         return self.plain.need(self.rows, "subword", "scores", layers=[depth], edit=edit)
 
-    def add_rises(self, result: Result, added: Mapping[tuple[int, float], Array]) -> None:
+    def add_rises(
+        self, result: Result, untouched: Vectors, added: Mapping[tuple[int, float], Array]
+    ) -> None:
         """For each layer and strength, the mean of adding its vector and of taking it away."""
         # A causal model's first token is a sink for attention, and no reply steers it.
         at: Where = "words" if self.plain.model.info.causal else "all"
         needs = {
-            f"{layer} {strength} {sign}": self._scores(Edit(layer, at, add=sign * vector))
+            f"{layer} {strength} {sign}": self.scores(Edit(layer, at, add=sign * vector))
             for (layer, strength), vector in added.items()
             for sign in (-1, 1)
         }
-        found = self.plain.vectors(needs | {"untouched": self._scores()})
-        before = _losses(found["untouched"])
+        found, before = self.plain.vectors(needs), _losses(untouched)
         for layer, strength in added:
             less, more = (_losses(found[f"{layer} {strength} {sign}"]) for sign in (-1, 1))
             rises = (less["loss"] + more["loss"]) / 2 - before["loss"]

@@ -74,7 +74,7 @@ class Steer(ContrastProbe):
         )
         study.used["layer"] = ranges(design.layers)
         needs = {side: answers(study, design.items, design.scored, side) for side in SIDES}
-        return needs | {"vectors": vectors}
+        return needs | {"vectors": vectors, "ordinary": design.ordinary.scores()}
 
     def run(self, study: Study, features: dict[str, Vectors]) -> Result:
         result, design, vectors = Result(METRICS), self._design(study), features["vectors"]
@@ -94,7 +94,7 @@ class Steer(ContrastProbe):
                 enough.append(strength)
         added = {(layer, 1.0): vector for layer, vector in directions.items()}
         added |= {(best, strength): push.vector for strength, push in pushes.items()}
-        design.ordinary.add_rises(result, added)
+        design.ordinary.add_rises(result, features["ordinary"], added)
 
         result.add_file(FILE, Directions(directions, design.classes, best).to_bytes())
         add_report(result, design.classes, best)
@@ -143,7 +143,7 @@ class Steer(ContrastProbe):
         training, scored = training_items(rows), scored_items(study, rows)
         for name in ("dev", "test"):
             _split(scored, name)
-        given = directions_of_run(study.store, self.from_, study.model) if self.from_ else None
+        given = directions_of_run(study, self.from_) if self.from_ else None
         layers = study.chosen_layers or range(study.model.info.depth + 1)
         along = {at: given.at(at) for at in study.chosen_layers or given.by_layer} if given else {}
         ordinary = OrdinaryText.of(study, self.ordinary_text)

@@ -9,6 +9,7 @@ import transformers as hf
 import probes
 from features import UserError
 from probes.running.computing import configure
+from probes.running.fingerprint import fingerprint
 from probes.shared.directions import directions_of_run
 from tests.planting import computed, metric
 from tests.probes.generation.test_generate import STEPS, by_hand, ids_of
@@ -125,13 +126,44 @@ def test_a_probes_direction_is_as_long_as_the_classes_are_apart(steer, workspace
         assert metric(given, name, layer=0)["value"] == pytest.approx(
             metric(own, name, layer=0)["value"], rel=0.01
         )
-    model = configure("classify", workspace.store, options)[1].model
-    vector = directions_of_run(workspace.store, "classify", model).towards("are").at(0)
+    study = configure("classify", workspace.store, options)[1]
+    vector = directions_of_run(study, "classify").towards("are").at(0)
     assert vector @ direction(USED).numpy() == pytest.approx(8, rel=0.3)
     with pytest.raises(UserError, match="other weights"):
         steer(NUMBER, models["gpt2"], from_="classify")
     with pytest.raises(UserError, match="another --layer"):
         steer(NUMBER, models["wired"], from_="classify", layer=1)
+
+
+def test_a_newer_source_run_or_other_ordinary_text_makes_a_new_run(
+    workspace, models, tmp_path, undrawn
+):
+    options = {"model": models["wired"], "layer": 0}
+    labelled = workspace.add_corpus("labelled", NUMBER.select("split", "text", label="answer"))
+    plain = tmp_path / "plain.txt"
+    own = {"corpus": workspace.add_corpus("items", NUMBER), "ordinary_text": str(plain)}
+
+    def identity():
+        probe, study = configure("steer", workspace.store, options | own | {"from_": "classify"})
+        return fingerprint(probe, study, list(probe.needs(study).values()))
+
+    plain.write_text("the cat\n")
+    probes.run("classify", workspace=workspace, corpus=labelled, **options)
+    first = identity()
+    assert identity() == first
+    plain.write_text("the big dog\n")
+    assert (second := identity()) != first
+    probes.run("classify", workspace=workspace, corpus=labelled, classifier="mass-mean", **options)
+    assert identity() != second
+
+
+def test_a_probe_of_spans_has_no_direction_to_steer_along(steer, workspace, bert, undrawn):
+    options = {"unit": "span", "layer": 1, "model": bert}
+    rows = NUMBER.select("split", "text", target=pl.col("text").str.slice(3), label="answer")
+    corpus = workspace.add_corpus("spans", rows, target_column="target")
+    probes.run("classify", workspace=workspace, corpus=corpus, **options)
+    with pytest.raises(UserError, match="direction to steer"):
+        steer(NUMBER, bert, from_="classify")
 
 
 def test_steered_replies_equal_plain_hooks(workspace, models, probe, undrawn):
