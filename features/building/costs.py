@@ -15,6 +15,7 @@ from features.store.layout import Store
 
 COPIES_IN_A_FIT = 2.5  # the matrix, its training rows, and their covariance
 COPIES_OF_A_BLOCK = 2  # one is written while the next runs
+LIBRARIES = 1.3e9  # bytes that Python, torch, transformers and MLflow hold, as measured on Linux
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,12 @@ def guess_tokens(blocks: Sequence[Block]) -> float:
 
 
 def guess_memory(wanted: Sequence[Wanted], blocks: Sequence[Block]) -> float:
-    """Bytes: the largest model's weights, and the build or else a fit to the largest layer."""
+    """Bytes: the libraries, the weights, and the build or else a fit to the largest layer."""
     models = [each.model for each in wanted]
     weights = (m.info.weights * (4 if m.spec.precision == "float32" else 2) for m in models)
     built = (sum(_matrix_size(each) * len(each.layers) for each in b.parts) for b in blocks)
     fitting = COPIES_IN_A_FIT * max(map(_matrix_size, wanted))
-    return max(weights) + max(fitting, COPIES_OF_A_BLOCK * max(built, default=0))
+    return LIBRARIES + max(weights) + max(fitting, COPIES_OF_A_BLOCK * max(built, default=0))
 
 
 def _matrix_size(wanted: Wanted) -> float:

@@ -127,7 +127,7 @@ def cost_table(store: Store, runs: Sequence[PlannedRun]) -> Table:
         "cannot run": sum(bool(run.error) for run in runs),
     }
     states = ", ".join(f"{number} {state}" for state, number in counts.items() if number)
-    note = "Estimates. Stored vectors cost nothing. Memory is for the weights and vectors."
+    note = "Estimates. Stored vectors cost nothing. Memory is for libraries, weights and vectors."
     return Table(f"{counted(len(runs), 'run')}: {states}", pl.DataFrame(rows), note if rows else "")
 
 
