@@ -108,7 +108,7 @@ def phrase(name: str, value: Any) -> str:
     return text if name in ("model", *_SPEAK_FOR_THEMSELVES) else f"{words} {text}"
 
 
-def short_phrase(name: str, value: Any, among: Sequence[Any]) -> str:
+def short_phrase(name: str, value: Any, among: Sequence[Any] = ()) -> str:
     """For MLflow's list, which shows about 20 letters: `upos`, `first`, `seed 1`, `…step1000`.
 
     A word needs no option's name before it, and a long beginning that all share is left out.

@@ -15,7 +15,7 @@ from features import UserError
 from features.messages import tell
 from features.store.layout import Store
 from features.store.runs import RunRecord
-from probes.running.parameters import comparable_parameters, differing
+from probes.running.parameters import comparable_parameters, differing, short_phrase
 from probes.running.stored import StoredRun
 from probes.running.tracking.copying import copy_missing_runs
 from probes.running.tracking.database import (
@@ -29,6 +29,7 @@ from probes.running.tracking.database import (
     without_password,
 )
 from probes.running.tracking.describing import metric_key
+from probes.shared.metrics import METRIC_COLUMNS
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -102,8 +103,8 @@ def _prepare_view(
 ) -> str:
     """Fit the view to the experiment's runs, given newest first. Returns its place in the pages."""
     runs = [StoredRun(store, record) for record in records]
-    score_keys = dict.fromkeys(metric_key(row) for run in runs for row in run.scores())
-    curve_keys = dict.fromkeys(metric_key(row) for run in runs for row in run.main_curves())
+    scores = {metric_key(row): row for run in runs for row in run.scores()}
+    curves = {metric_key(row): row for run in runs for row in run.main_curves()}
     options = [
         name
         for name in differing(comparable_parameters(records))
@@ -112,31 +113,35 @@ def _prepare_view(
     if any(record.parent for record in records):  # a paper's experiments differ in everything
         options = []
     columns = [
-        *(f"metrics.`{key}`" for key in list(score_keys)[:_MOST_SCORES]),
+        *(f"metrics.`{key}`" for key in list(scores)[:_MOST_SCORES]),
         *(f"params.`{name}`" for name in ("model", *options[:_MOST_OPTIONS], "corpus")),
         *dict.fromkeys(f"tags.`{key}`" for record in records for key in record.tags),
     ]
-    curves = list(curve_keys or score_keys)[:_MOST_CURVES]
-    while len(view := json.dumps(_view(columns, curves, bool(curve_keys)))) > _LONGEST_TAG:
-        (curves if len(curves) > 1 else columns).pop()
+    drawn = list((curves or scores).values())[:_MOST_CURVES]
+    while len(view := json.dumps(_view(columns, drawn, bool(curves)))) > _LONGEST_TAG:
+        (drawn if len(drawn) > 1 else columns).pop()
     client.set_experiment_tag(experiment_id, f"mlflow.sharedViewState.{_VIEW}", view)
     query = f"workflowType=machine_learning&viewStateShareKey={_VIEW}"
     return f"experiments/{experiment_id}/runs?{query}"
 
 
-def _view(columns: list[str], curves: list[str], by_layer: bool) -> dict[str, Any]:
+def _view(columns: list[str], drawn: list[dict[str, Any]], by_layer: bool) -> dict[str, Any]:
     """MLflow does not document this form. The browser test tells when it has changed."""
     line = {"xAxisKey": "step", "scaleType": "linear", "lineSmoothness": 0, "displayPoints": True}
-    # A chart's title is its key, cut short. So each gets a section, headed by its slice.
+    whole = "By layer (step)" if by_layer else "Scores"
     charts = [
-        {"uuid": f"curve-{number}", "metricSectionId": f"main-{number}", "metricKey": key}
+        {
+            "uuid": f"curve-{number}",
+            "metricSectionId": f"main-{number}",
+            "metricKey": metric_key(row),
+        }
         | ({"type": "LINE", **line} if by_layer else {"type": "BAR"})
-        for number, key in enumerate(curves)
+        for number, row in enumerate(drawn)
     ]
     sections = [
-        {"uuid": f"main-{number}", "name": ", ".join(reversed(key.split("/")))}
+        {"uuid": f"main-{number}", "name": _heading(row) or whole}
         | {"display": True, "columns": 1, "cardHeight": 380}
-        for number, key in enumerate(curves)
+        for number, row in enumerate(drawn)
     ]
     return {
         "selectedColumns": columns,
@@ -150,6 +155,12 @@ def _view(columns: list[str], curves: list[str], by_layer: bool) -> dict[str, An
         ],
         "isAccordionReordered": True,  # or else the sections are sorted by name
     }
+
+
+def _heading(row: dict[str, Any]) -> str:
+    """`pc 1, hidden`. MLflow cuts a chart's own title short, so each chart gets a section."""
+    slices = [name for name in row if name not in METRIC_COLUMNS and row[name] is not None]
+    return ", ".join(short_phrase(name, row[name]) for name in reversed(slices))
 
 
 def _free_port(wanted: int | None) -> int:

@@ -7,6 +7,8 @@ from urllib.request import ProxyHandler, Request, build_opener
 import pytest
 
 import probes
+from probes.running.tracking.database import open_client
+from probes.running.tracking.ui import _prepared_pages
 from tests.stores import finish, start
 
 
@@ -44,6 +46,16 @@ def test_the_ui_serves_the_runs_of_a_moved_workspace_and_stops(workspace, bert, 
         finish(process, 128 + signal.SIGTERM)
     with socket.socket() as connection:
         assert connection.connect_ex((address.hostname, address.port)) != 0
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_the_headings_of_the_charts_differ_in_their_first_letters(workspace, bert):
+    probes.run("pca", model=bert, limit=40, layer=2, site="hidden,ff", points=10, components=2)
+    _prepared_pages(workspace.store, "pca")
+    tags = open_client(workspace.store).get_experiment_by_name("pca").tags
+    view = json.loads(tags["mlflow.sharedViewState.layerprobe"])
+    headings = {each["uuid"]: each["name"][:15] for each in view["compareRunSections"]}
+    assert len({headings[chart["metricSectionId"]] for chart in view["compareRunCharts"]}) == 4
 
 
 def test_a_port_in_use_is_named(probe):
