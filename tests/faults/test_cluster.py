@@ -12,7 +12,9 @@ import psutil
 import pytest
 
 from features import Workspace
+from probes import generate
 from tests.stores import assert_same_store, finish, shards, start, wait_for, write_text
+from tests.tiny_models import tiny_gpt2
 
 pytestmark = pytest.mark.slow
 QUIET_RAY = {
@@ -71,6 +73,17 @@ def test_ray_builds_the_same_store_although_a_worker_is_killed(build, tmp_path):
     assert len(workers) == 1 and unfinished
     assert "ray" in imported and "torch" not in imported
     assert_same_store(home, tmp_path / "single")
+
+
+def test_replies_on_ray_equal_those_generated_here(tmp_path):
+    pytest.importorskip("ray")
+    model, corpus = tiny_gpt2(tmp_path / "gpt2"), write_text(tmp_path / "lines.txt", sentences=9)
+    here = generate(workspace=Workspace(tmp_path / "here"), model=model, corpus=corpus, name="own")
+    command = ("generate", "--model", model, "--corpus", corpus, "--name", "own", "--ray")
+    finish(start(tmp_path / "ray", *command, RAY_ADDRESS="", **QUIET_RAY))
+
+    on_ray = Workspace(tmp_path / "ray").corpus("own")
+    assert on_ray.columns["reply"].to_list() == here.columns["reply"].to_list()
 
 
 def test_ray_joins_a_busy_cluster_by_its_address(build, tmp_path):
