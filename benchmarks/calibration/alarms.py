@@ -24,7 +24,7 @@ def _alarm(case: Case, rate: float, independent: int) -> Draw:
         "recall of the threshold": (recall, ndtr(shift - threshold.value)),
         "recall at exactly --fpr": (recall, ndtr(shift - exact)),
     }
-    return Draw(intervals, is_above(recall.numbers, rate))
+    return Draw(intervals, is_above(vars(recall), rate))
 
 
 @design(draws=500)

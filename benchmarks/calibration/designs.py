@@ -103,7 +103,7 @@ def _coverage(drawn: list[Draw], mean_truth: bool) -> dict[str, float]:
     found = defaultdict(list)
     for draw in drawn:
         for name, (estimate, truth) in draw.intervals.items():
-            row = estimate.numbers if isinstance(estimate, Estimate) else estimate
+            row = vars(estimate) if isinstance(estimate, Estimate) else estimate
             found[name].append((row["low"], row["high"], truth))
     coverage = {}
     for name, numbers in found.items():

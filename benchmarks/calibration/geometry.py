@@ -40,7 +40,7 @@ def pca(case: Case) -> Draw:
     lengths = case.noise(groups)
     with_length = spearman_interval(fit_components(batches, 1).scores[:, 0], lengths, groups)
     intervals = {f"share of PC {pc}": (shares[pc - 1], truths[pc - 1]) for pc in (1, 5)}
-    claims = is_above(shares[0].numbers, 1 / WIDTH)
+    claims = is_above(vars(shares[0]), 1 / WIDTH)
     return Draw(intervals | {"correlation with length": (with_length, 0)}, claims)
 
 

@@ -16,7 +16,7 @@ from features.corpora.splits import fraction
 from features.extraction.requests import Variant
 from features.messages import counted
 from probes import Need, Result, Study, option
-from probes.agreement.report import add_lens_figure, add_report, tell_of_buckets
+from probes.agreement.report import add_report, tell_of_buckets
 from probes.shared.classifiers.activations import needs_of
 from probes.shared.classifiers.classifying import ClassifyingProbe
 from probes.shared.classifiers.outcome import Outcome
@@ -115,7 +115,6 @@ class Agreement(ClassifyingProbe):
 
         tell_of_buckets(study, tested, buckets)
         add_report(result, outcome.best_layer, self.feature.lower(), self.as_published)
-        add_lens_figure(result, self.feature.lower())
         return result
 
 

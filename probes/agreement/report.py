@@ -1,7 +1,6 @@
 """The table and figures of `probe run agreement`."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import polars as pl
@@ -9,12 +8,13 @@ import polars as pl
 from features.messages import counted
 from probes import Result, Study
 from probes.shared.classifiers.report import add_controls_table
-from probes.shared.display.figures import layer_curves
+from probes.shared.curves import add_curves
 from probes.shared.display.tables import join_notes
 from probes.shared.folds import Mask
 from probes.shared.metrics import percent
 
 SMALL_BUCKET = 30
+_COLOUR_ORDER = ("all", *map(str, range(11)))
 
 
 def add_report(result: Result, best_layer: int, feature: str, as_published: bool) -> None:
@@ -26,17 +26,10 @@ def add_report(result: Result, best_layer: int, feature: str, as_published: bool
     curves, title = _by_bucket(result, "accuracy").filter(large), f"Agreement in {feature}{caveat}"
     majority = dict(_by_bucket(result, "majority")["attractors", "value"].rows())
     one_layer = curves["layer"].n_unique() == 1
-    draw = partial(
-        layer_curves,
-        curves,
-        result.declaration("accuracy"),
-        title=title,
-        by="attractors",
-        legend_title="Attractors",
-        baselines={"majority": majority} if one_layer else {"majority (all)": majority["all"]},
-        order=["all", *map(str, range(11))],
-    )
-    result.add_figure("accuracy_by_layer", draw, curves)
+    levels = {"majority": majority} if one_layer else {"majority (all)": majority["all"]}
+    look = {"by": "attractors", "legend_title": "Attractors", "order": _COLOUR_ORDER}
+    add_curves(result, "accuracy_by_layer", curves, "accuracy", title, baselines=levels, **look)
+    _add_lens_figure(result, feature)
     best = result.row("best_accuracy")
     result.set_finding(
         f"At layer {best_layer}, a probe predicts the verb's {feature} in {result.in_words(best)} "
@@ -46,7 +39,7 @@ def add_report(result: Result, best_layer: int, feature: str, as_published: bool
     )
 
 
-def add_lens_figure(result: Result, feature: str) -> None:
+def _add_lens_figure(result: Result, feature: str) -> None:
     names = {"accuracy_beside_head": "probe", "lens_accuracy": "lens"}
     rows = pl.concat(_by_bucket(result, metric) for metric in names).filter(attractors="all")
     if rows["metric"].n_unique() == len(names):
@@ -54,10 +47,7 @@ def add_lens_figure(result: Result, feature: str) -> None:
             "layer", "value", "low", "high", "n", curve=pl.col("metric").replace(names)
         )
         title = f"The verb's {feature}: probe and logit lens"
-        draw = partial(
-            layer_curves, curves, result.declaration("accuracy"), title=title, by="curve"
-        )
-        result.add_figure("probe_and_lens", draw, curves)
+        add_curves(result, "probe_and_lens", curves, "accuracy", title, by="curve")
 
 
 def tell_of_buckets(study: Study, tested: pl.DataFrame, buckets: dict[int, Mask]) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -14,7 +13,7 @@ from features.store.importing import open_corpus
 from probes import Result, Study
 from probes.shared.classifiers.outcome import Outcome
 from probes.shared.classifiers.report import add_controls_table, add_predicted_against_true
-from probes.shared.display.figures import layer_curves
+from probes.shared.curves import add_curves
 from probes.shared.folds import groups_of
 from probes.shared.labels.dataset import POSITION, Dataset
 from probes.shared.labels.numbers import with_label_type
@@ -120,5 +119,4 @@ def _add_scores(result: Result, first: Outcome, title: str) -> None:
         marked=[(list(first.layers).index(layer), "layer")],
     )
     if layer is not None:
-        draw = partial(layer_curves, curves, result.declaration("r2"), title=title, by="task")
-        result.add_figure("r2_by_layer", draw, curves)
+        add_curves(result, "r2_by_layer", curves, "r2", title, by="task")

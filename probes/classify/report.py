@@ -11,7 +11,8 @@ from features.messages import counted
 from probes import Result
 from probes.shared.classifiers.outcome import Outcome
 from probes.shared.classifiers.report import add_controls_table
-from probes.shared.display.figures import heat_map, layer_curves
+from probes.shared.curves import add_curves, named_curves
+from probes.shared.display.figures import heat_map
 from probes.shared.display.tables import join_notes
 from probes.shared.metrics import percent, proportion
 from probes.shared.statistics.arrays import Array
@@ -94,18 +95,9 @@ def _baselines(result: Result, outcome: Outcome) -> dict[str, dict[str, Any]]:
 def _add_curves(result: Result, outcome: Outcome, title: str) -> None:
     score, levels = outcome.score, _baselines(result, outcome)
     names = {score: "probe", f"untrained_{score}": "untrained", f"control_{score}": "control task"}
-    curves = pl.concat(result.metrics(name) for name in names)
-    curves = curves.with_columns(curve=pl.col("metric").replace(names))
-    draw = partial(
-        layer_curves,
-        curves,
-        result.declaration(score),
-        title=title,
-        by="curve",
-        baselines={name: row["value"] for name, row in levels.items() if row["value"] is not None},
-        order=list(names.values()),
-    )
-    result.add_figure(f"{score}_by_layer", draw, curves)
+    known = {name: row["value"] for name, row in levels.items() if row["value"] is not None}
+    look = {"by": "curve", "baselines": known, "order": list(names.values())}
+    add_curves(result, f"{score}_by_layer", named_curves(result, names), score, title, **look)
 
 
 def _add_classes(result: Result, outcome: Outcome) -> None:
@@ -218,9 +210,10 @@ def add_transfer_report(result: Result, outcome: Outcome, title: str) -> None:
         note=f"One fit{at}, which validation data chose; 95% intervals.",
     )
     add_controls_table(result)
+    look = {"by": "test_corpus", "legend_title": "Tested on", "order": sorted(corpora)}
     for metric in (score, "auroc") if best is not None else ():
         if (curves := result.metrics(metric))["value"].count():
-            _add_transfer_curves(result, curves, title)
+            add_curves(result, f"{metric}_by_layer", curves, metric, title, **look)
 
 
 def _transfer_line(
@@ -237,20 +230,6 @@ def _transfer_line(
         if name in outcome.alone:
             line[words] = result.cell(rows[f"{name}_{score}"])
     return line | {_baseline_name(outcome): result.cell(rows[f"bow_{score}"])}
-
-
-def _add_transfer_curves(result: Result, curves: pl.DataFrame, title: str) -> None:
-    metric = curves["metric"][0]
-    draw = partial(
-        layer_curves,
-        curves,
-        result.declaration(metric),
-        title=title,
-        by="test_corpus",
-        legend_title="Tested on",
-        order=sorted(curves["test_corpus"].unique()),
-    )
-    result.add_figure(f"{metric}_by_layer", draw, curves)
 
 
 def _baseline_name(outcome: Outcome) -> str:

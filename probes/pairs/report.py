@@ -5,7 +5,8 @@ from functools import partial
 import polars as pl
 
 from probes import Result
-from probes.shared.display.figures import dot_plot, layer_curves
+from probes.shared.curves import add_curves
+from probes.shared.display.figures import dot_plot
 
 MOST_LISTED, MOST_DRAWN = 12, 70  # tasks; all of BLiMP fits one figure
 _SLICES = ("phenomenon", "task", "attractors")
@@ -47,8 +48,7 @@ def add_report(result: Result, measure: str) -> None:
         note = "The finding is about the model's own output, and not about the lens."
         result.add_table("lens", "Accuracy (%) through the lens", cells, note=note)
         title = "Minimal pairs through the lens"
-        draw = partial(layer_curves, lens, accuracy, title=title, by="name")
-        result.add_figure("lens_by_layer", draw, lens)
+        add_curves(result, "lens_by_layer", lens, "accuracy", title, by="name")
 
 
 def _by_slice(result: Result, metric: str) -> pl.DataFrame:

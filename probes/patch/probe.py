@@ -25,6 +25,7 @@ from probes.shared.contrasts.classes import scored_items
 from probes.shared.contrasts.contract import ContrastProbe
 from probes.shared.contrasts.items import SIDES, Items, as_slice
 from probes.shared.folds import groups_of
+from probes.shared.labels.dataset import once_per_study
 from probes.shared.metrics import Metric, mean
 from probes.shared.statistics.arrays import Array
 
@@ -148,6 +149,7 @@ class Patch(ContrastProbe):
         # If a causal model's inputs differ in their last word alone, that word carries it all.
         return design.layers if is_last else [0, study.model.info.depth]
 
+    @once_per_study
     def _design(self, study: Study) -> _Design:
         items = self.items(study)
         selected = scored = take(items.rows, study.limit)

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from probes import Result
 from probes.shared.classifiers.report import add_controls_table
+from probes.shared.curves import named_curves
 from probes.shared.display.figures import Panel, curve_panels, heat_map
 from probes.shared.display.tables import join_notes
 from probes.shared.display.wording import vectors_in_words
@@ -164,9 +165,7 @@ def _curves(result: Result, headings: Headings, title: str) -> Figure:
     """A panel per task, each on its own scale."""
     names, panels = {"accuracy": "trained", "untrained_accuracy": "untrained"}, []
     for task, (name, level) in headings.items():
-        curves = (
-            result.metrics(*names).filter(task=task).with_columns(pl.col("metric").replace(names))
-        )
+        curves = named_curves(result, names).filter(task=task)
         majority = {"majority": result.metrics("majority").filter(task=task)["value"][0]}
         panels.append(Panel(curves, result.declaration("accuracy"), f"{name} ({level})", majority))
-    return curve_panels(panels, title=f"{title}, with 95% intervals", by="metric", own_scales=True)
+    return curve_panels(panels, title=f"{title}, with 95% intervals", by="curve", own_scales=True)

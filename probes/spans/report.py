@@ -5,12 +5,11 @@ from typing import Any
 
 import polars as pl
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from features.corpora.iob import OUTSIDE
 from features.messages import counted
 from probes import Result
-from probes.shared.display.figures import layer_curves
+from probes.shared.display.figures import add_legend, layer_curves
 from probes.shared.display.style import COLOURS, COLUMN_WIDTH, PAGE_WIDTH
 from probes.shared.display.tables import join_notes
 from probes.shared.metrics import decimals
@@ -18,7 +17,6 @@ from probes.shared.metrics import decimals
 _NAMED_TYPES = 8  # more colours than these cannot be told apart as small dots
 _UNLABELLED, _RARE = ("no label", "#B8B8B8"), ("rarer types", "#000000")
 _PANELS_A_ROW = 4
-_LETTERS_AN_INCH = 15
 
 
 def add_nmi_report(
@@ -85,7 +83,7 @@ def tsne_panels(points: pl.DataFrame, task: str, whole_task: pl.DataFrame) -> Fi
     colours, legend = _colours(panels[0], whole_task)
     columns, rows = min(len(panels), _PANELS_A_ROW), math.ceil(len(panels) / _PANELS_A_ROW)
     width = COLUMN_WIDTH if columns == 1 else PAGE_WIDTH
-    figure = Figure(figsize=(width, rows * (width / columns + 0.15) + 0.5))
+    figure = Figure(figsize=(width, rows * (width / columns + 0.15) + 0.35))
     figure.suptitle(f"t-SNE of {task}, by type", x=0.005, ha="left", size=8.5)
     size = min(12, 16_000 / columns / panels[0].height)
     for number, panel in enumerate(panels, 1):
@@ -95,15 +93,9 @@ def tsne_panels(points: pl.DataFrame, task: str, whole_task: pl.DataFrame) -> Fi
         # In the order of the draw, so that no type covers another.
         inks = [colours[label] for label in panel["label"]]
         axes.scatter(panel["x"], panel["y"], s=size, c=inks, linewidths=0)
-    legend_rows = math.ceil(sum(len(name) + 4 for name, _ in legend) / (_LETTERS_AN_INCH * width))
-    figure.legend(
-        [Line2D([], [], color=ink, marker="o", markersize=4, linestyle="") for _, ink in legend],
-        [name for name, _ in legend],
-        loc="outside lower center",
-        ncols=math.ceil(len(legend) / legend_rows),
-        columnspacing=0.8,
-        handletextpad=0,
-    )
+    for name, ink in legend:
+        axes.plot([], [], "o", color=ink, markersize=4, label=name, gid="named")
+    add_legend(figure)
     return figure
 
 

@@ -1,14 +1,10 @@
 """The finding, tables and figure of `probe run steer`."""
 
-from functools import partial
-
 import polars as pl
 
 from probes import Result
-from probes.shared.display.figures import layer_curves
+from probes.shared.curves import add_curves, named_curves
 from probes.shared.display.tables import join_notes
-
-_CURVES = {"slope": "the direction", "random_slope": "random directions"}
 
 
 def add_finding(result: Result, layer: int, strength: float, is_foregone: bool = False) -> None:
@@ -74,8 +70,5 @@ def add_report(result: Result, classes: tuple[str, str], best: int) -> None:
     note = "Turned: the right answers that flip to the contrast's when steered towards its class."
     result.add_table("strengths", f"Strength at layer {best}", pl.DataFrame(lines), note=note)
 
-    curves = result.metrics(*_CURVES).with_columns(curve=pl.col("metric").replace(_CURVES))
-    draw = partial(
-        layer_curves, curves, result.declaration("slope"), title=title, by="curve", baselines={}
-    )
-    result.add_figure("slope_by_layer", draw, curves)
+    curves = named_curves(result, {"slope": "the direction", "random_slope": "random directions"})
+    add_curves(result, "slope_by_layer", curves, "slope", title, by="curve")

@@ -7,7 +7,8 @@ from matplotlib.figure import Figure
 
 from features.messages import printable
 from probes import Result
-from probes.shared.display.figures import heat_map, layer_curves
+from probes.shared.curves import add_curves
+from probes.shared.display.figures import heat_map
 from probes.shared.display.style import COLOURS, COLUMN_WIDTH
 from probes.shared.metrics import Metric
 
@@ -37,8 +38,7 @@ def add_corpus_report(result: Result, words: pl.DataFrame) -> None:
         cells = lens.select("layer", surprisal="value")
         result.add_table("lens", "Mean surprisal through the lens (nats)", cells, note=note)
         title = "Mean surprisal through the lens"
-        draw = partial(layer_curves, lens, result.declaration("surprisal"), title=title)
-        result.add_figure("lens_by_layer", draw, lens)
+        add_curves(result, "lens_by_layer", lens, "surprisal", title)
 
 
 def add_text_report(result: Result, words: pl.DataFrame, lens: pl.DataFrame | None) -> None:

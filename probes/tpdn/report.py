@@ -1,13 +1,12 @@
 """Role schemes by layer: the tables and figures of the tensor product decomposition."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import polars as pl
 
 from probes import Result
-from probes.shared.display.figures import layer_curves
+from probes.shared.curves import add_curves
 from probes.shared.display.tables import join_notes
 from probes.shared.metrics import percent
 from probes.tpdn.roles import SCHEMES
@@ -22,16 +21,9 @@ def add_role_schemes(result: Result, fit: str, seeds: int) -> None:
     _add_errors(result, fit, method)
     _add_explained(result, fit, method)
     r2 = result.metrics("r2").select("layer", "scheme", "value", "low", "high", "n")
-    draw = partial(
-        layer_curves,
-        r2,
-        result.declaration("r2"),
-        title=f"Variance explained by role schemes, fitted by {method}",
-        by="scheme",
-        baselines={"training mean": 0},
-        order=SCHEMES,
-    )
-    result.add_figure(f"r2_by_layer_{fit}", draw, r2)
+    title = f"Variance explained by role schemes, fitted by {method}"
+    look = {"by": "scheme", "baselines": {"training mean": 0}, "order": SCHEMES}
+    add_curves(result, f"r2_by_layer_{fit}", r2, "r2", title, **look)
     _state_finding(result)
 
 

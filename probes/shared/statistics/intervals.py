@@ -70,11 +70,6 @@ class Estimate:
     groups: int | None = None  # how many of them are independent
     spread: Spread | None = field(default=None, repr=False)
 
-    @property
-    def numbers(self) -> dict[str, Any]:
-        """As in a metric row."""
-        return {"value": self.value, "low": self.low, "high": self.high, "n": self.n}
-
     def within(self, range: Range) -> Self:
         """For a mean of values that all lie in this range."""
         return self._from(self.spread and replace(self.spread, range=range))
