@@ -97,9 +97,10 @@ def as_name(text: str) -> str:
 
 
 def is_corpus_file(store: Store, path: Path) -> bool:
-    """Whether a stored corpus follows this file."""
-    (stored,) = _stored_paths(store, [path])
-    return any(stored in entry.paths for entry in corpus_entries(store).values())
+    """Whether a stored corpus follows this file, or a folder that holds it."""
+    places = set(_stored_paths(store, [path, *path.resolve().parents]))
+    entries = corpus_entries(store).values()
+    return path.exists() and any(places.intersection(entry.paths) for entry in entries)
 
 
 def _sample(store: Store) -> Corpus:

@@ -143,6 +143,15 @@ def test_reading_times_come_back_in_their_order_with_surprisals(probe, gpt2, tmp
     np.testing.assert_allclose(written["surprisal_2"], rows["surprisal"], atol=1e-3)
 
 
+def test_the_output_replaces_no_file_in_the_folder_of_a_corpus(probe, gpt2, tmp_path):
+    (tmp_path / "texts").mkdir()
+    (file := tmp_path / "texts" / "a.csv").write_text("text\nThe dogs sleep now\n")
+    outcome = probe("run", "surprisal", "--model", gpt2, "--corpus", file.parent, "--output", file)
+
+    assert "would replace" in outcome.err
+    assert file.read_text() == "text\nThe dogs sleep now\n"
+
+
 @pytest.mark.parametrize(
     ("table", "options", "texts"),
     [
