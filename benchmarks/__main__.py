@@ -20,6 +20,7 @@ from benchmarks import (
     numerics,
     store,
     timing,
+    wide,
 )
 from benchmarks.timing import hardware, race
 
@@ -30,6 +31,7 @@ parser.add_argument(
 )
 parser.add_argument("--blimp", nargs="+", default=[], help="three paradigms' files, for the pairs")
 parser.add_argument("--times", type=float, default=1, help="more or less work, or draws")
+parser.add_argument("--width", type=int, default=4096, help="of the model of wide")
 parser.add_argument("--rows", nargs="+", default=[], help="of the calibration; default: all")
 parser.add_argument("--cpu-time", action="store_true", help="compare CPU time, on a busy machine")
 parser.add_argument("--rounds", type=int, default=3)
@@ -82,6 +84,9 @@ benchmarks: dict[str, Callable[[Path], None]] = {
     "start": lambda folder: store.starting(folder, rounds),
     "shards": lambda folder: store.many_shards(folder, 100 if quick else 10_000, rounds),
     "scale": lambda folder: store.scaling(folder, given.corpus, 3 if quick else 500),
+    "wide": lambda folder: wide.run(
+        folder, *((64, 0.1) if quick else (given.width, given.times)), rounds
+    ),
     "calibration": lambda _: calibration.run(given.rows, 0.01 if quick else given.times),
 }
 if unknown := set(given.names) - set(benchmarks):

@@ -8,8 +8,8 @@ from itertools import accumulate, product
 from pathlib import Path
 
 _SYLLABLES = [a + b for a, b in product("bcdfgklmnprtv", ("a", "e", "i", "o", "on", "ar"))]
-_STEMS = ["".join(parts) + "t" for size in (1, 2, 3) for parts in product(_SYLLABLES, repeat=size)]
-_VOCABULARY = _STEMS[:50_000]
+STEMS = ["".join(parts) + "t" for size in (1, 2, 3) for parts in product(_SYLLABLES, repeat=size)]
+_VOCABULARY = STEMS[:50_000]
 _ZIPF = list(accumulate(1 / rank for rank in range(1, len(_VOCABULARY) + 1)))
 _LINZEN = (
     "sentence orig_sentence pos_sentence subj verb subj_pos has_rel has_nsubj verb_pos subj_index "
