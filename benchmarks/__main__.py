@@ -25,7 +25,7 @@ from benchmarks import (
 from benchmarks.timing import hardware, race
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("names", nargs="*", help="as docs/performance.md lists them; default: all")
+parser.add_argument("names", nargs="*", help="as benchmarks/__main__.py lists them; default: all")
 parser.add_argument(
     "--corpus", default="sample", help="the sentences to build, such as GUM's folder"
 )
