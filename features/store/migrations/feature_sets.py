@@ -25,7 +25,7 @@ from features.store.files import digest, remove, write_manifest
 from features.store.frames import read_frame
 from features.store.layout import Store
 from features.store.migrations.manifests import old_manifests
-from features.store.migrations.misfed import misfed
+from features.store.migrations.misfed import has_rounded_logits, misfed
 from features.store.migrations.old_items import items_by_number
 from features.store.migrations.old_models import OldModel, OldModels
 from features.store.migrations.word_by_word import WORD_BY_WORD, is_superseded, items_still_right
@@ -73,10 +73,10 @@ def _migrate_set(store: Store, folder: Path, old: dict[str, Any], models: OldMod
         index = read_frame(path).filter(pl.col("item").is_in(built))
         indexes[FeatureSet(store, folder.name, manifest, name, content)] = index
         corpus = Corpus(name, store.corpora / name / content)
-        if manifest.spacing == WORD_BY_WORD:
-            found = items_still_right(model, recipe, corpus, index)
-        elif recipe.edited:  # of an edit, only a digest was kept
+        if recipe.edited or has_rounded_logits(recipe):  # of an edit, only a digest was kept
             found = []
+        elif manifest.spacing == WORD_BY_WORD:
+            found = items_still_right(model, recipe, corpus, index)
         else:
             found = items_by_number(corpus, recipe, manifest.spacing, index)
             if wrong := misfed({item.input for _, item in found}, manifest.recipe, model):
@@ -109,7 +109,7 @@ def _migrate_set(store: Store, folder: Path, old: dict[str, Any], models: OldMod
 
     for path in (*folder.glob("corpora/*.parquet"), *_layer_folders(folder), folder / "keys"):
         remove(path)
-    if was_misfed.exists():
+    if was_misfed.exists() or has_rounded_logits(recipe):
         earlier = replace(manifest.recipe, extraction_version=_NOT_BUILT_ON)
         manifest = replace(manifest, recipe=earlier, superseded=True)
     write_manifest(folder / "manifest.json", asdict(manifest))

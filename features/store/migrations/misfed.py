@@ -19,6 +19,11 @@ from features.store.recipe import Recipe
 _LOOKS_SPECIAL = re.compile(r"<\|.+?\|>|</?(s|mask|pad|unk|bos|eos)>|\[(CLS|SEP|MASK|PAD|UNK)\]")
 
 
+def has_rounded_logits(recipe: Recipe) -> bool:
+    """Both releases ran the output head in the model's own precision."""
+    return SITES[recipe.site].is_score and recipe.precision != "float32"
+
+
 def may_be_misfed(given: Input) -> bool:
     """For when the tokenizer cannot be had."""
     has_special = any(map(_LOOKS_SPECIAL.search, given.strings))
@@ -29,8 +34,6 @@ def misfed(inputs: Collection[Input], recipe: Recipe, model: OldModel | None) ->
     """`recipe` is the set's own."""
     names = template_names(recipe.template or "{text}")
     if recipe.unit == "pair" and names[-1] != "text":  # the later columns were not scored
-        return set(inputs)
-    if SITES[recipe.site].is_score and recipe.precision != "float32":  # the logits were rounded
         return set(inputs)
     if not model or not (tokenizer := model.tokenizer):
         return set(filter(may_be_misfed, inputs))

@@ -23,7 +23,7 @@ _NAMES_SINCE_TAKEN = ("cells", "labelled_activations", "token_scores")
 _FIXED_THEN = {"long": "leave-out", "drop_outliers": False}
 _SUPERSEDED = (
     "An earlier layerprobe ran it on vectors that are now superseded, since the model was given "
-    "other tokens than today. Run it again."
+    "other tokens than today, or its logits were rounded. Run it again."
 )
 
 

@@ -4,6 +4,7 @@ That release made built-by-0.2.zip with tiny models: the sets below, and a run o
 instruct, whose `bos_token` opens a turn. gpt2's chat template has no beginning token.
 """
 
+import json
 import shutil
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pytest
 
 from features import Workspace
 from features.store.runs import stored_runs
+from features.store.sets import stored_sets
 from tests.stores import shards
 
 RIGHT = [
@@ -58,3 +60,15 @@ def test_the_right_sets_stay_in_use_and_the_wrong_ones_are_built_again(old, tmp_
         np.testing.assert_allclose(again.matrix(-1), new.matrix(-1), atol=1e-4, err_msg=str(wanted))
     (run,) = stored_runs(old.store)
     assert "superseded" in run.outdated
+
+
+@pytest.mark.parametrize("archive", ["format-1.zip", "format-2.zip"])
+def test_scores_from_rounded_logits_are_superseded_and_never_found(archive, tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[3] / "formats" / archive, tmp_path)
+    for path in tmp_path.glob("store/features/*/manifest.json"):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"precision": "bfloat16"}))
+    sets = stored_sets(Workspace(tmp_path).store)
+    scores = [each for each in sets if each.recipe.site in ("logits", "lens", "scores")]
+
+    assert scores and scores == [each for each in sets if each.manifest.superseded]
+    assert not any(each.pool.items_of(block) for each in scores for block in each.blocks())
