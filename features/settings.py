@@ -82,7 +82,7 @@ class Settings(ReadOptions):
     def as_feed(self) -> Feed:
         template, system = map(_unescaped, (self.template, self.system))
         keywords = self.chat_template_kwargs
-        return Feed(self.feed, template, self.chat, system, keywords, self.bos, self.long)
+        return Feed(template, self.chat, system, keywords, self.bos, self.long)
 
     @property
     def read_options(self) -> ReadOptions:

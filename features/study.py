@@ -21,7 +21,7 @@ from features.store.made_corpora import corpus_of_text
 from features.store.recipe import Recipe
 from features.store.written import author_of
 from features.vectors.edits import Edit
-from features.vectors.feeds import context_of, feed_for
+from features.vectors.feeds import context_of, feed_for, spacing_for
 from features.vectors.models import Describe, Model, open_model
 from features.vectors.needs import Need
 from features.vectors.notices import notices_of
@@ -192,7 +192,8 @@ class Study:
             unit = "target"  # not all are words of the corpus, and must not pass for them
         wanted = self._layers(model, site, layers, edit)
         with keeping(self.told):
-            feed = feed_for(corpus, rows, model, self._feed(corpus))
+            feed = feed_for(corpus, model, self._feed(corpus))
+            spacing = spacing_for(corpus, rows, self.settings.feed)
         self.used.setdefault("begin_token", feed.begin_token(model.info))
         self._warn_of_pitfalls(model, unit)
         recipe = Recipe(
@@ -202,14 +203,14 @@ class Study:
             pooling=self._pooling(model, pooling) if kind_of(site, unit).pooled else None,
             variant=variant,
             drop_outliers=self.settings.drop_outliers and unit == "mean",
-            **{name: value for name, value in asdict(feed).items() if name != "spacing"},
+            **asdict(feed),
             scored=scored,
             **asdict(decoding or Decoding()),
             edited=edit is not None,
             # Half precision would round the difference of two scores away.
             storage="float32" if SITES[site].is_score else self.settings.storage,
         )
-        return Need(corpus, model, recipe, rows, wanted, feed.spacing, edit, texts)
+        return Need(corpus, model, recipe, rows, wanted, spacing, edit, texts)
 
     def _feed(self, corpus: Corpus) -> Feed:
         """Conversations need no --chat. A corpus that is read after them is fed as they were."""
@@ -240,8 +241,7 @@ class Study:
         return "last"
 
     def _warn_of_pitfalls(self, model: Model, unit: Unit) -> None:
-        for warning in model.warnings:
-            self.tell(warning)
+        self.tell(*model.warnings)
         trained = model.info.sentence_pooling
         if trained and unit in ("cls", "last") and (own := _OWN_POOLING.get(trained)) != unit:
             self.tell(

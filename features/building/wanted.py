@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import polars as pl
 
@@ -30,6 +31,10 @@ class Wanted:
     def recipe(self) -> Recipe:
         return self.feature_set.recipe
 
+    @cached_property
+    def _keys(self) -> pl.Series:
+        return pl.Series("key", list(self.items), pl.Int64)
+
     def only(self, keys: Collection[int]) -> "Wanted":
         rows = self.rows.filter(
             pl.col("key").is_in(pl.Series(list(keys), dtype=pl.Int64).implode())
@@ -37,17 +42,15 @@ class Wanted:
         return replace(self, items={key: self.items[key] for key in keys}, rows=rows)
 
     def find(self) -> Found:
-        keys = pl.Series(list(self.items), dtype=pl.Int64)
-        return self.feature_set.pool.find(keys, self.layers, likely=self.feature_set.blocks())
+        return self.feature_set.pool.find(self._keys, self.layers, likely=self.feature_set.blocks())
 
     def missing(self) -> list["Wanted"]:
         """What the pool lacks, in parts whose items lack the same layers."""
         found = self.find()
         if found.has_all(len(self.items)):
             return []
-        keys = pl.Series(list(self.items), dtype=pl.Int64)
-        lacks = {str(at): ~keys.is_in(found.at(at)["key"].implode()) for at in self.layers}
-        alike = pl.DataFrame({"key": keys, **lacks}).group_by(*lacks, maintain_order=True)
+        lacks = {str(at): ~self._keys.is_in(found.at(at)["key"].implode()) for at in self.layers}
+        alike = pl.DataFrame({"key": self._keys, **lacks}).group_by(*lacks, maintain_order=True)
         return [
             replace(
                 self.only(part["key"].to_list()),
@@ -91,8 +94,7 @@ def _rows_in_sql(need: Need) -> pl.DataFrame:
     ids = need.positions.with_columns(edit=pl.lit(need.edit and need.edit.name)).select(IDS.names())
     if need.texts is not None:  # a probe's own texts must not pass for the corpus's
         ids = ids.with_columns(sentence_id=None, example_id=None)
-    keys = pl.Series("key", [item and item.key for item in need.items], pl.Int64)
-    return ids.cast(IDS).with_columns(keys).drop_nulls("key")
+    return ids.cast(IDS).with_columns(need.keys).drop_nulls("key")
 
 
 def _set_for(store: Store, need: Need, rows: pl.DataFrame) -> FeatureSet:

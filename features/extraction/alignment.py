@@ -51,41 +51,30 @@ class Aligner:
         prompt = render(given, self.feed, self.chat)
         return prompt, self._encode(prompt)
 
-    def form_ids(self, given: Input, hidden: Aligned, forms: Sequence[str]) -> list[int]:
-        """Each form's one token, as it is tokenised in the place of the hidden target."""
-        ids = [self._form_id(given, hidden, form) for form in forms]
-        if len(set(ids)) < len(ids):
-            raise Skip(SAME_TOKEN)
-        return ids
+    def form_ids(
+        self, given: Input, hidden: Aligned, forms: Sequence[str], whole: bool
+    ) -> list[int]:
+        """Each form's token, as it is tokenised in the place of the hidden target.
 
-    def first_ids(self, given: Input, hidden: Aligned, forms: Sequence[str]) -> list[int]:
-        """The token with which each form goes on from an input that ends before the target."""
+        Unless the `whole` form must be that one token, it is the first of several.
+        """
         if given.target is None or hidden.target is None:
             raise ValueError("forms are scored only at a target")
-        slot, ids = hidden.target + 1, []
+        slot = hidden.target if self.info.has_mask else hidden.target + 1
+        context, ids = hidden.tokens.ids, []
         for form in forms:
             filled = self.align(_with_form(given, given.target, form))
-            own = filled.tokens.ids
-            follows = slot in filled.words[given.target] and own[:slot] == hidden.tokens.ids[:slot]
-            if not follows or own[slot] == self.tokenizer.backend.unk_token_id:
-                raise Skip(NO_FIRST_TOKEN)
+            own, positions = filled.tokens.ids, list(filled.words[given.target])
+            is_in_slot = positions == [slot] if whole else slot in positions
+            fits = is_in_slot and own[:slot] == context[:slot]
+            if self.info.has_mask:
+                fits = fits and own[slot + 1 :] == context[slot + 1 :]
+            if not fits or own[slot] == self.tokenizer.backend.unk_token_id:
+                raise Skip(NOT_ONE_TOKEN if whole else NO_FIRST_TOKEN)
             ids.append(own[slot])
         if len(set(ids)) < len(ids):
-            raise Skip(SAME_BEGINNING)
+            raise Skip(SAME_TOKEN if whole else SAME_BEGINNING)
         return ids
-
-    def _form_id(self, given: Input, hidden: Aligned, form: str) -> int:
-        if given.target is None or hidden.target is None:
-            raise ValueError("forms are scored only at a target")
-        filled = self.align(_with_form(given, given.target, form))
-        ids, context = filled.tokens.ids, hidden.tokens.ids
-        slot = hidden.target if self.info.has_mask else hidden.target + 1
-        fits = list(filled.words[given.target]) == [slot] and ids[:slot] == context[:slot]
-        if self.info.has_mask:
-            fits = fits and ids[slot + 1 :] == context[slot + 1 :]
-        if not fits or ids[slot] == self.tokenizer.backend.unk_token_id:
-            raise Skip(NOT_ONE_TOKEN)
-        return ids[slot]
 
     def _encode(self, prompt: Prompt) -> list[Token]:
         return self.tokenizer.encode(prompt, self.feed.begin_token(self.info))

@@ -53,10 +53,14 @@ class Chat:
             ) from error
         return text
 
-    def start_of(self, messages: Sequence[Message], own: int) -> int:
-        """Of one message's text. Searching for the text could find it in another message."""
+    def around(self, messages: Sequence[Message], own: int) -> tuple[str, str] | None:
+        """What is written before and after one message's text; None if that is not written.
+
+        Searching for the text itself could find it in another message.
+        """
         marked = [*messages[:own], with_text(messages[own], placeholder(own)), *messages[own + 1 :]]
-        return self.write(marked).rfind(placeholder(own))
+        before, found, after = self.write(marked).rpartition(placeholder(own))
+        return (before, after) if found else None
 
     def check_complete(self, messages: Sequence[Message]) -> None:
         """Some templates pass over a role or a tool call that they do not know."""

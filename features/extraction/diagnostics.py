@@ -9,7 +9,7 @@ from logging.handlers import BufferingHandler
 
 import transformers as hf
 
-from features.errors import ModelUnavailable, UserError
+from features.errors import UserError
 from features.extraction.devices import is_out_of_memory
 from features.extraction.sources import Source
 
@@ -61,7 +61,7 @@ def explained(subject: str, source: Source, way_out: str) -> Iterator[None]:
                 "--trust-remote-code."
             ) from error
         if isinstance(error, OSError) and (reason := source.why_withheld()):
-            raise ModelUnavailable(reason) from error
+            raise UserError(reason) from error
         cause = str(error).strip().partition("\n")[0].rstrip(". ") or type(error).__name__
         way_out = source.hub_failure or way_out
         raise UserError(f"{subject} cannot be loaded: {cause}. {way_out}") from error

@@ -8,13 +8,12 @@ from typing import Any, Literal
 from features.errors import UserError
 from features.extraction.requests import ModelInfo
 
-Spacing = Literal["text", "words"]
+Spacing = Literal["text", "words"]  # as written, or one space between words
 Long = Literal["auto", "leave-out", "truncate", "window"]
 
 
 @dataclass(frozen=True)
 class Feed:
-    spacing: Spacing = "text"  # as written, or one space between words
     template: str | None = None
     chat: bool = False
     system: str | None = None

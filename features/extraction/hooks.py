@@ -6,10 +6,10 @@ from typing import Any
 
 from torch import Tensor, nn
 
-Change = Callable[[Tensor], Tensor]
+from features.extraction.forward import StateHook
 
 
-def changing_input(module: nn.Module, change: Change) -> AbstractContextManager[Any]:
+def changing_input(module: nn.Module, change: StateHook) -> AbstractContextManager[Any]:
     def hook(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
         if args:
             return (change(args[0]), *args[1:]), kwargs
@@ -18,7 +18,7 @@ def changing_input(module: nn.Module, change: Change) -> AbstractContextManager[
     return module.register_forward_pre_hook(hook, with_kwargs=True)
 
 
-def changing_output(module: nn.Module, change: Change) -> AbstractContextManager[Any]:
+def changing_output(module: nn.Module, change: StateHook) -> AbstractContextManager[Any]:
     def hook(_: nn.Module, _inputs: Any, output: Any) -> Any:
         if hasattr(output, "last_hidden_state"):  # of a whole model
             output.last_hidden_state = change(output.last_hidden_state)

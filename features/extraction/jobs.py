@@ -179,8 +179,9 @@ class _Planner:
         if SITES[request.site].scores_forms:
             given = self._inputs[reading.input]
             whole_forms = request.variant != "first-token"
-            find = self._aligner.form_ids if whole_forms else self._aligner.first_ids
-            form_ids = find(given, prepared.whole, reading.candidates)
+            form_ids = self._aligner.form_ids(
+                given, prepared.whole, reading.candidates, whole_forms
+            )
         return Place(index, text, positions, rows, form_ids)
 
     def _edited(self, place: Place, change: Change, reading: Reading, request: Request) -> Place:

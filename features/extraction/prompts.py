@@ -85,7 +85,8 @@ def _in_chat(prompt: Prompt, given: Input, feed: Feed, chat: Chat) -> Prompt:
     text = chat.write(messages)
     chat.check_complete(messages)
     if prompt.text.strip():
-        prompt = prompt.moved(_into(text, chat.start_of(messages, own), prompt.text))
+        around = chat.around(messages, own)
+        prompt = prompt.moved(_into(text, len(around[0]) if around else -1, prompt.text))
     return replace(prompt, text=text, pair_start=None, framed=False)
 
 

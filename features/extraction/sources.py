@@ -8,7 +8,7 @@ from typing import Any
 import huggingface_hub as hub
 from huggingface_hub import errors
 
-from features.errors import ModelUnavailable, UserError
+from features.errors import UserError
 
 HUB_PATIENCE = 10  # seconds
 
@@ -34,7 +34,7 @@ class Source:
         except errors.EntryNotFoundError:
             return None
         except errors.HfHubHTTPError as error:
-            raise ModelUnavailable(_explain(error, self.name, None, name)) from error
+            raise UserError(_explain(error, self.name, None, name)) from error
 
     def why_withheld(self) -> str | None:
         """If the hub does not give the weights. transformers would say that there are none."""
@@ -62,7 +62,7 @@ def locate(name: str, revision: str | None, file: str) -> Source:
         _ask_for(name, revision, file)
         return Source(name, _commit(hub.hf_hub_download(name, file, revision=revision)))
     except errors.HFValidationError as error:
-        raise ModelUnavailable(
+        raise UserError(
             f"The model {name} is neither a folder nor a hub name such as "
             "google-bert/bert-base-uncased. Check the path."
         ) from error
@@ -73,7 +73,7 @@ def locate(name: str, revision: str | None, file: str) -> Source:
             return Source(name, _commit(cached), reason)
         if isinstance(error, errors.RemoteEntryNotFoundError):  # the name exists, but not the file
             refuse_adapter(Source(name, revision or "main"))
-        raise ModelUnavailable(reason) from error
+        raise UserError(reason) from error
 
 
 def refuse_adapter(source: Source) -> None:

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from features.extraction.alignment import Aligner
-from features.extraction.chats import Chat, placeholder
+from features.extraction.chats import Chat
 from features.extraction.feed import Feed
 from features.extraction.inputs import Input, Range
 from features.extraction.prompts import conversation, render
 from features.extraction.windows import kept_positions
-from features.turns import text_of, with_text
+from features.turns import text_of
 
 
 def token_strings(tokenizer: Any) -> dict[int, str]:
@@ -50,8 +50,6 @@ def _messages(given: Input, feed: Feed, chat: Chat) -> Iterator[tuple[Range, str
     messages, _ = conversation(given, feed, render(given, feed, None).text)
     length = len(chat.write(messages))
     for at, message in enumerate(messages):
-        if text_of(message):
-            marked = [*messages[:at], with_text(message, placeholder(at)), *messages[at + 1 :]]
-            before, found, after = chat.write(marked).rpartition(placeholder(at))
-            if found:
-                yield (len(before), length - len(after)), message["role"]
+        if text_of(message) and (around := chat.around(messages, at)):
+            before, after = around
+            yield (len(before), length - len(after)), message["role"]

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Literal
 
 from features.extraction.aligned import Aligned
 from features.extraction.feed import Long
@@ -18,23 +17,23 @@ NOT_SEEN = "the input ends before the word"
 NOTHING_TO_SCORE = "the text has no token that can be scored"
 
 Positions = list[Sequence[int]]  # for each row, the tokens to average
-# "originals" are the sentences without their perturbed copies.
-Places = Literal[
-    "sentences",
-    "originals",
-    "words",
-    "roots",
-    "spans",
-    "targets",
-    "target words",
-    "pairs",
-    "contexts",
-]
+# What in a corpus a unit is read at, and the columns by which a user's rows name such a place.
+_KEYS = {
+    "sentences": ["sentence_id"],
+    "originals": ["sentence_id"],  # without their perturbed copies
+    "roots": ["sentence_id"],
+    "words": ["sentence_id", "word_id"],
+    "spans": ["example_id"],
+    "targets": ["example_id"],
+    "contexts": ["example_id", "word_id"],
+    "target words": ["example_id", "word_id", "target_start", "target_end"],
+    "pairs": ["pair_id", "side"],
+}
 
 
 @dataclass(frozen=True)
 class UnitKind:
-    places: Places  # what in a corpus it is read at
+    places: str  # one of `_KEYS`
     positions: Callable[[Aligned, Reading, Request], Positions]
     rows: int | None = 1  # that an item stores; None where the input decides
     columns: tuple[str, ...] = ()  # what tells those rows apart
@@ -47,16 +46,7 @@ class UnitKind:
 
     @property
     def keys(self) -> list[str]:
-        """The columns by which a user's rows name their places."""
-        if self.places == "pairs":
-            return ["pair_id", "side"]
-        if self.places == "target words":
-            return ["example_id", "word_id", "target_start", "target_end"]
-        if self.places == "contexts":
-            return ["example_id", "word_id"]
-        if self.places in ("spans", "targets"):
-            return ["example_id"]
-        return ["sentence_id", "word_id"] if self.places == "words" else ["sentence_id"]
+        return list(_KEYS[self.places])
 
     @property
     def hides_target(self) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from features.extraction.requests import ModelInfo
 from features.extraction.sites import SITES
 from features.store.corpus_versions import corpus_entries
-from features.store.files import digest, read_manifest
+from features.store.files import digest
 from features.store.layout import Store
 from features.store.recipe import Recipe, untrained_suffix
 from features.store.sets import FeatureSet
@@ -25,7 +25,7 @@ def corpus_labels(store: Store) -> Callable[[str, str], str]:
 
 def weights_labels(store: Store) -> Callable[[str, str], str]:
     """From a name and a revision. Nor do a folder's earlier weights."""
-    records = map(read_manifest, store.models.glob("[!.]*.json"))
+    records = store.model_records().values()
     current = {(each["name"], each["revision"]) for each in records}
     return lambda name, revision: name if (name, revision) in current else f"{name}@{revision[:8]}"
 
@@ -62,7 +62,7 @@ def model_labels(store: Store, sets: Sequence[FeatureSet]) -> list[tuple[str, st
 
 def _judged_anew(store: Store, sets: Sequence[FeatureSet]) -> list[FeatureSet]:
     """A set is superseded, too, if what is now known of its model speaks against it."""
-    records = map(read_manifest, store.models.glob("[!.]*.json"))
+    records = store.model_records().values()
     known = [(each["revision"], ModelInfo(**each["info"])) for each in records]
     return [
         replace(each, manifest=replace(each.manifest, superseded=True))

@@ -123,7 +123,6 @@ def _summary(shown: _Shown) -> str:
         "damaged_shards": len(shown.damaged),
         "bytes": sum(os.stat(shard.path).st_size for shard in shards),  # noqa: PTH116
     }
-    del facts["spacing"]
     counts = [f'(select sum("rows") from {shown.links(blocks)})' for blocks in _alike(shown)]
     edit = "null"
     if feature_set.recipe.edited and (blocks := feature_set.blocks()):

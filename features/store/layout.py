@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from filelock import BaseFileLock
 
 from features.errors import UserError
-from features.store.files import digest, lock, write_manifest
+from features.store.files import digest, lock, read_manifest, write_manifest
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,10 @@ class Store:
     @property
     def manifest(self) -> Path:
         return self.root / "manifest.json"
+
+    def model_records(self) -> dict[Path, dict[str, Any]]:
+        """What is known of each model's name, by the file that says it."""
+        return {path: read_manifest(path) for path in self.models.glob("[!.]*.json")}
 
     def vocabulary(self, revision: str) -> Path:
         """Of the tokenizer with this revision."""

@@ -70,9 +70,7 @@ class Recipe:
 
     @property
     def feed(self) -> Feed:
-        """Without the spacing, which is in each input's text."""
-        names = (each.name for each in fields(Feed) if each.name != "spacing")
-        return Feed(**{name: getattr(self, name) for name in names})
+        return Feed(**{each.name: getattr(self, each.name) for each in fields(Feed)})
 
     def request(
         self,

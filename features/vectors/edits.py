@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from numbers import Integral
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import numpy as np
 import polars as pl
@@ -135,7 +135,7 @@ class Edit:
         """Refuse what does not fit the model, or the unit that is read."""
         if reason := info.missing_sites.get(self.site):
             raise UserError(f"This model has no site {self.site} to edit: {reason}.")
-        site = next(each for name, each in SITES.items() if name == self.site)
+        site = SITES[cast(Site, self.site)]
         for each in self._components:
             count = count_in_layer(self.site, info)
             if each.layer > info.depth or each.number > count:

@@ -6,7 +6,7 @@ import polars as pl
 
 from features.corpora.readers.conversations import MESSAGES
 from features.errors import UserError
-from features.extraction.feed import Feed, template_names
+from features.extraction.feed import Feed, Spacing, template_names
 from features.messages import tell
 from features.options import flag
 from features.store.corpus import Corpus
@@ -19,7 +19,7 @@ _OWN_TEXTS = {
 }
 
 
-def feed_for(corpus: Corpus, rows: pl.DataFrame, model: Model, chosen: Feed) -> Feed:
+def feed_for(corpus: Corpus, model: Model, chosen: Feed) -> Feed:
     """Refuses a template that does not fit the corpus."""
     feed = replace(chosen, bos=chosen.bos or chosen.chat or not model.info.causal)
     for name in ("system", "chat_template_kwargs"):
@@ -31,14 +31,18 @@ def feed_for(corpus: Corpus, rows: pl.DataFrame, model: Model, chosen: Feed) -> 
         tell(f"--no-bos changes nothing: {model.name}'s tokenizer adds that token itself.")
     if not feed.chat and MESSAGES in corpus.column_names():
         tell(f"The model reads only the text. For conversations, give --text-column {MESSAGES}.")
-    if feed.spacing == "text" and _has_perturbed_sentences(corpus, rows):
+    return feed
+
+
+def spacing_for(corpus: Corpus, rows: pl.DataFrame, chosen: Spacing) -> Spacing:
+    if chosen == "text" and _has_perturbed_sentences(corpus, rows):
         tell(
             "Tasks with perturbed sentences are fed as words, since only the intact ones have "
             "a text as written: its spacing would give the label away.",
             level="detail",
         )
-        return replace(feed, spacing="words")
-    return feed
+        return "words"
+    return chosen
 
 
 def context_of(corpus: Corpus, feed: Feed) -> tuple[str, ...]:

@@ -85,8 +85,8 @@ class Model:
         return replace(self, spec=replace(self.spec, untrained_seed=seed))
 
     def counted_up(self, layers: Iterable[int]) -> tuple[int, ...]:
-        """With -1 as the last layer, -2 as the one below it, and so on."""
-        layers = [checked("layers", layer, int) for layer in layers]
+        """Each once, with -1 as the last layer, -2 as the one below it, and so on."""
+        layers = dict.fromkeys(checked("layers", layer, int) for layer in layers)
         if min(layers, default=0) >= 0:
             return tuple(layers)
         size = self.info.depth + 1
@@ -161,8 +161,7 @@ def open_model(
 
 def _forget_other_weights(store: Store, name: str, revision: str) -> None:
     """A folder holds one set of weights, whichever tokenizer it was named with."""
-    for path in store.models.glob("[!.]*.json"):
-        record = read_manifest(path)
+    for path, record in store.model_records().items():
         if record["name"] == name and record["revision"] != revision:
             path.unlink()
 
@@ -170,7 +169,6 @@ def _forget_other_weights(store: Store, name: str, revision: str) -> None:
 def reopen_model(store: Store, built: SetManifest, device: str, trust_remote_code: bool) -> Model:
     """The model that a feature set was built from, as its name now stands."""
     name, recipe = built.model, built.recipe
-    records = (read_manifest(path) for path in store.models.glob("[!.]*.json"))
     candidates = (
         open_model(
             store,
@@ -180,7 +178,7 @@ def reopen_model(store: Store, built: SetManifest, device: str, trust_remote_cod
             precision=recipe.precision,
             device=device,
         )
-        for record in records
+        for record in store.model_records().values()
         if record["name"] == name
     )
     for model in candidates:

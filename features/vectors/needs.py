@@ -9,7 +9,7 @@ import polars as pl
 from features.errors import UserError
 from features.extraction.feed import Feed, Spacing, template_names
 from features.extraction.inputs import Input, Item
-from features.extraction.requests import Layer, Pooling, Site, Unit, Variant
+from features.extraction.requests import Layer, Pooling, Site, Unit
 from features.extraction.sites import SITES, check_request
 from features.extraction.units import UnitKind
 from features.store.corpus import Corpus
@@ -104,15 +104,11 @@ class Need:
 
     @property
     def feed(self) -> Feed:
-        return replace(self.recipe.feed, spacing=self.spacing)
+        return self.recipe.feed
 
     @property
     def pooling(self) -> Pooling | None:
         return self.recipe.pooling
-
-    @property
-    def variant(self) -> Variant:
-        return self.recipe.variant
 
     @cached_property
     def positions(self) -> pl.DataFrame:
@@ -124,6 +120,11 @@ class Need:
         """One for each position; None where an edit names no word or source."""
         items = self._items_at(self.positions)
         return list(self._edited(self.edit, items) if self.edit else items)
+
+    @cached_property
+    def keys(self) -> pl.Series:
+        """Of its `items`."""
+        return pl.Series("key", [item and item.key for item in self.items], pl.Int64)
 
     @cached_property
     def effective_spacing(self) -> str:

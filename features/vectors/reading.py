@@ -171,8 +171,7 @@ class Vectors:
 
 def open_vectors(need: Need, feature_set: str, found: Found) -> Vectors:
     """`found` holds each of the need's items. Rows that the model could not read are left out."""
-    keys = pl.Series("key", [item and item.key for item in need.items], pl.Int64)
-    read = need.positions.with_columns(keys).drop_nulls("key")
+    read = need.positions.with_columns(need.keys).drop_nulls("key")
     read = read.join(found.at(need.layers[0]), on="key", maintain_order="left")
     lost = read.drop_nulls("left_out").unique("row", keep="first", maintain_order=True)
     skipped = need.rows[lost["row"]].with_columns(reason=lost["left_out"])
@@ -181,7 +180,7 @@ def open_vectors(need: Need, feature_set: str, found: Found) -> Vectors:
     reason = _NO_POSITION.get(need.site) or _NO_POSITION.get(need.unit)
     unplaced = need.rows.height - need.positions["row"].n_unique()
     left_out[reason or f"the corpus has no {need.unit} there"] = unplaced
-    left_out["the edit names no word or source there"] = keys.null_count()
+    left_out["the edit names no word or source there"] = need.keys.null_count()
 
     read = read.filter(pl.col("left_out").is_null()).with_columns(offset=0)
     added = ["word_id"] if need.kind.places == "roots" else []

@@ -9,7 +9,6 @@ from features.errors import UserError
 from features.extraction.beginning import begin_token
 from features.extraction.requests import ModelInfo, ModelSpec
 from features.extraction.tokenizing import Tokenizer
-from features.store.files import read_manifest
 from features.store.layout import Store
 from features.store.recipe import Recipe
 
@@ -28,7 +27,7 @@ class OldModels:
     def of(self, name: str, recipe: Recipe) -> OldModel | None:
         """None if its weights or its tokenizer have changed."""
         wanted = name, recipe.revision, recipe.tokenizer_revision
-        for record in map(read_manifest, self._store.models.glob("[!.]*.json")):
+        for record in self._store.model_records().values():
             own = record["tokenizer"]
             vocabulary = own and (own.get("content") or record["info"]["tokenizer_revision"])
             if (record["name"], record["revision"], vocabulary) == wanted:
