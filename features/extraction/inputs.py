@@ -14,7 +14,7 @@ from features.turns import Message, text_of
 Range = tuple[int, int]  # of characters: from 0, the end excluded
 
 _SPAN = struct.Struct("<2i")
-_as_json = json.JSONEncoder(sort_keys=True).encode
+_as_json = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
 
 def key_of(fields: dict[str, Any]) -> int:

@@ -52,12 +52,10 @@ def items_at(
             return replace(given, written=written_in(cell, recipe, given.text, given.messages))
         return given
 
-    for row in positions.iter_rows(named=True):
+    from_0 = positions.with_columns(pl.col("word_id", "end_word_id", "target") - 1)
+    for row in from_0.iter_rows(named=True):
         sentence_id = row["sentence_id"]
-        word, end_word, target = (
-            None if row[name] is None else row[name] - 1
-            for name in ("word_id", "end_word_id", "target")
-        )
+        word, end_word, target = row["word_id"], row["end_word_id"], row["target"]
         if sentences is None:
             text = _own_text(row["text"], row["spans"], spacing)
         elif row["target_start"] is None:

@@ -14,7 +14,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 from filelock import BaseFileLock
 
@@ -140,6 +139,8 @@ class Pool:
         save_shard(self.folder / "keys", block, keys.height, content.getbuffer())
 
     def _save_items(self, block: str, items: Sequence[Item]) -> None:
+        import numpy as np  # `probe features list` starts without it
+
         inputs = {each.key: each for item in items for each in item.inputs}
         changes = {item.change for item in items if item.change}
         for change in changes:
@@ -170,7 +171,9 @@ class Pool:
             digest, arrays=self._arrays(digest) if arrays else {}, components=named, **rest
         )
 
-    def _arrays(self, digest: str) -> dict[str, np.ndarray]:
+    def _arrays(self, digest: str) -> dict[str, Any]:
+        import numpy as np
+
         with np.load(self._arrays_path(digest)) as arrays:
             return dict(arrays)
 

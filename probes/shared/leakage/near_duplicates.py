@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from probes.shared.statistics.arrays import Array
-from probes.shared.word_counts import word_counts
+from probes.shared.word_counts import word_sets
 
 SIMILARITY = 0.9  # the cosine of TF-IDF vectors
 # More texts than both of these are alike because of a frame, such as a long instruction.
@@ -17,7 +17,7 @@ _ORDERS, _HASHES = 16, 4
 
 def near_duplicates(texts: pl.Series) -> Array:
     """A number for each of these different texts, which its near-duplicates share."""
-    has_word = word_counts(texts.str.replace_all(r"\p{P}", " ")).sign()
+    has_word = word_sets(texts.str.replace_all(r"\p{P}", " "))
     return _clusters(has_word, max(FRAME_TEXTS, FRAME_SHARE * len(texts)))
 
 
@@ -45,14 +45,12 @@ def _clusters(has_word: Any, most: float) -> Array:
 
 def _similar_pairs(has_word: Any) -> Iterator[Array]:
     """Sorting by MinHash puts similar texts side by side, so only neighbours are compared."""
-    from sklearn.preprocessing import normalize
-
     _, words, frequency = np.unique(has_word.indices, return_inverse=True, return_counts=True)
     size, random = has_word.shape[0], np.random.default_rng(0)
     idf = np.where(frequency < size, 1 + np.log((1 + size) / (1 + frequency)), 1e-6)
     vectors = has_word.copy()
-    vectors.data = idf[words]
-    vectors = normalize(vectors)
+    lengths = np.sqrt(np.add.reduceat(idf[words] ** 2, vectors.indptr[:-1]))
+    vectors.data = idf[words] / lengths.repeat(np.diff(vectors.indptr))
     for _ in range(_ORDERS):
         # A word is a text's smallest as often as its share of the text's squared length.
         draws = random.exponential(size=(_HASHES, len(idf))) / idf**2
