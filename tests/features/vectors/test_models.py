@@ -42,6 +42,12 @@ def test_a_relative_name_follows_its_folder_from_another_directory(
     np.testing.assert_allclose(extended.matrix(3), fresh.matrix(3), atol=1e-5)
 
 
+def test_a_layer_that_is_named_twice_is_given_once(workspace, bert):
+    study = Study(workspace.store, Settings(model=bert))
+    need = study.need(study.corpus.select_sentences(2), "cls", layers=[2, 1, 2])
+    assert study.vectors(need).layers == (2, 1)
+
+
 def test_weights_saved_over_in_the_middle_of_a_run_are_refused(workspace, tmp_path):
     folder = tiny_bert(tmp_path / "best", seed=1)
     study = Study(workspace.store, Settings(model=folder, limit=3))

@@ -13,7 +13,7 @@ from probes.shared.classifiers.linear import fit_linear
 
 
 @pytest.mark.parametrize(("fits_alone", "ends_on"), [(True, "cuda"), (False, "cpu")])
-def test_the_model_makes_room_or_the_cpu_takes_over(monkeypatch, fits_alone, ends_on):
+def test_the_model_makes_room_or_the_cpu_takes_over(monkeypatch, caplog, fits_alone, ends_on):
     x = np.random.default_rng(0).normal(size=(60, 4)).astype(np.float32)
     data, products, ran_on = Data(x, (x[:, 0] > 0).astype(int)), logistic._products, []
     expected = fit_linear(data, data, 2).log_probabilities(x)
@@ -31,3 +31,4 @@ def test_the_model_makes_room_or_the_cpu_takes_over(monkeypatch, fits_alone, end
     fitted = fit_linear(data.for_one_fit(np.ones(60, bool)), data, 2, "cuda")  # it is overwritten
     np.testing.assert_allclose(fitted.log_probabilities(x), expected, atol=1e-4)
     assert ran_on == [ends_on]
+    assert ("CPU" in caplog.text) == (ends_on == "cpu")
