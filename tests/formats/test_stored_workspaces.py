@@ -17,7 +17,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import probes
-from features import UserError, Workspace
+from features import Corpus, UserError, Workspace
 from features.extraction.requests import TOO_LONG
 from tests.stores import shards
 
@@ -141,7 +141,9 @@ def test_every_run_loads_and_names_its_feature_sets(shared):
 
 
 @archives_with("vectors.json")
-def test_vectors_that_were_in_use_stay_in_use(old, caplog):
+def test_vectors_that_were_in_use_stay_in_use(old, caplog, monkeypatch):
+    # The rows that a limit chose then, by their text and not by a template's columns too.
+    monkeypatch.setattr(Corpus, "by_whole_input", lambda corpus, rows: rows)
     requests, before = read_json("vectors.json"), shards(old.path)
     assert requests
     for request in (each for each in requests if TOO_LONG not in each["left_out"]):
