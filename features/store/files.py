@@ -27,6 +27,7 @@ _DISK_FAULTS = {
     errno.ENOENT: "its folder was deleted meanwhile. Let `probe features rm` finish",
     errno.ENOTDIR: "a file stands where a folder is needed. Set PROBE_HOME to a folder",
 }
+_FOLDERS_THAT_LOCK: set[Path] = set()
 
 
 @contextmanager
@@ -73,7 +74,9 @@ def lock(path: Path) -> BaseFileLock:
     with explaining_disk_faults(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.open("a").close()
-    _check_locks_work(path)
+    if path.parent not in _FOLDERS_THAT_LOCK:
+        _check_locks_work(path)
+        _FOLDERS_THAT_LOCK.add(path.parent)
     return FileLock(path, thread_local=False, fallback_to_soft=False)
 
 
