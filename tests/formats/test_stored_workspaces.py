@@ -39,7 +39,7 @@ def zip_file(archive):
 
 def archives_with(file):
     holding = [name for name in ARCHIVES if zipfile.Path(zip_file(name), file).exists()]
-    return pytest.mark.parametrize("archive", holding, scope="module")
+    return pytest.mark.parametrize("archive", holding)
 
 
 def enter(home, monkeypatch):
@@ -49,9 +49,10 @@ def enter(home, monkeypatch):
     return Workspace(home)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def converted(archive, tmp_path_factory):
-    shutil.unpack_archive(zip_file(archive), home := tmp_path_factory.mktemp(archive))
+    if not (home := tmp_path_factory.getbasetemp() / archive).exists():
+        shutil.unpack_archive(zip_file(archive), home)
     with chdir(home):
         return Workspace(home).path
 

@@ -196,13 +196,14 @@ class Plain:
                 return self.model.get_input_embeddings().weight[arguments["input_ids"][0]]
             case "attention":
                 owners = np.bincount([at for word in words for at in word])
-                return [
-                    torch.stack(
-                        [sum(head[source, at].mean() / owners[at] for at in word) for word in words]
-                    )
+                sent = (
+                    head[source].mean(0).tolist()
                     for head in output.attentions[layer - 1][0]
                     for source in words
-                ]
+                )
+                return torch.tensor(
+                    [[sum(row[at] / owners[at] for at in word) for word in words] for row in sent]
+                )
             case "logits":
                 encode = self.tokenizer.encode
                 ids = [encode(f"it {f}", add_special_tokens=False)[-1] for f in reading.candidates]

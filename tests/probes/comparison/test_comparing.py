@@ -79,7 +79,8 @@ def test_the_p_value_is_mcnemars_where_each_sentence_has_one_example(
 def test_a_glob_of_checkpoints_makes_a_run_each_and_a_step_by_layer_map(probe, tmp_path):
     for step in (1000, 20, 300):
         tiny_bert(tmp_path / f"checkpoint-{step}", seed=step)
-    runs = probe("run", "agreement", "--model", tmp_path / "checkpoint-*", "--limit", 200, "--json")
+    corpus = "--corpus", write_pairs(tmp_path / "pairs.tsv")
+    runs = probe("run", "agreement", "--model", tmp_path / "checkpoint-*", *corpus, "--json")
     outcome = probe(
         "compare", "--where", "attractors=2", "--format", "markdown", "--output", tmp_path / "out"
     )

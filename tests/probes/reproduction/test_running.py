@@ -14,7 +14,7 @@ from tests.conftest import SHARED_DATA
 from tests.stores import write_pairs
 from tests.tiny_models import tiny_bert
 
-pytestmark = [pytest.mark.tracked, pytest.mark.usefixtures("undrawn", "brief_training")]
+pytestmark = pytest.mark.usefixtures("undrawn", "brief_training")
 
 
 @pytest.fixture
@@ -39,6 +39,7 @@ def children_of(workspace, run):
     ]
 
 
+@pytest.mark.tracked
 def test_jawahars_tables_are_decided_and_marked_as_not_comparable(probe, workspace, tmp_path):
     small = ("--data", "sample", "--quick", "--limit", 120)
     model = tiny_bert(tmp_path / "shallow", layers=2)
@@ -91,6 +92,7 @@ def test_nikolaevs_report_opens_without_a_network(probe, bert):
         assert console_errors(page) == []
 
 
+@pytest.mark.tracked
 def test_a_missing_corpus_is_named_and_an_interrupted_plan_resumes(
     probe, workspace, bert, data, monkeypatch
 ):
