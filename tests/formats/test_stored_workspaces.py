@@ -141,13 +141,18 @@ def test_every_run_loads_and_names_its_feature_sets(shared):
         assert named and set(named) <= stored
 
 
+def has_other_rows_now(request):
+    """Long texts are read, and --limit chooses by a template's columns too."""
+    return TOO_LONG in request["left_out"] or "{topic}" in request["options"].get("template", "")
+
+
 @archives_with("vectors.json")
 def test_vectors_that_were_in_use_stay_in_use(old, caplog, monkeypatch):
     # The rows that a limit chose then, by their text and not by a template's columns too.
     monkeypatch.setattr(Corpus, "by_whole_input", lambda corpus, rows: rows)
     requests, before = read_json("vectors.json"), shards(old.path)
     assert requests
-    for request in (each for each in requests if TOO_LONG not in each["left_out"]):
+    for request in (each for each in requests if not has_other_rows_now(each)):
         if "span_columns" in request["options"]:  # refused now, as the changelog says
             with pytest.raises(UserError, match="offset inside a word"):
                 old.vectors(**request["options"])
@@ -156,11 +161,13 @@ def test_vectors_that_were_in_use_stay_in_use(old, caplog, monkeypatch):
         assert "Building" not in caplog.text, request["options"]
     assert shards(old.path) == before
 
-    # Short texts keep their vectors, to the last bit, and only the long ones are built.
-    for request in (each for each in requests if TOO_LONG in each["left_out"]):
-        vectors, short = old.vectors(**AS_THEN | request["options"]), request["rows"]["sentence_id"]
-        assert vectors.rows.height == len(short) + request["left_out"][TOO_LONG]
-        kept = vectors.where(pl.col("sentence_id").is_in(short))
+    # The earlier rows keep their vectors, to the last bit, and only the others are built.
+    for request in filter(has_other_rows_now, requests):
+        vectors = old.vectors(**AS_THEN | request["options"] | {"limit": None})
+        earlier = request["rows"]["sentence_id"]
+        if long := request["left_out"].get(TOO_LONG):
+            assert vectors.rows.height == len(earlier) + long
+        kept = vectors.where(pl.col("sentence_id").is_in(earlier))
         with np.load("vectors.npz") as arrays:
             assert np.array_equal(list(map(kept.matrix, kept.layers)), arrays[request["array"]])
 
