@@ -26,6 +26,7 @@ Advance = Callable[[float], None]
 
 # For blocks that run together: their vectors wait in memory, and each lock is an open file.
 _MOST_BYTES, _MOST_LOCKS = 1e9, 48
+_REPLY_BLOCKS = 3  # one has too few rows for a step of generation, which reads all the weights
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,9 @@ def fill(blocks: Sequence[Block], device: str, advance: Advance = lambda words: 
 
 def groups(blocks: Sequence[Block], extractor: "Extractor") -> Iterator[list[Block]]:
     """Blocks to run together, since one may not fill a batch: on a GPU, or if it lacks little."""
-    room = np.array([extractor.blocks_a_job * planning.BLOCK_WORDS, _MOST_BYTES, _MOST_LOCKS])
+    writes = any(block.parts[0].recipe.max_new_tokens for block in blocks)
+    count = max(extractor.blocks_a_job, _REPLY_BLOCKS if writes else 1)
+    room = np.array([count * planning.BLOCK_WORDS, _MOST_BYTES, _MOST_LOCKS])
     group: list[Block] = []
     taken = np.zeros(3)
     for block in blocks:

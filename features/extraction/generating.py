@@ -22,6 +22,7 @@ from features.extraction.forward import MISFITS, agree
 from features.extraction.general import GeneralPass
 from features.extraction.inputs import key_of
 from features.extraction.jobs import Plan
+from features.extraction.products import WRITING, quicken_linears
 from features.extraction.requests import TOO_LONG, Decoding, Extracted, ModelInfo
 
 # In a batch, with the tokens to come. A step reads all the weights once, however many rows it has.
@@ -56,6 +57,8 @@ class Generator:
     def __init__(self, model: Any, general: GeneralPass, info: ModelInfo, tokenizer: Any) -> None:
         self._model, self._general, self._info = model, general, info
         self._on_cpu = general.device.type == "cpu"
+        if model.dtype == torch.float32 and (head := model.get_output_embeddings()):
+            quicken_linears(head, WRITING)
         named = model.generation_config.eos_token_id
         ends = {tokenizer.eos_token_id, *(named if isinstance(named, list) else [named])}
         self._ends = sorted(ends - {None})

@@ -15,6 +15,8 @@ Linear = Callable[[Tensor], Tensor]  # from (rows, inputs) to (rows, outputs)
 Backend = Callable[[Tensor, Tensor, bool], Linear]
 # oneDNN takes seconds to lay a model's weights out, and a small lead is often noise.
 _CLEAR_LEAD = 1.15
+# A trial's rows and outputs: a layer that reads text, and the output head in a step of generation.
+READING, WRITING = (256, 2304), (32, 8192)
 
 
 def default_linear(weight: Tensor, bias: Tensor, gelu: bool) -> Linear:
@@ -41,13 +43,13 @@ def quickest_linear(weight: Tensor, bias: Tensor, gelu: bool) -> Linear:
     return (onednn_linear if use_onednn else default_linear)(weight, bias, gelu)
 
 
-def quicken_linears(model: nn.Module) -> None:
+def quicken_linears(model: nn.Module, shape: tuple[int, int] = READING) -> None:
     """For transformers' own pass. No weight is copied, since a decoder may fill the memory."""
     for module in model.modules():
         if type(module) in (nn.Linear, Conv1D):
             weight, bias = cast(Tensor, module.weight), cast(Tensor, module.bias)
             transposed = type(module) is Conv1D  # as in GPT-2, which can cost oneDNN its lead
-            if _is_quicker(onednn_in_place, weight.device, weight.dtype, False, transposed):
+            if _is_quicker(onednn_in_place, weight.device, weight.dtype, False, transposed, shape):
                 quick = onednn_in_place(weight.T if transposed else weight, bias, False)
                 module.forward = partial(_quick_or_differentiable, quick, module.forward)
 
@@ -59,11 +61,16 @@ def _quick_or_differentiable(quick: Linear, own: Linear, rows: Tensor) -> Tensor
 
 @cache
 def _is_quicker(
-    backend: Backend, device: torch.device, dtype: torch.dtype, gelu: bool, transposed: bool = False
+    backend: Backend,
+    device: torch.device,
+    dtype: torch.dtype,
+    gelu: bool,
+    transposed: bool = False,
+    shape: tuple[int, int] = READING,
 ) -> bool:
     if device.type != "cpu" or not torch.backends.mkldnn.is_available():
         return False
-    rows, weight = torch.ones(256, 768, dtype=dtype), torch.ones(2304, 768, dtype=dtype)
+    rows, weight = (torch.ones(size, 768, dtype=dtype) for size in shape)
     weight = weight.T.contiguous().T if transposed else weight
     bias = torch.ones(len(weight), dtype=dtype)
     try:
