@@ -73,7 +73,10 @@ class Gatherer:
         """Adds nothing yet, so that a batch that runs out of memory can be tried again."""
         here = np.isin(self._sequence, list(starts))
         index = torch.from_numpy(np.searchsorted(kept, self.positions(starts)))  # type: ignore[arg-type]
-        rows, counts = np.unique(self._row[here], return_counts=True)
+        # A row's windows are summed apart, so that its outliers do not depend on the batch.
+        row, window = self._row[here], self._sequence[here]
+        firsts = np.flatnonzero(np.diff(row, prepend=-1) | np.diff(window, prepend=-1))
+        rows, counts = row[firsts], np.diff(firsts, append=len(row))
         parts, reads_all = {}, index.equal(torch.arange(len(kept)))
         for layer, tap in self.taps.items():
             vectors = states.vectors[tap]
@@ -103,7 +106,7 @@ class Gatherer:
                     "precision that is overflow: use float32. Otherwise the checkpoint is damaged."
                 )
             torch.from_numpy(self._sums[layer]).index_add_(0, torch.tensor(part.rows), part.sums)
-            self._counts[layer][part.rows, 0] += part.counts.numpy()
+            np.add.at(self._counts[layer][:, 0], part.rows, part.counts.numpy())
             self._huge[layer] |= part.huge
 
     def finish(self, spelling: Callable[[int], str]) -> Extracted:

@@ -96,6 +96,22 @@ def test_a_huge_vector_that_decides_a_mean_is_named_or_left_out(tmp_path):
     assert difference(dropped.vectors[0], kept.vectors[0][[1, 1]]) < 1e-5
 
 
+def test_a_long_texts_outliers_do_not_depend_on_the_batch(tmp_path):
+    model = hf.AutoModelForCausalLM.from_pretrained(folder := tiny_llama(tmp_path))
+    model.config.max_position_embeddings = 16
+    huge = Plain(folder).tokenizer("dog", add_special_tokens=False).input_ids
+    model.model.embed_tokens.weight.data[huge] *= 100
+    model.save_pretrained(folder)
+    inputs = [marked("the cat is here " * 20 + "dog " * 19 + "dog")]
+    mean = Request("hidden", "mean", (0,), [Reading(0)], drop_outliers=True)
+    (together,), (apart,) = (
+        extract(Extractor(ModelSpec(str(folder)), "cpu", batch_tokens=size), inputs, mean)
+        for size in (10_000, 1)
+    )
+
+    assert difference(together.vectors[0], apart.vectors[0]) < 1e-5
+
+
 @pytest.mark.parametrize("backend", [products.default_linear, products.onednn_linear])
 def test_either_back_end_equals_a_plain_pass(folder_of, plain_of, monkeypatch, backend):
     if backend is products.onednn_linear and not torch.backends.mkldnn.is_available():
