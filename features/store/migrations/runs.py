@@ -19,8 +19,8 @@ from features.store.sets import FeatureSet, read_sets
 
 # A user's probe could give its own view one of these names.
 _NAMES_SINCE_TAKEN = ("cells", "labelled_activations", "token_scores")
-# What 0.1 did, before these were options with other defaults.
-_FIXED_THEN = {"long": "leave-out", "drop_outliers": False}
+# What earlier releases did, before these were options with other defaults.
+_FIXED_THEN = {"long": "leave-out", "drop_outliers": False, "grouping": False}
 _SUPERSEDED = (
     "An earlier layerprobe ran it on vectors that are now superseded, since the model was given "
     "other tokens than today, or its logits were rounded. Run it again."
@@ -60,9 +60,10 @@ def _from_results(store: Store, record: RunRecord, sets: list[FeatureSet]) -> di
         write_item_scores(record, [], record.folder(store))
     scores = record.item_scores(store)
     names = dict.fromkeys([*results["metric"], *scores["metric"].unique()])
+    fixed = {name: value for name, value in _FIXED_THEN.items() if name not in record.options}
     return {
         "declared": {name: declaration(record.probe, name, names) for name in names},
-        "used": record.used or _used(record, sets, results, scores["task"]),
+        "used": fixed | (record.used or _used(record, sets, results, scores["task"])),
     }
 
 
@@ -73,8 +74,7 @@ def _used(
     layers = set(results["layer"].drop_nulls())
     if not record.options.get("layer") and any(each.recipe.site == "hidden" for each in sets):
         layers.add(0)  # read, though it has no result where all its vectors are alike
-    used = {name: value for name, value in _FIXED_THEN.items() if name not in record.options}
-    used["layer"] = ranges(sorted(layers)) if layers else None
+    used = {"layer": ranges(sorted(layers)) if layers else None}
     for name in ("site", "unit", "pooling"):
         values = dict.fromkeys(filter(None, (getattr(each.recipe, name) for each in sets)))
         if values and record.options.get(name, "absent") in (None, []):
