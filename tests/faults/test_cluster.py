@@ -21,6 +21,7 @@ QUIET_RAY = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "",  # or `ray start` would report that reporting is off
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_worker_niceness": "0",  # or the tests beside these would starve the workers
 }
 ON_ONE_CORE = """
 import atexit, os, sys
