@@ -85,7 +85,8 @@ def loads(_extractors, monkeypatch):
         asked.append(spec)
         if not Path(spec.name).is_dir() or spec.tokenizer:
             return load(spec, device)
-        files = tuple((path.name, hash(path.read_bytes())) for path in Path(spec.name).rglob("*.*"))
+        paths = filter(Path.is_file, Path(spec.name).rglob("*.*"))
+        files = tuple((path.name, hash(path.read_bytes())) for path in paths)
         key = frozenset(files), replace(spec, name=""), device
         if key not in _extractors:
             _extractors[key] = load(spec, device)
