@@ -88,8 +88,7 @@ def test_two_first_runs_at_once_while_a_notebook_reads(bert, tmp_path):
 
     assert counts == sorted(counts)
     alone = Workspace(tmp_path / "alone")
-    for site in ("hidden", "logits"):
-        alone.vectors(model=bert, site=site, unit="mask", task="agreement")
+    probes.run("agreement", workspace=alone, model=bert, layer=1)
     assert_same_store(home, alone.path)
     client = open_client(Workspace(home).store)
     copies = client.search_runs([client.get_experiment_by_name("agreement").experiment_id])
