@@ -32,7 +32,7 @@ def notices_of(vectors: Vectors) -> list[str]:
         many = shared > MANY_SHARED * vectors.rows.height
         notices.append(
             f"{shared:,} of {counted(vectors.rows.height, 'row')} at {where} read a token that "
-            "several words share, and so share its vector. A classifier uses only the first."
+            "several words share, and so share its vector."
             + (" --feed words gives each word tokens of its own." if many else "")
         )
     if remarks["unscored"]:

@@ -52,8 +52,7 @@ class Activations:
         if later := int((~is_first).sum()):
             study.tell(
                 f"{counted(later, 'word')} neither trained on nor scored: each has the same vector "
-                "as the word before it.",
-                detail=True,  # the vectors' own notice is the warning
+                "as the word before it."
             )
         return is_first
 

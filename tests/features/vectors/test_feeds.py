@@ -142,6 +142,7 @@ def test_shared_tokens_are_counted_also_when_nothing_is_built(workspace, gpt2, w
     workspace.vectors(model=gpt2, corpus=path, unit="word")
 
     assert "2 of 7 rows" in caplog.text and "--feed words" in caplog.text
+    assert "classifier" not in caplog.text  # pca and similarity give this notice too
 
 
 def test_long_texts_are_read_and_a_cut_or_a_loss_is_told(workspace, write, tmp_path, caplog):
