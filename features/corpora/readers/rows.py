@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from features.corpora.decoding import CorpusFile
@@ -37,6 +37,11 @@ def each_row(
                     yield sentence
             except BadRow as problem:
                 yield problem.left_out(file, line, text, task)
+
+
+def check_not_totals(text: str, figures: Iterable[str]) -> None:
+    if text in ("Total", "TOTAL", "Grand Total") and any(each[-1:].isdigit() for each in figures):
+        raise BadRow("a spreadsheet's row of totals", malformed=False)
 
 
 def mostly(lines: Sequence[str], test: Callable[[str], object]) -> bool:

@@ -10,7 +10,14 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 
 from features.corpora.decoding import CorpusFile, split_named
-from features.corpora.readers.rows import BadRow, each_row, mostly, sentence_of, tab_fields
+from features.corpora.readers.rows import (
+    BadRow,
+    check_not_totals,
+    each_row,
+    mostly,
+    sentence_of,
+    tab_fields,
+)
 from features.corpora.records import Example, LeftOut, Note, Record, Sentence, Split
 from features.corpora.splits import SPLITS, fraction
 from features.errors import UserError
@@ -77,7 +84,9 @@ def _read_tasks(
 
 def _read_task(task: str, files: list[CorpusFile], parse: Parse) -> Iterator[Record]:
     def labelled(file: CorpusFile, line: int, row: str) -> Sentence:
-        split, label, text = parse(file, tab_fields(row))
+        fields = tab_fields(row)
+        check_not_totals(fields[0], fields[1:])
+        split, label, text = parse(file, fields)
         if not label:
             raise BadRow("the label is empty")
         sentence = sentence_of(file, line, text.split(), Example(task, label))

@@ -22,7 +22,7 @@ from features.corpora.readers.cells import (
     flat,
 )
 from features.corpora.readers.conversations import MESSAGES
-from features.corpora.readers.rows import BadRow, words_around
+from features.corpora.readers.rows import BadRow, check_not_totals, words_around
 from features.corpora.readers.table_files import is_json_lines, tables_in
 from features.corpora.records import Layout, Note, Record, Sentence
 from features.corpora.unspaced import as_written
@@ -162,8 +162,7 @@ def _sentence(
     written = _written(columns, row, file.options.turn)
     cell = {role: value.strip() for role, value in written.items()}
     figures = [cell["label"]] if "label" in cell else map(str.strip, row.values())
-    if cell["text"] in ("Total", "TOTAL", "Grand Total") and any(f[-1:].isdigit() for f in figures):
-        raise BadRow("a spreadsheet's row of totals", malformed=False)
+    check_not_totals(cell["text"], figures)
     # A conversation may end in a tool call, which has no words.
     for role, what in (("text", "text"), ("pair", "pair"), ("bad", "bad sentence")):
         if cell.get(role) == "" and not (role == "text" and MESSAGES in written):

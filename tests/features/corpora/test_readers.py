@@ -254,6 +254,18 @@ def numbered(numbers):
     return "".join(f"Sentence {n} .\t{n % 2}\n" for n in numbers)
 
 
+def test_a_row_of_totals_is_no_example_of_a_sentence_task(tmp_path):
+    files = {
+        "xprobe": {"depth/te.txt": "Owls hunt .\t3\nTotal silence .\t4\nTotal\t7\n"},
+        "senteval": {"depth.txt": "te\t3\tOwls hunt .\nte\t4\tTotal silence .\nTotal\t7\t\n"},
+    }
+    for name, own in files.items():
+        (tmp_path / name).mkdir()
+        tables = read(tmp_path / name, own)
+        assert sorted(tables.examples["label"]) == ["3", "4"]
+        assert tables.left_out["line", "malformed"].rows() == [(3, False)]
+
+
 def test_xprobe_keeps_a_shared_sentence_but_merges_copies(tmp_path):
     files = {
         "leaky/va.txt": numbered(range(100)),
