@@ -18,7 +18,7 @@ class Guesser(Probe):
     def needs(self, study):
         if self.label == "absent":
             raise UserError("There is no such label.")
-        return {"x": study.need(study.corpus.select_sentences(40), self.unit)}
+        return {"x": study.need(study.corpus.select_sentences(study.limit or 40), self.unit)}
 
     def run(self, study, features):
         if self.label == "broken":

@@ -1,10 +1,11 @@
 """Whether a gap between runs is real: paired tests on the items that they both scored."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import polars as pl
 
+from features.messages import counted
 from probes.comparison.comparing import Comparison
 from probes.shared.display.tables import Table, join_notes
 from probes.shared.folds import groups_of
@@ -15,7 +16,16 @@ from probes.shared.statistics.intervals import Estimate, difference_interval, pa
 _SAME_ITEM = ("metric", "corpus_hash", "task", "sentence_id", "word_id", "label")
 _FURTHER_IDS = ("example_id", "second_word_id")
 ALL_TASKS = "all tasks"
-_TESTS_IN_THE_FINDING = 3
+_TESTS_IN_THE_FINDING = _PAIRS_IN_A_NOTICE = 3
+_UNTESTED = "so their difference is not tested. It may come from the examples alone"
+
+
+class Unpaired(NamedTuple):
+    """Two runs of whose items some or all are not paired."""
+
+    why: str
+    runs: str
+    share: float = 0  # of the items that are
 
 
 def add_paired_tests(
@@ -42,25 +52,24 @@ def add_paired_tests(
     result.set_finding(_finding(tests, metric))
 
 
-def paired_tests(comparison: Comparison) -> tuple[pl.DataFrame, list[str]]:
-    """Each run against the first, task by task; and notices of what could not be paired."""
+def paired_tests(comparison: Comparison) -> tuple[pl.DataFrame, list[Unpaired]]:
+    """Each run against the first, task by task; and what could not be paired."""
     scored = [item_shares(run.item_scores) for run in comparison.runs]
     if all(scores.is_empty() for scores in scored):
-        return pl.DataFrame(), ["These runs keep no score for each example: nothing is tested."]
+        why = "These runs keep no score for each example: nothing is tested"
+        return pl.DataFrame(), [Unpaired(why, "")]
     (against, first), *others = zip(comparison.names(), scored, strict=True)
     first_has_folds, *have_folds = (bool(own.get("folds")) for own in comparison.every_parameter)
-    tests, estimates, notices = [], [], []
+    tests, estimates, unpaired = [], [], []
     for (name, scores), has_folds in zip(others, have_folds, strict=True):
         if any((run["seeds"].list.len() == 1).any() for run in (first, scores)):
-            notices.append(
-                f"{against} and {name} are not tested: with one seed, a difference may be the "
-                "seed's luck. Run them with several --seeds."
-            )
+            why = "With one seed a difference may be luck, so it is not tested. Give more --seeds"
+            unpaired.append(Unpaired(why, f"{against} and {name}"))
             continue
         keys = _keys(first, scores)
         pairs = first.join(scores, keys, nulls_equal=True, suffix="_other", maintain_order="left")
-        if unpaired := _why_not_all(first, scores, pairs.height):
-            notices.append(f"{against} and {name} {unpaired}")
+        if pairs.height < max(first.height, scores.height, 1):
+            unpaired.append(_why_not_all(f"{against} and {name}", first, scores, pairs.height))
         if pairs["corpus"].n_unique() > 1:
             pairs = pairs.with_columns(task=pl.format("{} on {}", "task", "corpus"))
         tasks = pairs.partition_by("task")
@@ -75,7 +84,7 @@ def paired_tests(comparison: Comparison) -> tuple[pl.DataFrame, list[str]]:
     for test, estimate in zip(tests, estimates, strict=True):
         test |= {"low": estimate.among(runs).low, "high": estimate.among(runs).high}
     frame = pl.DataFrame(tests)
-    return frame.with_columns(p_holm=holm(frame["p"])) if tests else frame, notices
+    return frame.with_columns(p_holm=holm(frame["p"])) if tests else frame, unpaired
 
 
 def _keys(*runs: pl.DataFrame) -> list[str]:
@@ -110,19 +119,30 @@ def holm(p: pl.Series) -> pl.Series:
     return ascending.gather(p.rank("ordinal") - 1)
 
 
-def _why_not_all(first: pl.DataFrame, second: pl.DataFrame, shared: int) -> str | None:
-    """If some items are not paired, the end of a sentence about the two runs."""
-    untested = "so their difference is not tested. It may come from the examples alone."
+def _why_not_all(runs: str, first: pl.DataFrame, second: pl.DataFrame, shared: int) -> Unpaired:
     if first.is_empty() or second.is_empty():
-        return "have no predictions to pair in a test."
+        return Unpaired("Some runs have no predictions to pair in a test", runs)
     if set(first["corpus_hash"]).isdisjoint(second["corpus_hash"]):
-        return f"were tested on different corpora, or versions of one, {untested}"
+        why = f"Some runs were tested on different corpora, or versions of one, {_UNTESTED}"
+        return Unpaired(why, runs)
     if not shared:
-        return f"share no test example, {untested}"
-    if shared < max(first.height, second.height):
-        sizes = f"{first.height:,} and {second.height:,}"
-        return f"share {shared:,} of their {sizes} test examples: those are paired."
-    return None
+        return Unpaired(f"Some runs share no test example, {_UNTESTED}", runs)
+    most = max(first.height, second.height)
+    why = "Some runs share only part of their test examples, and those are paired"
+    return Unpaired(why, f"{runs} share {shared:,} of {most:,}", shared / most)
+
+
+def unpaired_in_words(unpaired: Iterable[Unpaired]) -> list[str]:
+    """One notice for each reason. It names the runs that share least."""
+    by_reason: dict[str, list[str]] = {}
+    for each in sorted(dict.fromkeys(unpaired), key=lambda each: each.share):
+        by_reason.setdefault(each.why, []).append(each.runs)
+    notices = []
+    for why, pairs in by_reason.items():
+        named, rest = "; ".join(pairs[:_PAIRS_IN_A_NOTICE]), len(pairs[_PAIRS_IN_A_NOTICE:])
+        named += f"; and {counted(rest, 'more pair')}" if rest else ""
+        notices.append(f"{why} ({named})." if named else f"{why}.")
+    return notices
 
 
 def _test(pairs: pl.DataFrame, metric: Metric, has_folds: bool) -> tuple[Estimate, dict[str, Any]]:

@@ -12,7 +12,7 @@ from probes.comparison.cells import Cell, cells_of
 from probes.comparison.comparing import Comparison
 from probes.comparison.curves import baselines_of, by_relative_depth, depths
 from probes.comparison.options import CompareOptions
-from probes.comparison.pairing import ALL_TASKS, holm, paired_tests
+from probes.comparison.pairing import ALL_TASKS, Unpaired, holm, paired_tests, unpaired_in_words
 from probes.running.stored import slice_names
 from probes.shared.display.figures import Panel, curve_panels, dot_plot
 from probes.shared.display.tables import Table, join_notes
@@ -33,16 +33,16 @@ def add_paper_table(result: Result, comparison: Comparison, options: CompareOpti
         columns[cell.heading(across) or "score"][cell.heading(down)] = cell
 
     winners: dict[str, str] = {}  # the best row of each column that has one
-    tested_on, caveats, warnings = set(), [], []
+    tested_on, caveats, warnings, unpaired = set(), [], [], []
     for heading, column in columns.items():
         runs = Comparison([cell.run for cell in column.values()], tuple(column))
         caveats.append(runs.caveat([n for n in runs.parameters() if n not in (*down, *_FOLLOW)]))
         warnings += runs.warnings()
         if len(column) > 1 and not (options.metric or options.where):
-            winner, metric, notices = _winner(column)
+            winner, metric, own = _winner(column)
             winners |= {heading: winner} if winner else {}
             tested_on |= {metric.words} if metric else set()
-            warnings += notices
+            unpaired += own
 
     caveat = join_notes(*dict.fromkeys(caveats))
     measures = " and ".join(dict.fromkeys(cell.metric.heading for cell in cells))
@@ -54,10 +54,10 @@ def add_paper_table(result: Result, comparison: Comparison, options: CompareOpti
     result.tables["table"] = _table(title, columns, down, best, note)
     result.set_finding(join_notes(caveat, _finding(winners, len(columns)) if tested_on else ""))
     _add_figure(result, columns, options)
-    return list(dict.fromkeys(warnings))
+    return [*dict.fromkeys(warnings), *unpaired_in_words(unpaired)]
 
 
-def _winner(column: dict[str, Cell]) -> tuple[str | None, Metric | None, list[str]]:
+def _winner(column: dict[str, Cell]) -> tuple[str | None, Metric | None, list[Unpaired]]:
     """The row that is better than each other one; what they were tested on; and why not."""
     way = _better_is(next(iter(column.values())).metric)
     scores = {row: cell.score["value"] for row, cell in column.items()}
@@ -70,15 +70,15 @@ def _winner(column: dict[str, Cell]) -> tuple[str | None, Metric | None, list[st
     )
     if any(cell.slices != slices for cell in column.values()):
         return None, None, []
-    tests, notices = paired_tests(runs)
+    tests, unpaired = paired_tests(runs)
     if tests.height and ("task" in slices or ALL_TASKS in tests["task"].cast(pl.String)):
         tests = tests.filter(task=slices.get("task", ALL_TASKS))
     is_on_these_items = "task" in slices or not slices or _is_reported(column[rows[0]])
     if not is_on_these_items or tests.is_empty() or tests["run"].to_list() != rows[1:]:
-        return None, None, notices
+        return None, None, unpaired
     metric = runs.declared[tests["metric"][0]]
     is_behind = (_better_is(metric) * tests["difference"] < 0) & (holm(tests["p"]) < 0.05)
-    return rows[0] if is_behind.all() else None, metric, notices
+    return rows[0] if is_behind.all() else None, metric, unpaired
 
 
 def _is_reported(cell: Cell) -> bool:

@@ -17,7 +17,7 @@ from probes.comparison.choosing import choose_runs
 from probes.comparison.comparing import Comparison
 from probes.comparison.curves import add_curves
 from probes.comparison.options import CompareOptions
-from probes.comparison.pairing import add_paired_tests, paired_tests
+from probes.comparison.pairing import add_paired_tests, paired_tests, unpaired_in_words
 from probes.comparison.paper_table import add_paper_table
 from probes.comparison.scores import add_scores, add_transfer
 from probes.running.artifacts import Source, write_artifacts
@@ -85,7 +85,7 @@ def _add_side_by_side(result: Result, comparison: Comparison, options: CompareOp
     add_paired_tests(result, tests, comparison.declared, sliced=bool(where))
     if set(differing).difference(_HOW_TEXT_IS_READ):
         result.set_finding(join_notes(comparison.caveat(_HOW_TEXT_IS_READ), result.finding))
-    return [*comparison.warnings(), *unpaired]
+    return [*comparison.warnings(), *unpaired_in_words(unpaired)]
 
 
 def _source(comparison: Comparison) -> Source:

@@ -66,3 +66,10 @@ def test_a_slice_can_head_the_columns(workspace, bert):
         rows = probes.Run.load(cell["run_id"]).metrics
         own = rows.filter(metric="accuracy", attractors=int(cell["attractors"]))
         assert cell["value"] == own["value"].item()
+
+
+def test_runs_that_share_only_some_examples_make_one_warning(run):
+    runs = run(limit=[40, 38, 20], label=["easy", "hard"], right=10)
+    for given, options in ((runs[::2], {}), (runs, {"rows": "limit", "columns": "label"})):
+        (warning,) = probes.compare(*given, **options).warnings
+        assert "20 of" in warning
