@@ -8,7 +8,6 @@ import gc
 import os
 import signal
 import sys
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -105,13 +104,13 @@ def reproduce(
     Example: probe reproduce jawahar --data corpora/ --quick
     """
     from probes.reproduction.running import plan_paper, reproduce
+    from probes.running.naming import grid_names
     from probes.running.terminal import show_run
 
-    for each in (grid := combinations(options, ReproduceOptions)):
-        filing, own = split_options(Filing, each)
+    grid = combinations(options, ReproduceOptions)
+    for each, (_, name) in zip(grid, grid_names(grid), strict=True):
+        filing, own = split_options(Filing, each | {"name": name})
         chosen, workspace = ReproduceOptions(**own), Workspace()
-        if filing.name and len(grid) > 1:
-            filing = replace(filing, name=f"{Path(each['model'] or paper).name}, {filing.name}")
         steps = plan_paper(workspace.store, paper, chosen)
         if not chosen.dry_run:
             show_run(partial(reproduce, workspace, paper, steps, chosen, filing), json, verbose)

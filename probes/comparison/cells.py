@@ -9,7 +9,8 @@ import polars as pl
 from features import UserError
 from probes.comparison.comparing import Comparison
 from probes.comparison.curves import narrowed
-from probes.running.parameters import differences_in_words, parameters, phrase
+from probes.running.naming import phrase
+from probes.running.parameters import differences_in_words, parameters
 from probes.running.stored import StoredRun, slice_names, widest
 from probes.shared.metrics import BEST, METRIC_COLUMNS, Metric, Row
 

@@ -10,14 +10,12 @@ from typing import Any
 import polars as pl
 
 from features.store.runs import RunRecord
+from probes.running.naming import legend_names, phrase
 from probes.running.parameters import (
-    as_text,
     comparable_parameters,
-    defaults,
     differences_in_words,
     differing,
     distinct,
-    phrase,
     same_task,
 )
 from probes.running.stored import StoredRun
@@ -81,57 +79,13 @@ class Comparison:
         return [phrase(n, first[n]) for n in names if first.get(n) and n not in differing]
 
     def names(self, apart_from: str | None = None) -> list[str]:
-        """A name for each run: the user's, or else all that the user chose differently.
-
-        Runs that differ only in the parameter `apart_from` get one name.
-        """
         if self.labels:
             return list(self.labels)
-        last_resorts: tuple[str, ...] = _LAST_RESORTS
-        found = [name for name in self.parameters() if name != apart_from]
-        if any("test_corpus" in frame for frame in self.results):  # the panels name it
-            last_resorts = (*_LAST_RESORTS, "test_corpus")
-        # GPT-2's pooling is not BERT's, but it is the model that the user changed.
-        implied = [
-            n for n in found if all(n in r.used and not r.options.get(n) for r in self.records)
-        ]
-        later = [name for name in found if name in last_resorts or name in implied]
-        names = self._names([name for name in found if name not in later])
-        for extra in later:
-            longer = self._with(extra, names)
-            names = longer if distinct(longer) > distinct(names) else names
-        names = [record.name or name for record, name in zip(self.records, names, strict=True)]
-        if apart_from:
-            return names
-        return [
-            name if name and names.count(name) == 1 else f"{name} {record.short_id}".strip()
-            for name, record in zip(names, self.records, strict=True)
-        ]
-
-    def _names(self, chosen: list[str]) -> list[str]:
-        """An option at its default is named only where nothing else is."""
-        names = []
-        for own in self.every_parameter:
-            usual = defaults(own["probe"]) | {"model": None, "corpus": None}
-            unusual = [name for name in chosen if as_text(own[name]) != as_text(usual.get(name))]
-            names.append(", ".join(self.phrase(name, own[name]) for name in unusual or chosen))
-        return names
-
-    def _with(self, extra: str, names: list[str]) -> list[str]:
-        """One more parameter, for the runs that share a name. A run of all layers keeps its own."""
-        return [
-            name
-            if names.count(name) == 1
-            or (name and extra == "layer" and not record.options.get(extra))
-            else f"{name}, {self.phrase(extra, own[extra])}".removeprefix(", ")
-            for name, record, own in zip(names, self.records, self.every_parameter, strict=True)
-        ]
+        in_panels = ["test_corpus"] if any("test_corpus" in each for each in self.results) else []
+        return legend_names(self.records, [*_LAST_RESORTS, *in_panels], apart_from)
 
     def phrase(self, name: str, value: Any) -> str:
-        """In full, where short words would be the same for different values."""
-        values = [each.get(name) for each in self.every_parameter]
-        alike = distinct(phrase(name, each) for each in values) < distinct(map(as_text, values))
-        return as_text(value) if alike else phrase(name, value)
+        return phrase(name, value, [each.get(name) for each in self.every_parameter])
 
     def warnings(self) -> list[str]:
         named = zip(self.names(), self.records, strict=True)

@@ -20,13 +20,13 @@ from probes.running.artifacts import Source, source_of, write_artifacts
 from probes.running.computing import compute, configure
 from probes.running.filing import Filing, split_options
 from probes.running.fingerprint import fingerprint, versions
+from probes.running.naming import run_name
 from probes.running.parameters import defaults_of
 from probes.running.registry import built_in_probes, file_of, name_of
 from probes.running.rows import check_output, save_rows
 from probes.running.stored import StoredRun
 from probes.running.tracking import background
 from probes.running.tracking.copying import begin_copy, holding_mark
-from probes.running.tracking.describing import run_name
 from probes.shared.classifiers.keeping import write_probes
 from probes.shared.contract import Probe
 from probes.shared.display.style import figure_style

@@ -5,11 +5,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import MISSING, fields
 from functools import cache
-from os.path import commonprefix
-from pathlib import Path
 from typing import Any
 
-from features.options import flag
 from features.settings import Settings
 from features.store.runs import RunRecord
 from probes.running.registry import built_in_probes, find_probe
@@ -19,11 +16,6 @@ TASK_OPTIONS = ("label", "query", "feature", "task")
 CORPUS_OPTIONS = ("corpus", "test_corpus", "calibrate_on", "ordinary_text")
 PATH_OPTIONS = ("model", "tokenizer", "against", "query", "output", *CORPUS_OPTIONS)
 _NO_RESULT_DEPENDS_ON = ("device", "trust_remote_code", "strict")
-_SPEAK_FOR_THEMSELVES = ("probe", "corpus", "label", "task", "feature", "fit")
-_LEFT_OPEN = {"layer": "all layers", "test_corpus": "own test split", "task": "all tasks"} | {
-    name: f"usual {name}" for name in ("label", "site", "unit", "pooling")
-}
-_LONGEST_VALUE, _LONGEST_BEGINNING = 40, 6
 
 
 def parameters(record: RunRecord) -> dict[str, Any]:
@@ -69,8 +61,10 @@ def differing(every: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
     found = {name: each for name, each in values.items() if distinct(map(as_text, each)) > 1}
     for version, name in (("revision", "model"), ("corpus_hash", "corpus")):
         # A version says something only where one name stands for several.
-        if distinct(zip(values[version], values[name], strict=True)) == distinct(values[name]):
-            found.pop(version, None)
+        if version in found:
+            versions = distinct(zip(values[version], values[name], strict=True))
+            if versions == distinct(values[name]):
+                del found[version]
     return found
 
 
@@ -90,35 +84,6 @@ def same_task(first: RunRecord, second: RunRecord) -> bool:
         return [None if isinstance(value, list | tuple) else value for value in values]
 
     return task(first) == task(second)
-
-
-def phrase(name: str, value: Any) -> str:
-    """`layer 8`, `no control`, `tested on ewt`."""
-    words, text = name.replace("_", " "), " ".join(as_text(value).split())
-    if name in ("model", "against", "corpus", "test_corpus"):
-        text = ", ".join(Path(without_commit(part)).name for part in text.split(","))
-    if len(text) > _LONGEST_VALUE:
-        text = f"{text[: _LONGEST_VALUE // 2]}…{text[-_LONGEST_VALUE // 2 :]}"
-    if not text or value is False:
-        return _LEFT_OPEN.get(name, flag(name, False)[2:].replace("-", " "))
-    if value is True:
-        return words
-    if name == "test_corpus":
-        return f"tested on {text}"
-    return text if name in ("model", *_SPEAK_FOR_THEMSELVES) else f"{words} {text}"
-
-
-def short_phrase(name: str, value: Any, among: Sequence[Any] = ()) -> str:
-    """For MLflow's list, which shows about 20 letters: `upos`, `first`, `seed 1`, `…step1000`.
-
-    A word needs no option's name before it, and a long beginning that all share is left out.
-    """
-    if not (isinstance(value, str) and re.search(r"[^\W\d]", value)):
-        return phrase(name, value)
-    heading = f"{name.replace('_', ' ')} "
-    text, *others = (phrase(name, each).removeprefix(heading) for each in (value, *among))
-    shared = re.sub(r"[^\W_]*$", "", commonprefix(others))  # noqa: RUF071 (cut to whole words)
-    return f"…{text.removeprefix(shared)}" if len(shared) > _LONGEST_BEGINNING else text
 
 
 def as_text(value: Any) -> str:

@@ -19,7 +19,6 @@ from features.building.costs import cost_of, guess_memory, guess_tokens
 from features.building.provide import build, missing
 from features.building.wanted import wanted_by
 from features.messages import counted, readable_size, tell, without_warnings
-from features.options import names_of
 from features.settings import Settings
 from features.store.layout import Store
 from features.store.runs import RunRecord
@@ -29,7 +28,8 @@ from probes.running.computing import configure
 from probes.running.execute import Finished, execute
 from probes.running.filing import Filing
 from probes.running.fingerprint import fingerprint
-from probes.running.parameters import as_text, defaults_of, distinct, phrase, short_phrase
+from probes.running.naming import grid_names, phrase
+from probes.running.parameters import defaults_of
 from probes.running.registry import name_of
 from probes.shared.contract import Probe
 from probes.shared.display.tables import Table
@@ -58,32 +58,17 @@ Planned = TypeVar("Planned", bound=PlannedRun)
 
 def named_runs(runs: Sequence[tuple[type[Probe], Mapping[str, Any]]]) -> list[PlannedRun]:
     """Each is called by the options in which the runs of its probe differ."""
-    named, has_several_probes = [], len({probe for probe, _ in runs}) > 1
+    names = {}
+    for probe in {probe for probe, _ in runs}:
+        usual = defaults_of(probe, Settings, Filing)
+        names[probe] = iter(grid_names([usual | dict(own) for kind, own in runs if kind is probe]))
+    named = []
     for probe, options in runs:
-        usual = defaults_of(probe, Settings)
-        own = usual | dict(options)
-        alike = [usual | dict(other) for kind, other in runs if kind is probe]
-        differences = _differences(alike)
-        varied = [short_phrase(name, own.get(name), among) for name, among in differences.items()]
-        if (name := own.get("name")) and sum(other.get("name") == name for other in alike) > 1:
-            options = {**options, "name": f"{' '.join(varied)}, {name}".removeprefix(", ")}
-        words = [phrase(name, own.get(name)) for name in differences]
-        if has_several_probes or not words:
-            words.insert(0, name_of(probe))
-        title = options.get("name") or ", ".join(words)
-        named.append(PlannedRun(probe=probe, options=options, title=title, varied=varied))
+        varied, name = next(names[probe])
+        words = [name_of(probe), *varied] if len(names) > 1 or not varied else varied
+        own, title = {**options, "name": name}, name or " ".join(words)
+        named.append(PlannedRun(probe=probe, options=own, title=title, varied=varied))
     return named
-
-
-def _differences(every: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
-    """The model comes last, since its name is long and MLflow cuts a run's name short."""
-    names = sorted(every[0], key=lambda name: name == "model")
-    values = {name: [each.get(name) for each in every] for name in names}
-    return {
-        name: own
-        for name, own in values.items()
-        if name not in names_of(Filing) and distinct(map(as_text, own)) > 1
-    }
 
 
 def plan(

@@ -8,12 +8,12 @@ import polars as pl
 from features.messages import counted, printable, readable_time
 from features.store.layout import Store
 from features.store.runs import RunRecord
+from probes.running.naming import phrase
 from probes.running.parameters import (
     chosen_options,
     comparable_parameters,
     differing,
     distinct,
-    phrase,
 )
 from probes.running.repeating import repeating_command
 from probes.running.stored import StoredRun

@@ -20,6 +20,7 @@ from features.messages import counted, tell
 from features.store.files import digest, explaining_disk_faults
 from features.store.layout import Store
 from features.store.runs import RunRecord, read_run, stored_runs
+from probes.running.naming import run_name
 from probes.running.stored import StoredRun
 from probes.running.tracking.database import (
     artifact_root,
@@ -28,12 +29,7 @@ from probes.running.tracking.database import (
     open_client,
     team_server,
 )
-from probes.running.tracking.describing import (
-    metric_key,
-    note,
-    run_name,
-    shown_parameters,
-)
+from probes.running.tracking.describing import metric_key, note, shown_parameters
 from probes.shared.display.style import COLOURS
 
 if TYPE_CHECKING:

@@ -1,28 +1,14 @@
-"""A run as MLflow shows it: its experiment, name, parameters, metric keys and note."""
+"""A run as MLflow shows it: its parameters, metric keys and note."""
 
 import re
 from typing import Any
 
 from features.store.files import digest
 from features.store.runs import RunRecord
-from probes.running.parameters import TASK_OPTIONS, as_text, chosen_options, parameters, phrase
+from probes.running.parameters import as_text
 from probes.shared.metrics import METRIC_COLUMNS, slice_text
 
 _LONGEST_PARAMETER, _LONGEST_NOTE = 6000, 5000
-
-
-def run_name(record: RunRecord) -> str:
-    """The user's name; or what its grid varied; or its task, model, corpus and other options.
-
-    Charts show only the first letters, so what most often tells runs apart comes first.
-    """
-    if record.name or record.varied:
-        return record.name or " ".join(record.varied)
-    own = parameters(record)
-    chosen = [n for n in chosen_options(record) if n in own and n not in ("model", "corpus")]
-    task = [phrase(name, own[name]) for name in chosen if name in TASK_OPTIONS]
-    rest = [phrase(name, own[name]) for name in chosen if name not in TASK_OPTIONS]
-    return ", ".join([*task, f"{phrase('model', own['model'])} on {record.corpus}", *rest])
 
 
 def shown_parameters(record: RunRecord) -> dict[str, str]:

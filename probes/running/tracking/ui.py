@@ -15,7 +15,8 @@ from features import UserError
 from features.messages import tell
 from features.store.layout import Store
 from features.store.runs import RunRecord
-from probes.running.parameters import comparable_parameters, differing, short_phrase
+from probes.running.naming import short_phrase
+from probes.running.parameters import comparable_parameters, differing
 from probes.running.stored import StoredRun
 from probes.running.tracking.copying import copy_missing_runs
 from probes.running.tracking.database import (

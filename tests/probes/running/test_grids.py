@@ -94,6 +94,7 @@ def test_a_list_is_a_grid_in_python_but_layers_are_one_runs(workspace, bert):
         ("distilbert/distilbert-base-uncased", "distilbert/distilgpt2", "EleutherAI/pythia-70m"),
         ("EleutherAI/pythia-70m@step2000", "EleutherAI/pythia-70m@step10000"),
         ("out/checkpoint-500", "out/checkpoint-1000"),
+        ("experiments/a/checkpoint-500", "experiments/b/checkpoint-500"),
     ],
 )
 def test_the_first_twenty_letters_of_a_name_tell_a_grids_runs_apart(models):
