@@ -31,12 +31,15 @@ def study(
     from probes.running.terminal import show_table
     from probes.studies.checking import check_inputs, check_scores
     from probes.studies.reading import read_study
+    from probes.studies.stages import in_stages
 
     workspace = Workspace()
     wanted = read_study(workspace.store, file, device, needs_scores=check)
     check_inputs(workspace, wanted)
     earlier = stored_runs(workspace.store)
-    runs = run_and_show(workspace, wanted.runs, False, verbose, dry_run, earlier)
+    runs = in_stages(
+        wanted, lambda due: run_and_show(workspace, due, False, verbose, dry_run, earlier)
+    )
     if dry_run or not check:
         check_none_failed(runs)
     if dry_run:

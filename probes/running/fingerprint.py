@@ -33,8 +33,10 @@ def fingerprint(experiment: Probe, study: Study, needs: Sequence[Need]) -> str:
     options = asdict(study.settings) | asdict(experiment)
     settings = {name: value for name, value in options.items() if name not in _SEEN_IN_THE_NEEDS}
     del settings["device"]
+    if source := study.used.get("from_run"):
+        settings["from_"] = source
     names = [(Path(without_commit(need.model.name)).name, need.corpus.name) for need in needs]
     read = [(need.corpus.hash, need.recipe.id, need.rows.hash_rows().sum()) for need in needs]
     file = file_of(type(experiment))
     code = name_of(type(experiment)), digest_files([file] if file else []), versions()
-    return digest(code, settings, names, read, study.used.get("from_run"))
+    return digest(code, settings, names, read)

@@ -20,6 +20,8 @@ def repeating_options(store: Store, record: RunRecord) -> dict[str, Any]:
     """Those that are not at their default, with the model's commit and the corpus's stored name."""
     options = {"model": record.model} | chosen_options(record)
     options.pop("device", None)
+    if source := record.used.get("from_run"):
+        options["from_"] = source
     if is_from_hub(record):
         options["model"] = f"{record.model.partition('@')[0]}@{record.revision}"
     if (entry := corpus_entries(store).get(record.corpus)) and entry.paths:

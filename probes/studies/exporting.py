@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from features.options import flag
 from features.store.corpus_versions import CorpusEntry, corpus_entries
 from features.store.files import read_manifest
 from features.store.layout import Store
-from features.store.runs import RunRecord
+from features.store.runs import RunRecord, stored_runs
 from probes.running.parameters import CORPUS_OPTIONS, PATH_OPTIONS, as_text
 from probes.running.registry import built_in_probes
 from probes.running.repeating import is_from_hub, repeating_options
@@ -24,7 +25,7 @@ from probes.studies.reading import Keys
 
 def study_text(store: Store, records: Sequence[RunRecord], folder: Path) -> str:
     """For a file in `folder`. What all runs share stands once, at the top."""
-    records = _repeatable(records)
+    records = _with_sources(store, _repeatable(records))
     corpora, latest = _corpora(store, records, folder), {}
     for record in records:  # a repeated run counts once
         keys = _run(store, record, folder, corpora)
@@ -58,6 +59,24 @@ def _repeatable(records: Sequence[RunRecord]) -> list[RunRecord]:
     if not found:
         raise UserError("There is no run to export. See `probe runs`.")
     return found
+
+
+def _with_sources(store: Store, records: Sequence[RunRecord]) -> list[RunRecord]:
+    """With the runs that they take `from`, by a name: elsewhere these will have other ids."""
+    stored, found = stored_runs(store), {record.run_id: record for record in records}
+    for record in reversed(stored):  # a source is older than what takes from it
+        if record.run_id not in found or not (wanted := record.used.get("from_run")):
+            continue
+        if not (source := next((each for each in stored if each.run_id == wanted), None)):
+            raise UserError(
+                f"The run {record.short_id} takes its direction from {wanted}, which was deleted. "
+                "Make both again, or leave it out."
+            )
+        is_unique = sum(source.name in (each.name, each.probe) for each in stored) == 1
+        name = source.name if source.name and is_unique else f"{source.probe} {source.short_id}"
+        found[wanted] = replace(source, name=name)
+        found[record.run_id] = replace(found[record.run_id], used={**record.used, "from_run": name})
+    return sorted(found.values(), key=lambda record: record.time)
 
 
 def _corpora(store: Store, records: Sequence[RunRecord], folder: Path) -> dict[str, Keys]:

@@ -21,10 +21,11 @@ from probes.running.filing import Filing
 from probes.running.grid import combinations
 from probes.running.parameters import CORPUS_OPTIONS, PATH_OPTIONS
 from probes.running.plans import PlannedRun, named_runs
-from probes.running.registry import find_probe
+from probes.running.registry import find_probe, name_of
 from probes.shared.contract import Probe
 
 Keys = dict[str, Any]
+Grid = list[tuple[type[Probe], Mapping[str, Any]]]
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class StudyFile:
     runs: list[PlannedRun]
     expected: list[dict[str, float]]  # each run's scores
     revisions: list[str | None]  # of each run's model
+    sources: list[int | None]  # the number, from 0, of the run that each takes `from`
     comparisons: list[CompareOptions]
 
 
@@ -60,7 +62,8 @@ def read_study(store: Store, file: Path, device: str | None, needs_scores: bool)
                     keys["output"] = folder / str(keys["output"])
                 comparisons.append(CompareOptions(**keys))
 
-        runs, expected, revisions = [], [], []
+        runs: Grid = []
+        expected, revisions, sources = [], [], []
         names, here = (
             {SAMPLE, *corpora, *corpus_entries(store)},
             {"device": device} if device else {},
@@ -73,12 +76,13 @@ def read_study(store: Store, file: Path, device: str | None, needs_scores: bool)
                 grid = _grid(store, keys, folder, names)
                 if scores and len(grid) > 1:
                     raise UserError("expected holds the scores of one run, and this is a grid.")
+                sources += [_source(options, runs) for _, options in grid]
             runs += grid
             expected += [scores] * len(grid)
             revisions += [revision] * len(grid)
         if needs_scores and not any(expected):
             raise UserError("No run has expected scores to check. `probe runs export` writes them.")
-    return StudyFile(corpora, named_runs(runs), expected, revisions, comparisons)
+    return StudyFile(corpora, named_runs(runs), expected, revisions, sources, comparisons)
 
 
 @contextmanager
@@ -137,9 +141,7 @@ def _scores(given: Any) -> dict[str, float]:
     return {name: checked(name, value, float) for name, value in scores.items()}
 
 
-def _grid(
-    store: Store, keys: Keys, folder: Path, corpora: Collection[str]
-) -> list[tuple[type[Probe], Mapping[str, Any]]]:
+def _grid(store: Store, keys: Keys, folder: Path, corpora: Collection[str]) -> Grid:
     if not isinstance(name := keys.pop("probe", None), str):
         raise UserError('Name one probe, as in probe = "classify".')
     probe = find_probe(folder / name if name.endswith(".py") else name)
@@ -151,6 +153,22 @@ def _grid(
     for options in grid:
         configure(probe, store, options)
     return [(probe, options) for options in grid]
+
+
+def _source(options: Mapping[str, Any], earlier: Grid) -> int | None:
+    """The earlier run that `from` names, by name or probe. Of several, the same model's."""
+    wanted = options.get("from_")
+    named = [
+        number
+        for number, (probe, own) in enumerate(earlier)
+        if wanted and wanted in (own.get("name"), name_of(probe))
+    ]
+    found = [n for n in named if earlier[n][1].get("model") == options.get("model")] or named
+    if len(found) > 1:
+        raise UserError(
+            f"from = {wanted!r} fits {len(found)} earlier runs. Give one a name, and take that."
+        )
+    return found[0] if found else None
 
 
 def _beside(folder: Path, option: str, value: Any, corpora: Collection[str]) -> Any:

@@ -11,6 +11,7 @@ from features import UserError
 from probes.running.computing import configure
 from probes.running.fingerprint import fingerprint
 from probes.shared.directions import directions_of_run
+from probes.studies.reading import read_study
 from tests.planting import computed, metric
 from tests.probes.generation.test_generate import STEPS, by_hand, ids_of
 from tests.probes.patch.conftest import COLUMNS, PLACES
@@ -197,3 +198,48 @@ def test_steered_replies_equal_plain_hooks(workspace, models, probe, undrawn):
             assert len(set(map(tuple, said.values()))) == 3
     shown = probe("generate", "--corpus", "asked", "--steer", "steer", "--max-new-tokens", 2)
     assert shown.status == 0 and "random" in shown.out
+
+
+def test_a_study_steers_with_its_own_probe_and_its_export_does_so_elsewhere(
+    probe, workspace, models, tmp_path, monkeypatch, undrawn
+):
+    NUMBER.write_csv(tmp_path / "items.csv")
+    NUMBER.select("split", "text", label="answer").write_csv(tmp_path / "labelled.csv")
+    (tmp_path / "plain.txt").write_text("the cat\n")
+    (file := tmp_path / "paper.toml").write_text(f"""
+        model = '{models["wired"]}'
+        layer = 0
+        [[runs]]
+        probe = "classify"
+        corpus = "labelled.csv"
+        [[runs]]
+        probe = "steer"
+        corpus = "items.csv"
+        from = "classify"
+        strength = "2"
+        random-directions = 2
+        ordinary-text = "plain.txt"
+    """)
+    assert probe("study", file, "--dry-run").status == 0 and probes.runs().is_empty()
+    for _ in range(2):  # a later run of classify is not the study's, and changes nothing
+        assert probe("study", file).status == 0
+        steered = probes.Run.load("steer")
+        assert steered.record.used["from_run"] == probes.runs()["run_id"][0]
+        labelled = tmp_path / "labelled.csv"
+        probes.run("classify", model=models["wired"], corpus=labelled, layer=0, unit="mean")
+    assert probes.runs().height == 4
+
+    assert probe("runs", "export", steered.run_id, "--output", tmp_path / "again.toml").status == 0
+    monkeypatch.setenv("PROBE_HOME", str(tmp_path / "empty"))
+    outcome = probe("study", tmp_path / "again.toml", "--check")
+    assert outcome.status == 0 and probes.runs().height == 2, outcome.err
+
+
+def test_in_a_study_each_model_takes_its_own_run_and_a_doubt_is_refused(workspace, tmp_path):
+    text = "model = ['a', 'b']\n[[runs]]\nprobe = 'classify'\n{}\n"
+    text += "[[runs]]\nprobe = 'steer'\nfrom = 'classify'"
+    (file := tmp_path / "paper.toml").write_text(text.format(""))
+    assert read_study(workspace.store, file, None, False).sources == [None, None, 0, 1]
+    file.write_text(text.format("seed = [0, 1]"))
+    with pytest.raises(UserError, match="2 earlier runs"):
+        read_study(workspace.store, file, None, False)
