@@ -10,7 +10,7 @@ from benchmarks.commands import probe, python
 from benchmarks.timing import race
 from features import Workspace
 from features.building.passes import store_block
-from features.building.provide import missing
+from features.building.provide import missing, provide
 from features.extraction.requests import Extracted
 from features.settings import Settings
 from features.study import Study
@@ -85,4 +85,5 @@ def _synthetic(folder: Path, sentences: int, words: int, layer: str) -> Workspac
         vectors = {layer: random.random(shape, np.float32) for layer in need.layers}
         readings = np.arange(len(part.items), dtype=np.int32)
         store_block(part, list(part.items.values()), Extracted(readings, vectors))
+    provide(workspace.store, [need], "cpu")  # as a build ends
     return workspace

@@ -210,7 +210,7 @@ class Study:
             # Half precision would round the difference of two scores away.
             storage="float32" if SITES[site].is_score else self.settings.storage,
         )
-        return Need(corpus, model, recipe, rows, wanted, spacing, edit, texts)
+        return Need(self.store, corpus, model, recipe, rows, wanted, spacing, edit, texts)
 
     def _feed(self, corpus: Corpus) -> Feed:
         """Conversations need no --chat. A corpus that is read after them is fed as they were."""

@@ -1,7 +1,7 @@
 """Items that a feature set should have: which of them its pool lacks, and pointing at the rest."""
 
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections import UserDict, defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,11 +9,10 @@ import polars as pl
 
 from features.extraction.inputs import Item
 from features.extraction.requests import Layer
-from features.extraction.sites import width_of
 from features.store.layout import Store
 from features.store.pools import Found
 from features.store.recipe import Recipe
-from features.store.sets import IDS, FeatureSet, SetManifest, new_set, sets_of_corpus
+from features.store.sets import IDS, FeatureSet, sets_of_corpus
 from features.store.shards import deleted_meanwhile
 from features.vectors.models import Model
 from features.vectors.needs import Need
@@ -24,7 +23,7 @@ class Wanted:
     feature_set: FeatureSet
     model: Model
     layers: tuple[Layer, ...]
-    items: dict[int, Item]  # by key
+    items: Mapping[int, Item]  # by key
     rows: pl.DataFrame  # the IDS that SQL gives each `key`
 
     @property
@@ -33,7 +32,7 @@ class Wanted:
 
     @cached_property
     def _keys(self) -> pl.Series:
-        return pl.Series("key", list(self.items), pl.Int64)
+        return self.rows["key"].unique(maintain_order=True)
 
     def only(self, keys: Collection[int]) -> "Wanted":
         rows = self.rows.filter(
@@ -47,7 +46,7 @@ class Wanted:
     def missing(self) -> list["Wanted"]:
         """What the pool lacks, in parts whose items lack the same layers."""
         found = self.find()
-        if found.has_all(len(self.items)):
+        if found.has_all(self._keys.len()):
             return []
         lacks = {str(at): ~self._keys.is_in(found.at(at)["key"].implode()) for at in self.layers}
         alike = pl.DataFrame({"key": self._keys, **lacks}).group_by(*lacks, maintain_order=True)
@@ -70,9 +69,21 @@ class Wanted:
         return found
 
     def link_all(self) -> Found:
-        if not (found := self.link()).has_all(len(self.items)):
+        if not (found := self.link()).has_all(self._keys.len()):
             raise deleted_meanwhile()
+        self.feature_set.merge_links()
         return found
+
+
+class _ItemsOf(UserDict[int, Item]):
+    """Made when they are first used: where all is stored, that is never."""
+
+    def __init__(self, needs: Sequence[Need]) -> None:
+        self._needs = needs
+
+    @cached_property
+    def data(self) -> dict[int, Item]:  # type: ignore[override]
+        return {item.key: item for need in self._needs for item in need.items if item}
 
 
 def wanted_by(store: Store, needs: Sequence[Need]) -> list[Wanted]:
@@ -83,8 +94,7 @@ def wanted_by(store: Store, needs: Sequence[Need]) -> list[Wanted]:
         alike[need.recipe, need.effective_spacing, corpus, need.layers].append(need)
     wanted: dict[Need, Wanted] = {}
     for group in alike.values():
-        items = {item.key: item for need in group for item in need.items if item}
-        rows, first = pl.concat(map(_rows_in_sql, group)), group[0]
+        rows, first, items = pl.concat(map(_rows_in_sql, group)), group[0], _ItemsOf(group)
         shared = Wanted(_set_for(store, first, rows), first.model, first.layers, items, rows)
         wanted |= dict.fromkeys(group, shared)
     return [wanted[need] for need in needs]
@@ -106,8 +116,4 @@ def _set_for(store: Store, need: Need, rows: pl.DataFrame) -> FeatureSet:
     ]
     if len(stored) > 1:  # each for another choice of a table's targets
         stored.sort(key=lambda each: -each.links().join(rows, on="key", how="semi").height)
-    dim = width_of(recipe.site, recipe.unit, need.model.info)
-    manifest = SetManifest(
-        model=need.model.name, recipe=recipe, pool=recipe.id, spacing=spacing, dim=dim
-    )
-    return stored[0] if stored else new_set(store, manifest, corpus.name, corpus.hash)
+    return stored[0] if stored else need.feature_set

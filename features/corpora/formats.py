@@ -18,7 +18,7 @@ from features.corpora.readers import (
     text,
     trees,
 )
-from features.corpora.records import Record
+from features.corpora.records import TABLE, Record
 from features.errors import UserError
 
 
@@ -31,7 +31,6 @@ class Format:
     companions: Callable[[Path], list[Path]] = lambda _: []  # files that must be read with one
 
 
-TABLE = "table"  # the one format with columns of the user's own
 UNTOKENISED = (TABLE, "text", "blimp")  # their words are what white space parts
 
 # In the order in which they are tried: the more a format demands of a file, the earlier.

@@ -14,11 +14,11 @@ import polars as pl
 
 from features.corpora.decoding import CorpusFile
 from features.corpora.derive.tasks import with_derived_tasks
-from features.corpora.formats import FORMATS, TABLE, detect
+from features.corpora.formats import FORMATS, detect
 from features.corpora.labelling import with_labels
 from features.corpora.options import ReadOptions, option_for
 from features.corpora.pairs import table_pairs
-from features.corpora.records import Note, Record
+from features.corpora.records import TABLE, Note, Record
 from features.corpora.tables import Tables
 from features.corpora.tabulate import tabulate
 from features.corpora.unpacking import is_data, members

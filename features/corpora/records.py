@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Split = Literal["train", "dev", "test"]
+TABLE = "table"  # the one format with columns of the user's own
 
 
 @dataclass(slots=True)

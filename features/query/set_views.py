@@ -49,7 +49,7 @@ class _Shown:
 
     def links(self, blocks: Collection[str]) -> str:
         """Each row once, also where builders who raced have stored it in two of these blocks."""
-        files = parquet(map(self.feature_set.links_path, sorted(blocks)))
+        files = parquet(self.feature_set.link_files(blocks))
         if len(blocks) == 1:
             return files
         first = f"row_number() over (partition by {', '.join(IDS)}, key order by block) = 1"
@@ -127,7 +127,7 @@ def _summary(shown: _Shown) -> str:
     edit = "null"
     if feature_set.recipe.edited and (blocks := feature_set.blocks()):
         names = "if(count(distinct edit) = 1, min(edit), count(distinct edit) || ' edits')"
-        edit = f"(select {names} from {parquet(map(feature_set.links_path, blocks))})"
+        edit = f"(select {names} from {parquet(feature_set.link_files(blocks))})"
     elif feature_set.recipe.edited:
         edit = literal("0 edits")
     return (

@@ -16,8 +16,9 @@ def literal(value: Any) -> str:
 def parquet(paths: Iterable[Path | str], *options: str) -> str:
     """Exactly these files, whatever `[`, `*` or `layer=9` their path holds."""
     escaped = (str(p).replace("[", "[[]").replace("*", "[*]").replace("?", "[?]") for p in paths)
-    given = ", ".join(["hive_partitioning = false", *options])
-    return f"read_parquet([{', '.join(map(literal, escaped))}], {given})"
+    # DuckDB is slow to parse a list of 10,000 strings. No escaped path holds two stars in a row.
+    files = f"string_split({literal('**'.join(escaped))}, '**')"
+    return f"read_parquet({files}, {', '.join(['hive_partitioning = false', *options])})"
 
 
 def constants(**columns: Any) -> str:

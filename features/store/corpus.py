@@ -8,9 +8,8 @@ from typing import Any, Literal, cast
 
 import polars as pl
 
-from features.corpora.formats import TABLE
 from features.corpora.readers.cells import find_column, listed
-from features.corpora.records import Layout, Note
+from features.corpora.records import TABLE, Layout, Note
 from features.corpora.splits import stable_hash, take
 from features.corpora.word_labels import SPANS
 from features.errors import UserError

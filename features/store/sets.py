@@ -5,12 +5,15 @@ which tells SQL what row of the corpus each item is. So corpora with the same in
 """
 
 import os
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
 import polars as pl
 
+from features.errors import UserError
 from features.extraction.requests import Layer
 from features.store.files import digest, manifests, read_manifest, write_manifest
 from features.store.frames import read_frame, write_frame
@@ -33,6 +36,7 @@ IDS = pl.Schema(
 LINKS = pl.Schema(
     [*IDS.items(), *((name, KEYS[name]) for name in ("key", "block", "item", "rows"))]
 )
+MANY_BLOCKS = 64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,16 +83,38 @@ class FeatureSet:
         by_layer = {layer: self.pool.shards(layer, blocks) for layer in self.pool.layers()}
         return {layer: shards for layer, shards in by_layer.items() if shards}
 
-    def links_path(self, block: str) -> str:
-        return f"{self.links_folder}{os.sep}{block}.parquet"
-
     def links(self, blocks: set[str] | None = None) -> pl.DataFrame:
         """All of them, or those to some blocks."""
         own = self.blocks()
-        paths = [
-            self.links_path(block) for block in sorted(own if blocks is None else own & blocks)
-        ]
+        paths = self.link_files(own if blocks is None else own & blocks)
         return read_frame(*map(Path, paths)) if paths else LINKS.to_frame()
+
+    def link_files(self, blocks: Collection[str]) -> list[str]:
+        """Of some of its blocks: one for each, or their merged copy."""
+        files = list(map(self._links_path, sorted(blocks)))
+        with suppress(FileNotFoundError):  # whoever reads them says so
+            if len(files) >= MANY_BLOCKS and (merged := self._merged_path(files)).exists():
+                return [str(merged)]
+        return files
+
+    def merge_links(self) -> None:
+        """Opening a file takes as long as reading thousands of links, so many get a copy in one.
+
+        Earlier copies stay, since an open SQL connection may read them.
+        """
+        if len(self.link_files(self.blocks())) >= MANY_BLOCKS:
+            # A read-only store does without, and so does a set that was deleted meanwhile.
+            with suppress(UserError, FileNotFoundError), self.pool.lock():
+                files = list(map(self._links_path, sorted(self.blocks())))
+                write_frame(self.links(), self._merged_path(files))
+
+    def _links_path(self, block: str) -> str:
+        return f"{self.links_folder}{os.sep}{block}.parquet"
+
+    def _merged_path(self, files: list[str]) -> Path:
+        """Named after the files as they are now, so that no copy is ever read out of date."""
+        states = [(each.st_size, each.st_mtime_ns) for each in map(os.stat, files)]
+        return self.links_folder / f".merged-{digest(files, states)}.parquet"
 
     def link(self, links: pl.DataFrame) -> None:
         """Point at stored items, also for the first time. Nothing is written if it does already."""
@@ -100,7 +126,7 @@ class FeatureSet:
                 write_manifest(path, asdict(self.manifest))
             self.links_folder.mkdir(parents=True, exist_ok=True)
             for (block,), new in self._unlinked(links).group_by("block"):
-                own = Path(self.links_path(block))
+                own = Path(self._links_path(block))
                 write_frame(pl.concat([read_frame(own), new]) if own.exists() else new, own)
 
     def _unlinked(self, links: pl.DataFrame) -> pl.DataFrame:

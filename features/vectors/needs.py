@@ -10,12 +10,14 @@ from features.errors import UserError
 from features.extraction.feed import Feed, Spacing, template_names
 from features.extraction.inputs import Input, Item
 from features.extraction.requests import Layer, Pooling, Site, Unit
-from features.extraction.sites import SITES, check_request
+from features.extraction.sites import SITES, check_request, width_of
 from features.extraction.units import UnitKind
 from features.store.corpus import Corpus
 from features.store.items import items_at
+from features.store.layout import Store
 from features.store.positions import positions_of, rows_of_inputs
 from features.store.recipe import Recipe, unusual_begin
+from features.store.sets import FeatureSet, SetManifest, new_set
 from features.vectors.edits import Edit, input_key
 from features.vectors.models import Model
 
@@ -24,6 +26,7 @@ from features.vectors.models import Model
 class Need:
     """Vectors for some rows of a corpus: sentences, words or examples, as the unit requires."""
 
+    store: Store
     corpus: Corpus
     model: Model
     recipe: Recipe
@@ -123,8 +126,35 @@ class Need:
 
     @cached_property
     def keys(self) -> pl.Series:
-        """Of its `items`."""
+        """Of its `items`, which need not be made if the set has linked every position before."""
+        if self._ids_decide_items:
+            ids = self.kind.keys
+            links = self.feature_set.links().select(*ids, "key").unique(ids)
+            keys = self.positions.select(ids).join(links, ids, "left", maintain_order="left")["key"]
+            if not keys.has_nulls():
+                return keys
         return pl.Series("key", [item and item.key for item in self.items], pl.Int64)
+
+    @property
+    def _ids_decide_items(self) -> bool:
+        """Whether the same ids are always the same item, in this corpus and by this recipe."""
+        if self.edit or self.texts is not None or self.kind.of_tokens:  # those come in parts
+            return False
+        if self.kind.places in ("spans", "targets", "contexts"):
+            return not self.corpus.is_table  # whose examples follow the choice of columns
+        return self.kind.places in ("sentences", "originals", "roots", "words")
+
+    @cached_property
+    def feature_set(self) -> FeatureSet:
+        """The one that a first build makes. It need not be stored."""
+        manifest = SetManifest(
+            model=self.model.name,
+            recipe=self.recipe,
+            pool=self.recipe.id,
+            spacing=self.effective_spacing,
+            dim=width_of(self.site, self.unit, self.model.info),
+        )
+        return new_set(self.store, manifest, self.corpus.name, self.corpus.hash)
 
     @cached_property
     def effective_spacing(self) -> str:

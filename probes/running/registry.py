@@ -1,6 +1,5 @@
 """Finding a probe by name or by its file. Only the one that is asked for gets imported."""
 
-import ast
 import importlib
 import importlib.util
 import inspect
@@ -24,11 +23,10 @@ _FOLDER = Path(__file__).parent.parent
 
 @cache
 def built_in_probes() -> dict[str, str]:
-    """The name and summary of each folder of `probes` that has a `probe.py`."""
-    files = sorted(_FOLDER.glob("*/probe.py"))
-    docstrings = (ast.get_docstring(ast.parse(path.read_bytes())) or "" for path in files)
+    """The name and first line of each folder of `probes` that has a `probe.py`."""
     return {
-        path.parent.name: text.split("\n")[0] for path, text in zip(files, docstrings, strict=True)
+        path.parent.name: path.read_text("utf-8").partition("\n")[0].strip('"')
+        for path in sorted(_FOLDER.glob("*/probe.py"))
     }
 
 

@@ -8,8 +8,9 @@ from features import Workspace
 from features.building import planning
 from features.extraction import extractor
 from features.settings import Settings
+from features.store import sets
 from features.study import Study
-from features.vectors import models
+from features.vectors import models, needs
 from probes import Edit
 from tests.stores import assert_same_store, shards, write_text
 
@@ -153,6 +154,36 @@ def test_a_block_whose_keys_are_damaged_is_built_again(
     assert sum(map(len, jobs)) == int(victim.name.split("-")[1])
     assert_equal(found, build(lines, Workspace(tmp_path / "fresh")))
     assert_same_store(empty_workspace.path, tmp_path / "fresh")
+
+
+@pytest.mark.parametrize("unit", ["cls", "word"])
+def test_stored_vectors_are_found_without_making_their_items(
+    empty_workspace, build, jobs, lines, monkeypatch, unit
+):
+    rows = [*lines, *ODD, lines[0]]
+    first = build(rows, unit=unit, long="leave-out")
+    with monkeypatch.context() as without:
+        without.delattr(needs, "items_at")
+        assert_equal(build(rows, unit=unit, long="leave-out"), first)
+
+    max(shards(empty_workspace.path), key=lambda path: path.stat().st_size).unlink()
+    jobs.clear()
+    assert_equal(build(rows, unit=unit, long="leave-out"), first)
+    assert len(jobs) == 1
+
+
+def test_merged_links_are_never_out_of_date(empty_workspace, build, jobs, lines, monkeypatch):
+    monkeypatch.setattr(sets, "MANY_BLOCKS", 2)
+    count = "select count(*) from activations where layer = 1"
+    build(rows := lines * 2, layer=1, limit=30)
+    (merged,) = empty_workspace.path.rglob(".merged-*")
+    connection = empty_workspace.connect()
+    assert merged.name in connection.sql("select sql from duckdb_views()").pl()["sql"].str.join()[0]
+
+    monkeypatch.setattr(sets.FeatureSet, "merge_links", lambda self: None)  # as if killed
+    build(rows, layer=1)
+    assert empty_workspace.sql(count).item() == 40
+    assert connection.sql(count).fetchall() == [(30,)]
 
 
 def test_the_cost_is_that_of_what_will_run(probe, workspace, jobs, lines, bert, tmp_path):
