@@ -14,7 +14,7 @@ from features.errors import UserError
 from features.extraction.devices import placed, placement
 from features.extraction.diagnostics import explained, quietly
 from features.extraction.memory import check_can_draw, check_fits
-from features.extraction.requests import ModelSpec
+from features.extraction.requests import SENTENCE_POOLING, ModelSpec
 from features.extraction.sources import Source, locate, refuse_adapter
 
 _NAME_THE_TOKENIZER = (
@@ -243,7 +243,7 @@ def _pooler(
 
 def _sentence_pooling(source: Source) -> str | None:
     """How a sentence-transformers model makes its sentence vector, in the words of its files."""
-    if not (path := source.file("1_Pooling/config.json")):
+    if not (path := source.file(SENTENCE_POOLING)):
         return None
     settings = json.loads(path.read_bytes())
     switched = (name for name, on in settings.items() if on is True and "pooling_mode_" in name)

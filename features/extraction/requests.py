@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 # Raise this when a change alters any vector: it is part of every feature set's identity.
 EXTRACTION_VERSION = 2
 PUBLISHED_LENGTH = 512  # to which the script of Nikolaev and Padó pads
+SENTENCE_POOLING = "1_Pooling/config.json"  # among a sentence-transformers model's files
 TOO_LONG = "the input is longer than the model's window"
 
 Site = Literal[

@@ -7,7 +7,7 @@ from dataclasses import replace
 from features.extraction.requests import ModelInfo
 from features.extraction.sites import SITES
 from features.store.corpus_versions import corpus_entries
-from features.store.files import digest
+from features.store.files import digest, from_fields
 from features.store.layout import Store
 from features.store.recipe import Recipe, untrained_suffix
 from features.store.sets import FeatureSet
@@ -62,8 +62,10 @@ def model_labels(store: Store, sets: Sequence[FeatureSet]) -> list[tuple[str, st
 
 def _judged_anew(store: Store, sets: Sequence[FeatureSet]) -> list[FeatureSet]:
     """A set is superseded, too, if what is now known of its model speaks against it."""
-    records = store.model_records().values()
-    known = [(each["revision"], ModelInfo(**each["info"])) for each in records]
+    known = [
+        (record["revision"], from_fields(ModelInfo, record["info"], path))
+        for path, record in store.model_records().items()
+    ]
     return [
         replace(each, manifest=replace(each.manifest, superseded=True))
         if any(_misreads(each.recipe, info) for at, info in known if at == each.recipe.revision)

@@ -10,7 +10,7 @@ import polars as pl
 
 from features.corpora.records import Layout
 from features.corpora.tables import SCHEMAS, Tables
-from features.store.files import digest, manifests, read_manifest, write_manifest
+from features.store.files import digest, from_fields, manifests, read_manifest, write_manifest
 from features.store.frames import digest_frames, write_frame
 from features.store.layout import Store
 
@@ -39,7 +39,9 @@ class CorpusEntry:
 
 
 def corpus_entries(store: Store) -> dict[str, CorpusEntry]:
-    entries = (CorpusEntry(**read_manifest(path)) for path in manifests(store.corpora))
+    entries = (
+        from_fields(CorpusEntry, read_manifest(path), path) for path in manifests(store.corpora)
+    )
     return {entry.name: entry for entry in entries}
 
 

@@ -8,12 +8,14 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import xxhash
 from filelock import BaseFileLock, FileLock, Timeout
 
 from features.errors import UserError
+
+T = TypeVar("T")
 
 FORMAT_VERSION = 3  # see `migrations`
 
@@ -94,11 +96,17 @@ def _check_locks_work(path: Path) -> None:
         ) from error
 
 
-def write_manifest(path: Path, content: dict[str, Any]) -> None:
-    with atomically(path) as draft, draft.open("w", encoding="utf-8") as file:
-        json.dump({"format_version": FORMAT_VERSION, **content}, file, indent=2)
+def write_durably(path: Path, content: bytes | memoryview) -> None:
+    """For a file without a checksum: after a power cut, it must not be there and be empty."""
+    with atomically(path) as draft, draft.open("wb") as file:
+        file.write(content)
         file.flush()
         os.fsync(file.fileno())
+
+
+def write_manifest(path: Path, content: dict[str, Any]) -> None:
+    text = json.dumps({"format_version": FORMAT_VERSION, **content}, indent=2)
+    write_durably(path, text.encode())
 
 
 def read_manifest(path: Path) -> dict[str, Any]:
@@ -126,6 +134,17 @@ def read_any_manifest(path: Path) -> tuple[int, dict[str, Any]]:
             f"{FORMAT_VERSION}. Upgrade layerprobe, or set PROBE_HOME to another workspace."
         )
     return version, content
+
+
+def from_fields(kind: type[T], fields: dict[str, Any], manifest: Path) -> T:
+    """A later release may add a field and keep the format. To pass it over could mix vectors up."""
+    try:
+        return kind(**fields)
+    except TypeError as error:
+        raise UserError(
+            f"{manifest} was written by a later layerprobe, or is damaged ({error}). Upgrade "
+            "layerprobe, or restore the file from a copy."
+        ) from error
 
 
 def manifests(folder: Path) -> list[Path]:

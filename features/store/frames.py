@@ -9,7 +9,7 @@ import polars as pl
 import xxhash
 
 from features.errors import UserError
-from features.store.files import atomically
+from features.store.files import write_durably
 
 ROW_GROUP = 16_384  # small, so that some sentences' rows can be read without most others
 
@@ -18,8 +18,7 @@ def write_frame(frame: pl.DataFrame | pl.LazyFrame, path: Path) -> None:
     # Through memory, because Polars reports a full disk without the error number.
     encoded = io.BytesIO()
     frame.lazy().sink_parquet(encoded, row_group_size=ROW_GROUP)
-    with atomically(path) as draft:
-        draft.write_bytes(encoded.getbuffer())
+    write_durably(path, encoded.getbuffer())
 
 
 def read_frame(path: Path, *more: Path, columns: Sequence[str] = ("*",)) -> pl.DataFrame:

@@ -11,7 +11,7 @@ import polars as pl
 import xxhash
 
 from features.errors import UserError
-from features.store.files import atomically
+from features.store.files import write_durably
 from features.store.layout import Store
 
 
@@ -22,8 +22,8 @@ def as_file(store: Store, data: Any) -> Path:
     content = _parquet(data)
     path = store.root / "frames" / xxhash.xxh3_64_hexdigest(content) / "frame.parquet"
     if not path.exists():
-        with store.lock("frames"), atomically(path) as draft:
-            draft.write_bytes(content)
+        with store.lock("frames"):
+            write_durably(path, content)
     return path
 
 

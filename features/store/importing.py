@@ -232,6 +232,7 @@ def import_files(
             replace(twin, digests=[*twin.digests, digests[0]]).save(store)
             return _under_stored_name(store, twin, stored_paths)
         name = name or _free_name(Path(commonpath([path.resolve() for path in paths])), entries)
+        _check_own_folder(store, name, entries)
         entry = replace(entry, name=name, hash=hash_for(store.corpora / name, content))
         if (earlier := entries.get(name)) and earlier.hash != entry.hash:
             tell(
@@ -243,6 +244,14 @@ def import_files(
     sentences = counted(corpus.originals("sentence_id").height, "sentence")
     tell(f"Read {sentences} ({corpus.format} format) as the corpus {name}.", level="status")
     return corpus
+
+
+def _check_own_folder(store: Store, name: str, taken: Collection[str]) -> None:
+    if name not in taken and (store.corpora / name / "manifest.json").exists():
+        raise UserError(
+            f"On this file system, {name} is the same name as that of a stored corpus, which it "
+            "would replace. Spell it as `probe data list` does, or choose another."
+        )
 
 
 def _under_stored_name(store: Store, entry: CorpusEntry, stored_paths: list[str]) -> Corpus:

@@ -11,7 +11,14 @@ from typing import Any
 import polars as pl
 
 from features.errors import UserError
-from features.store.files import atomically, manifests, read_manifest, remove, write_manifest
+from features.store.files import (
+    atomically,
+    from_fields,
+    manifests,
+    read_manifest,
+    remove,
+    write_manifest,
+)
 from features.store.frames import read_frame, write_frame
 from features.store.layout import Store
 
@@ -128,7 +135,8 @@ def delete_run(store: Store, record: RunRecord) -> None:
 
 
 def read_run(store: Store, run_id: str) -> RunRecord:
-    return RunRecord(**read_manifest(store.runs / run_id / "manifest.json"))
+    path = store.runs / run_id / "manifest.json"
+    return from_fields(RunRecord, read_manifest(path), path)
 
 
 def stored_runs(store: Store) -> list[RunRecord]:

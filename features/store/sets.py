@@ -15,7 +15,7 @@ import polars as pl
 
 from features.errors import UserError
 from features.extraction.requests import Layer
-from features.store.files import digest, manifests, read_manifest, write_manifest
+from features.store.files import digest, from_fields, manifests, read_manifest, write_manifest
 from features.store.frames import read_frame, write_frame
 from features.store.layout import Store
 from features.store.pools import KEYS, Pool
@@ -119,10 +119,11 @@ class FeatureSet:
     def link(self, links: pl.DataFrame) -> None:
         """Point at stored items, also for the first time. Nothing is written if it does already."""
         links = links.select(LINKS.names()).cast(LINKS).unique(maintain_order=True)
-        if self._unlinked(links).is_empty() and self.links_folder.exists():
+        path = self.folder / "manifest.json"
+        if self._unlinked(links).is_empty() and self.links_folder.exists() and path.exists():
             return
         with self.pool.lock():
-            if not (path := self.folder / "manifest.json").exists():
+            if not path.exists():
                 write_manifest(path, asdict(self.manifest))
             self.links_folder.mkdir(parents=True, exist_ok=True)
             for (block,), new in self._unlinked(links).group_by("block"):
@@ -143,9 +144,10 @@ def new_set(store: Store, manifest: SetManifest, corpus: str, corpus_hash: str) 
 def read_sets(store: Store, set_id: str) -> list[FeatureSet]:
     """One for each corpus that the folder has links for."""
     folder = store.features / set_id
-    fields = read_manifest(folder / "manifest.json")
-    manifest = SetManifest(recipe=Recipe(**fields.pop("recipe")), **fields)
-    corpora = (path.name.rpartition("@") for path in sorted(folder.glob("corpora/[!.]*")))
+    fields = read_manifest(path := folder / "manifest.json")
+    recipe = from_fields(Recipe, fields.get("recipe", {}), path)
+    manifest = from_fields(SetManifest, fields | {"recipe": recipe}, path)
+    corpora = (each.name.rpartition("@") for each in sorted(folder.glob("corpora/[!.]*")))
     return [FeatureSet(store, set_id, manifest, name, content) for name, _, content in corpora]
 
 
@@ -157,6 +159,7 @@ def stored_sets(store: Store) -> list[FeatureSet]:
 
 def sets_of_corpus(store: Store, corpus: str, corpus_hash: str) -> list[FeatureSet]:
     """Without reading the other sets' manifests."""
-    folders = sorted(store.features.glob(f"[!.]*/corpora/{corpus}@{corpus_hash}"))
-    sets = (each for folder in folders for each in read_sets(store, folder.parents[1].name))
+    found = sorted(store.features.glob(f"[!.]*/corpora/{corpus}@{corpus_hash}"))
+    ids = [each.parents[1].name for each in found if (each.parents[1] / "manifest.json").exists()]
+    sets = (each for set_id in ids for each in read_sets(store, set_id))
     return [each for each in sets if (each.corpus, each.corpus_hash) == (corpus, corpus_hash)]

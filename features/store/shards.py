@@ -47,10 +47,13 @@ class Shard(NamedTuple):
 
 
 def save_shard(folder: Path, block: str, rows: int, content: bytes | memoryview) -> None:
-    """Under the block's lock."""
+    """Under the block's lock. An earlier attempt's goes, since its rows may be other ones."""
     shard = Shard(folder, block, rows, _checksum(content))
     with atomically(Path(shard.path), draft_name=block) as draft:
         draft.write_bytes(content)
+        for name in os.listdir(folder):  # noqa: PTH208
+            if name.startswith(block) and name != shard.name:
+                (folder / name).unlink()
 
 
 def _checksum(content: bytes | memoryview) -> str:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from features.errors import UserError
 from features.extraction.requests import (
     EXTRACTION_VERSION,
+    SENTENCE_POOLING,
     Layer,
     ModelInfo,
     ModelSpec,
@@ -20,7 +21,14 @@ from features.extraction.requests import (
 from features.extraction.sites import SITES, units_of
 from features.messages import tell
 from features.options import checked
-from features.store.files import digest, digest_files, last_change, read_manifest, write_manifest
+from features.store.files import (
+    digest,
+    digest_files,
+    from_fields,
+    last_change,
+    read_manifest,
+    write_manifest,
+)
 from features.store.layout import Store
 from features.store.recipe import random_source, untrained_suffix
 from features.store.sets import SetManifest
@@ -34,6 +42,7 @@ Describe = Callable[[ModelSpec], ModelInfo]
 _TRAINING_STATE = re.compile(
     r"(optimizer|scheduler|rng_state|trainer_state|training_args|events\.out).*|.*\.(md|log|out)"
 )
+_WEIGHTS_BELOW = re.compile(rb'"([^"/]+/[^"]+\.(?:safetensors|bin))"')
 _loaded: dict[tuple[str, str], "Extractor"] = {}
 _keeping_loaded = ContextVar("keeping_loaded", default=False)
 
@@ -78,7 +87,7 @@ class Model:
 
     @property
     def identity(self) -> str:
-        return digest(self.in_recipe)
+        return digest(self.in_recipe, self.info.sentence_pooling)
 
     def untrained(self, seed: int) -> "Model":
         """The same architecture and tokenizer with seeded random weights."""
@@ -151,7 +160,7 @@ def open_model(
 
     if not (known and _same(known["weights"], weights) and _same(known["tokenizer"], vocabulary)):
         return described_anew(spec)
-    model = described(ModelInfo(**known["info"]))
+    model = described(from_fields(ModelInfo, known["info"], path))
     is_complete = known["info"].keys() == asdict(model.info).keys()
     if not is_complete or known.get("extraction_version") != EXTRACTION_VERSION:
         with suppress(UserError):  # what is built needs neither the model nor a writable store
@@ -243,15 +252,14 @@ def _locate(name: str, known: dict[str, str] | None) -> dict[str, str]:
         folder = Path(known["source"])  # a relative name, given from another directory
         tell(f"There is no folder {name} here. Using {folder}, as before.", level="status")
     if folder.is_dir():
-        files = sorted(
-            file
-            for file in folder.iterdir()
-            if file.is_file() and not _TRAINING_STATE.fullmatch(file.name) and file.name[0] != "."
-        )
+        files = _files_of(folder)
         stamp = digest([(str(f), f.stat().st_size, last_change(f.stat())) for f in files])
         unchanged = known and known.get("stamp") == stamp
         content = known["content"] if known and unchanged else digest_files(files)
-        return {"source": str(folder.resolve()), "stamp": stamp, "content": content}
+        found = {"source": str(folder.resolve()), "stamp": stamp, "content": content}
+        # It decides how the model is read, which a recipe says by its unit and beginning token.
+        pooling = folder / SENTENCE_POOLING
+        return found | {"pooling": digest_files([pooling])} if pooling.is_file() else found
     if known and "content" in known:
         tell(
             f"The folder {name} is gone. Using the features that were built from it.",
@@ -262,5 +270,17 @@ def _locate(name: str, known: dict[str, str] | None) -> dict[str, str]:
     return {"source": source, "revision": revision} if revision else {"source": source}
 
 
+def _files_of(folder: Path) -> list[Path]:
+    """All that transformers may read. Other subfolders, as of checkpoints, are no part of it."""
+    files = {*folder.iterdir(), *folder.glob("additional_chat_templates/*.jinja")}
+    for index in filter(Path.is_file, (folder / "config.json", *folder.glob("*.index.json"))):
+        files |= {folder / name.decode() for name in _WEIGHTS_BELOW.findall(index.read_bytes())}
+    return sorted(
+        file
+        for file in files
+        if file.is_file() and not _TRAINING_STATE.fullmatch(file.name) and file.name[0] != "."
+    )
+
+
 def _same(known: dict[str, str] | None, found: dict[str, str] | None) -> bool:
-    return (known or {}).get("content") == (found or {}).get("content")
+    return all((known or {}).get(of) == (found or {}).get(of) for of in ("content", "pooling"))

@@ -106,6 +106,18 @@ def test_repair_keeps_a_damaged_shard_that_it_cannot_rebuild(probe, workspace, b
     assert victim.read_bytes() == damaged
 
 
+def test_a_deleted_manifest_is_written_again(workspace, built, bert):
+    (workspace.path / "store" / "features" / built.feature_set / "manifest.json").unlink()
+    workspace.vectors(model=bert, corpus="lines", limit=30)
+    assert workspace.sql('select "rows" from feature_sets').item() == 30
+
+
+def test_a_later_releases_field_is_not_passed_over(probe, workspace, built):
+    path = workspace.path / "store" / "features" / built.feature_set / "manifest.json"
+    path.write_text(path.read_text().replace('"site":', '"novelty": 1, "site":'))
+    assert "Upgrade layerprobe" in probe("features", "list").err
+
+
 def test_rm_deletes_a_set_whose_manifest_is_damaged(probe, workspace, built, bert):
     workspace.vectors(model=bert, corpus="lines", unit="mean", layer=1)
     (workspace.path / "store" / "features" / built.feature_set / "manifest.json").write_text("{")

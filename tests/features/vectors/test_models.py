@@ -15,7 +15,7 @@ from features.building.provide import provide
 from features.extraction import extractor
 from features.settings import Settings
 from features.study import Study
-from features.vectors.models import unload
+from features.vectors.models import _locate, unload
 from features.whole_corpus import whole_corpus_need
 from tests.features.extraction.architectures import ARCHITECTURES
 from tests.stores import write_text
@@ -67,6 +67,37 @@ def test_old_weights_lose_the_plain_name_whatever_tokenizer_they_had(workspace, 
 
     named = workspace.sql(f"select feature_set from feature_sets where model = '{folder}'")
     assert named["feature_set"].to_list() == [new.feature_set]
+
+
+def test_an_edited_pooling_is_followed_and_costs_no_stored_vector(workspace, tmp_path):
+    folder = tiny_bert(tmp_path / "sentences")
+    (tmp_path / "sentences/1_Pooling").mkdir()
+
+    def with_pooling(mode):
+        (tmp_path / "sentences/1_Pooling/config.json").write_text(f'{{"pooling_mode": "{mode}"}}')
+        return workspace.vectors(model=folder, limit=2, layer=1)
+
+    first, second = with_pooling("cls"), with_pooling("mean")
+    assert (first.unit, second.unit) == ("cls", "all")
+    assert first.model.revision == second.model.revision
+
+
+@pytest.mark.parametrize(
+    ("file", "counts"),
+    [
+        ("additional_chat_templates/tool_use.jinja", True),
+        ("parts/one.safetensors", True),
+        ("checkpoint-9/model.safetensors", False),
+    ],
+)
+def test_a_file_in_a_subfolder_counts_if_the_model_reads_it(tmp_path, file, counts):
+    index = {"weight_map": {"weight": "parts/one.safetensors"}}
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps(index))
+    (path := tmp_path / file).parent.mkdir()
+    path.write_text("one")
+    before = _locate(str(tmp_path), None)
+    path.write_text("another")
+    assert (_locate(str(tmp_path), before)["content"] != before["content"]) == counts
 
 
 def test_a_folder_that_is_gone_cannot_extend_its_features(workspace, tmp_path):
