@@ -1,4 +1,4 @@
-"""Whole `probe` commands, of today's code or of an earlier commit's."""
+"""Whole `probe` commands, each in a process of its own."""
 
 import os
 import subprocess
@@ -8,8 +8,6 @@ from pathlib import Path
 
 from benchmarks.timing import race
 
-TODAY = Path(__file__).parents[1]
-FIRST_RELEASE = "eeb7de1"
 # A child's peak starts at its parent's size, so a small process stands between.
 _MEASURING = """
 import resource, subprocess, sys
@@ -18,24 +16,16 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
 
-def first_release(folder: Path) -> Path:
-    """Its source, from git. It runs with today's libraries."""
-    (source := folder / "release").mkdir()
-    archive = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=TODAY)
-    subprocess.run(["tar", "-x"], input=archive, cwd=source, check=True)
-    return source
+def probe(home: Path, *arguments: object) -> int:
+    return python(home, "-m", "cli", *arguments)
 
 
-def probe(home: Path, *arguments: object, source: Path = TODAY) -> int:
-    return python(home, "-m", "cli", *arguments, source=source)
-
-
-def python(home: Path, *arguments: object, source: Path = TODAY) -> int:
+def python(home: Path, *arguments: object) -> int:
     """Run it in a workspace. Returns the peak memory of its largest process, in bytes."""
     command = [sys.executable, *map(str, arguments)]
     ended = subprocess.run(
         [sys.executable, "-S", "-c", _MEASURING, *command],
-        cwd=source,
+        cwd=Path(__file__).parents[1],
         env=os.environ | {"PROBE_HOME": str(home)},
         capture_output=True,
         text=True,

@@ -6,36 +6,28 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import corpora
-from benchmarks.commands import TODAY, first_release, probe, race_with_memory
+from benchmarks.commands import probe, race_with_memory
 from benchmarks.timing import race
 from features import Workspace
 from features.store.runs import new_run_id, stored_runs, writing_run
 
 
 def small_run(folder: Path, rounds: int) -> None:
-    command = "run", "agreement", "--layer", "8"
-    contestants = {
-        "today": partial(probe, folder / "today", *command),
-        "0.1": partial(probe, folder / "0.1", *command, source=first_release(folder)),
-    }
-    for build in contestants.values():
-        build()
-    race("probe run agreement --layer 8, with the features built", contestants, 3 * rounds)
+    run = partial(probe, folder, "run", "agreement", "--layer", "8")
+    run()
+    race("With the features built", {"probe run agreement --layer 8": run}, 3 * rounds)
 
 
 def importing(folder: Path, rows: int, sentences: int, rounds: int) -> None:
-    sources = {"today": TODAY, "0.1": first_release(folder)}
-
-    def add(file: Path, source: Path) -> int:
+    def add(file: Path) -> int:
         shutil.rmtree(folder / "home", ignore_errors=True)
-        return probe(folder / "home", "data", "add", "large", file, source=source)
+        return probe(folder / "home", "data", "add", "large", file)
 
     for title, file in {
         f"Linzen's table, {rows:,} rows": corpora.write_linzen(folder / "a.tsv.gz", rows),
         f"CoNLL-U, {sentences:,} sentences": corpora.write_treebank(folder / "b.conllu", sentences),
     }.items():
-        contestants = {name: partial(add, file, source) for name, source in sources.items()}
-        race_with_memory(f"Import {title}", contestants, rounds)
+        race_with_memory(f"Import {title}", {"probe data add": partial(add, file)}, rounds)
 
 
 def limited(folder: Path, rows: int, limit: int, rounds: int) -> None:
