@@ -1,6 +1,7 @@
 """A GPU gives what the CPU gives."""
 
 import shutil
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -9,10 +10,14 @@ from polars.testing import assert_frame_equal
 
 from features import Workspace
 from features.extraction.extractor import Extractor
+from features.extraction.memory import free_memory
 from features.extraction.requests import ModelSpec, Reading, Request
 from probes.shared.classifiers.fitted import Data
 from probes.shared.classifiers.linear import fit_linear
 from probes.shared.classifiers.mlp import fit_mlp
+from probes.structural.projection import Sentences, fit_projection
+from probes.tpdn.network import fit_network
+from probes.tpdn.roles import Bindings
 from tests import tiny_models
 from tests.features.extraction.plain import Plain, difference, every_request, extract, marked
 from tests.planting import computed
@@ -25,6 +30,18 @@ both_kinds = pytest.mark.parametrize("kind", ["bert", "gpt2"])
 @pytest.fixture
 def model(kind, tmp_path):
     return str(getattr(tiny_models, f"tiny_{kind}")(tmp_path / kind))
+
+
+@contextmanager
+def room_for(size):
+    """So many bytes more than this process holds on the GPU."""
+    free_memory()
+    room = torch.cuda.memory_reserved() + size
+    torch.cuda.set_per_process_memory_fraction(room / torch.cuda.mem_get_info()[1])
+    try:
+        yield
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
 
 
 @pytest.mark.parametrize("kind", ["bert", "roberta", "gpt2", "llama", "t5"])
@@ -84,13 +101,41 @@ def test_a_batch_too_large_for_the_memory_is_split(kind, tmp_path, caplog):
     extractor = Extractor(ModelSpec(str(folder)), "cuda", batch_tokens=16384)
     (whole,) = extract(extractor, inputs, means)
 
-    torch.cuda.empty_cache()
-    room = torch.cuda.memory_reserved() + 100e6
-    torch.cuda.set_per_process_memory_fraction(room / torch.cuda.mem_get_info()[1])
-    try:
+    with room_for(100e6):
         (split,) = extract(extractor, inputs, means)
-    finally:
-        torch.cuda.set_per_process_memory_fraction(1.0)
 
     assert "Out of memory" in caplog.text
     assert difference(split.vectors[3], whole.vectors[3]) < 1e-4
+
+
+def _linear(x, y):
+    return fit_linear(Data(x, y), Data(x[:500], y[:500]), 2, "cuda").log_probabilities(x[:500])
+
+
+def _mlp(x, y):
+    fitted = fit_mlp(Data(x, y), Data(x[:500], y[:500]), 2, seed=0, device="cuda")
+    return fitted.log_probabilities(x[:500])
+
+
+def _structural(x, y):
+    data = Sentences(np.split(x, len(x) // 50), np.split(y, len(x) // 50))
+    return fit_projection(data, data, rank=2, seed=0, device="cuda")
+
+
+def _tpdn(x, y):
+    each = np.arange(len(x))
+    bindings = Bindings(sentences=each, fillers=y, roles=each % 2, embeddings=x[:2, :4])
+    return fit_network(bindings, x, (each > 500, each < 500, each < 500), 0, "cuda").predictions
+
+
+@pytest.mark.parametrize("fit", [_linear, _mlp, _structural, _tpdn])
+def test_a_fit_too_large_for_the_memory_stays_on_the_gpu(brief_training, caplog, fit):
+    x = np.random.default_rng(0).standard_normal((100_000, 256), np.float32)
+    y = (x[:, 0] > x[:, 1] ** 2).astype(int)
+    whole = fit(x, y)
+    with room_for(x.nbytes / 2):
+        streamed = fit(x, y)
+
+    assert "a batch at a time" in caplog.text
+    assert "CPU" not in caplog.text
+    np.testing.assert_allclose(streamed, whole, atol=1e-2, rtol=1e-2)

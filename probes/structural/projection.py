@@ -45,7 +45,12 @@ def squared_norms(projection: Array, vectors: Array) -> Array:
 
 @making_room
 def fit_projection(
-    train: Sentences, dev: Sentences, rank: int, seed: int, device: str = "cpu"
+    train: Sentences,
+    dev: Sentences,
+    rank: int,
+    seed: int,
+    device: str = "cpu",
+    streamed: bool = False,
 ) -> Array:
     """The map (rank, dim) with the least absolute error on `dev`, trained with Adam.
 
@@ -53,7 +58,8 @@ def fit_projection(
     """
     target, generator = resolve_device(device), torch.Generator().manual_seed(seed)
     centre, factor = _scaling(train)
-    batches, dev_batches = (_batches(each, centre, factor, target) for each in (train, dev))
+    home = torch.device("cpu") if streamed else target
+    batches, dev_batches = (_batches(each, centre, factor, home) for each in (train, dev))
     dim = len(factor)
     weight = torch.randn(dim, rank, generator=generator) / math.sqrt(dim * rank)
     weight = weight.to(target).requires_grad_()
@@ -85,11 +91,12 @@ class _Batch:
     shares: torch.Tensor  # likewise; zero for padding
 
     def loss(self, weight: torch.Tensor) -> torch.Tensor:
-        points = self.vectors @ weight
+        points = self.vectors.to(weight.device) @ weight
         predicted = points.square().sum(dim=-1)
         if self.targets.ndim == 3:
             predicted = predicted[:, :, None] + predicted[:, None, :] - 2 * points @ points.mT
-        return ((predicted - self.targets).abs() * self.shares).sum()
+        errors = (predicted - self.targets.to(weight.device)).abs()
+        return (errors * self.shares.to(weight.device)).sum()
 
 
 def _scaling(train: Sentences) -> tuple[Array, Array]:

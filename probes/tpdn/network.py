@@ -80,6 +80,7 @@ def fit_network(
     masks: tuple[Array, Array, Array],
     seed: int,
     device: str = "cpu",
+    streamed: bool = False,
 ) -> NetworkFit:
     """Fit `targets` (sentences, dim) by Adam. `masks` mark the train, dev and test sentences.
 
@@ -92,8 +93,9 @@ def fit_network(
     # One scale for all dimensions keeps the loss proportional to the mean squared error.
     mean = targets[masks[0]].mean(axis=0)
     scale = float((targets[masks[0]] - mean).std()) or 1.0
-    y = torch.as_tensor((targets - mean) / scale, dtype=torch.float32, device=target)
-    train, dev, test = (torch.as_tensor(np.flatnonzero(mask), device=target) for mask in masks)
+    home = "cpu" if streamed else target
+    y = torch.as_tensor((targets - mean) / scale, dtype=torch.float32, device=home)
+    train, dev, test = (torch.as_tensor(np.flatnonzero(mask), device=home) for mask in masks)
     optimiser = torch.optim.Adam(
         [
             {"params": [network.map, network.bias], "lr": MAP_RATE},
@@ -107,10 +109,10 @@ def fit_network(
     while stalls < PATIENCE and epochs < MAX_EPOCHS:
         for batch in train[torch.randperm(len(train), generator=generator)].split(batch_size):
             optimiser.zero_grad()
-            functional.mse_loss(network(batch), y[batch]).backward()
+            functional.mse_loss(network(batch), y[batch].to(target)).backward()
             optimiser.step()
         epochs += 1
-        error = float(functional.mse_loss(_predict(network, dev), y[dev]))
+        error = float(functional.mse_loss(_predict(network, dev), y[dev].cpu()))
         if error > (1 - MIN_GAIN) * best:
             stalls += 1
             for group in optimiser.param_groups:
@@ -119,13 +121,13 @@ def fit_network(
             best, checkpoint = error, [each.detach().clone() for each in network.parameters()]
     for parameter, saved in zip(network.parameters(), checkpoint, strict=True):
         parameter.data = saved
-    predictions = _predict(network, test).cpu().numpy() * scale + mean
+    predictions = _predict(network, test).numpy() * scale + mean
     return NetworkFit(predictions, epochs, stalls == PATIENCE)
 
 
 @torch.no_grad()
 def _predict(network: TensorNetwork, sentences: Tensor) -> Tensor:
-    return torch.cat([network(batch) for batch in sentences.split(1024)])
+    return torch.cat([network(batch).cpu() for batch in sentences.split(1024)])
 
 
 def _standardised(bindings: Bindings, train: Array) -> Tensor:

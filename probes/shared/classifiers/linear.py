@@ -38,10 +38,14 @@ def fit_linear(train: Data, dev: Data, classes: int, device: str = "cpu") -> Fit
 
 @making_room
 def _best_on_path(
-    x: Array, y: Array, score: Callable[[Array], tuple[float, float]], device: str
+    x: Array,
+    y: Array,
+    score: Callable[[Array], tuple[float, float]],
+    device: str,
+    streamed: bool = False,
 ) -> tuple[float, Array]:
     """A C, and its solution by class."""
-    problem = Logistic(x, y, device)
+    problem = Logistic(x, y, device, streamed)
     path: dict[float, Array] = {}
     solution = problem.start()
     for c in C_PATH:

@@ -7,11 +7,16 @@ that diagonal needs a few dozen.
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from features.messages import tell
-from probes.shared.statistics.arrays import Array
+from probes.shared.statistics.arrays import PART_ROWS, Array
+
+if TYPE_CHECKING:
+    import torch
 
 MAX_STEPS = 1000
 REMEMBERED_STEPS = 10
@@ -30,12 +35,12 @@ class Logistic:
     (outputs, n): one output a class, but a single one for two classes, as in scikit-learn.
     """
 
-    def __init__(self, x: Array, y: Array, device: str) -> None:
+    def __init__(self, x: Array, y: Array, device: str, streamed: bool = False) -> None:
         self.y = y
         self.binary = y.max() == 1
         self.mean_squares = np.einsum("ij,ij->j", x, x) / len(x)
         small = device == "auto" and x.size * (int(y.max()) + 1) < SMALL_PROBLEM
-        self.forward, self.backward = _products(x, "cpu" if small else device)
+        self.forward, self.backward = _products(x, "cpu" if small else device, streamed)
 
     def start(self) -> Array:
         """The weights that predict the classes' shares."""
@@ -138,18 +143,28 @@ def _descent(
     return direction
 
 
-def _products(x: Array, device: str) -> tuple[Product, Product]:
+def _products(x: Array, device: str, streamed: bool) -> tuple[Product, Product]:
     """Multiplication by `x.T` and by `x`. On the CPU this spares the seconds of importing torch."""
     if device != "cpu":
-        import torch
-
         from features.extraction.devices import resolve_device
 
-        target = resolve_device(device)
-        if target.type != "cpu":
-            held = torch.as_tensor(x, device=target)
-            return (
-                lambda weights: (torch.as_tensor(weights, device=target) @ held.T).cpu().numpy(),
-                lambda errors: (torch.as_tensor(errors, device=target) @ held).cpu().numpy(),
-            )
+        if (target := resolve_device(device)).type != "cpu":
+            return _products_on(target, x, streamed)
     return (lambda weights: weights @ x.T), (lambda errors: errors @ x)
+
+
+def _products_on(target: "torch.device", x: Array, streamed: bool) -> tuple[Product, Product]:
+    import torch
+
+    parts = torch.as_tensor(x).split(PART_ROWS) if streamed else [torch.as_tensor(x, device=target)]
+
+    def forward(weights: Array) -> Array:
+        rows = torch.as_tensor(weights, device=target)
+        return torch.cat([(rows @ part.to(target).T).cpu() for part in parts], dim=1).numpy()
+
+    def backward(errors: Array) -> Array:
+        shares = torch.as_tensor(errors).split(list(map(len, parts)), dim=1)
+        products = (e.to(target) @ part.to(target) for e, part in zip(shares, parts, strict=True))
+        return reduce(torch.add, products).cpu().numpy()
+
+    return forward, backward

@@ -53,11 +53,18 @@ def fit_mlp(
 
 @making_room
 def _best_of_grid(
-    train: Data, dev: Data, classes: int, seed: int, wide_grid: bool, device: str
+    train: Data,
+    dev: Data,
+    classes: int,
+    seed: int,
+    wide_grid: bool,
+    device: str,
+    streamed: bool = False,
 ) -> _Member:
     target = resolve_device(device)
-    x, dev_x = (torch.as_tensor(data.x, device=target) for data in (train, dev))
-    y = torch.tensor(train.y, dtype=torch.int64, device=target)
+    home = "cpu" if streamed else target
+    x, dev_x = (torch.as_tensor(data.x, device=home) for data in (train, dev))
+    y = torch.tensor(train.y, dtype=torch.int64, device=home)
     sizes, dropouts = (HIDDEN_SIZES, DROPOUTS) if wide_grid else (HIDDEN_SIZES[:1], DROPOUTS[:1])
     grid = list(product(dropouts, WEIGHT_DECAYS))
     members: list[_Member] = []

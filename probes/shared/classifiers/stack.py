@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from probes.shared.statistics.arrays import Array
+from probes.shared.statistics.arrays import PART_ROWS, Array
 
 LEARNING_RATE = 1e-3
 
@@ -29,6 +29,7 @@ class Stack:
         generator: torch.Generator,
         device: torch.device,
     ) -> None:
+        self.device = device
         self.parameters = [
             start.to(device).repeat(len(grid), 1, 1) for start in _initial(sizes, generator)
         ]
@@ -43,7 +44,7 @@ class Stack:
 
     def step(self, x: Tensor, y: Tensor) -> None:
         """One step of Adam on the mean cross-entropy of a batch `x` (batch, dim), `y` (batch,)."""
-        gradients = self._gradients(x, y)
+        gradients = self._gradients(x.to(self.device), y.to(self.device))
         for gradient, parameter in zip(gradients, self.parameters, strict=True):
             gradient.addcmul_(parameter, self.decay)
         adam(
@@ -66,7 +67,8 @@ class Stack:
     def logits(self, x: Tensor) -> Iterator[Array]:
         """Each member's logits (n, classes), without dropout."""
         _, _, weights, biases = self.parameters
-        for weight, bias, hidden in zip(weights, biases, self._first(x).sigmoid_(), strict=True):
+        first = torch.cat([self._first(part.to(self.device)) for part in x.split(PART_ROWS)], dim=2)
+        for weight, bias, hidden in zip(weights, biases, first.sigmoid_(), strict=True):
             yield torch.addmm(bias, weight, hidden).T.cpu().numpy()
 
     def checkpoint(self, member: int) -> tuple[Array, ...]:
