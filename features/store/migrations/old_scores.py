@@ -32,6 +32,8 @@ def declaration(probe: str, metric: str, metrics: Collection[str]) -> dict[str, 
     }
     if baseline := re.fullmatch(r"(?:baseline|bow|shuffled)_(.+)", name):
         found["baseline_of"] = baseline[1]
+    if (probe, name) == ("spans", "nmi"):  # its ends were the lowest and the highest seed
+        return found | {"range": (0, 1), "interval": "seeds"}
     if _PROPORTION.fullmatch(name):
         interval = "jackknife" if probe == "structural" else "wilson"
         return found | {"unit": "%", "range": (0, 1), "interval": interval}

@@ -59,6 +59,16 @@ def test_a_run_of_the_first_release_knows_what_its_open_options_came_to(home):
     assert compared.tables["paired_tests"].height and not compared.warnings
 
 
+def test_an_old_range_over_seeds_does_not_pass_for_a_confidence_interval(home, tmp_path):
+    run_id = records(home, "spans")[-1]["run_id"]
+    path = home / "store" / "runs" / run_id / "views" / "results.parquet"
+    pl.read_parquet(path).with_columns(low=0.1, high=0.9).write_parquet(path)  # it had one seed
+    probes.compare(run_id, rows="model", metric="nmi", output=tmp_path, workspace=Workspace(home))
+    table = (tmp_path / "table.md").read_text()
+
+    assert "seeds" in table and "95%" not in table
+
+
 def test_invented_example_ids_do_not_keep_runs_from_being_paired(home):
     ids = [each["run_id"] for each in records(home, "agreement", model="model")[:2]]
     for shift, run_id in enumerate(ids, 1):
