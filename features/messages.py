@@ -3,7 +3,7 @@
 import logging
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -131,6 +131,15 @@ class _StandardError(logging.Handler):
 def printable(text: str) -> str:
     """Without control characters, which could break a row or command the terminal."""
     return _CONTROL.sub(lambda match: " " if match[0].isspace() else repr(match[0])[1:-1], text)
+
+
+def shortened(text: str, letters: int) -> str:
+    return text if len(text) <= letters else f"{text[: letters - 1]}…"
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """`a, b, …`."""
+    return ", ".join([*names[:most], "…"] if len(names) > most else names)
 
 
 def counted(number: int, noun: str) -> str:

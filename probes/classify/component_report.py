@@ -11,7 +11,7 @@ from typing import Any, cast
 import polars as pl
 
 from features.extraction.components import Component
-from features.messages import counted
+from features.messages import counted, first_few
 from probes import Result, Study
 from probes.classify.components import RANDOM_DRAWS, Choice, Chosen, ComponentFit
 from probes.classify.neurons import add_neuron_page, neuron_rows
@@ -93,8 +93,7 @@ def _add_neurons(
         layer, ranked = own.best_layer, _top_neurons(outcome, own.best_layer)
         best = result.row(f"best_{score}", top=size, **place)
         random = result.row(f"random_{score}", layer, top=size, **place)
-        names = [each.name("neuron") for each in ranked[:size]]
-        listed = ", ".join([*names[:_MOST_NAMED], *(["…"] if size > _MOST_NAMED else [])])
+        listed = first_few([each.name("neuron") for each in ranked[:size]], _MOST_NAMED)
         if not lines:  # the fewest neurons
             result.finding += (
                 f" With {counted(size, 'neuron')} of layer {layer} ({listed}): "

@@ -96,7 +96,7 @@ def _add_scores(result: Result, first: Outcome, title: str) -> None:
     layer = first.best_layer
     *own, mean = best.to_dicts()
     each = ", ".join(f"{row['task']} {result.amount(row)}" for row in own)
-    where = "" if layer is None else f" at layer {layer}"
+    where = first.at_best
     if first.fold.any() and len(first.layers) > 1:
         where = ", each fold at its own best layer"
     result.set_finding(

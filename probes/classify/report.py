@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from features.extraction.components import Component
-from features.messages import counted
+from features.messages import counted, shortened
 from probes import Result
 from probes.shared.classifiers.outcome import Outcome
 from probes.shared.classifiers.report import add_controls_table
@@ -70,7 +70,7 @@ def _state_finding(result: Result, outcome: Outcome, title: str) -> None:
     area = ""
     if "test_corpus" in best and not result.metrics("auroc").is_empty():
         area = f" AUROC: {result.in_words(_row(result, 'auroc', outcome.best_layer))}."
-    where = _at(outcome)
+    where = outcome.at_best
     if outcome.fold.any() and len(outcome.layers) > 1:
         where = f", each fold at its own best layer (over all folds, {outcome.best_layer} is best)"
     result.set_finding(
@@ -116,21 +116,19 @@ def _add_classes(result: Result, outcome: Outcome) -> None:
     lines = [_class_line(confusion.filter(label=label), guesses.get(label, 0)) for label in shown]
     note = f"The {len(shown)} commonest of {len(labels):,}." if len(shown) < len(labels) else ""
     result.add_table(
-        "classes", f"Classes (%){_at(outcome)}", pl.DataFrame(lines), note=note, printed=False
+        "classes", f"Classes (%){outcome.at_best}", pl.DataFrame(lines), note=note, printed=False
     )
 
     shares = np.zeros((len(shown), len(shown) + 1))
     for label, guess, n, of in confusion.filter(pl.col("label").is_in(shown)).rows():
         shares[shown.index(label), shown.index(guess) if guess in shown else -1] += n / of
-    short = [
-        name[: _LONGEST_NAME - 1] + "…" if len(name) > _LONGEST_NAME else name for name in shown
-    ]
+    short = [shortened(name, _LONGEST_NAME) for name in shown]
     columns = [*short, "(other)"] if shares[:, -1].any() else short
     draw = partial(
         heat_map,
         np.where(shares == 0, np.nan, shares)[:, : len(columns)],
         proportion("share of the label's examples"),
-        title=f"Confusion{_at(outcome)}",
+        title=f"Confusion{outcome.at_best}",
         rows=short,
         columns=columns,
         y_label="Label",
@@ -178,7 +176,7 @@ def _add_neurons(result: Result, outcome: Outcome) -> None:
         cells["name"] = [Component(outcome.best_layer, at + 1).name(site) for at in top]
     result.add_table(
         "neurons",
-        f"The {what} with the most weight{_at(outcome)}",
+        f"The {what} with the most weight{outcome.at_best}",
         pl.DataFrame(cells),
         note=note,
         printed=False,
@@ -195,7 +193,7 @@ def add_transfer_report(result: Result, outcome: Outcome, title: str) -> None:
             "test_corpus", maintain_order=True
         )
     }
-    at = _at(outcome)
+    at = outcome.at_best
     scores = (f"{result.in_words(rows[score])} on {name}" for name, rows in corpora.items())
     result.set_finding(
         f"{result.declaration(score).title}{at}: {'; '.join(scores)}.",
@@ -234,10 +232,6 @@ def _transfer_line(
 
 def _baseline_name(outcome: Outcome) -> str:
     return "word form" if outcome.tested.unit == "word" else "bag of words"
-
-
-def _at(outcome: Outcome) -> str:
-    return "" if outcome.best_layer is None else f" at layer {outcome.best_layer}"
 
 
 def _row(result: Result, metric: str, layer: int | None = None) -> dict[str, Any]:

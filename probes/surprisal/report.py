@@ -5,7 +5,7 @@ from functools import partial
 import polars as pl
 from matplotlib.figure import Figure
 
-from features.messages import printable
+from features.messages import printable, shortened
 from probes import Result
 from probes.shared.curves import add_curves
 from probes.shared.display.figures import heat_map
@@ -89,8 +89,7 @@ def _lens(lens: pl.DataFrame) -> Figure:
     figure.set_figwidth(max(COLUMN_WIDTH, 1.6 + 0.5 * len(layers)))
     for index, (token, surprisal) in enumerate(lens["top_token", "surprisal"].rows()):
         if token is not None:
-            text = printable(token.strip() or repr(token))
-            text = text if len(text) <= 10 else f"{text[:9]}…"
+            text = shortened(printable(token.strip() or repr(token)), 10)
             column, row = divmod(index, words)
             ink = "white" if surprisal > 12 else "black"
             figure.axes[0].text(column, row, text, ha="center", va="center", color=ink, fontsize=6)

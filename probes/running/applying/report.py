@@ -3,7 +3,7 @@
 import polars as pl
 
 from features import Corpus
-from features.messages import counted
+from features.messages import counted, shortened
 from probes.shared.classifiers.fitted import Fitted
 from probes.shared.metrics import decimals
 from probes.shared.result import Result
@@ -16,7 +16,7 @@ def add_report(result: Result, rows: pl.DataFrame, corpus: Corpus, fitted: Fitte
     """`result` holds the metrics already, if there are labels."""
     _set_finding(result, rows, fitted)
     shown = rows.head(ROWS_SHOWN)
-    cells = {"text": [_shortened(text) for text in shown["text"]]}
+    cells = {"text": [shortened(text, _LONGEST_TEXT) for text in shown["text"]]}
     for heading, column in (("word", "word_id"), ("second word", "second_word_id")):
         if shown[column].count():
             places = shown.select("sentence_id", word_id=column)
@@ -63,7 +63,3 @@ def _set_finding(result: Result, rows: pl.DataFrame, fitted: Fitted) -> None:
     else:
         mean = decimals(float(rows["score"].to_numpy().mean()))
         result.set_finding(f"{probe} predicts {mean} on average.")
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…"

@@ -65,8 +65,7 @@ def add_alarm_report(result: Result, study: Study, alarm: Alarm, outcome: Outcom
                 named = {"test_corpus": pl.lit(corpus, pl.String), "scorer": pl.lit(line["scorer"])}
                 curves.append(curve.with_columns(**named))
 
-    at = "" if best is None else f" at layer {best}"
-    title = f"Flagging {alarm.trained.positive!r}{at}"
+    title = f"Flagging {alarm.trained.positive!r}{outcome.at_best}"
     count = counted(alarm.negatives.rows.height, "negative")
     set_for = f"set for at most {100 * alarm.rate:g}% false positives on {count} of {alarm.source}"
     found = " ".join(_in_words(result, lines))

@@ -102,6 +102,11 @@ class Outcome:
         return self._best(lambda validation: validation.mean(axis=0))
 
     @property
+    def at_best(self) -> str:
+        """For the end of a phrase. The pooler has no layer."""
+        return "" if self.best_layer is None else f" at layer {self.best_layer}"
+
+    @property
     def best_predictions(self) -> Array:
         """(seeds, rows): each fold's predictions at the layer that its own dev rows chose."""
         predicted = self.layers[self.best_layer].predicted.copy()
@@ -137,7 +142,6 @@ class Outcome:
 
     def _notices_on(self, keep: Mask) -> Iterator[str]:
         best, fit = self.best_layer, self.layers[self.best_layer]
-        at = "" if best is None else f" at layer {best}"
         if not np.ptp(self._groups[keep]):
             yield (
                 "only one sentence or group is tested, so there are no intervals. "
@@ -146,15 +150,15 @@ class Outcome:
         if best in self.layers_of_one_answer(keep):
             only = self.classes[fit.predicted[0, keep][0]]
             yield (
-                f"every prediction{at} is {only!r}, so accuracy is only that class's share. "
-                "AUROC tells whether the scores still order the classes."
+                f"every prediction{self.at_best} is {only!r}, so accuracy is only that class's "
+                "share. AUROC tells whether the scores still order the classes."
             )
         if fit.class_scores is not None:
             area = self._auroc(fit.class_scores, keep)
             if area.high is not None and area.high < 0.5:
                 yield (
-                    f"AUROC{at} is {area.value:.2f}, below chance: the probe ranks the classes in "
-                    "reverse order."
+                    f"AUROC{self.at_best} is {area.value:.2f}, below chance: the probe ranks the "
+                    "classes in reverse order."
                 )
 
     def report(self, result: Result, scores: Mapping[str, Score], **slices: Any) -> None:

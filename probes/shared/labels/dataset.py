@@ -14,7 +14,7 @@ from features.corpora.splits import SPLITS, take
 from features.corpora.tables import EXAMPLES
 from features.extraction.requests import Unit
 from features.extraction.units import UNITS
-from features.messages import counted
+from features.messages import counted, first_few
 from features.store.frames import rows_with
 from features.study import Study
 from probes.shared.folds import Fold, Mask, has_own_test_split, make_folds, without_leaks
@@ -230,7 +230,7 @@ def _check_unseen_classes(dataset: Dataset, folds: Sequence[Fold]) -> list[str]:
     if unseen.is_empty():
         return []
     labels = unseen["label"].unique(maintain_order=True)
-    named = ", ".join(labels[:5]) + (", …" if labels.len() > 5 else "")
+    named = first_few(labels.to_list(), 5)
     if unseen.height == sum(fold.test.sum() for fold in folds):
         trained = rows["label"].filter(folds[0].train).unique(maintain_order=True)
         raise UserError(

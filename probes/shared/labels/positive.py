@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from features import UserError
+from features.messages import first_few
 
 _PLAINLY_BINARY = (("0", "1"), ("no", "yes"))
 
@@ -16,7 +17,7 @@ def positive_of(classes: Sequence[str], given: str | None, needed_by: str | None
             f"{needed_by or '--positive'} needs classes, and these labels are read as numbers. "
             "Leave it out, or train with --label-type class."
         )
-    choices = ", ".join(classes[:20]) + (", …" if len(classes) > 20 else "")
+    choices = first_few(classes, 20)
     if given and given not in classes:
         raise UserError(f"--positive takes {choices}; got {given!r}.")
     if not given and tuple(name.lower() for name in classes) not in _PLAINLY_BINARY:
