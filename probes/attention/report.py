@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from probes import Result
-from probes.shared.display.figures import heat_map
+from probes.shared.display.figures import grid_map
 from probes.shared.display.tables import join_notes
 from probes.shared.metrics import percent
 
@@ -116,12 +116,10 @@ def _add_grid(result: Result, metric: str, weights: str) -> None:
     baselines = result.metrics(f"baseline_{metric}")["scheme", "value"].rows()
     listed = ", ".join(f"{name} {percent(value)}" for name, value in baselines)
     draw = partial(
-        heat_map,
-        values,
+        grid_map,
+        grid,
         result.declaration(metric),
         title=f"{_NAMES[metric]} of each head's trees\nBaselines: {listed}",
-        rows=grid["layer"].to_list(),
-        columns=grid.columns[1:],
         y_label="Layer",
         x_label="Head",
         marked=[(row, column)],

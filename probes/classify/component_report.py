@@ -17,7 +17,7 @@ from probes.classify.components import RANDOM_DRAWS, Choice, Chosen, ComponentFi
 from probes.classify.neurons import add_neuron_page, neuron_rows
 from probes.shared.classifiers.activations import Activations
 from probes.shared.classifiers.outcome import Outcome
-from probes.shared.display.figures import Panel, curve_panels, heat_map
+from probes.shared.display.figures import Panel, curve_panels, head_map
 from probes.shared.metrics import mean, proportion
 
 _METRICS = {
@@ -52,7 +52,7 @@ def _add_heads(result: Result, outcome: Outcome, title: str) -> None:
     heads = heads.select("name", "layer", "head", "value", "low", "high", "n", "dev")
     heads = heads.sort("layer", "head")
 
-    layer, layers = outcome.best_layer, sorted(outcome.layers, reverse=True)
+    layer = outcome.best_layer
     variants = _fits(outcome)[layer].variants
     head = max(variants, key=lambda each: tuple(variants[each].validation.mean(axis=0)))
     result.add_metric("best_head", head)
@@ -61,17 +61,8 @@ def _add_heads(result: Result, outcome: Outcome, title: str) -> None:
         f"(layer {layer}, head {head})."
     )
     declared = result.declaration(score)
-    draw = partial(
-        heat_map,
-        heads["value"].to_numpy().reshape(len(layers), -1)[::-1],
-        declared,
-        title=f"{title}\nFramed: the best on validation data",
-        rows=layers,
-        columns=list(variants),
-        y_label="Layer (from 1)",
-        x_label="Head (from 1)",
-        marked=[(layers.index(layer), head - 1)],
-    )
+    framed = f"{title}\nFramed: the best on validation data"
+    draw = partial(head_map, heads, declared, [(layer, head)], title=framed)
     _add_main_figure(result, f"{score}_by_head", draw, heads)
     lines = [
         {name: row[name] for name in ("name", "layer", "head")}

@@ -11,7 +11,7 @@ from matplotlib.ticker import MultipleLocator
 from features import UserError
 from probes.comparison.comparing import Comparison
 from probes.running.stored import slice_names, widest
-from probes.shared.display.figures import Panel, curve_panels, heat_map
+from probes.shared.display.figures import Panel, curve_panels, grid_map
 from probes.shared.display.tables import Table
 from probes.shared.metrics import METRIC_COLUMNS, slice_text
 from probes.shared.result import Result
@@ -158,12 +158,5 @@ def by_relative_depth(panels: list[Panel], depth: pl.Expr, title: str, runs: lis
 
 def _over_training(panel: Panel, rows: pl.DataFrame) -> Figure:
     grid = rows.pivot("layer", index="step", values="value").sort("step")
-    return heat_map(
-        grid.drop("step").to_numpy(),
-        panel.metric,
-        title=f"{panel.metric.title} over training, {panel.title}".removesuffix(", "),
-        rows=grid["step"].to_list(),
-        columns=grid.columns[1:],
-        y_label="Step",
-        x_label="Layer",
-    )
+    title = f"{panel.metric.title} over training, {panel.title}".removesuffix(", ")
+    return grid_map(grid, panel.metric, title=title, y_label="Step", x_label="Layer")

@@ -7,7 +7,7 @@ import polars as pl
 
 from probes.comparison.comparing import Comparison, by_test_corpus
 from probes.comparison.curves import slices_in_words
-from probes.shared.display.figures import dot_plot, heat_map
+from probes.shared.display.figures import dot_plot, grid_map
 from probes.shared.display.style import DIVERGING
 from probes.shared.display.tables import Table
 from probes.shared.metrics import BEST, BEST_LAYER, Metric
@@ -84,12 +84,10 @@ def _add_matrix(result: Result, name: str, metric: Metric, rows: pl.DataFrame) -
     result.tables[name] = Table(title, pl.DataFrame(cells), note, unscaled=grid)
 
     draw = partial(
-        heat_map,
-        grid.drop("trained").to_numpy(),
+        grid_map,
+        grid,
         metric,
         title=title,
-        rows=grid["trained"].to_list(),
-        columns=tested,
         y_label="Trained on",
         x_label="Tested on",
         limits=(0, 1) if metric.range == (0, 1) else None,

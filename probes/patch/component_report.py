@@ -11,7 +11,7 @@ from features.messages import counted
 from probes import Result
 from probes.patch.components import RANDOM_DRAWS
 from probes.patch.recovery import describe_untouched
-from probes.shared.display.figures import dot_plot, heat_map
+from probes.shared.display.figures import dot_plot, head_map
 from probes.shared.display.style import DIVERGING
 from probes.shared.display.tables import join_notes
 
@@ -97,27 +97,14 @@ def _add_map(result: Result, title: str) -> None:
     heads = result.views["attributions"].join(
         exact, on=["layer", "head"], how="left", maintain_order="left"
     )
-    layers = heads["layer"].unique().sort(descending=True).to_list()
-    shown = heads["recovery"].fill_null(heads["attribution"])
-    values = shown.to_numpy().reshape(len(layers), -1)[::-1]
-    marked = []
+    shown, framed = heads.with_columns(value=pl.coalesce("recovery", "attribution")), []
     if exact.height < heads.height:
         title += "\nFramed cells are exact, and the others estimated by attribution"
-        marked = [(layers.index(layer), head - 1) for layer, head, _ in exact.rows()]
+        framed = exact["layer", "head"].rows()
+    values = shown["value"].to_numpy()
     reach = float(np.abs(values[np.isfinite(values)]).max(initial=1e-6))
-    draw = partial(
-        heat_map,
-        values,
-        result.declaration("recovery"),
-        title=title,
-        rows=layers,
-        columns=range(1, values.shape[1] + 1),
-        y_label="Layer (from 1)",
-        x_label="Head (from 1)",
-        marked=marked,
-        limits=(-reach, reach),
-        colours=DIVERGING,
-    )
+    look = {"title": title, "limits": (-reach, reach), "colours": DIVERGING}
+    draw = partial(head_map, shown, result.declaration("recovery"), framed, **look)
     result.add_figure("recovery", draw, heads)
 
 

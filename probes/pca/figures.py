@@ -11,7 +11,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from probes.pca.colouring import LENGTH
 from probes.pca.exploration import SHARES, Exploration
-from probes.shared.display.figures import add_legend
+from probes.shared.display.figures import add_legend, percent_tick
 from probes.shared.display.style import (
     COLOURS,
     COLUMN_WIDTH,
@@ -47,7 +47,7 @@ def scree(explorations: list[Exploration], title: str) -> Figure:
         together.plot(pcs, shares.cumsum(), color=colour, marker=marker, markevery=[0])
     each.set(title=title, xlabel="Component", ylabel="Share of the variance", ylim=(0, None))
     each.locator_params(axis="x", integer=True)
-    each.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    each.yaxis.set_major_formatter(percent_tick)
     together.set(title="Added up", xlabel="Components", xscale="log", ylim=(0, 1.02))
     together.set_yticks([0, *(share / 100 for share in SHARES)], ["0%", *map("{}%".format, SHARES)])
     together.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())

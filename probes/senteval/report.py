@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from probes import Result
 from probes.shared.classifiers.report import add_controls_table
 from probes.shared.curves import named_curves
-from probes.shared.display.figures import Panel, curve_panels, heat_map
+from probes.shared.display.figures import Panel, curve_panels, grid_map
 from probes.shared.display.tables import join_notes
 from probes.shared.display.wording import vectors_in_words
 from probes.shared.metrics import percent
@@ -135,12 +135,10 @@ def _heat_map(
     marked: list[tuple[int, int]],
     title: str,
 ) -> Figure:
-    figure = heat_map(
-        accuracy.drop("layer").to_numpy(),
+    figure = grid_map(
+        accuracy,
         result.declaration("accuracy"),
         title=title,
-        rows=accuracy["layer"].to_list(),
-        columns=accuracy.columns[1:],
         y_label="Layer",
         x_label="Framed: the best layer on validation data" if marked else "",
         marked=marked,

@@ -241,6 +241,24 @@ def heat_map(
     return figure
 
 
+def grid_map(grid: pl.DataFrame, metric: Metric, **look: Any) -> Figure:
+    """A `heat_map` of a pivoted table, whose first column names the rows."""
+    rows, *columns = grid
+    values = np.column_stack([column.to_numpy() for column in columns])
+    return heat_map(values, metric, rows=rows.to_list(), columns=grid.columns[1:], **look)
+
+
+def head_map(
+    heads: pl.DataFrame, metric: Metric, framed: Collection[tuple[int, int]], **look: Any
+) -> Figure:
+    """Of rows with a `layer`, a `head` and a `value`. `framed` has some layers and heads."""
+    grid = heads.sort("head").pivot("head", index="layer", values="value")
+    grid = grid.sort("layer", descending=True)
+    marked = [(grid["layer"].index_of(layer), head - 1) for layer, head in framed]
+    labels = {"y_label": "Layer (from 1)", "x_label": "Head (from 1)"}
+    return grid_map(grid, metric, marked=marked, **labels, **look)
+
+
 def _far_below(
     baselines: Mapping[str, Mapping[str, float]], values: Sequence[float]
 ) -> dict[str, float]:
