@@ -88,8 +88,7 @@ def _transposed(rows: dict[str, dict[str, Cell]]) -> dict[str, dict[str, Cell]]:
 
 def _phrases(evidence: Evidence) -> list[Grid]:
     row = _by_layer(evidence, "spans", "nmi", JAWAHAR["nmi"], lowest=0)
-    title = "NMI; the interval is the range over k-means seeds"
-    return [Grid(title, "Layer", _transposed({"NMI": row}))]
+    return [Grid("NMI, averaged over k-means seeds", "Layer", _transposed({"NMI": row}))]
 
 
 def _sentence_tasks(evidence: Evidence) -> list[Grid]:
