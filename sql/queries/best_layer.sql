@@ -10,4 +10,5 @@ join results as score
 left join results as best_head on best_head.run_id = chosen.run_id and best_head.metric = 'best_head'
 where chosen.metric = 'best_layer' and starts_with(score.metric, 'best_')
     and score.metric not in ('best_layer', 'best_head')
+    and score.top is null  -- fewer neurons have their own best layers
 order by chosen.probe, chosen.run_id, chosen.task, score.metric, score.test_corpus

@@ -10,9 +10,9 @@ with chosen as (
         and coalesce(best.task, probe_weights.task) = probe_weights.task
     where runs.run_id = coalesce(getvariable('run_id'), runs.run_id)
         and probe_weights.layer is not distinct from coalesce(getvariable('layer')::integer, best.value)
-        and label is not distinct from coalesce(getvariable('label'), label)
+        and probe_weights.label is not distinct from coalesce(getvariable('label'), probe_weights.label)
         and probe_weights.task = coalesce(getvariable('task'), probe_weights.task)
-    order by runs.time desc, probe_weights.task, label desc
+    order by runs.time desc, probe_weights.task, probe_weights.label desc
     limit 1
 ),
 alike as (

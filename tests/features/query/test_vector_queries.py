@@ -76,6 +76,9 @@ def test_a_projection_covers_the_corpora_that_were_read_alike(probe, workspace, 
     workspace.vectors(corpus="sample", limit=5, untrained=True, **options)
     study = Study(workspace.store, Settings(model=bert, layer="2"))
     study.vectors(study.need(other.rows, "mean", edit=probes.Edit(1, "all", add=np.ones(32))))
+    # A slice, such as the `label` of erase, is one more column of every run's results.
+    (results,) = workspace.store.runs.glob("*/views/results.parquet")
+    pl.read_parquet(results).with_columns(label=pl.lit(None, pl.String)).write_parquet(results)
     rows = pl.DataFrame(ready_made(probe, "projection").json()).sort("sentence_id")
 
     no, yes = means(claims.where(pl.col("split") == "train"), 2)

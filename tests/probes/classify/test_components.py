@@ -70,7 +70,7 @@ def test_the_planted_neuron_ranks_before_a_loud_one(workspace, options, tmp_path
     assert set(read) == set(run.views["neurons"].filter(layer=2)["neuron"])
 
 
-def test_the_view_and_the_page_hold_the_models_own_neurons(workspace, options, undrawn):
+def test_the_view_and_the_page_hold_the_models_own_neurons(probe, workspace, options, undrawn):
     run = probes.run("classify", **options, site="neuron", top=2, unit="last", limit=100)
     found = workspace.sql("select * from neurons where rank = 1 and label = 'good'")
     for layer, neuron, mean in found["layer", "neuron", "mean"].rows():
@@ -81,6 +81,7 @@ def test_the_view_and_the_page_hold_the_models_own_neurons(workspace, options, u
     (page,) = workspace.store.root.glob(f"runs/{run.run_id}/artifacts/neurons.html")
     assert found.height == 2
     assert any(name in page.read_text() for name in found["name"])
+    assert probe("sql", "--file", "best_layer", "--format", "csv").out.count("accuracy") == 1
 
 
 @pytest.mark.parametrize(
