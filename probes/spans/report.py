@@ -11,7 +11,7 @@ from features.messages import counted
 from probes import Result
 from probes.shared.display.figures import add_legend, layer_curves
 from probes.shared.display.style import COLOURS, COLUMN_WIDTH, PAGE_WIDTH
-from probes.shared.display.tables import join_notes
+from probes.shared.display.tables import Table, join_notes
 from probes.shared.metrics import decimals
 
 _NAMED_TYPES = 8  # more colours than these cannot be told apart as small dots
@@ -41,7 +41,10 @@ def add_nmi_report(
         "Shuffled labels give the chance level.",
     )
     title = f"Clusters of {task} against their types"
-    result.add_table("nmi", title, pl.DataFrame(cells), note=note, marked=marked)
+    numbers = rows.select(
+        "layer", NMI="value", sd=deviations, low="low", high="high", shuffled=shuffled
+    )
+    result.tables["nmi"] = Table(title, pl.DataFrame(cells), note, marked, unscaled=numbers)
     result.add_table("types", "Spans by type", _counts(spans), printed=False)
 
     baselines = {"layer 0": lexical[0]} if len(lexical) and rows.height > 1 else {}

@@ -98,6 +98,8 @@ def test_the_metrics_follow_from_the_clusters_in_sql(workspace, bert, undrawn):
     assert (row["value"], row["n"]) == (pytest.approx(np.mean(scores)), 140)
     assert row["high"] - row["value"] > 2 * np.std(scores, ddof=1) / 5**0.5
     assert metric(run, "nmi_sd", layer=1)["value"] == pytest.approx(np.std(scores, ddof=1))
+    table = pl.read_csv(run.artifacts[0].with_name("nmi.csv"))
+    assert table["NMI", "sd"].row(0) == pytest.approx((np.mean(scores), np.std(scores, ddof=1)))
 
 
 def test_the_spans_of_a_document_are_one_unit_in_a_paired_test_too(workspace, bert, tmp_path):
