@@ -75,8 +75,7 @@ def _is_quicker(
     bias = torch.ones(len(weight), dtype=dtype)
     try:
         linears = default_linear(weight, bias, gelu), backend(weight, bias, gelu)
-        # Many short turns, so that each has one that nothing interrupts.
-        turns = [[_seconds(linear, rows) for linear in linears] for _ in range(8)]
+        turns = [[_seconds(linear, rows) for linear in linears] for _ in range(4)]
     except (AttributeError, RuntimeError):  # these operators are private to torch
         return False
     default, other = map(min, zip(*turns, strict=True))
@@ -84,6 +83,7 @@ def _is_quicker(
 
 
 def _seconds(linear: Linear, rows: Tensor) -> float:
-    start = time.perf_counter()
+    """Of CPU time: on a busy machine, the clock would also count other programs' turns."""
+    start = time.thread_time()
     linear(rows)
-    return time.perf_counter() - start
+    return time.thread_time() - start
