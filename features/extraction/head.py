@@ -56,8 +56,11 @@ class Head:
         """In parts, which is quicker on a CPU and needs no float32 copy of the whole matrix."""
         weight, bias = self._vocabulary.weight, self._vocabulary.bias
         states = states.to(weight.device, torch.float32)
-        parts = [functional.linear(states, part.float()) for part in weight.split(HEAD_TOKENS)]
-        return torch.cat(parts, -1) if bias is None else torch.cat(parts, -1).add_(bias)
+        scores = states.new_empty(*states.shape[:-1], len(weight))
+        for first in range(0, len(weight), HEAD_TOKENS):
+            part = slice(first, first + HEAD_TOKENS)
+            scores[..., part] = functional.linear(states, weight[part].float())
+        return scores if bias is None else scores.add_(bias)
 
     def _call(self, hidden: Tensor, layer: int | None) -> Tensor:
         if layer not in (None, self._depth):

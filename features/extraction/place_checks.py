@@ -38,13 +38,12 @@ def has_side_path(general: GeneralPass) -> bool:
     """Without one, a text that is given all of another's hidden state ends as that one does."""
     if not (depth := len(general.blocks)):
         return False
-    text, other = [general.trial(0, 1, 2)], [general.trial(3, 4, 5)]
+    batch = [general.trial(0, 1, 2), general.trial(3, 4, 5)]
     first, late, last = (("hidden", layer) for layer in (0, depth - 1, depth))
-    theirs = general(Pass(other, [first, late, last])).vectors
 
     def ends_alike(tap: Tap) -> bool:
-        patched = general(Pass(text, [last], edits={tap: lambda _: theirs[tap]}))
-        return agree(patched.vectors[last], theirs[last])
+        patched = general(Pass(batch, [last], edits={tap: lambda both: both[3:].repeat(2, 1)}))
+        return agree(*patched.vectors[last].chunk(2))
 
     return not (ends_alike(first) and ends_alike(late))
 

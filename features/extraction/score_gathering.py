@@ -42,11 +42,13 @@ class ScoreGatherer(Gatherer):
             sums = torch.zeros(len(rows), self._sums[layer].shape[1])
             for first in range(0, len(hidden), HEAD_ROWS):
                 logits = self._head.logits(hidden[first : first + HEAD_ROWS], layer).float()
+                for few in logits.split(32):  # in place: fresh memory costs more than the sums
+                    few.copy_(few.log_softmax(1))
                 terms = (sources >= first) & (sources < first + HEAD_ROWS)
                 asked = (
                     each.to(logits.device) for each in (sources[terms] - first, outcomes[terms])
                 )
-                values = self._values(logits.log_softmax(1), *asked)
+                values = self._values(logits, *asked)
                 sums.index_add_(0, torch.from_numpy(row_of_term)[terms], values.cpu())
             parts[layer] = Part(rows, sums, torch.zeros(len(rows)))
         return parts
