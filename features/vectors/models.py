@@ -35,6 +35,7 @@ from features.store.sets import SetManifest
 
 if TYPE_CHECKING:
     from features.extraction.extractor import Extractor
+    from features.extraction.tokenizing import Tokenizer
 
 Describe = Callable[[ModelSpec], ModelInfo]
 
@@ -208,6 +209,15 @@ def extractor_of(model: Model, device: str) -> "Extractor":
         _check_unchanged(model.spec.tokenizer, model.tokenizer_revision)
         _loaded[key] = extractor
     return _loaded[key]
+
+
+def tokenizer_of(model: Model) -> "Tokenizer":
+    """That of the loaded model, or else one that is loaded without the weights."""
+    from features.extraction.loading import load_tokenizer
+    from features.extraction.tokenizing import Tokenizer
+
+    loaded = (each.tokenizer for (known, _), each in _loaded.items() if known == model.identity)
+    return next(loaded, None) or Tokenizer(load_tokenizer(model.spec))
 
 
 def _check_unchanged(source: str | None, content: str | None) -> None:

@@ -4,7 +4,7 @@ import polars as pl
 
 from features.store.frames import read_frame, write_frame
 from features.store.layout import Store
-from features.vectors.models import Model
+from features.vectors.models import Model, tokenizer_of
 from features.vectors.reading import Vectors
 
 _WRITTEN = pl.Schema(
@@ -15,10 +15,9 @@ _WRITTEN = pl.Schema(
 def store_vocabulary(store: Store, model: Model) -> None:
     """So that SQL has the strings without a tokenizer."""
     if not (path := store.vocabulary(model.tokenizer_revision or model.revision)).exists():
-        from features.extraction.loading import load_tokenizer
         from features.extraction.spelling import token_strings
 
-        strings = token_strings(load_tokenizer(model.spec))
+        strings = token_strings(tokenizer_of(model).backend)
         rows = pl.DataFrame({"token_id": list(strings), "token": list(strings.values())})
         with store.lock("models"):
             write_frame(rows.cast({"token_id": pl.Int32}), path)
@@ -36,12 +35,10 @@ def written_tokens(vectors: Vectors) -> pl.DataFrame:
     A text's tokens add up to its prompt. This loads the tokenizer, but not the model.
     """
     from features.extraction.alignment import Aligner
-    from features.extraction.loading import load_tokenizer
     from features.extraction.spelling import spelt
-    from features.extraction.tokenizing import Tokenizer
 
     need, model = vectors.need, vectors.model
-    aligner = Aligner(Tokenizer(load_tokenizer(model.spec)), model.info, need.feed)
+    aligner = Aligner(tokenizer_of(model), model.info, need.feed)
     items = zip(need.positions["sentence_id"], need.items, strict=True)
     inputs = {sentence_id: item.input for sentence_id, item in items if item}
     rows = [

@@ -17,7 +17,7 @@ from features.corpora.readers.conversations import MESSAGES
 from features.messages import counted, tell
 from features.store.files import digest
 from features.store.written import LOG_PROBABILITY, TOKEN_IDS, written_cell
-from features.vectors.models import Model
+from features.vectors.models import Model, tokenizer_of
 
 Answers = Mapping[int, Sequence[str]]  # those that count as right, by sentence
 
@@ -60,12 +60,10 @@ def replies_of(
 ) -> Iterator[pl.DataFrame]:
     """For each of `found`, a row for each reply. This loads the tokenizer, but not the model."""
     from features.extraction.alignment import Aligner
-    from features.extraction.loading import load_tokenizer
-    from features.extraction.tokenizing import Tokenizer
     from features.extraction.transcripts import transcript
 
     need = found[0].need
-    aligner = Aligner(Tokenizer(load_tokenizer(model.spec)), model.info, need.feed)
+    aligner = Aligner(tokenizer_of(model), model.info, need.feed)
     pairs = zip(need.positions["sentence_id"], need.items, strict=True)
     inputs = {own_id: item.input for own_id, item in pairs if item}
 

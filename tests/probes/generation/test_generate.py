@@ -1,6 +1,7 @@
 import json
 import shutil
 from collections import Counter
+from unittest.mock import Mock
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ import torch
 import transformers as hf
 
 from features import UserError, Workspace
+from features.extraction import loading
 from features.extraction.generating import Generator
 from probes import compare, generate, run
 from probes.generation.table import is_correct
@@ -163,6 +165,15 @@ def test_no_reply_is_generated_twice_and_shards_add_up(replies, monkeypatch):
     replies(temperature=1.0, samples=2, shard="2/2")
     assert len(written) == 10
     assert replies(temperature=1.0, samples=3).size == 15 == len(written) == len(set(written))
+
+
+def test_the_tokenizer_is_loaded_alone_only_if_the_model_is_not(replies, monkeypatch):
+    loaded = Mock(wraps=loading.load_tokenizer)
+    monkeypatch.setattr(loading, "load_tokenizer", loaded)
+    first = replies().columns["reply"]
+    assert loaded.call_count == 0
+    assert replies(name="stored").columns["reply"].equals(first)
+    assert loaded.call_count == 1
 
 
 def test_the_users_columns_stay_and_a_prompts_samples_share_a_split(replies, workspace, models):
