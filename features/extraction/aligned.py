@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import takewhile, zip_longest
 from operator import eq
 
@@ -35,7 +36,7 @@ def shared_length(one: Tokens, other: Tokens) -> int:
     return sum(takewhile(bool, map(eq, one.steps(), other.steps())))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False)
 class Aligned:
     tokens: Tokens
     words: Sequence[Sequence[int]]  # each word's positions; none if the tokenizer drops the word
@@ -45,6 +46,15 @@ class Aligned:
     cut: frozenset[int] = frozenset()  # the words that were truncated, in whole or in part
     continuing: frozenset[int] = frozenset()  # the later pieces of the tokenizer's own words
     columns: Mapping[str, Sequence[int]] = field(default_factory=dict)  # that a template names
+
+    @cached_property
+    def word_ids(self) -> Sequence[int]:
+        """For each token, the first word that it belongs to, from 1; or else 0."""
+        ids = [0] * len(self.tokens)
+        for word_id, word in enumerate(self.words, 1):
+            for at in word:
+                ids[at] = ids[at] or word_id
+        return ids
 
     def word(self, index: int | None) -> Sequence[int]:
         if index is None:

@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from features.extraction.aligned import Aligned, Tokens
 from features.extraction.chats import Chat
@@ -14,6 +15,7 @@ from features.extraction.prompts import Prompt, render
 from features.extraction.requests import ModelInfo, Skip
 from features.extraction.tokenizing import Token, Tokenizer
 from features.extraction.units import NO_SUBWORD, NOTHING_BEFORE
+from features.extraction.windows import fit
 
 NOT_ONE_TOKEN = "a form is not a single token of the model's vocabulary"
 SAME_TOKEN = "two forms are the same token to the model"
@@ -27,6 +29,9 @@ class Aligner:
     def __init__(self, tokenizer: Tokenizer, info: ModelInfo, feed: Feed) -> None:
         self.tokenizer, self.info, self.feed = tokenizer, info, feed
         self.chat = Chat(tokenizer.backend, feed.chat_keywords) if feed.chat else None
+        # A long text is read in many jobs, each of which begins with the last one's last input.
+        self.aligned = lru_cache(1)(self.align)
+        self.fitted = lru_cache(1)(lambda text, long: fit(text, info, long))
 
     def align(self, given: Input) -> Aligned:
         """A target becomes one mask token or, for a model without one, ends the input."""

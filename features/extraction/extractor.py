@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from itertools import accumulate, chain
 from math import inf
 from typing import TypeVar
@@ -76,6 +76,7 @@ class Extractor:
                 quicken_linears(self._model.language_model or self._model.encoder)
             self.shared = prefix_pass(self.general, self.info) if fast else None
             mixes_lengths = bool(packed) or ignores_padding(self.general, self.info)
+        self._aligner = lru_cache(1)(partial(Aligner, self.tokenizer, self.info))
         self.fast = packed is not None
         self.forward: ForwardPass = packed or self.general
         on_cpu = self.device.type == "cpu"
@@ -98,7 +99,7 @@ class Extractor:
         self, inputs: Sequence[Input], requests: Sequence[Request], feed: Feed | None = None
     ) -> Job:
         """Tokenise, align and decide what is skipped. Safe in a thread beside `run`."""
-        job = plan_job(inputs, requests, Aligner(self.tokenizer, self.info, feed or Feed()))
+        job = plan_job(inputs, requests, self._aligner(feed or Feed()))
         if self.head and self.head.rounds and any(SITES[r.site].is_score for r in requests):
             raise UserError(
                 "This model's output head cannot run in float32 apart from its layers, and rounded "

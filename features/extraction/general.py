@@ -98,7 +98,10 @@ class GeneralPass:
             """`padded` is (sequences, positions, dim), or flat as in OPT's feed-forward."""
             starts_here = start is not None and tap == ("hidden", start.layer)
             flat, at = padded.reshape(-1, padded.shape[-1]), real.to(padded.device)
-            state = start.hidden.to(flat) if start and starts_here else flat[at]
+            if start and starts_here:
+                state = start.hidden.to(flat)
+            else:  # a long input has no padding, and its state is too large to copy for nothing
+                state = flat if len(at) == len(flat) and tap not in wanted.edits else flat[at]
             state = states.through(wanted, tap, state)
             if len(states.vectors) == len(set(wanted.taps)):
                 raise _Done

@@ -19,7 +19,7 @@ from features.extraction.requests import PUBLISHED_LENGTH, Reading, Remarks, Req
 from features.extraction.scoring import Scorer, Term
 from features.extraction.sites import SITES, check_request, kind_of
 from features.extraction.units import NO_SUBWORD, NO_WORDS, NOTHING_TO_SCORE, Positions
-from features.extraction.windows import Windowed, fit, long_for, whole
+from features.extraction.windows import Windowed, long_for, whole
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,11 +119,10 @@ class _Planner:
         self._sequences: dict[int, Tokens] = {}
         self.edited: dict[Edited, int] = {}  # numbered from -1 down
         self._inputs, self._aligner = inputs, aligner
-        self._aligned = cache(lambda index: aligner.align(inputs[index]))
+        self._aligned = cache(lambda index: aligner.aligned(inputs[index]))
         self._prepared: dict[tuple[int, bool, Long], _Prepared | str] = {}
         backend = aligner.tokenizer.backend  # GPT-2 names its end token as the unknown one
         self._unknown = None if backend.unk_token == backend.eos_token else backend.unk_token_id
-        self._scorer = Scorer(aligner.tokenizer, aligner.info.causal, self._number)
 
     def plan(self, request: Request) -> Plan:
         kind, heads = kind_of(request.site, request.unit), self._aligner.info.heads
@@ -167,7 +166,8 @@ class _Planner:
             reason = NOTHING_TO_SCORE if request.site == "scores" else NO_SUBWORD
             raise Skip(reason if text.words else NO_WORDS)
         if request.site == "scores":
-            terms = self._scorer.terms(prepared.windowed, positions, request)
+            scorer = Scorer(self._aligner.tokenizer, self._aligner.info.causal, self._number)
+            terms = scorer.terms(prepared.windowed, positions, request)
             asked: list[list[tuple[int, int]]] = [[] for _ in positions]
             for term in terms:
                 asked[term.row].append((term.sequence, term.position))
@@ -227,7 +227,7 @@ class _Planner:
 
     def _fitted(self, index: int, padded: bool, long: Long) -> _Prepared:
         text = self._aligned(index)
-        windowed = fit(text, self._aligner.info, long)
+        windowed = self._aligner.fitted(text, long)
         if padded:
             windowed = whole(self._padded(windowed.text), windowed.truncated)
         special = self._aligner.tokenizer.special_in(self._inputs[index].strings)

@@ -55,15 +55,19 @@ class Scorer:
                 for at in positions
             ]
         numbers = list(map(self.number, windowed.windows))
-        fed = [(numbers[window], position) for window, position in windowed.places]
+
+        def fed(at: int) -> tuple[int, int]:
+            window, position = windowed.places[at]
+            return numbers[window], position
+
         terms = [
-            Term(row, *fed[at - 1], ids[at])
+            Term(row, *fed(at - 1), ids[at])
             for row, positions in enumerate(rows)
             for at in positions
         ]
         if request.unit == "subword" and self.tokenizer.marks_beginnings:
             edges = self._edges(ids, [at for (at,) in rows], windowed.text.texts)
-            terms += [Term(row, *fed[at], edge) for row, at, edge in edges]
+            terms += [Term(row, *fed(at), edge) for row, at, edge in edges]
         return terms
 
     def _edges(

@@ -17,6 +17,7 @@ NOT_SEEN = "the input ends before the word"
 NOTHING_TO_SCORE = "the text has no token that can be scored"
 
 Positions = list[Sequence[int]]  # for each row, the tokens to average
+Labels = list[tuple[int, ...]]
 # What in a corpus a unit is read at, and the columns by which a user's rows name such a place.
 _KEYS = {
     "sentences": ["sentence_id"],
@@ -37,8 +38,8 @@ class UnitKind:
     positions: Callable[[Aligned, Reading, Request], Positions]
     rows: int | None = 1  # that an item stores; None where the input decides
     columns: tuple[str, ...] = ()  # what tells those rows apart
-    # Their values in each row, given the number of heads.
-    label_rows: Callable[[Aligned, int], list[tuple[int, ...]]] = lambda text, heads: [()]
+    # Their values in each of a reading's rows, given the number of heads.
+    labels: Callable[[Aligned, Reading, int], Labels] = lambda *_: [()]
     pooled: bool = False  # whether --pooling chooses among a word's subwords
     long: Long = "window"  # the best that can be done with a text beyond the window
     refusal: Callable[[ModelInfo], str | None] = lambda info: None
@@ -60,14 +61,6 @@ class UnitKind:
     @property
     def of_tokens(self) -> bool:
         return "position" in self.columns
-
-    def labels(self, text: Aligned, reading: Reading, heads: int) -> list[tuple[int, ...]]:
-        """The values of `columns` in each of a reading's rows."""
-        labels = self.label_rows(text, heads)
-        if not self.of_tokens:
-            return labels
-        part, position = _part(text, reading), self.columns.index("position")
-        return [label for label in labels if label[position] in part]
 
 
 def _part(text: Aligned, reading: Reading) -> range:
@@ -129,19 +122,19 @@ def _target(text: Aligned, reading: Reading, request: Request) -> Positions:
     return [] if text.target is None else [[text.target]]
 
 
-def _scored(text: Aligned) -> list[int]:
+def _scored(text: Aligned, reading: Reading) -> list[int]:
     """The user's tokens, but not an input's very first, which nothing predicts."""
-    return [at for part in text.texts for at in part if at]
+    part = _part(text, reading)
+    return [at for own in text.texts for at in part if at and at in own]
 
 
 def _each_scored_token(text: Aligned, reading: Reading, request: Request) -> Positions:
-    part = _part(text, reading)
-    return [[at] for at in _scored(text) if at in part]
+    return [[at] for at in _scored(text, reading)]
 
 
 def _all_scored_tokens(text: Aligned, reading: Reading, request: Request) -> Positions:
     """The text, and what a template's columns say after it: that depends on the text too."""
-    own = _scored(text)
+    own = _scored(text, reading)
     if not text.texts or request.scored == "text":
         return [own]
     if request.scored:
@@ -150,25 +143,23 @@ def _all_scored_tokens(text: Aligned, reading: Reading, request: Request) -> Pos
     return [sorted({*own, *later})]
 
 
-def _label_scored_tokens(text: Aligned, heads: int) -> list[tuple[int, ...]]:
+def _label_scored_tokens(text: Aligned, reading: Reading, heads: int) -> Labels:
     """White space goes with the next word. A word that is scored only in part owns no token."""
-    owners = [word_id for word_id, _, _ in _label_tokens(text, heads)]
-    for at in reversed(_scored(text)):
-        if not owners[at] and any(at + 1 in part for part in text.texts):
-            owners[at] = owners[at + 1]
-    partial = {owners[0], *(index + 1 for index in text.cut)}
-    ids = text.tokens.ids
-    return [(0 if owners[at] in partial else owners[at], ids[at], at) for at in _scored(text)]
+    partial = {text.word_ids[0], *(index + 1 for index in text.cut)}
+
+    def owner(at: int) -> int:
+        while not text.word_ids[at] and any(at + 1 in own for own in text.texts):
+            at += 1
+        return 0 if text.word_ids[at] in partial else text.word_ids[at]
+
+    return [(owner(at), text.tokens.ids[at], at) for at in _scored(text, reading)]
 
 
-def _label_tokens(text: Aligned, heads: int) -> list[tuple[int, ...]]:
-    """A token that words share is filed under the first of them."""
-    words = reversed(list(enumerate(text.words, 1)))
-    owner = {position: word_id for word_id, word in words for position in word}
-    return [(owner.get(at, 0), token, at) for at, token in enumerate(text.tokens.ids)]
+def _label_tokens(text: Aligned, reading: Reading, heads: int) -> Labels:
+    return [(text.word_ids[at], text.tokens.ids[at], at) for at in _part(text, reading)]
 
 
-def _label_attending_words(text: Aligned, heads: int) -> list[tuple[int, ...]]:
+def _label_attending_words(text: Aligned, reading: Reading, heads: int) -> Labels:
     return list(product(range(1, heads + 1), range(1, len(text.words) + 1)))
 
 
@@ -207,7 +198,7 @@ UNITS: dict[Unit, UnitKind] = {
         "originals", _every_token, None, ("word_id", "token_id", "position"), _label_tokens
     ),
     "root": UnitKind("roots", _word, pooled=True),
-    "span": UnitKind("spans", _span_ends, 2, ("part",), lambda text, heads: [(0,), (1,)]),
+    "span": UnitKind("spans", _span_ends, 2, ("part",), lambda *_: [(0,), (1,)]),
     "mask": UnitKind("targets", _target, refusal=_needs_mask),
     "before": UnitKind("targets", _target, refusal=_needs_no_mask),
     "context": UnitKind("contexts", _word_beside_target, pooled=True),
@@ -216,7 +207,7 @@ SCORED_UNITS: dict[Unit, UnitKind] = {
     "subword": replace(
         UNITS["subword"],
         positions=_each_scored_token,
-        label_rows=_label_scored_tokens,
+        labels=_label_scored_tokens,
         refusal=_needs_to_predict,
         fields=("log_probability", "boundary", "top_token_id", "top_log_probability"),
     ),
@@ -228,7 +219,7 @@ SCORED_UNITS: dict[Unit, UnitKind] = {
 REPLY = replace(
     UNITS["subword"],
     positions=_last_token,
-    label_rows=lambda text, heads: [],
+    labels=lambda *_: [],
     refusal=_needs_causal,
     fields=("log_probability", "ends"),
 )

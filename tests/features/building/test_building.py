@@ -11,6 +11,7 @@ from transformers import AutoModel, AutoTokenizer
 from features import UserError, Workspace
 from features.building import planning
 from features.extraction.extractor import Extractor
+from features.extraction.tokenizing import Tokenizer
 from features.settings import Settings
 from features.store import positions
 from features.store.shard_format import Rows, encode_shard
@@ -346,8 +347,11 @@ def test_a_long_document_is_several_blocks(workspace, tmp_path, monkeypatch, opt
     whole = Workspace(tmp_path / "whole").vectors(**options)
     monkeypatch.setattr(planning, "BLOCK_WORDS", 40)
     monkeypatch.setattr(positions, "PART_WORDS", 40)
+    encoded, encode = [], Tokenizer.encode
+    monkeypatch.setattr(Tokenizer, "encode", lambda *a: encoded.append(a) or encode(*a))
     in_parts = workspace.vectors(**options)
 
+    assert len(encoded) <= 1  # not once for each block
     assert (len(shards(tmp_path / "whole")), len(shards(workspace.path))) == (1, 4)
     assert in_parts.rows.equals(whole.rows)
     np.testing.assert_allclose(in_parts.matrix(3), whole.matrix(3), atol=1e-4)
