@@ -73,6 +73,7 @@ def _encoded(rows: Rows, vectors: NDArray[Any], storage: Storage) -> memoryview:
         max_rows_per_page=2**26,
     )
     content = memoryview(sink.getvalue()).cast("B")
+    pa.default_memory_pool().release_unused()  # or Arrow keeps six times the shard to the end
     if not np.array_equal(stored_values(content, values.size, storage), values):
         raise RuntimeError(f"pyarrow {pa.__version__} did not write the vectors in one piece.")
     return content
