@@ -4,9 +4,11 @@ Unrelated layers look alike because a row resembles itself, and the other rows o
 The debiased estimate shares the texts out among a few parts, and counts only pairs of rows from
 different parts. With one row in each part it is that of Song et al. (2012).
 
-Memory holds two blocks and a (dim, dim) product for each part, however many rows there are.
+Memory holds two blocks and a (dim, dim) product for each part, however many rows there are. Wide
+products are made a strip at a time, for each of which the blocks are read again.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +20,7 @@ from probes.shared.statistics.arrays import ROUNDING, Array
 from probes.shared.statistics.intervals import Estimate, divided, jackknife_interval
 
 PARTS, FEWEST_PARTS = 20, 4
+MOST_NUMBERS = 120_000_000  # in the products' strips
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +67,13 @@ class Representation:
     def self_dependence(self) -> Array:
         return _dependence(self, self)
 
-    def centred(self) -> Iterator[tuple[Array, Array]]:
+    def centred(self, columns: slice = slice(None)) -> Iterator[tuple[Array, Array]]:
         """Each block with its rows' parts. A large mean would swamp a small variance."""
         start = 0
         for block in self.blocks():
-            yield self.parts[start : start + len(block)], (block - self.mean).astype(np.float32)
+            rounded = np.empty_like(block[:, columns], np.float32)
+            np.subtract(block[:, columns], self.mean[columns], out=rounded)
+            yield self.parts[start : start + len(block)], rounded
             start += len(block)
 
 
@@ -84,15 +89,23 @@ def cka(first: Representation, second: Representation) -> tuple[float, Estimate]
 
 def _dependence(first: Representation, second: Representation) -> Array:
     """HSIC, up to a factor: the usual, the unbiased, and the unbiased without each part."""
+    step = math.ceil(MOST_NUMBERS / PARTS / len(second.mean))
+    strips = (slice(start, start + step) for start in range(0, len(first.mean), step))
+    between = np.sum([_between_parts(first, second, columns) for columns in strips], axis=0)
+    centring = np.bincount(first.parts, first.row_effects * second.row_sums)
+    by_part = between.sum(axis=1) - between.diagonal() - 2 * centring
+    return np.array([between.sum(), by_part.sum(), *(by_part.sum() - 2 * by_part)])
+
+
+def _between_parts(first: Representation, second: Representation, columns: slice) -> Array:
+    """(parts, parts): the dot products of the parts' products, for some columns of `first`."""
     count = first.parts.max() + 1
-    products = np.zeros((count, len(first.mean), len(second.mean)), np.float32)
-    for (parts, left), (_, right) in zip(first.centred(), second.centred(), strict=True):
+    products = np.zeros((count, len(first.mean[columns]), len(second.mean)), np.float32)
+    for (parts, left), (_, right) in zip(first.centred(columns), second.centred(), strict=True):
         for part in np.unique(parts):
             products[part] += left[parts == part].T @ right[parts == part]
     between = np.zeros((count, count))
     for row in products.transpose(1, 0, 2):  # a little at a time, so that it can be in float64
         exact = row.astype(np.float64)
         between += exact @ exact.T
-    centring = np.bincount(first.parts, first.row_effects * second.row_sums)
-    by_part = between.sum(axis=1) - between.diagonal() - 2 * centring
-    return np.array([between.sum(), by_part.sum(), *(by_part.sum() - 2 * by_part)])
+    return between

@@ -25,7 +25,9 @@ def unbiased_hsic(k, m):
     return np.trace(k @ m) + k.sum() * m.sum() / (n - 1) / (n - 2) - 2 * (k @ m).sum() / (n - 2)
 
 
-def test_both_estimates_equal_their_definitions_on_whole_kernels():
+@pytest.mark.parametrize("room", [10**6, 1500], ids=["whole", "in strips"])
+def test_both_estimates_equal_their_definitions_on_whole_kernels(monkeypatch, room):
+    monkeypatch.setattr("probes.similarity.cka.MOST_NUMBERS", room)
     random = np.random.default_rng(0)
     x = random.normal(size=(20, 9)) + 3
     y = np.tanh(x - 3) @ random.normal(size=(9, 20))
