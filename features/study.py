@@ -1,7 +1,7 @@
 """The corpus, model and settings of one build or run, and how it asks for vectors."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, overload
 
@@ -31,6 +31,25 @@ MANY_MALFORMED = 0.01  # for each sentence that was read
 _OWN_POOLING: dict[str | None, Unit] = {"cls": "cls", "mean": "all", "lasttoken": "end"}
 
 
+@dataclass(frozen=True)
+class Provided:
+    """What a run records of some vectors. To keep them would keep each of their items."""
+
+    feature_set: str
+    model: Model
+    corpus: Corpus
+    kind: str  # site/unit
+    layers: tuple[Layer, ...]
+    edit: Edit | None
+    rows: int
+
+    @classmethod
+    def of(cls, vectors: Vectors) -> "Provided":
+        need, rows = vectors.need, vectors.rows.height
+        kind = f"{need.site}/{need.unit}"
+        return cls(vectors.feature_set, need.model, need.corpus, kind, need.layers, need.edit, rows)
+
+
 class Study:
     """What a probe is given. The corpus and the model are looked up when first used."""
 
@@ -41,7 +60,7 @@ class Study:
         self.notices, self.warnings = self.told.all, self.told.warnings
         self.used: dict[str, Any] = {}  # what the options that were left open came to
         self._read_before = {*store.corpora.glob("*/*"), *store.corpora.glob("*/*/choices/*")}
-        self.provided: list[Vectors] = []  # all that was asked for, to be recorded with the run
+        self.provided: list[Provided] = []
         self.limit = settings.limit
         self.seed = settings.seed
         self.device = settings.device
@@ -269,5 +288,5 @@ class Study:
             # Beside other vectors, the forms' scores are a reference row, with a count of its own.
             aside = vectors.site == "logits" and len({each.site for each in provided}) > 1
             self.tell(*notices_of(vectors), detail=aside)
-        self.provided += provided
+        self.provided += map(Provided.of, provided)
         return dict(zip(needs, provided, strict=True))

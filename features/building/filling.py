@@ -54,7 +54,7 @@ def groups(blocks: Sequence[Block], extractor: "Extractor") -> Iterator[list[Blo
     group: list[Block] = []
     taken = np.zeros(3)
     for block in blocks:
-        load = np.array([block.words, block.size, 1])
+        load = np.array([block.work, block.size, 1])
         if group and (block.pass_key != group[0].pass_key or (taken + load > room).any()):
             yield group
             group, taken = [], np.zeros(3)

@@ -1,7 +1,7 @@
 """Cutting what is missing into blocks, each of which is one piece of work for a builder."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,6 +19,7 @@ from features.vectors.models import Model
 
 # About a quarter of a minute of BERT on a laptop: the most that a killed build can lose.
 BLOCK_WORDS = 4096
+EDITS_A_WORD = 4  # what counts as a word there. Planning an edit takes about 2 kB of memory.
 EVERY_LAYER_BELOW = 2e9  # bytes
 SUBWORDS_A_WORD = 1.25  # a guess, for sizing before any text is tokenised
 
@@ -48,6 +49,12 @@ class Block:
             for item in part.items.values()
         }
         return sum(sizes.values())
+
+    @property
+    def work(self) -> float:
+        """Its words, or its edits if they count for more."""
+        edits = sum(len(part.items) for part in self.parts if part.recipe.edited)
+        return max(self.words, edits / EDITS_A_WORD)
 
     @cached_property
     def size(self) -> float:
@@ -128,12 +135,13 @@ def _cut(missing: list[Wanted], asked: list[Wanted]) -> list[Block]:
     """The cuts follow from all that was asked for, so they do not move as the build goes on."""
     numbers: dict[tuple[int, int], int] = {}
     names: dict[int, str] = {}
-    words = 0
+    edited = (item for each in asked if each.recipe.edited for item in each.items.values())
+    edits, work = Counter(map(_bundle, edited)), 0.0
     for recipe, item in ((each.recipe, item) for each in asked for item in each.items.values()):
         if (bundle := _bundle(item)) not in numbers:
-            numbers[bundle] = number = words // BLOCK_WORDS
-            words += words_of(item) + (item.rival.length if item.rival else 0)
-            words += recipe.max_new_tokens
+            numbers[bundle] = number = int(work // BLOCK_WORDS)
+            words = words_of(item) + (item.rival.length if item.rival else 0)
+            work += max(words + recipe.max_new_tokens, edits[bundle] / EDITS_A_WORD)
             if number not in names:
                 names[number] = digest(_pass_key(asked[0]), bundle)
 

@@ -3,6 +3,8 @@
 An estimate can be far off, so it only chooses. What is claimed rests on the exact patches.
 """
 
+import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,9 +16,10 @@ import polars as pl
 from features import Vectors
 from features.extraction.components import Component, count_in_layer
 from features.extraction.requests import Site
+from features.messages import tell
 from probes import Edit, Need, Result, Study
 from probes.patch.recovery import recovery_interval
-from probes.shared.contrasts.answers import answers, with_recovered
+from probes.shared.contrasts.answers import answers, margins, with_recovered
 from probes.shared.contrasts.classes import held_out
 from probes.shared.contrasts.items import SIDES, Items
 from probes.shared.folds import groups_of
@@ -25,6 +28,7 @@ from probes.shared.statistics.intervals import Estimate
 
 At = Literal["last", "changed", "between", "all"]
 RANDOM_DRAWS = 5
+PATCHES_AT_ONCE = 50_000  # each takes about 2 kB until its answer is read
 
 
 @dataclass(frozen=True)
@@ -62,16 +66,15 @@ class ComponentPatching:
         self._add_attributions(result, rows, estimates, on_all, strongest)
 
         sets = self._joint_sets(self._strongest(on_choosing)) if tested.height else {}
-        needs = {each.name(self.site): self._patch(rows, [each]) for each in strongest}
+        patches = {each.name(self.site): (rows, self._edit([each])) for each in strongest}
         for size, own in sets.items():
-            needs |= {f"{size} {n}": self._patch(tested, each) for n, each in enumerate(own)}
-        patched = {
-            name: with_recovered(rows, forms) for name, forms in self.study.vectors(needs).items()
-        }
+            patches |= {f"{size} {n}": (tested, self._edit(each)) for n, each in enumerate(own)}
+        patched = self._margins(rows, patches)
         for each in strongest:
-            self._add_patch(result, each, patched[each.name(self.site)])
+            self._add_patch(result, each, with_recovered(rows, patched[each.name(self.site)]))
         for size, own in sets.items():
-            _add_joint(result, size, [patched[f"{size} {n}"] for n in range(len(own))])
+            draws = (patched[f"{size} {n}"] for n in range(len(own)))
+            _add_joint(result, size, [with_recovered(rows, each) for each in draws])
 
     def _choosing_and_tested(self, rows: pl.DataFrame) -> tuple[Array, pl.DataFrame]:
         """The table's own test split is tested, or else one half. No text is on both sides."""
@@ -103,10 +106,28 @@ class ComponentPatching:
             orders.append([self.every[at] for at in rng.permutation(len(self.every))[: self.top]])
         return {size: [order[:size] for order in orders] for size in sizes}
 
-    def _patch(self, rows: pl.DataFrame, components: Sequence[Component]) -> Need:
+    def _edit(self, components: Sequence[Component]) -> Edit:
         named: dict[str, Any] = {f"{self.site}s": components}
-        edit = Edit(at=self.words, source=self.items.sources, **named)
-        return answers(self.study, self.items, rows, "text", edit)
+        return Edit(at=self.words, source=self.items.sources, **named)
+
+    def _margins(
+        self, rows: pl.DataFrame, patches: Mapping[str, tuple[pl.DataFrame, Edit]]
+    ) -> dict[str, pl.DataFrame]:
+        """After each edit of its own rows. Some items at a time, whose patches share a pass."""
+        found, size = defaultdict(list), math.ceil(PATCHES_AT_ONCE / len(patches))
+        if size < rows.height:
+            tell(f"Patching {rows.height:,} items, {size:,} at a time.", level="status")
+        for part in rows.iter_slices(size):
+            is_in_part = pl.col("text_id").is_in(part["text_id"].implode())
+            needs = {
+                name: answers(self.study, self.items, some, "text", edit)
+                for name, (own, edit) in patches.items()
+                if (some := own.filter(is_in_part)).height
+            }
+            for name, forms in self.study.vectors(needs).items():
+                found[name].append(margins(forms, "patched"))
+            del needs  # before the next are made
+        return {name: pl.concat(parts) for name, parts in found.items()}
 
     def _add_attributions(
         self,

@@ -20,7 +20,7 @@ from probes.patch.components import At, ComponentPatching
 from probes.patch.directions import Direction, fit_direction, training_words
 from probes.patch.recovery import add_finding, add_untouched, recovery_interval
 from probes.patch.report import add_report
-from probes.shared.contrasts.answers import answers, with_gaps, with_recovered
+from probes.shared.contrasts.answers import answers, margins, with_gaps, with_recovered
 from probes.shared.contrasts.classes import scored_items
 from probes.shared.contrasts.contract import ContrastProbe
 from probes.shared.contrasts.items import SIDES, Items, as_slice
@@ -123,7 +123,7 @@ class Patch(ContrastProbe):
             if (patched := features.get(f"{layer} {position}")) is None:
                 result.add_metric("recovery", None, layer=layer, **as_slice(position))
                 continue
-            rows = with_recovered(untouched, patched)
+            rows = with_recovered(untouched, margins(patched, "patched"))
             recovery = recovery_interval(rows["recovered"], rows["gap"], groups_of(rows))
             result.add_metric("recovery", recovery, layer=layer, **as_slice(position))
             place = {name: pl.lit(at) for name, at in as_slice(position).items()}

@@ -8,12 +8,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from features import Corpus, UserError, Vectors, Workspace
+from features import Corpus, UserError, Workspace
 from features.messages import counted, ranges
 from features.store.frames import write_frame
 from features.store.layout import Store
 from features.store.runs import RunRecord, new_run_id, write_item_scores, writing_run
-from features.study import Study
+from features.study import Provided, Study
 from features.vectors.models import Model
 from features.vectors.needs import Need
 from probes.running.artifacts import Source, source_of, write_artifacts
@@ -146,21 +146,22 @@ def _used(options: Mapping[str, Any], needs: list[Need]) -> dict[str, Any]:
     return used | {"layer": ranges(layers) if layers else None}
 
 
-def _layers(readers: Iterable[Need | Vectors]) -> list[int]:
+def _layers(readers: Iterable[Need | Provided]) -> list[int]:
     return sorted({layer for each in readers for layer in each.layers if layer is not None})
 
 
-def _features_in_words(provided: list[Vectors]) -> dict[str, str]:
+def _features_in_words(provided: list[Provided]) -> dict[str, str]:
     """`gpt2 hidden/word, layers 0-12, 25,094 rows`, by feature set."""
     described = {}
     for set_id in dict.fromkeys(vectors.feature_set for vectors in provided):
         read = [vectors for vectors in provided if vectors.feature_set == set_id]
         model = Path(read[0].model.label).name
-        if edit := read[0].need.edit:
-            model += f" (edited: {edit.site} {edit.layer})"
-        layers = _layers(read)
-        at = f"layer{'s' if len(layers) > 1 else ''} {ranges(layers)}, " if layers else ""
         # The same rows may have been asked for twice, as at other layers.
-        rows = counted(max(vectors.rows.height for vectors in read), "row")
-        described[set_id] = f"{model} {read[0].site}/{read[0].unit}, {at}{rows}"
+        count, layers = max(each.rows for each in read), _layers(read)
+        if edit := read[0].edit:
+            model += f" (edited: {edit.site} {edit.layer})"
+            parts = (each for each in read if (each.edit, each.layers) == (edit, read[0].layers))
+            count = max(count, sum(each.rows for each in parts))
+        at = f"layer{'s' if len(layers) > 1 else ''} {ranges(layers)}, " if layers else ""
+        described[set_id] = f"{model} {read[0].kind}, {at}{counted(count, 'row')}"
     return described

@@ -43,9 +43,9 @@ def with_gaps(study: Study, scored: pl.DataFrame, features: dict[str, Vectors]) 
     return rows
 
 
-def with_recovered(untouched: pl.DataFrame, patched: Vectors) -> pl.DataFrame:
-    """Those items of `with_gaps` that were patched, with how far that moved the answer."""
-    rows = untouched.join(margins(patched, "patched"), on="text_id", maintain_order="left")
+def with_recovered(untouched: pl.DataFrame, patched: pl.DataFrame) -> pl.DataFrame:
+    """Those items of `with_gaps` that have a margin `patched`, with how far the answer moved."""
+    rows = untouched.join(patched, on="text_id", maintain_order="left")
     return rows.with_columns(recovered=pl.col("own") - pl.col("patched"))
 
 

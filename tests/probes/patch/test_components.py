@@ -8,8 +8,11 @@ import polars as pl
 import pytest
 import torch
 import transformers as hf
+from polars.testing import assert_frame_equal
 
-from features import UserError
+from features import UserError, Workspace
+from features.extraction.extractor import Extractor
+from probes.running.execute import execute
 from tests.planting import computed, metric, planned
 from tests.probes.patch.conftest import COLUMNS, NUMBER
 
@@ -112,6 +115,25 @@ def test_all_heads_together_recover_all_and_noise_gives_no_finding(patch, gpt2):
     for name in ("joint_recovery", "random_recovery"):
         assert metric(run, name, top=12)["value"] == pytest.approx(1, abs=1e-3)
     assert run.result.score["metric"] == "lm_accuracy"
+
+
+def test_many_patches_are_made_some_items_at_a_time(patch, gpt2, tmp_path, monkeypatch):
+    whole = patch(FEW, gpt2, site="head", top=2)
+    monkeypatch.setattr("probes.patch.components.PATCHES_AT_ONCE", 4 * 14)
+    monkeypatch.setattr("features.building.planning.EDITS_A_WORD", 14 / 4096)
+    edits, run = [], Extractor.run
+
+    def counting(extractor, job, *others):
+        edits.append(sum(len(plan.places) for plan in job.plans if plan.request.change))
+        return run(extractor, job, *others)
+
+    monkeypatch.setattr(Extractor, "run", counting)
+    options = {"corpus": tmp_path / "items.csv", "model": gpt2, "site": "head", "top": 2}
+    stored, result = execute("patch", Workspace(tmp_path / "in parts"), options)
+
+    assert max(edits) < 2 * 14
+    assert_frame_equal(result.metrics(), whole.metrics, abs_tol=1e-3)
+    assert all(each.endswith(f" {len(FEW)} rows") for each in stored.record.features.values())
 
 
 def test_the_one_head_that_carries_the_answer_is_found(patch, wired):
