@@ -11,6 +11,7 @@ from features.store.layout import Store
 from features.vectors.models import Model
 from probes.pca.selection import PAPER_DEPTH, layer_like
 from probes.reproduction.planning import Step
+from probes.shared.folds import groups_of
 from probes.shared.statistics.intervals import Estimate
 
 Verdict = Literal["holds", "does not hold", "too little data to say", "does not apply"]
@@ -77,6 +78,17 @@ class Evidence:
 
     def corpus(self, name: str) -> Corpus:
         return self.steps[name].needs[0].corpus
+
+    def grouped_view(self, name: str, view: str) -> pl.DataFrame:
+        """With a number for each row's `group`, the unit of the experiment's own intervals."""
+        rows = self.view(name, view)
+        grouped = (need.rows for need in self.steps[name].needs if "group" in need.rows)
+        sentences = pl.concat(each["sentence_id", "sort_key", "group"] for each in grouped)
+        sentences = sentences.unique("sentence_id", keep="first")
+        numbers = pl.Series(groups_of(sentences))
+        return rows.with_columns(
+            group=pl.col("sentence_id").replace_strict(sentences["sentence_id"], numbers)
+        )
 
     def sentence_tasks(self) -> dict[str, str]:
         """Each task that ran, with the experiment that ran it."""

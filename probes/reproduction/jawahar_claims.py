@@ -40,7 +40,7 @@ NEAR_THE_BEST = 0.02
 
 
 def lower_layers_hold_phrases(evidence: Evidence) -> Decision:
-    clusters, at = evidence.view("spans", "clusters"), partial(layer_like, evidence.model)
+    clusters, at = evidence.grouped_view("spans", "clusters"), partial(layer_like, evidence.model)
     nmi = {
         layer: resampled_nmi(rows)
         for (layer,), rows in clusters.group_by("layer", maintain_order=True)
@@ -64,7 +64,7 @@ def surface_then_syntax_then_semantics(evidence: Evidence) -> Decision:
     best: dict[str, list[Array]] = {"surface": [], "syntactic": [], "semantic": []}
     for task, name in evidence.sentence_tasks().items():
         if task in TASKS:
-            predictions = evidence.view(name, "predictions").filter(task=task)
+            predictions = evidence.grouped_view(name, "predictions").filter(task=task)
             layers, accuracy = resampled_accuracy(predictions)
             tied = accuracy == accuracy.max(axis=1, keepdims=True)
             best[TASKS[task].level].append(tied @ layers / tied.sum(axis=1))
@@ -93,9 +93,9 @@ def middle_layers_are_best(name: str, evidence: Evidence) -> Decision:
     at, top = partial(layer_like, evidence.model), evidence.model.info.depth
     middle = evidence.metric(name, "dev_accuracy").filter(pl.col("layer").is_between(at(5), at(9)))
     layer = max(middle.iter_rows(named=True), key=lambda row: row["value"])["layer"]
-    sentences, layers, hits = hits_by_layer(evidence.view(name, "predictions"))
+    groups, layers, hits = hits_by_layer(evidence.grouped_view(name, "predictions"))
     differences = hits[:, layers.index(layer)] - hits[:, layers.index(top)]
-    lead = difference_interval(differences, sentences)
+    lead = difference_interval(differences, groups)
     return above(lead), (
         f"Layer {layer}, the best of {at(5)}–{at(9)}, minus layer {top}: "
         f"{shown(lead, '{:+.1f}', 100)} points on all test sentences."
@@ -103,7 +103,7 @@ def middle_layers_are_best(name: str, evidence: Evidence) -> Decision:
 
 
 def attractors_need_depth(name: str, evidence: Evidence) -> Decision:
-    tested = evidence.view(name, "predictions")
+    tested = evidence.grouped_view(name, "predictions")
     pure = evidence.corpus(name).examples.filter(BUCKET.is_not_null())
     tested = tested.join(pure, on="example_id", how="semi", maintain_order="left")
     firsts = []
@@ -123,16 +123,17 @@ def attractors_need_depth(name: str, evidence: Evidence) -> Decision:
 
 
 def a_tree_fits_best(evidence: Evidence) -> Decision:
-    errors = evidence.view("tpdn", "tpdn_errors").pivot(
-        "scheme", index=["layer", "sentence_id"], values="squared_error"
+    errors = evidence.grouped_view("tpdn", "tpdn_errors").pivot(
+        "scheme", index=["layer", "sentence_id", "group"], values="squared_error"
     )
     if "tree" not in errors:
         raise NotRun("The corpus has no trees.")
     closest = []
     for (layer,), rows in errors.group_by("layer", maintain_order=True):
+        paired = partial(difference_interval, groups=rows["group"], of_hits=False)
         leads = (
-            _Lead(layer, other.name, difference_interval(other - rows["tree"], of_hits=False))
-            for other in rows.drop("layer", "sentence_id", "tree")
+            _Lead(layer, other.name, paired(other - rows["tree"]))
+            for other in rows.drop("layer", "sentence_id", "group", "tree")
         )
         closest.append(min(leads, key=_Lead.strength))
     won, lost = (

@@ -37,14 +37,14 @@ def redundancy_grows_with_depth(evidence: Evidence) -> Decision:
     layers = sorted({layer_like(evidence.model, layer) for layer in PAPER_LAYERS})
     if len(layers) < len(PAPER_LAYERS):
         raise DoesNotApply("This model has too few layers to stand for the paper's 3, 6 and 11.")
-    scores = evidence.view("pca", "component_scores").filter(site="ff", pc=1).sort("sentence_id")
+    scores = evidence.grouped_view("pca", "component_scores").filter(site="ff", pc=1)
     if set(scores["layer"]) != set(layers):
         raise NotRun("There are no root vectors.")
     shares = {}
     for layer in layers:
         rows = scores.filter(layer=layer)
         terms = rows.select(pl.col("score") ** 2, "squared_norm").cast(pl.Float64).to_numpy()
-        sums = bootstrap_sums(terms, rows["sentence_id"].to_numpy())
+        sums = bootstrap_sums(terms, rows["group"].to_numpy())
         shares[layer] = sums[:, 0] / sums[:, 1]
     rises = []
     for lower, upper in pairwise(layers):

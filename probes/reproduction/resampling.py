@@ -26,29 +26,29 @@ def bootstrap_sums(values: Any, groups: Array) -> Array:
 
 
 def hits_by_layer(predictions: pl.DataFrame) -> tuple[Array, list[int], Array]:
-    """Each example's sentence, the layers, and (examples, layers) how often it was right."""
+    """Each example's group, the layers, and (examples, layers) how often it was right."""
     right = predictions.with_columns(right=(pl.col("label") == pl.col("predicted")).cast(float))
     wide = right.pivot(
-        "layer", index=["example_id", "sentence_id"], values="right", aggregate_function="mean"
+        "layer", index=["example_id", "group"], values="right", aggregate_function="mean"
     )
-    return wide["sentence_id"].to_numpy(), list(map(int, wide.columns[2:])), wide[:, 2:].to_numpy()
+    return wide["group"].to_numpy(), list(map(int, wide.columns[2:])), wide[:, 2:].to_numpy()
 
 
 def resampled_accuracy(predictions: pl.DataFrame) -> tuple[Array, Array]:
     """The layers, and (1 + resamples, layers) their accuracy; the first row is the data's own."""
-    sentences, layers, hits = hits_by_layer(predictions)
-    sums = bootstrap_sums(np.column_stack([hits, np.ones(len(hits))]), sentences)
+    groups, layers, hits = hits_by_layer(predictions)
+    sums = bootstrap_sums(np.column_stack([hits, np.ones(len(hits))]), groups)
     return np.array(layers), sums[:, :-1] / sums[:, -1:]
 
 
 def resampled_nmi(clusters: pl.DataFrame) -> Array:
-    """(1 + resamples,) one layer's mean NMI. Sentences are resampled, and the k-means seeds too."""
+    """(1 + resamples,) one layer's mean NMI. Groups are resampled, and the k-means seeds too."""
     scores = []
     for rows in clusters.partition_by("seed"):
         labels, found = (
             rows[name].rank("dense").to_numpy().astype(int) - 1 for name in ("label", "cluster")
         )
-        sums = partial(bootstrap_sums, groups=rows["sentence_id"].to_numpy())
+        sums = partial(bootstrap_sums, groups=rows["group"].to_numpy())
         scores.append(nmi(labels, found, sums))
     by_seed = np.array(scores)
     seeds = np.random.default_rng(clusters["layer"][0]).integers(len(scores), size=by_seed.shape)

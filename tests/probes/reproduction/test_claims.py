@@ -1,5 +1,6 @@
 """Each rule gives each verdict on results made to deserve it."""
 
+from collections import defaultdict
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,7 +17,7 @@ from probes.shared.statistics.intervals import Estimate
 LAYERS = range(1, 13)
 
 
-def given(corpus=None, depth=12, missing_sites=(), **views):
+def given(corpus=None, depth=12, missing_sites=(), per_document=1, **views):
     """Evidence in which every experiment has these views."""
 
     class Given(Evidence):
@@ -30,7 +31,10 @@ def given(corpus=None, depth=12, missing_sites=(), **views):
             return corpus
 
     info = SimpleNamespace(depth=depth, heads=12, missing_sites=dict(missing_sites))
-    return Given(None, SimpleNamespace(info=info), {})
+    ids = pl.int_range(20_000, eager=True)
+    rows = pl.DataFrame({"sentence_id": ids, "sort_key": ids, "group": ids // per_document})
+    step = SimpleNamespace(needs=[SimpleNamespace(rows=rows)])
+    return Given(None, SimpleNamespace(info=info), defaultdict(lambda: step))
 
 
 def predictions(accuracy, n, first=0, **facts):
@@ -62,7 +66,7 @@ def clusters(noise, n):
 
 
 def test_nmi_from_resampled_counts_equals_scikit_learns():
-    rows = clusters(lambda layer: 0.4, 200).filter(layer=1)
+    rows = clusters(lambda layer: 0.4, 200).filter(layer=1).with_columns(group="sentence_id")
     expected = normalized_mutual_info_score(rows["label"], rows["cluster"])
     assert resampled_nmi(rows)[0] == pytest.approx(expected)
 
@@ -110,6 +114,17 @@ def test_untrained_on_length(gain, verdict):
 def test_middle_layers(curve, verdict):
     results = pl.DataFrame({"metric": "dev_accuracy", "layer": LAYERS, "value": map(curve, LAYERS)})
     evidence = given(results=results, predictions=predictions(curve, 400))
+    assert jawahar.middle_layers_are_best("agreement", evidence)[0] == verdict
+
+
+@pytest.mark.parametrize(("per_document", "verdict"), [(1, HOLDS), (40, UNDECIDED)])
+def test_a_lead_within_one_document_decides_nothing(per_document, verdict):
+    is_wrong = (pl.col("layer") == 12) & (pl.col("sentence_id") < 40)
+    rows = predictions(lambda _: 1, 400).with_columns(
+        predicted=pl.when(is_wrong).then(pl.lit("b")).otherwise("predicted")
+    )
+    results = pl.DataFrame({"metric": "dev_accuracy", "layer": LAYERS, "value": 1})
+    evidence = given(per_document=per_document, results=results, predictions=rows)
     assert jawahar.middle_layers_are_best("agreement", evidence)[0] == verdict
 
 
