@@ -83,8 +83,9 @@ class Evidence:
         """With a number for each row's `group`, the unit of the experiment's own intervals."""
         rows = self.view(name, view)
         grouped = (need.rows for need in self.steps[name].needs if "group" in need.rows)
-        sentences = pl.concat(each["sentence_id", "sort_key", "group"] for each in grouped)
-        sentences = sentences.unique("sentence_id", keep="first")
+        groups = pl.concat(each["sentence_id", "group"] for each in grouped)
+        keys = self.corpus(name).sentences["sentence_id", "sort_key"]
+        sentences = groups.unique("sentence_id", keep="first").join(keys, "sentence_id")
         numbers = pl.Series(groups_of(sentences))
         return rows.with_columns(
             group=pl.col("sentence_id").replace_strict(sentences["sentence_id"], numbers)

@@ -20,6 +20,10 @@ LAYERS = range(1, 13)
 def given(corpus=None, depth=12, missing_sites=(), per_document=1, **views):
     """Evidence in which every experiment has these views."""
 
+    ids = pl.int_range(20_000, eager=True)
+    corpus = corpus or SimpleNamespace()
+    corpus.sentences = pl.DataFrame({"sentence_id": ids, "sort_key": ids})
+
     class Given(Evidence):
         def has(self, name):
             return True
@@ -31,8 +35,7 @@ def given(corpus=None, depth=12, missing_sites=(), per_document=1, **views):
             return corpus
 
     info = SimpleNamespace(depth=depth, heads=12, missing_sites=dict(missing_sites))
-    ids = pl.int_range(20_000, eager=True)
-    rows = pl.DataFrame({"sentence_id": ids, "sort_key": ids, "group": ids // per_document})
+    rows = pl.DataFrame({"sentence_id": ids, "group": ids // per_document})
     step = SimpleNamespace(needs=[SimpleNamespace(rows=rows)])
     return Given(None, SimpleNamespace(info=info), defaultdict(lambda: step))
 
