@@ -164,12 +164,15 @@ class Study:
         if feed.is_prompt:
             return "end"
         if model.info.has_cls and feed.long == "window":
-            self.tell("[CLS] sums up only one window: a text's vector is the mean of its tokens'.")
+            self.tell(
+                "[CLS] covers only one window of a long text, so the mean of the tokens' vectors "
+                "is used instead."
+            )
             return "mean"
         if model.info.has_cls:
             return "cls"
         self.tell(
-            f"{model.name} has no [CLS] token: a sentence's vector is its last token's.",
+            f"{model.name} has no [CLS] token, so each sentence is read at its last token.",
             detail=True,
         )
         return "last"
@@ -179,8 +182,8 @@ class Study:
         unit: Unit = "mask" if self.model.info.has_mask else "before"
         if unit == "before":
             self.tell(
-                f"{self.model.name} cannot fill a mask: it is given the words before the target, "
-                "and the last of them is read.",
+                f"{self.model.name} cannot fill a mask, so it is given the words before the "
+                "target, and is read at the last of them.",
                 detail=True,
             )
         return unit
@@ -236,7 +239,7 @@ class Study:
         if holds_conversations(corpus):
             self.used["chat"] = True
         elif self.settings.turn:
-            self.tell(f"--turn changes nothing: {corpus.name} is no table of conversations.")
+            self.tell(f"--turn changes nothing, since {corpus.name} has no conversations.")
         return replace(self.settings.as_feed(), chat=self.used.get("chat", self.settings.chat))
 
     def _layers(
@@ -255,7 +258,8 @@ class Study:
         if given or not model.info.causal:
             return given or "first"
         self.tell(
-            f"{model.name} reads left to right: a word's vector is its last subword's.", detail=True
+            f"{model.name} reads left to right, so each word is read at its last subword.",
+            detail=True,
         )
         return "last"
 

@@ -89,15 +89,15 @@ def announce(blocks: Sequence[Block], where: str) -> None:
     about = f"{round(tokens, -2) or tokens:,.0f} tokens"
     if masks:
         tell(
-            f"A masked model reads a text once for each of its tokens: that is about {about} to "
-            f"run, {tokens / cost.words:.0f} for each word. --limit makes it fewer.",
+            "A masked model reads a text once for each of its tokens, so it will run about "
+            f"{about} ({tokens / cost.words:.0f} for each word). Use --limit to run fewer.",
             level="status",
         )
     if edits:
         tell(
-            f"This makes {counted(len(edits), 'edit')} to the model's vectors. Each runs the "
-            f"layers above it again: in all, the work of up to {about}. --limit and --layer make "
-            "it less.",
+            f"This makes {counted(len(edits), 'edit')} to the model's vectors. The layers above "
+            f"each edit run again, which costs as much as running up to {about}. Use --limit or "
+            "--layer for less.",
             level="status",
         )
 

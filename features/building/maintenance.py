@@ -53,8 +53,8 @@ def remove_sets(
     has_condition = edited or model is not None or corpus is not None
     if everything == bool(ids or has_condition):
         raise UserError(
-            "Say which feature sets to delete: their ids (`probe features list`), --edited, "
-            "--model or --corpus; or else --all alone."
+            "Say which feature sets to delete. Give their ids (see `probe features list`), or "
+            "choose them with --edited, --model or --corpus. To delete every set, give only --all."
         )
     if has_condition:
         chosen = _meeting(store, find_sets(store, ids), edited, model, corpus)
@@ -87,7 +87,7 @@ def _meeting(
     for flag, given, known in (("--model", model, models), ("--corpus", corpus, corpora)):
         if given is not None and given not in known:
             listed = ", ".join(sorted(known)) or "none"
-            raise UserError(f"No feature set is of {flag} {given}. There are: {listed}.")
+            raise UserError(f"No feature set matches {flag} {given}. Choose from: {listed}.")
     return [
         each
         for each in sets

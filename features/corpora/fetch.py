@@ -28,8 +28,8 @@ def fetch(name: str, folder: Path) -> list[Path]:
             wanted = "".join(f"\n  {one.urls[0]}" for one in source.files)
             raise UserError(
                 f"{file.name} could not be downloaded: {'; '.join(failures)}.\n"
-                f"Try again later, or get by other means:{wanted}\n"
-                f"and add the file, or a folder that holds them, with: probe data add {name} PATH"
+                f"Try again later, or download it yourself from:{wanted}\n"
+                f"Then add the file, or the folder of files, with: probe data add {name} PATH"
             )
     return [folder / file.name for file in source.files]
 

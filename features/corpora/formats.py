@@ -58,8 +58,8 @@ def detect(files: Sequence[CorpusFile]) -> str:
     if len(examples) > 1:
         found = "; ".join(f"{file} is {format}" for format, file in examples.items())
         raise UserError(
-            f"A corpus has one format, but {found}. Give the files of one format, "
-            "or --corpus-format if they are all the same."
+            f"All files of a corpus must have one format, but {found}. Give the files of one "
+            "format. If they were detected wrongly, name the format with --corpus-format."
         )
     return next(iter(examples))
 

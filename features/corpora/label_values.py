@@ -81,8 +81,8 @@ def _with_decimal_points(numbers: list[str]) -> tuple[dict[str, str], list[str]]
             "stay as typed. To make them numbers, write them with a point or with no mark."
         ]
     return {number: re.sub(r"[.\s]", "", number).replace(",", ".") for number in numbers}, [
-        f"Labels such as {commas[0]} were read as numbers with a decimal comma, unless "
-        "--label-type class keeps them as typed."
+        f"Labels such as {commas[0]} were read as numbers with a decimal comma. To keep them as "
+        "typed, give --label-type class."
     ]
 
 

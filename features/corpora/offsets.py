@@ -72,6 +72,6 @@ def note_on_replaced_texts(places: Sequence[tuple[str, int]]) -> list[Note]:
     source, line = places[0]
     text = (
         f"In {counted(len(places), 'sentence')} the words cannot be found in the text (the first: "
-        f"{source}, line {line}), so the model reads a text that is made from the words."
+        f"{source}, line {line}). There the model reads a text that is rebuilt from the words."
     )
     return [Note(text)]

@@ -40,7 +40,7 @@ def _refuse_gaps(tables: Tables) -> None:
     for source, line, reason in tables.left_out.filter("malformed")[
         "source", "line", "reason"
     ].rows():
-        raise UserError(f"{source}, line {line}: {reason}. Mend it: --alternating needs every row.")
+        raise UserError(f"{source}, line {line}: {reason}. Fix it: --alternating needs every row.")
     for source, rows in tables.sentences["source"].rle().struct.unnest()["value", "len"].rows():
         if rows % 2:
             raise UserError(
@@ -63,8 +63,8 @@ def without_lone_spaces(rows: pl.DataFrame, *sides: str) -> tuple[pl.DataFrame, 
         )
     changed = (mended[sides] != rows[sides]).select(pl.any_horizontal(sides).sum()).item()
     notice = (
-        f"In {counted(changed, 'row')}, white space was dropped at an edge where only one of "
-        f"{' and '.join(sides)} has it."
+        f"In {counted(changed, 'row')}, only one of {' and '.join(sides)} began or ended with "
+        "white space. That white space was dropped."
     )
     return mended, [notice] if changed else []
 

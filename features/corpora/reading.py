@@ -53,7 +53,7 @@ def read_corpus(paths: Sequence[Path], options: ReadOptions = ReadOptions()) -> 
                 "Leave it out, or give --corpus-format table."
             )
     if options.sheet and not any(file.container == "workbook" for file in files):
-        raise UserError(f"--sheet is for workbooks, and {where} is none. Leave it out.")
+        raise UserError(f"--sheet is for Excel workbooks, and {where} is not one. Leave it out.")
     on_encodings = (note for file in files for note in file.notes())
     records: Iterable[Record] = chain(notes, FORMATS[format].read(files), on_encodings)
     if FORMATS[format].is_annotated:
@@ -103,7 +103,10 @@ def _check_options(options: ReadOptions) -> None:
             f"got {options.corpus_format!r}."
         )
     if options.alternating and (options.good_column or options.bad_column):
-        raise UserError("--alternating finds a pair in two rows. Name their --text-column alone.")
+        raise UserError(
+            "--alternating reads both sentences of a pair from one column. Name it with "
+            "--text-column, and leave out --good-column and --bad-column."
+        )
     try:
         io.TextIOWrapper(io.BytesIO(), options.encoding or "utf-8")
     except LookupError as error:
@@ -138,10 +141,10 @@ def _files_with_data(
     copies = {copy: first for same in namesakes.values() for copy, first in _copies(same)}
     for file in found:
         if file.suffix == ".txt" and (twin := real.get((file.folder, file.stem))):
-            notes.append(Note(f"{file.name} was passed over as a copy of {twin}."))
+            notes.append(Note(f"{file.name} was skipped, as a copy of {twin}."))
         elif first := copies.get(file):
             copy, original = _name_in_archive(file), _name_in_archive(first)
-            notes.append(Note(f"{copy} was passed over as a copy of {original}."))
+            notes.append(Note(f"{copy} was skipped, as a copy of {original}."))
         elif file.name == "state.json" and '"_data_files"' in file.text(200):
             continue  # of `save_to_disk`
         elif file.container or file.head:
@@ -183,7 +186,7 @@ def _refuse_bad_corpus(tables: Tables, where: str) -> None:
     example = f" The first: {first[0]}." if first else ""
     raise UserError(
         f"Read as {tables.format}, {where} has {problem}.{example} "
-        "Mend the file, or name its format with --corpus-format."
+        "Fix the file, or name its format with --corpus-format."
     )
 
 
@@ -195,7 +198,7 @@ def refuse_malformed(left_out: pl.DataFrame) -> None:
             lines.append(f"  and {bad.height - SHOWN_ROWS:,} more")
         raise UserError(
             f"The corpus has {counted(bad.height, 'malformed row')}:\n" + "\n".join(lines) + "\n"
-            "Mend them, or leave out --strict to read the rest."
+            "Fix them, or leave out --strict to read the rest."
         )
 
 

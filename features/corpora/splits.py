@@ -63,10 +63,13 @@ def describe_completion(published: Collection[str]) -> str | None:
         has = f"only a {next(iter(published))} split" if published else "no splits"
         return f"The data has {has}: it was split 70/15/15 by a fixed hash of the text."
     if "train" not in published:
-        return "The data has no training split: 85% of dev was carved out as one, by a fixed hash."
+        return "The data has no training split, so 85% of dev became train, chosen by a fixed hash."
     for missing in SPLITS:
         if missing not in published:
-            return f"The data has no {missing} split: 15% of train was carved out by a fixed hash."
+            return (
+                f"The data has no {missing} split, so 15% of train became {missing}, chosen by a "
+                "fixed hash."
+            )
     return None
 
 

@@ -41,7 +41,7 @@ def check_target_roles(layout: Layout) -> None:
     for given in (first, second):
         if len(given) > 1:
             flags = " and ".join(flag(option_for(role)) for role in given)
-            raise UserError(f"{flags} both say where one target lies. Give one.")
+            raise UserError(f"{flags} are two ways to name the same target. Give one of them.")
     if second and not first:
         raise UserError("A second target needs a first. Add --target-column or --span-columns.")
 
@@ -60,7 +60,7 @@ def refuse_bad_targets(rows: pl.DataFrame) -> None:
         source, line, problem = lost["source", "line", "target_problem"].row(0)
         raise UserError(
             f"{lost.height:,} of {counted(aimed, 'target')} cannot be used. The first: "
-            f"{source}, line {line}: {problem}. Mend them, or choose other columns."
+            f"{source}, line {line}: {problem}. Fix them, or choose other columns."
         )
 
 
@@ -115,6 +115,6 @@ def notes_on_split_words(rows: pl.DataFrame, layout: Layout, task: str) -> list[
             "after the target."
         )
         if 2 * len(split) > aimed.height:
-            raise UserError(f"{text} Mend them: these may count bytes, or include the end.")
+            raise UserError(f"{text} Check whether your offsets count bytes, or include the end.")
         notes.append(Note(text, task, is_warning=len(split) > _MANY_SPLIT_WORDS * rows.height))
     return notes

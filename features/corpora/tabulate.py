@@ -153,8 +153,8 @@ def _split_notes(
     if unsplit.join(told, on="sentence_id", how="anti").height:
         yield Note(
             f"No split is given for {counted(unsplit.height, 'sentence')} (the first: "
-            f"{unsplit['source'][0]}, line {unsplit['line'][0]}), though it is for others. "
-            "They were shared out 70/15/15 by a fixed hash, so dev and test are not only the "
-            "publisher's. Name a split for them to choose otherwise.",
+            f"{unsplit['source'][0]}, line {unsplit['line'][0]}). These were divided 70/15/15 by a "
+            "fixed hash, and added to the published splits. To prevent that, give every row a "
+            "split.",
             about_splits=True,
         )

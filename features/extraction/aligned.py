@@ -8,7 +8,7 @@ from operator import eq
 
 from features.extraction.requests import Skip
 
-CUT_OFF = "the word lies beyond where --long truncate cuts its text"
+CUT_OFF = "the word is in the part of the text that --long truncate cuts off"
 
 
 @dataclass(frozen=True, slots=True)

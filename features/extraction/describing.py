@@ -100,8 +100,8 @@ def _try_out(name: str, general: GeneralPass) -> tuple[list[Tensor], list[Any]]:
         ) from error
     if any(state.shape != (2, 3, hidden[0].shape[-1]) for state in hidden):
         raise UserError(
-            f"The model {name} does not give one vector of one width for each token in each "
-            "layer. Choose another model."
+            f"The model {name} does not give each token a vector of the same size in every layer. "
+            "Choose another model."
         )
     return hidden, list(getattr(output, "attentions", None) or ())
 

@@ -7,8 +7,8 @@ from features.extraction.aligned import Aligned
 from features.extraction.changes import Change, Where
 from features.extraction.requests import Skip
 
-NOTHING_TO_EDIT = "the model is given no token of a word that is to be edited"
-NOT_ALIGNED = "the edit's source has other words than the text"
+NOTHING_TO_EDIT = "a word that is to be edited has no token in the model's input"
+NOT_ALIGNED = "the words of the edit's source do not line up with the text's"
 
 
 @dataclass(frozen=True, slots=True)

@@ -40,7 +40,7 @@ def template_parts(template: str) -> list[tuple[str, str | None]]:
     try:
         parts = list(Formatter().parse(template))
     except ValueError as error:
-        raise UserError(f"--template has a brace without its partner. {way_out}") from error
+        raise UserError(f"--template has an unmatched brace. {way_out}") from error
     for _, name, layout, conversion in parts:
         if name == "" or layout or conversion:
             raise UserError(f"--template has braces that name no column. {way_out}")

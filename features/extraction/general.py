@@ -17,7 +17,7 @@ from features.extraction.hooks import answering, changing_input, changing_output
 from features.extraction.places import PLACES, untouched_layer
 
 _HOOKS = {"input": changing_input, "output": changing_output}
-_NO_BLOCKS = "This model's layers cannot be told apart, so none can be edited."
+_NO_BLOCKS = "This model's layers cannot be found among its modules, so none can be edited."
 
 
 class _Done(Exception):

@@ -15,7 +15,7 @@ from features.extraction.hooks import answering, changing_output
 
 HEAD_ROWS = 256  # scored at once: each is as wide as the vocabulary
 HEAD_TOKENS = 2048  # of the vocabulary, in one product
-NO_FINAL_NORM = "its final norm cannot be found, so only its last layer scores"
+NO_FINAL_NORM = "its final norm cannot be found, so only its last layer can be scored"
 
 
 class Head:

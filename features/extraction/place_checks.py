@@ -81,7 +81,7 @@ def _misfit(general: GeneralPass, info: ModelInfo, name: str, trial: _Trial) -> 
     if len(widths) > 1:
         return f"the width of its {place.description} differs from layer to layer"
     if widths != {getattr(info, place.width)}:
-        return f"its {place.description} does not give each token a vector that fits"
+        return f"its {place.description} does not give each token a vector of the expected shape"
     if not trial.gives_output:
         return f"what is read at its {place.description} does not give the layer's output"
     return None

@@ -102,7 +102,9 @@ def check_request(request: Request, info: ModelInfo, feed: Feed) -> None:
     if request.variant == "original-pll" and (site != "scores" or info.causal):
         raise UserError("--score original is for the scores of a masked model. Leave it out.")
     if request.variant == "first-token" and not (SITES[site].scores_forms and unit == "before"):
-        raise UserError("The variant first-token is for the sites logits and lens, at before.")
+        raise UserError(
+            "The variant first-token works only at the sites logits and lens, with the unit before."
+        )
     if feed.long == "window" and (request.is_padded or kind_of(site, unit).long != "window"):
         raise UserError(
             f"{site}/{unit} needs its whole input in one window. Leave out --long, or choose "

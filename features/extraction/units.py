@@ -164,15 +164,17 @@ def _label_attending_words(text: Aligned, reading: Reading, heads: int) -> Label
 
 
 def _needs_cls(info: ModelInfo) -> str | None:
-    return None if info.has_cls else "This model has no [CLS] token. Use the unit last or mean."
+    return (
+        None if info.has_cls else "This model has no [CLS] token. Use --unit last or --unit mean."
+    )
 
 
 def _needs_mask(info: ModelInfo) -> str | None:
-    return None if info.has_mask else "This model cannot mask a word. Use the unit before."
+    return None if info.has_mask else "This model cannot mask a word. Use --unit before."
 
 
 def _needs_no_mask(info: ModelInfo) -> str | None:
-    refusal = "The unit before is for models that cannot mask. Use the unit mask."
+    refusal = "The unit `before` is for causal models. For a masked model, use --unit mask."
     return refusal if info.has_mask else None
 
 
@@ -182,7 +184,7 @@ def _needs_to_predict(info: ModelInfo) -> str | None:
 
 
 def _needs_causal(info: ModelInfo) -> str | None:
-    refusal = "This model does not write from left to right. Give --model a causal one."
+    refusal = "This model cannot generate text. Choose a causal language model with --model."
     return None if info.causal else refusal
 
 

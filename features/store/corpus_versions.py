@@ -14,7 +14,8 @@ from features.store.files import digest, from_fields, manifests, read_manifest, 
 from features.store.frames import digest_frames, write_frame
 from features.store.layout import Store
 
-CONTENT = (*SCHEMAS, "columns", "pairs")  # the tables that tell versions apart
+# The tables that tell versions apart. `left_out` is one, so rewording a reason renames corpora.
+CONTENT = (*SCHEMAS, "columns", "pairs")
 # Where a row stood in its file, and what follows from the text and the words.
 _NOT_CONTENT = ("source", "line", "pair_char_start", "char_start", "char_end")
 _PART = 131_072  # rows that are digested together; another number would rename large corpora

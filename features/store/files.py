@@ -24,8 +24,8 @@ _DISK_FAULTS = {
     errno.EDQUOT: "the disk quota is used up. Free some space (`probe features rm`)",
     errno.EFBIG: "the file is larger than this system allows. Lift the limit",
     errno.EROFS: "the workspace is read-only. Copy it, or set PROBE_HOME to a writable folder",
-    errno.EACCES: "it is read-only for you. Mend its permissions, or set PROBE_HOME elsewhere",
-    errno.EPERM: "it is read-only for you. Mend its permissions, or set PROBE_HOME elsewhere",
+    errno.EACCES: "it is read-only for you. Change its permissions, or set PROBE_HOME elsewhere",
+    errno.EPERM: "it is read-only for you. Change its permissions, or set PROBE_HOME elsewhere",
     errno.ENOENT: "its folder was deleted meanwhile. Let `probe features rm` finish",
     errno.ENOTDIR: "a file stands where a folder is needed. Set PROBE_HOME to a folder",
 }
@@ -90,9 +90,9 @@ def _check_locks_work(path: Path) -> None:
         pass
     except OSError as error:
         raise UserError(
-            f"The file system of {path.parent} does not support locks ({error.strerror}), so "
-            "writers cannot take turns. Set PROBE_HOME to a folder on another, or have it mounted "
-            "with flock."
+            f"The file system of {path.parent} does not support locks ({error.strerror}), which "
+            "keep two commands from writing at once. Set PROBE_HOME to a folder on another file "
+            "system, or have this one mounted with the option flock."
         ) from error
 
 

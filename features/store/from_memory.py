@@ -53,5 +53,8 @@ def _frame(data: Any) -> pl.DataFrame:
     if blank := [index for index, text in enumerate(texts) if not text.strip()]:
         raise UserError(f"The text at index {blank[0]} is empty. Leave it out.")
     if all(map(isfile, texts)):
-        raise UserError("A list is read as texts, and these are files. Give them as *paths.")
+        raise UserError(
+            "A list is read as texts, but these are file names. Pass each as an argument of its "
+            "own: add_corpus(name, *paths)."
+        )
     return pl.DataFrame({"text": texts})

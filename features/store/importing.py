@@ -11,6 +11,7 @@ from typing import Any
 
 from features.corpora.options import ReadOptions, options_naming
 from features.corpora.reading import corpus_files, read_corpus, refuse_malformed
+from features.corpora.sources import SOURCES
 from features.corpora.tables import Tables
 from features.corpora.tabulate import tabulate
 from features.errors import UserError
@@ -44,7 +45,8 @@ def open_corpus(store: Store, name_or_path: str, options: ReadOptions) -> Corpus
     if entry := entries.get(name_or_path):
         if path.exists() and entry.paths != _stored_paths(store, [path]):
             tell(
-                f"Using the stored corpus {entry.name}. For the path, write ./{entry.name}",
+                f"Using the stored corpus {entry.name}. For the file or folder of that name, write "
+                f"./{entry.name}",
                 level="status",
             )
         return _reopen(store, entry, options)
@@ -55,9 +57,14 @@ def open_corpus(store: Store, name_or_path: str, options: ReadOptions) -> Corpus
             if host
             else import_files(store, [path], options)
         )
+    if name_or_path in SOURCES:
+        raise UserError(
+            f"The corpus {name_or_path} is not in this workspace ({store.home}). Download it with "
+            f"`probe data fetch {name_or_path}`."
+        )
     raise UserError(
-        f"No corpus is called {name_or_path!r}, and no file or folder either. Stored corpora: "
-        f"{', '.join(sorted({SAMPLE, *entries}))}. Give a path, or see `probe data fetch --help`."
+        f"No corpus, file or folder is called {name_or_path!r}. The workspace {store.home} has: "
+        f"{', '.join(sorted({SAMPLE, *entries}))}. Give one of these, or a path."
     )
 
 
@@ -68,8 +75,9 @@ def _of_object(
     entry = corpus_entries(store).get(name)
     if not entry or entry.hash != content:
         raise UserError(
-            f"This Corpus is not the one that {store.home} calls {name}: it has changed since, or "
-            "is another workspace's. Get it again with workspace.corpus, or give that workspace."
+            f"This Corpus object is not the corpus {name} of the workspace {store.home}. Either "
+            "the corpus has changed, or the object comes from another workspace. Open it again "
+            "with workspace.corpus(), or pass its own workspace."
         )
     layout = choice and Corpus(name, entry.folder(store), choice).layout
     roles = layout.roles if layout else {}
@@ -257,8 +265,8 @@ def _check_own_folder(store: Store, name: str, taken: Collection[str]) -> None:
 def _under_stored_name(store: Store, entry: CorpusEntry, stored_paths: list[str]) -> Corpus:
     if entry.paths != stored_paths:
         tell(
-            f"{', '.join(stored_paths)} has the same content as the stored corpus {entry.name}, "
-            "so results carry that name, and notes cite its files.",
+            f"{', '.join(stored_paths)} has the same content as the stored corpus {entry.name}. "
+            "That corpus is used, so results and messages show its name and its files.",
             level="status",
         )
     return Corpus(entry.name, entry.folder(store))

@@ -182,6 +182,7 @@ def _messages(cell: str, text: str, sentence_id: int) -> tuple[tuple[Message, ..
         if [text_of(each) for each in messages if each["role"] == "user"][-1:] == [text]:
             return messages, None
     raise UserError(
-        f"A chat is read from the column {MESSAGES}, and in sentence {sentence_id} that is not a "
-        "list of {role, content} whose last message is the text. Mend it, or rename it."
+        f"Conversations are read from the column {MESSAGES}. In sentence {sentence_id}, that is "
+        "not a list of {role, content} whose last message is the text. Fix that row, or rename "
+        "the column."
     )

@@ -14,10 +14,10 @@ def select_pairs(
     pairs = _all_pairs(corpus, spacing)
     if pairs.is_empty():
         raise UserError(
-            f"The corpus {corpus.name} has no minimal pairs. Give BLiMP (probe data fetch "
-            "blimp), an agreement corpus, a UD treebank, or a table with the columns good and "
-            "bad; --good-column and --bad-column name others. If each two rows or lines are a "
-            "pair, give --alternating good-first or bad-first."
+            f"The corpus {corpus.name} has no minimal pairs. Give BLiMP (probe data fetch blimp), "
+            "an agreement corpus, a UD treebank, or a table with the columns good and bad. If "
+            "your columns have other names, give --good-column and --bad-column. If the pairs are "
+            "in consecutive rows or lines, give --alternating good-first or bad-first."
         )
     pairs = corpus.by_whole_input(pairs)
     if task_column:

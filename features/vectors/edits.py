@@ -83,7 +83,7 @@ class Edit:
             raise UserError("An edit takes either a layer and site, or heads, or neurons.")
         listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
         if not (components := {_component(site, each) for each in listed}):
-            raise UserError(f"An edit's `{site}s` names none.")
+            raise UserError(f"An edit's `{site}s` is empty. Name at least one.")
         return tuple(sorted(components))
 
     @property
@@ -95,7 +95,10 @@ class Edit:
         if self.mean_of is None:
             return np.zeros((len(self._layers), 1)) if self.zero else None
         if getattr(self.mean_of, "site", None) != self.site or self.mean_of.rows.is_empty():
-            raise UserError(f"An edit's `mean_of` takes some vectors of its own site, {self.site}.")
+            raise UserError(
+                "An edit's `mean_of` takes Vectors from the site that it edits, which is "
+                f"{self.site}."
+            )
         return [self.mean_of.matrix(at).mean(axis=0, dtype=np.float64) for at in self._layers]
 
     @cached_property
@@ -150,12 +153,15 @@ class Edit:
             )
         if self.source is not None and self.site == "hidden" and info.side_path:
             raise UserError(
-                "In this model a word also reaches later layers by a side path, so a patch of the "
-                "site hidden would carry only part of it. Choose another --site or model."
+                "This model also feeds each token to later layers directly, so patching the site "
+                "hidden would replace only part of a word's information. Choose another --site or "
+                "model."
             )
         self._check_shapes(site.width(info))
         if self.change.at == "target" and not kind.hides_target:
-            raise UserError("Only the units mask and before have a target. Edit at words or all.")
+            raise UserError(
+                "Only the units mask and before have a target. Use at='words' or at='all'."
+            )
         self._check_frames(kind)
 
     def _check_shapes(self, dim: int | None) -> None:
@@ -173,7 +179,10 @@ class Edit:
             if not isinstance(frame, pl.DataFrame):
                 continue
             if kind.places == "pairs":
-                raise UserError("Minimal pairs can be edited only at words or all, with no source.")
+                raise UserError(
+                    "Minimal pairs can be edited only with at='words' or at='all', and without a "
+                    "source."
+                )
             for wanted in (key, column):
                 if wanted not in frame or not _are_ids(frame[wanted]):
                     raise UserError(f"An edit's `{name}` needs the column {wanted}: ids from 1.")

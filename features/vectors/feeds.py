@@ -24,21 +24,24 @@ def feed_for(corpus: Corpus, model: Model, chosen: Feed) -> Feed:
     feed = replace(chosen, bos=chosen.bos or chosen.chat or not model.info.causal)
     for name in ("system", "chat_template_kwargs"):
         if getattr(feed, name) is not None and not feed.chat:
-            raise UserError(f"{flag(name)} is for a chat. Add --chat, or leave it out.")
+            raise UserError(f"{flag(name)} is only for chats. Add --chat, or leave it out.")
     if feed.template is not None:
         feed = replace(feed, template=_with_roles(corpus, feed.template))
     if not feed.bos and model.info.adds_bos:
         tell(f"--no-bos changes nothing: {model.name}'s tokenizer adds that token itself.")
     if not feed.chat and MESSAGES in corpus.column_names():
-        tell(f"The model reads only the text. For conversations, give --text-column {MESSAGES}.")
+        tell(
+            f"The model reads only the text, and not the column {MESSAGES}. To read the "
+            f"conversations, give --text-column {MESSAGES}."
+        )
     return feed
 
 
 def spacing_for(corpus: Corpus, rows: pl.DataFrame, chosen: Spacing) -> Spacing:
     if chosen == "text" and _has_perturbed_sentences(corpus, rows):
         tell(
-            "Tasks with perturbed sentences are fed as words, since only the intact ones have "
-            "a text as written: its spacing would give the label away.",
+            "Tasks with perturbed sentences are fed as words joined by spaces. Only the intact "
+            "sentences have their original spacing, which would give the label away.",
             level="detail",
         )
         return "words"

@@ -55,8 +55,8 @@ class Need:
             raise UserError(f"Rows for the unit {self.unit} need the column {absent[0]}.")
         if self.kind.hides_target and template_names(self.feed.template or "").count("text") > 1:
             raise UserError(
-                f"The unit {self.unit} hides a word, and --template would show it in its second "
-                "{text}. Name the text once."
+                f"The unit {self.unit} hides a word, but --template has {{text}} twice, and the "
+                "second would show that word. Use it only once."
             )
 
     def _check_scored(self, scored: str) -> None:
@@ -89,8 +89,8 @@ class Need:
             raise UserError("An edit needs its whole input in one window. Use --long truncate.")
         if edit.source is not None and self.site == "scores" and not self.model.info.causal:
             raise UserError(
-                "A masked model's scores cannot take vectors from a source, whose words are not "
-                "masked alike. Read the site logits."
+                "A masked model's scores cannot use an edit with a source, since the source's "
+                "words are not masked in the same way. Read the site logits instead."
             )
 
     @property
@@ -173,8 +173,9 @@ class Need:
         names_ids = isinstance(at, pl.DataFrame) or edit.source is not None
         if names_ids and self.positions["target_start"].count():
             raise UserError(
-                "Some targets of this corpus are only part of a word, so an edit cannot name words "
-                "or sources by their ids. Edit at target, words or all, with no source."
+                "Some targets of this corpus are only part of a word, so an edit cannot name "
+                "words or sources by their ids. Use at='target', 'words' or 'all', without a "
+                "source."
             )
         words: dict[int, list[int]] = {}
         if isinstance(at, pl.DataFrame):

@@ -38,13 +38,13 @@ def notices_of(vectors: Vectors) -> list[str]:
     if remarks["unscored"]:
         notices.append(
             f"{vectors.model.name} is given no beginning token, so nothing predicts a text's first "
-            "token: it is in no score, and its word has no surprisal. To score it, put something "
-            "before the text, as with --template '\\n{text}'."
+            "token. That token is left out of the scores, and its word has no surprisal. To score "
+            "it, put something before the text, as with --template '\\n{text}'."
         )
     if remarks["unknown"]:
         notices.append(
-            f"Some texts hold characters that {vectors.model.name} does not know. There it scores "
-            "its unknown token, which says nothing of the word."
+            f"Some texts have characters that {vectors.model.name} does not know. Their score is "
+            "that of its unknown token, which says nothing about the word."
         )
     if special := remarks["special"]:
         notices.append(
@@ -60,13 +60,15 @@ def _about_length(vectors: Vectors) -> str:
     need = vectors.need
     window = f" of {need.model.info.window:,} tokens"
     if need.feed.long == "leave-out":
-        way_out = "Without --long leave-out it is read."
+        way_out = "Such texts are read unless you give --long leave-out."
     elif need.feed.long == "auto" and need.edit:
-        way_out = "An edit needs one window: --long truncate reads the beginning."
+        way_out = (
+            "An edit needs the whole input in one window. --long truncate reads its beginning."
+        )
     elif need.kind.long == "leave-out":
-        way_out = "A map needs all its words in one window."
+        way_out = "An attention map needs the whole text in one window."
     else:
-        way_out = "Only the text can be cut, and what surrounds it fills the window."
+        way_out = "Only the text can be cut, and the prompt around it already fills the window."
     return f"{window}. {way_out}{_uneven_loss(vectors)}"
 
 
@@ -80,19 +82,19 @@ def _uneven_loss(vectors: Vectors) -> str:
         return ""
     worst_first = sorted(shares, key=lambda label: (-shares[label], str(label)))
     listed = ", ".join(f"{label} {shares[label]:.0%}" for label in worst_first)
-    return f" The loss differs by label: {listed}."
+    return f" The share of rows left out differs by label: {listed}."
 
 
 def _about_huge_vectors(vectors: Vectors, tokens: Counter[str]) -> str:
     named = ", ".join(f"{token!r} ({count:,})" for token, count in tokens.most_common(4))
-    huge = f"over {OUTLIER_NORM} times the median norm of their text"
+    huge = f"with over {OUTLIER_NORM} times the median norm of their text"
     means = f"{tokens.total():,} of {counted(vectors.rows.height, 'mean')}"
     if vectors.need.recipe.drop_outliers:
         return (
-            f"Vectors {huge} were left out of {means}, at the tokens {named}. "
+            f"Outliers were left out of {means}. They are vectors {huge}, at the tokens {named}. "
             "--keep-outliers keeps them."
         )
     return (
-        f"At some layers, a few vectors {huge} outweigh all the others in {means}, at the tokens "
+        f"At some layers, outliers dominate {means}. They are vectors {huge}, at the tokens "
         f"{named}."
     )

@@ -54,9 +54,9 @@ def add_agreement(sentences: Sequence[AnnotatedSentence]) -> Iterator[LeftOut | 
             else:
                 yield _left_out(clause, outcome, task)
         yield Note(
-            f"{'Derived from the treebank' if kept else 'Not derived'}: {kept:,} of "
-            f"{len(clauses):,} finite words with a subject agree with it in {feature} and show "
-            "that in their form, judging by the treebank's own lemmas and paradigms.",
+            f"{'Derived from the treebank' if kept else 'Not derived'}: of {len(clauses):,} finite "
+            f"verbs with a subject, {kept:,} agree with it in {feature} and have a form that shows "
+            "it. The forms are judged by the treebank's own lemmas and paradigms.",
             task,
         )
 

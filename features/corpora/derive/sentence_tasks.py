@@ -91,9 +91,9 @@ def _perturbed(origin: Sentence, forms: list[str], example: Example) -> Sentence
 def _describe(task: SentenceTask, chosen: Sequence[Candidate]) -> str:
     classes = len({candidate.label for candidate in chosen})
     return (
-        f"Derived from this corpus, so scores are not comparable with SentEval's: {len(chosen):,} "
-        f"sentences of {SHORTEST} to {task.longest} words in {classes} equal classes, rarer "
-        "classes left out."
+        "Derived from this corpus, so scores are not comparable with SentEval's. It has "
+        f"{len(chosen):,} sentences of {SHORTEST} to {task.longest} words, in {classes} classes of "
+        "equal size. Rarer classes are left out."
     )
 
 
@@ -102,6 +102,6 @@ def _explain(task: SentenceTask, found: int) -> str:
         return f"Not derived: it needs {task.needs} ({SHORTEST} to {task.longest} words long)."
     sizes = ", ".join(f"{least} {split}" for split, least in MIN_CLASS_SIZE.items())
     return (
-        f"Not derived: the {found:,} sentences that could serve do not fill two equal classes "
-        f"with {sizes} examples each. It needs more {task.needs}."
+        f"Not derived: {found:,} sentences are suitable, which is too few for two classes with "
+        f"{sizes} examples each. It needs more {task.needs}."
     )

@@ -178,7 +178,7 @@ def header_of(file: CorpusFile, first: list[list[str]], wanted: Wanted) -> Heade
         usual = max(map(len, first), key=[len(row) for row in first].count)
         return Header([str(number + 1) for number in range(usual)], 0, notes)
     if above := sum(map(any, first[:at])):
-        notes.append(f"{file.name}: {counted(above, 'line')} above the header passed over.")
+        notes.append(f"{file.name}: skipped {counted(above, 'line')} above the header.")
     names = list(first[at])
     while names and not names[-1]:
         names.pop()

@@ -166,7 +166,7 @@ def _sound_rows(file: CorpusFile, start: int, dialect: _Dialect) -> Iterator[Row
         if isinstance(cells, BadRow) and "\n" in typed:
             raise UserError(
                 f"{file}, line {line}: a quotation mark opens a cell and is not properly closed: "
-                f"{typed[:60]!r}. Mend it or, if such marks are just text, give --no-quoting."
+                f"{typed[:60]!r}. Fix it or, if such marks are just text, give --no-quoting."
             )
         yield line, typed, cells
 

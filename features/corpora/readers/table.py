@@ -130,8 +130,9 @@ def _columns(table: TableFile, tables: list[TableFile]) -> dict[str, str]:
     usual |= {role: name for role, names in beside.items() if (name := table.first(names))}
     if len({table.has(name) for name in named.values() if name.isdigit()}) > 1:
         raise UserError(
-            f"The columns of {table.file} are called by numbers, so some of your numbers are their "
-            "names and others their positions. Give each by the number in its header."
+            f"The header of {table.file} has numbers as column names. Some of the numbers that you "
+            "gave are such names, and others can only be positions. Give every column by its name "
+            "in the header."
         )
     columns = {role: table.require(name, _way_out(role)) for role, name in (usual | named).items()}
     if "good" in columns:

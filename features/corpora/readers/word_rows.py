@@ -22,7 +22,10 @@ def joined(table: TableFile, word: str) -> tuple[TableFile, str]:
             texts[text].append((line, row))
         elif isinstance(row, dict) or row.malformed:
             reason = row.reason if isinstance(row, BadRow) else "its cell for --join-by is empty"
-            raise UserError(f"{file}, line {line}: {reason}. Mend it, or a text would lack a word.")
+            raise UserError(
+                f"{file}, line {line}: {reason}. Fix this row: leaving it out would drop a word "
+                "from its text."
+            )
     _refuse_repeats(table, [[row[word] for _, row in rows] for rows in texts.values()])
     lists = {word} | {
         key
@@ -53,7 +56,7 @@ def _refuse_repeats(table: TableFile, texts: list[list[str]]) -> None:
         repeats += max(len(triples) - len(set(triples)), sum(map(str.__eq__, words, words[1:])))
     if 4 * repeats > sum(map(len, texts)):
         raise UserError(
-            f"Joined by {table.file.options.join_by}, the texts of {table.file} repeat themselves. "
-            "If each participant has a row for each word, name that column too, as in --join-by "
-            "subject,item."
+            f"When the rows of {table.file} are joined by {table.file.options.join_by}, the texts "
+            "repeat their words. If each participant has a row for each word, name that column "
+            "too, as in --join-by subject,item."
         )

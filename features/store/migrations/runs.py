@@ -22,8 +22,8 @@ _NAMES_SINCE_TAKEN = ("cells", "labelled_activations", "token_scores")
 # What earlier releases did, before these were options with other defaults.
 _FIXED_THEN = {"long": "leave-out", "drop_outliers": False, "grouping": False}
 _SUPERSEDED = (
-    "An earlier layerprobe ran it on vectors that are now superseded, since the model was given "
-    "other tokens than today, or its logits were rounded. Run it again."
+    "An earlier layerprobe made this run, from vectors that are now superseded: the model was "
+    "given other tokens than today, or its logits were rounded. Run it again."
 )
 
 

@@ -63,7 +63,7 @@ def test_a_row_for_each_reader_does_not_repeat_the_text(order, tmp_path):
     rows = pl.read_csv(FILES / "word_per_row.tsv", separator="\t")
     rows = rows.join(pl.DataFrame({"reader": [1, 2]}), how="cross").sort(order)
     files = {"a.csv": rows.write_csv()}
-    with pytest.raises(UserError, match="repeat themselves"):
+    with pytest.raises(UserError, match="repeat their words"):
         read(tmp_path, files, text_column="word", join_by="item")
     tables = read(tmp_path, files, text_column="word", join_by="reader,item")
     assert sorted(tables.sentences["length"]) == [14, 14, 15, 15]
@@ -185,12 +185,16 @@ def test_a_comma_in_every_line_makes_no_table(name):
     [
         ("three_sheets.xlsx", {}, "--sheet all, or name one of 'List 1', 'List 2', 'List 3'"),
         ("three_sheets.xlsx", {"sheet": "4"}, "no sheet '4'"),
-        ("pairs_clean.csv", {"sheet": "all"}, "--sheet is for workbooks"),
-        ("pandas_numbered.csv", {"text_column": "4", "label_column": "2"}, "called by numbers"),
+        ("pairs_clean.csv", {"sheet": "all"}, "--sheet is for"),
+        (
+            "pandas_numbered.csv",
+            {"text_column": "4", "label_column": "2"},
+            "numbers as column names",
+        ),
         ("ragged_indent.penn", {"join_by": "item"}, "--join-by is for tables"),
         ("text_thousands.txt", {"alternating": "good-first"}, "has 3 rows"),
         ("text,n\na,1\n,1\nb,2\nc,2\n,3\nd,3\n", {"alternating": "good-first"}, "line 3"),
-        ("text,n\na,1\nb,c,1\nd,1\n", {"join_by": "n"}, "line 3: .* would lack a word"),
+        ("text,n\na,1\nb,c,1\nd,1\n", {"join_by": "n"}, "line 3: .* would drop a word"),
         ("Notes\n" * 20 + "text,label\na,b\n", {}, "within the first 20 lines"),
         (json_lines({"text": {"en": "Hi"}, "n": 1}), {}, "the text is JSON"),
     ],

@@ -235,7 +235,7 @@ def test_snli(tmp_path):
         (1, True, "the parse disagrees with its sentence"),
         (2, False, "the premise was already read in another split"),
     ]
-    assert "snli_1.0_dev.txt was passed over" in notes(tables)
+    assert "snli_1.0_dev.txt was skipped" in notes(tables)
 
 
 def test_senteval_knows_no_quoting_and_takes_the_last_field(tmp_path):

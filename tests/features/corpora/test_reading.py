@@ -269,7 +269,7 @@ def test_a_download_beside_what_was_unpacked_from_it_counts_once(tmp_path, forma
     both = read_corpus([tmp_path])
 
     assert content(both) == content(alone)
-    assert "passed over as a copy" in notes(both)
+    assert "as a copy" in notes(both)
 
 
 def test_data_is_not_taken_for_a_citation_or_licence(tmp_path):

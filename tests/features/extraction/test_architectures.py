@@ -193,7 +193,7 @@ def test_patching_the_changed_word_at_layer_0_recovers_all_or_is_refused(case):
         return case.read(texts, Request("hidden", "subword", (3,), readings, change=edit.change))
 
     if case.architecture.side_path or case.architecture.blocks is None:
-        with pytest.raises(UserError, match=r"side path|none can be edited"):
+        with pytest.raises(UserError, match=r"later layers directly|none can be edited"):
             patched()
     else:
         assert difference(patched()[3], case.states(case.ids(texts[1]), "hidden")[3]) < 1e-4

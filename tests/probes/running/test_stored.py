@@ -27,7 +27,7 @@ def test_texts_are_kept_as_written(workspace, kind):
 
 @pytest.mark.parametrize("data", [[], [1, 2], {"text": ["a"]}, [__file__], ["a", " "]])
 def test_what_is_no_corpus_is_refused(workspace, data):
-    with pytest.raises(UserError, match=r"list of strings|these are files|is empty"):
+    with pytest.raises(UserError, match=r"list of strings|file names|is empty"):
         workspace.add_corpus("mine", data)
 
 
@@ -39,10 +39,10 @@ def test_a_corpus_stands_for_itself_and_for_no_other(workspace, bert, tmp_path):
 
     assert set(vectors.rows["label"]) == {"five"} and vectors.layers == (3,)
     np.testing.assert_array_equal(vectors.matrix(-1), vectors.matrix(3))
-    with pytest.raises(UserError, match="another workspace's"):
+    with pytest.raises(UserError, match="another workspace"):
         Workspace(tmp_path / "other").corpus(first)
     workspace.add_corpus("mine", frame.head(9))
-    with pytest.raises(UserError, match="has changed since"):
+    with pytest.raises(UserError, match="has changed"):
         workspace.corpus(first)
     with pytest.raises(UserError, match="no layer -5"):
         workspace.vectors(model=bert, layer=-5)

@@ -139,4 +139,4 @@ def test_a_task_that_cannot_be_had_says_why():
     records = list(with_derived_tasks([bare]))
     assert not bare.examples
     assert "needs dependencies or bracketed trees" in note(records, "tree_depth")
-    assert "do not fill two equal classes" in note(records, "sentence_length")
+    assert "too few for two classes" in note(records, "sentence_length")
