@@ -38,6 +38,7 @@ from probes.reproduction.options import ReproduceOptions
 from probes.running.applying.options import ApplyOptions
 from probes.running.filing import Filing, split_options
 from probes.running.grid import combinations
+from probes.running.registry import built_in_probes
 from probes.running.tracking import background
 
 app = CommandGroup(
@@ -158,6 +159,8 @@ def main(arguments: list[str] | None = None) -> None:
         if given[:1] == ["run"] and not {"--help", "--dry-run"}.intersection(given):
             background.start()
     try:
+        if given and given[0] in built_in_probes():
+            raise UserError(f"{given[0]} is a probe. Run it with `probe run {given[0]}`.")
         app(with_default_values(given, ray="default"), prog_name="probe")
     except UserError as error:
         tell(f"Error: {error}", level="status")

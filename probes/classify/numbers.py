@@ -82,7 +82,7 @@ def report_numbers(fitted: Sequence[Outcome], vectors: str) -> Result:
     result.add_metric("best_r2", mean_of([each.best_predictions for each in outcomes.values()]))
     result.add_metric("bow_r2", result.metrics("bow_r2")["value"].to_numpy().mean())
     result.add_metric("best_layer", first.best_layer)
-    _add_scores(result, first, f"Reading {' and '.join(outcomes)} from {vectors}")
+    _add_scores(result, first, f"Predicting {' and '.join(outcomes)} from {vectors}")
     add_controls_table(result)
     add_predicted_against_true(result, list(outcomes.values()))
     return result

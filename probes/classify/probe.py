@@ -57,7 +57,7 @@ class Classify(ClassifyingProbe):
         "SQL or a .sql file that returns sentence_id, label and, for words, word_id.",
     )
     label_type: LabelType | None = option(
-        None, "Classify or regress. Required if the labels are over ten different integers."
+        None, "Classify or regress. Required if the labels are over ten integers that recur."
     )
     positive: str | None = option(
         None, "The class that a high score stands for, and that --fpr flags."
@@ -102,7 +102,7 @@ class Classify(ClassifyingProbe):
         if self.test_corpus and self.folds:
             raise UserError("--test-corpus and --folds both decide what is tested. Give one.")
         if self.aggregate and self.unit != "subword":
-            raise UserError("--aggregate sums up the scores of tokens. Add --unit subword.")
+            raise UserError("--aggregate combines the scores of tokens. Add --unit subword.")
         if self.unit == "subword" and (self.site == "head" or self.top):
             raise UserError("Heads and neurons are chosen on one vector a text. Use --unit mean.")
         check_alarm_options(self.fpr, self.calibrate_on)
@@ -166,15 +166,16 @@ class Classify(ClassifyingProbe):
         unit = str(self.unit or dataset.unit)
         unit = "both targets'" if unit == "word" and dataset.has_two_targets else unit
         choice = choice_of(self.site, self.top, study.model.info)
-        reading = f"Reading {dataset.name} from {vectors_in_words(self.site, unit)}"
-        title = reading + choice_in_words(choice)
+        predicted = "the label" if dataset.name == "label" else dataset.name
+        what = f"Predicting {predicted} from {vectors_in_words(self.site, unit)}"
+        title = what + choice_in_words(choice)
         tested, *also_tested = outcome.tested.by_test_corpus()
         if also_tested:
             add_transfer_report(result, outcome, f"{title}, trained on {dataset.corpus.name}")
         else:
             add_report(result, outcome, f"{title}, tested on {tested}" if tested else title)
         if choice:
-            add_component_report(result, outcome, reading, study, activations_of(dataset, features))
+            add_component_report(result, outcome, what, study, activations_of(dataset, features))
         if alarm:
             add_alarm_report(result, study, alarm, outcome)
         add_predicted_against_true(result, [outcome])

@@ -128,7 +128,8 @@ def depths(comparison: Comparison) -> list[int | None]:
 def _title(comparison: Comparison, panels: list[Panel]) -> str:
     first, *others = dict.fromkeys(panel.metric for panel in panels)
     measures = " and ".join([first.title, *(metric.words for metric in others)])
-    tasks = comparison.in_common("label", "task", "feature")
+    # A table's usual column, `label`, names no task.
+    tasks = [name for name in comparison.in_common("label", "task", "feature") if name != "label"]
     return f"{measures} on {tasks[0]}, by layer" if tasks else f"{measures} by layer"
 
 

@@ -115,7 +115,7 @@ def _first(study: Study, rows: pl.DataFrame, most: int, what: str, available: in
     tested = take(rows, most)
     if tested.height < available:
         study.tell(
-            f"Scoring {tested.height:,} of the {available:,} {what}; --test-limit takes more."
+            f"Scoring {tested.height:,} of the {available:,} {what}. Raise --test-limit for more."
         )
     return tested
 

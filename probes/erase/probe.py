@@ -74,8 +74,8 @@ class Erase(Probe):
                 1 - (at or 0) / depth for at in design.concept.layers
             )
             tell(
-                f"After the features are built, erasing scores {design.tested.height:,} test "
-                f"texts again: about {passes:.1f} times the work of scoring them once.",
+                f"Each layer and eraser needs another pass over the {design.tested.height:,} test "
+                f"texts. In all, that is about {passes:.1f} times the work of one full pass.",
                 level="status",
             )
         return needs

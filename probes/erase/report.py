@@ -118,11 +118,12 @@ def _add_table(
         for name in ("majority", "held_out_majority")
     ]
     note = (
-        f"Probe: a linear probe's {'accuracy in %' if of_classes else 'R²'}{majorities[0]}. Lens, "
-        "erased, control: the model's "
+        f"Probe: a linear probe's {'accuracy in %' if of_classes else 'R²'} before erasing"
+        f"{majorities[0]}. Lens, erased and control: the model's own "
         f"{'accuracy in %' if are_forms else 'loss in nats per word, at the affected words'} "
-        f"({result.cell(untouched)} unedited). The control is the mean over erasers of shuffled "
-        f"labels. Check: a new probe on held-out erased vectors{majorities[1]}."
+        f"({result.cell(untouched)} unedited), through the logit lens, after erasing, and after "
+        "erasing shuffled labels instead. Check: a new probe on the erased vectors"
+        f"{majorities[1]}."
     )
     result.add_table("erasure", title, cells, note=note)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from features import Corpus
+from features.corpora.splits import made_splits
 from features.messages import counted, ranges, readable_size
 from features.query.queries import run_query
 from features.store.corpus import SAMPLE
@@ -56,7 +57,8 @@ def corpus_tables(corpus: Corpus) -> list[Table]:
             labels=pl.col("label").n_unique(),
             **{split: (pl.col("split") == split).sum() for split in ("train", "dev", "test")},
         )
-        tables.append(Table("Tasks", tasks))
+        moved = "A run may move examples between these splits, to keep related ones together."
+        tables.append(Table("Tasks", tasks, moved if made_splits(corpus.published_splits) else ""))
     left_out = corpus.left_out.group_by("task", "malformed", "reason", maintain_order=True).agg(
         rows=pl.len(), first=pl.format("{}:{}", "source", "line").first()
     )

@@ -36,6 +36,8 @@ def run_name(record: RunRecord) -> str:
     if record.name or record.varied:
         return record.name or " ".join(record.varied)
     own = parameters(record)
+    if record.probe == "apply":  # most of its options are inherited
+        return f"{record.corpus}, with the probe of run {own['run_id'].rpartition('-')[2]}"
     chosen = [n for n in chosen_options(record) if n in own and n not in ("model", "corpus")]
     task = [phrase(name, own[name]) for name in chosen if name in TASK_OPTIONS]
     rest = [phrase(name, own[name]) for name in chosen if name not in TASK_OPTIONS]

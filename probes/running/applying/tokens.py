@@ -79,7 +79,7 @@ def _page(vectors: Vectors, fitted: Fitted, tokens: pl.DataFrame, examples: pl.D
         measure = "Prediction"
     about = (
         f"{vectors.model.name} on {vectors.corpus.name}, with the probe of layer "
-        f"{fitted.reads['layer']}. A text is ranked by its {'highest word' if by_word else 'own'} "
-        "score. Grey tokens are the template's, another speaker's, or outliers."
+        f"{fitted.reads['layer']}. Texts are ranked by their {'highest word ' if by_word else ''}"
+        "score. Special tokens, the template, other speakers and outliers are grey."
     )
     return shaded_page("Each token's score", about, measure, {"": shown})

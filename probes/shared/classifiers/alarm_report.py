@@ -67,10 +67,12 @@ def add_alarm_report(result: Result, study: Study, alarm: Alarm, outcome: Outcom
 
     title = f"Flagging {alarm.trained.positive!r}{outcome.at_best}"
     count = counted(alarm.negatives.rows.height, "negative")
-    set_for = f"set for at most {100 * alarm.rate:g}% false positives on {count} of {alarm.source}"
+    set_for = f"set on {count} of {alarm.source} for at most {100 * alarm.rate:g}% false positives"
     found = " ".join(_in_words(result, lines))
     first = next(iter(tested.by_test_corpus()))
-    result.set_finding(f"{title}, {set_for}. {found}", "recall", layer=best, test_corpus=first)
+    result.set_finding(
+        f"{title}, with a threshold {set_for}. {found}", "recall", layer=best, test_corpus=first
+    )
     note = f"Each has its own threshold, {set_for}; 95% intervals."
     result.add_table("alarm", title, _cells(result, lines), note=note)
     study.tell(*_exceeded(alarm, lines))
@@ -82,14 +84,14 @@ def _in_words(result: Result, lines: list[dict[str, Any]]) -> Iterator[str]:
     for corpus in dict.fromkeys(line["tested on"] for line in lines):
         own, *others = (line for line in lines if line["tested on"] == corpus)
         baselines = ", ".join(
-            f"{each['scorer']} {result.amount(each['recall'])} at "
-            f"{result.amount(each['false_positive_rate'])}"
+            f"{each['scorer']} {result.amount(each['recall'])} "
+            f"(false positives {result.amount(each['false_positive_rate'])})"
             for each in others
         )
         yield (
             f"Recall{f' on {corpus}' if corpus else ''}: {result.in_words(own['recall'])}, at a "
             f"false positive rate of {result.in_words(own['false_positive_rate'])}. "
-            f"Without the model: {baselines}."
+            f"Recall without the model: {baselines}."
         )
 
 
@@ -115,8 +117,9 @@ def _exceeded(alarm: Alarm, lines: list[dict[str, Any]]) -> Iterator[str]:
         if line["scorer"] == "probe" and (reached["low"] or 0) > alarm.rate:
             yield (
                 f"The threshold does not hold on {line['tested on'] or 'this text'}: it flags "
-                f"{reached['value']:.1%} of the negatives, so its recall is not that at "
-                f"{100 * alarm.rate:g}%. Give --calibrate-on ordinary text of this kind."
+                f"{reached['value']:.1%} of the negatives, above the {100 * alarm.rate:g}% that it "
+                "was set for. To set it again, give --calibrate-on a corpus of negatives of this "
+                "kind."
             )
 
 

@@ -145,7 +145,7 @@ class Outcome:
         if not np.ptp(self._groups[keep]):
             yield (
                 "only one sentence or group is tested, so there are no intervals. "
-                "--folds tests them all."
+                "Use more data, or train with --folds, which tests them all."
             )
         if best in self.layers_of_one_answer(keep):
             only = self.classes[fit.predicted[0, keep][0]]

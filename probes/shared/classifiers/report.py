@@ -50,7 +50,9 @@ def add_controls_table(result: Result, printed: bool = True) -> None:
 def _note(result: Result, cells: pl.DataFrame) -> str:
     notes = [note for column, note in _NOTES.items() if column in cells]
     if (prior := result.metrics("prior_compression")).height == 1:
-        notes.append(f"Knowing only the labels' frequencies compresses by {prior['value'][0]:.2f}.")
+        notes.append(
+            f"The labels' frequencies alone give a compression of {prior['value'][0]:.2f}."
+        )
     return " ".join(dict.fromkeys(notes))
 
 
