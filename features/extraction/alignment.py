@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -68,8 +68,9 @@ class Aligner:
         slot = hidden.target if self.info.has_mask else hidden.target + 1
         context, ids = hidden.tokens.ids, []
         for form in forms:
-            filled = self.align(_with_form(given, given.target, form))
-            own, positions = filled.tokens.ids, list(filled.words[given.target])
+            prompt, tokens = self.encoded(_with_form(given, given.target, form))
+            own = tuple(token.id for token in tokens)
+            (positions,) = self._subwords(tokens, [prompt.words[given.target]])
             is_in_slot = positions == [slot] if whole else slot in positions
             fits = is_in_slot and own[:slot] == context[:slot]
             if self.info.has_mask:
@@ -87,25 +88,22 @@ class Aligner:
     def _masked(self, prompt: Prompt, target: int) -> Aligned:
         """As in training, the text is tokenised first: the other tokens stay as they are."""
         tokens = self._encode(prompt)
-        if not (subwords := self._aligned(prompt, tokens).words[target]):
+        (subwords,) = self._subwords(tokens, [prompt.words[target]])
+        if not subwords:
             raise Skip(NO_SUBWORD)
         first, last = subwords[0], subwords[-1]
         mask = tokens[first]._replace(id=self.tokenizer.backend.mask_token_id, end=tokens[last].end)
         masked = [*tokens[:first], mask, *tokens[last + 1 :]]
         return replace(self._aligned(prompt, masked), target=first)
 
-    def _aligned(self, prompt: Prompt, tokens: list[Token]) -> Aligned:
-        own = [position for position, token in enumerate(tokens) if not token.added]
-        starts, ends = [tokens[at].start for at in own], [tokens[at].end for at in own]
-
-        def overlapping(characters: Range) -> list[int]:
-            start, end = characters
-            return own[bisect_right(ends, start) : bisect_left(starts, end)] if start < end else []
-
-        words = [
-            [at for at in overlapping(word) if not self.tokenizer.is_blank(tokens[at])]
-            for word in prompt.words
+    def _subwords(self, tokens: list[Token], words: Sequence[Range]) -> list[list[int]]:
+        return [
+            [at for at in positions if not self.tokenizer.is_blank(tokens[at])]
+            for positions in map(_overlapping(tokens), words)
         ]
+
+    def _aligned(self, prompt: Prompt, tokens: list[Token]) -> Aligned:
+        words, overlapping = self._subwords(tokens, prompt.words), _overlapping(tokens)
         owners = Counter(position for word in words for position in word)
         pieces = later_pieces(tokens, prompt.text, self.tokenizer) if self.info.has_mask else ()
         return Aligned(
@@ -116,6 +114,18 @@ class Aligner:
             continuing=frozenset(pieces),
             columns={name: overlapping(each) for name, each in prompt.columns.items()},
         )
+
+
+def _overlapping(tokens: list[Token]) -> Callable[[Range], list[int]]:
+    """From a range of characters to the positions of its tokens."""
+    own = [position for position, token in enumerate(tokens) if not token.added]
+    starts, ends = [tokens[at].start for at in own], [tokens[at].end for at in own]
+
+    def positions(characters: Range) -> list[int]:
+        start, end = characters
+        return own[bisect_right(ends, start) : bisect_left(starts, end)] if start < end else []
+
+    return positions
 
 
 def _with_form(given: Input, target: int, form: str) -> Input:

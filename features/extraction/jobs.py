@@ -107,7 +107,6 @@ def plan_job(inputs: Sequence[Input], requests: Sequence[Request], aligner: Alig
 
 @dataclass(frozen=True, slots=True)
 class _Prepared:
-    whole: Aligned
     windowed: Windowed
     numbers: list[int]  # of its windows
     special: str | None  # a special token that the corpus spells out
@@ -121,6 +120,7 @@ class _Planner:
         self._inputs, self._aligner = inputs, aligner
         self._aligned = cache(lambda index: aligner.aligned(inputs[index]))
         self._prepared: dict[tuple[int, bool, Long], _Prepared | str] = {}
+        self._forms: dict[tuple[int, Sequence[str], bool], list[int] | str] = {}
         backend = aligner.tokenizer.backend  # GPT-2 names its end token as the unknown one
         self._unknown = None if backend.unk_token == backend.eos_token else backend.unk_token_id
 
@@ -175,14 +175,21 @@ class _Planner:
         rows = [
             [(prepared.numbers[places[at][0]], places[at][1]) for at in row] for row in positions
         ]
-        form_ids = []
-        if SITES[request.site].scores_forms:
-            given = self._inputs[reading.input]
-            whole_forms = request.variant != "first-token"
-            form_ids = self._aligner.form_ids(
-                given, prepared.whole, reading.candidates, whole_forms
-            )
+        form_ids = self._form_ids(reading, request) if SITES[request.site].scores_forms else []
         return Place(index, text, positions, rows, form_ids)
+
+    def _form_ids(self, reading: Reading, request: Request) -> list[int]:
+        """Once for the output head and the lens, also if the forms turn out to be unusable."""
+        given, hidden = self._inputs[reading.input], self._aligned(reading.input)
+        how = tuple(reading.candidates), request.variant != "first-token"
+        if (key := (reading.input, *how)) not in self._forms:
+            try:
+                self._forms[key] = self._aligner.form_ids(given, hidden, *how)
+            except Skip as reason:
+                self._forms[key] = str(reason)
+        if isinstance(ids := self._forms[key], str):
+            raise Skip(ids)
+        return ids
 
     def _edited(self, place: Place, change: Change, reading: Reading, request: Request) -> Place:
         """The same place in the edited sequences. An input is one window, as its text."""
@@ -231,7 +238,7 @@ class _Planner:
         if padded:
             windowed = whole(self._padded(windowed.text), windowed.truncated)
         special = self._aligner.tokenizer.special_in(self._inputs[index].strings)
-        return _Prepared(text, windowed, list(map(self._number, windowed.windows)), special)
+        return _Prepared(windowed, list(map(self._number, windowed.windows)), special)
 
     def _number(self, tokens: Tokens) -> int:
         number = self.numbers.setdefault(tokens, len(self.numbers))

@@ -24,8 +24,10 @@ def later_pieces(tokens: Sequence[Token], text: str, tokenizer: Tokenizer) -> It
 
 def _words(tokens: Sequence[Token], text: str) -> list[list[int]]:
     words: list[list[int]] = []
+    has_seams = _UNSPACED.search(text)
     for at, token in enumerate(tokens):
-        if token.continues and not token.added and not _is_seam(tokens[at - 1], token, text):
+        continues = token.continues and not token.added
+        if continues and not (has_seams and _is_seam(tokens[at - 1], token, text)):
             words[-1].append(at)
         else:
             words.append([at])

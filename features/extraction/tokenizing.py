@@ -164,15 +164,13 @@ def framed(encoded: Any, offsets: Sequence[Range]) -> list[Token]:
     """The tokens of an encoding, given the offsets of those that are not added around the text."""
     ids, remaining = encoded["input_ids"], iter(offsets)
     types = encoded.get("token_type_ids", [0] * len(ids))
-    tokens = [
-        Token(index, kind, 0, 0, added=True) if added else Token(index, kind, *next(remaining))
-        for index, kind, added in zip(ids, types, encoded["special_tokens_mask"], strict=True)
-    ]
+    added = list(map(bool, encoded["special_tokens_mask"]))
+    ranges = [(0, 0) if is_added else next(remaining) for is_added in added]
     if encoded.is_fast:
         words = list(zip(encoded.sequence_ids(), encoded.word_ids(), strict=True))
     else:  # there, all the pieces of a word have its range
-        words = [(token.start, token.end) for token in tokens]
+        words = ranges
     return [
-        token._replace(continues=True) if at and words[at] == words[at - 1] else token
-        for at, token in enumerate(tokens)
+        Token(ids[at], types[at], start, end, added[at], at > 0 and words[at] == words[at - 1])
+        for at, (start, end) in enumerate(ranges)
     ]
