@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, fields
+from functools import cache
 from keyword import iskeyword
 from os import PathLike
 from os.path import lexists
@@ -72,18 +73,24 @@ def check_names(given: Iterable[str], known: Collection[str]) -> None:
 
 def checked(name: str, value: Any, kind: Any, minimum: float | None = None) -> Any:
     """`value` as a `kind`. Nothing is guessed: neither "100" nor 100.0 is a whole number."""
-    from pydantic import Field, TypeAdapter, ValidationError  # `probe --help` starts without it
+    from pydantic import ValidationError  # `probe --help` starts without it
 
-    adapter: TypeAdapter[Any] = TypeAdapter(
-        Annotated[kind, Field(ge=minimum)], config={"strict": True, "arbitrary_types_allowed": True}
-    )
     try:
-        return adapter.validate_python(_plain(value, kind))
+        return _adapter(kind, minimum).validate_python(_plain(value, kind))
     except ValidationError as error:
         problem = error.errors()[0]
         message = _MESSAGES.get(problem["type"], "The option {name} takes another type")
         message = message.format(name=name, flag=flag(name), **problem.get("ctx", {}))
         raise UserError(f"{message}; got {value!r}.") from None
+
+
+@cache
+def _adapter(kind: Any, minimum: float | None) -> Any:
+    from pydantic import Field, TypeAdapter
+
+    return TypeAdapter(
+        Annotated[kind, Field(ge=minimum)], config={"strict": True, "arbitrary_types_allowed": True}
+    )
 
 
 def _plain(value: Any, kind: Any) -> Any:

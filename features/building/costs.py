@@ -36,13 +36,14 @@ def guess_tokens(blocks: Sequence[Block]) -> float:
     for part in (part for block in blocks for part in block.parts):
         info, is_padded = part.model.info, part.recipe.request(part.layers).is_padded
         masks = part.recipe.site == "scores" and not info.causal
+        way = part.model.identity, repr(part.recipe.feed), is_padded, masks
         for item in part.items.values():
             own = words_of(item) * SUBWORDS_A_WORD
             if is_padded:
                 work: float = min(PUBLISHED_LENGTH, info.window)
             else:
                 work = own * min(own + 2, info.window) if masks else own + 2
-            run = part.model.identity, part.recipe.feed, passage(item), is_padded, masks
+            run = way, passage(item)
             tokens[run] = work
             if change := item.change:
                 tokens[run, change, item.edited] = work * (1 - change.start / info.depth)

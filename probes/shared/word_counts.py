@@ -19,13 +19,16 @@ _TOKEN = rf"[{_UNSPACED}]+|[^\W{_UNSPACED}]+|[^\w\s]"
 
 
 def word_counts(texts: pl.Series) -> Any:
-    """Sparse (texts, 2**22) counts of lower-cased words and marks. Hashing needs no vocabulary."""
+    """Sparse counts of lower-cased words and marks. Hashing needs no vocabulary."""
+    from scipy.sparse import csr_matrix
     from sklearn.feature_extraction.text import HashingVectorizer
 
     hashing = HashingVectorizer(
         analyzer=_terms, n_features=_BUCKETS, norm=None, alternate_sign=False
     )
-    return hashing.transform(_tokens(texts))
+    counts = hashing.transform(_tokens(texts))
+    columns = np.unique(counts.indices, return_inverse=True)[1]  # without the empty buckets
+    return csr_matrix((counts.data, columns, counts.indptr))
 
 
 def word_sets(texts: pl.Series) -> Any:
