@@ -7,14 +7,16 @@ import shutil
 import signal
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 # Otherwise the collector takes a fifth of the time that importing torch and MLflow takes.
-gc.set_threshold(100_000)
+gc.set_threshold(700_000)
 
 
 def pytest_runtest_setup(item):
@@ -30,6 +32,36 @@ def _away_from_the_users_work(tmp_path_factory):
         patch.setenv("PROBE_HOME", str(tmp_path_factory.mktemp("stray")))
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _commands_made_once():
+    """Typer would make every command anew for each call."""
+    import typer.main
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(typer.main, "get_command", cache(typer.main.get_command))
+        yield
+
+
+@pytest.fixture(scope="session")
+def _duckdb():
+    import duckdb
+
+    return duckdb.connect(config={"temp_directory": ""})
+
+
+@pytest.fixture(autouse=True)
+def running_duckdb(_duckdb, monkeypatch):
+    """A query gets an empty database in one DuckDB, since starting DuckDB is most of its time.
+
+    Tests of connecting and querying themselves override this fixture.
+    """
+
+    def connect(config):
+        return _duckdb.cursor().execute("attach or replace ':memory:' as empty; use empty")
+
+    monkeypatch.setattr("features.query.catalogue.duckdb", SimpleNamespace(connect=connect))
 
 
 @pytest.fixture(scope="session")

@@ -140,6 +140,7 @@ def imports_of(workspace, *arguments):
     return set(finish(start(workspace.path, *arguments, prelude=report))[0].split("\n")[-2].split())
 
 
+@pytest.mark.slow
 def test_help_and_sql_import_nothing_heavy(workspace):
     heavy = {"torch", "transformers", "mlflow", "sklearn", "scipy", "matplotlib", "pandas"}
     assert {"cli", "polars", "pydantic", *heavy} & imports_of(workspace, "--help") == {"cli"}

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from features import Workspace
+from features.corpora.sample import corpus as sample
 from tests.command_reference import reference
 from tests.tiny_models import tiny_bert, tiny_gpt2, tiny_roberta
 
@@ -23,6 +25,16 @@ def hub(tmp_path_factory):
     tiny_roberta(folder / "FacebookAI/roberta-base")
     tiny_gpt2(folder / "openai-community/gpt2")
     return folder
+
+
+@pytest.fixture(scope="module")
+def _template(tmp_path_factory):
+    """With a third of the sample, since most examples set no limit."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sample, "_RECIPE", [(make, count // 3) for make, count in sample._RECIPE])
+        workspace = Workspace(tmp_path_factory.mktemp("template"))
+        workspace.corpus("sample")
+    return workspace.path
 
 
 @pytest.mark.slow

@@ -1,8 +1,9 @@
 """Run a command in a fresh workspace for each of its writes: kill it there, then run it again.
 
-Usage: kill_at_every_write.py FOLDER ARGUMENT...  It forks, so that torch is imported only once.
+Usage: kill_at_every_write.py FOLDER ARGUMENT...  It forks, so that what is slow happens once.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -10,14 +11,19 @@ from itertools import count
 from pathlib import Path
 
 import pandas  # noqa: F401
-import transformers.models.bert.modeling_bert
-import transformers.models.bert.tokenization_bert  # noqa: F401
+import torch
 
 import cli
 import probes.running.prebuilding  # noqa: F401
 from features.extraction.extractor import Extractor
+from features.extraction.requests import ModelSpec
 
 folder, *arguments = sys.argv[1:]
+# A first load imports much, and tries out matrix products. No thread would survive a fork.
+torch.set_num_threads(1)
+os.environ["TOKENIZERS_PARALLELISM"] = "false"
+Extractor(ModelSpec(arguments[arguments.index("--model") + 1]), "cpu")
+gc.freeze()  # or each child's collector would copy the parent's memory
 
 
 def attempt(home, fatal_write=None):

@@ -39,9 +39,14 @@ sys.stdin.read()
 
 
 @pytest.fixture
-def build(bert, tmp_path):
-    """The arguments of a build of many blocks, which `tmp_path / "single"` holds already."""
-    corpus = write_text(tmp_path / "lines.txt", sentences=6000)
+def sentences():
+    return 1500
+
+
+@pytest.fixture
+def build(bert, sentences, tmp_path):
+    """The arguments of a build of several blocks, which `tmp_path / "single"` holds already."""
+    corpus = write_text(tmp_path / "lines.txt", sentences)
     Workspace(tmp_path / "single").vectors(model=bert, corpus=corpus, layer=3)
     return ("features", "build", "--model", bert, "--corpus", corpus, "--layer", 3)
 
@@ -59,6 +64,7 @@ def test_an_array_of_processes_builds_the_same_store(build, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="allots a core")
+@pytest.mark.parametrize("sentences", [6000])  # time enough for the kill
 def test_ray_builds_the_same_store_although_a_worker_is_killed(build, tmp_path):
     pytest.importorskip("ray")
     home = tmp_path / "ray"
@@ -76,19 +82,11 @@ def test_ray_builds_the_same_store_although_a_worker_is_killed(build, tmp_path):
     assert_same_store(home, tmp_path / "single")
 
 
-def test_replies_on_ray_equal_those_generated_here(tmp_path):
+def test_ray_joins_a_busy_cluster_by_its_address_to_build_and_to_generate(build, tmp_path):
     pytest.importorskip("ray")
-    model, corpus = tiny_gpt2(tmp_path / "gpt2"), write_text(tmp_path / "lines.txt", sentences=9)
+    model, corpus = tiny_gpt2(tmp_path / "gpt2"), write_text(tmp_path / "asked.txt", sentences=9)
     here = generate(workspace=Workspace(tmp_path / "here"), model=model, corpus=corpus, name="own")
-    command = ("generate", "--model", model, "--corpus", corpus, "--name", "own", "--ray")
-    finish(start(tmp_path / "ray", *command, RAY_ADDRESS="", **QUIET_RAY))
-
-    on_ray = Workspace(tmp_path / "ray").corpus("own")
-    assert on_ray.columns["reply"].to_list() == here.columns["reply"].to_list()
-
-
-def test_ray_joins_a_busy_cluster_by_its_address(build, tmp_path):
-    pytest.importorskip("ray")
+    replying = ("generate", "--model", model, "--corpus", corpus, "--name", "own")
     # Without this file a head asks the clouds' metadata services where it runs.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
     port, member = free_port(), {**QUIET_RAY, "RAY_AUTH_TOKEN": secrets.token_hex(32)}
@@ -103,10 +101,13 @@ def test_ray_joins_a_busy_cluster_by_its_address(build, tmp_path):
             with subprocess.Popen(other, env=settings, **pipes) as user:
                 assert any("holding a core" in line for line in user.stdout)
                 finish(start(tmp_path / "ray", *build, "--ray", address, **member))
+                finish(start(tmp_path / "replies", *replying, "--ray", address, **member))
         finally:
             head.send_signal(signal.SIGTERM)
 
     assert_same_store(tmp_path / "ray", tmp_path / "single")
+    on_ray = Workspace(tmp_path / "replies").corpus("own")
+    assert on_ray.columns["reply"].to_list() == here.columns["reply"].to_list()
 
 
 def test_a_cluster_that_does_not_answer_is_named(probe, bert):

@@ -22,8 +22,11 @@ def test_a_disk_too_small_is_refused_beforehand(probe, workspace, bert, monkeypa
 
 
 @pytest.mark.skipif(not os.access("/dev/full", os.W_OK), reason="needs /dev/full")
-def test_a_disk_that_fills_up_is_named_and_the_build_resumes(probe, workspace, bert, tmp_path):
-    corpus = write_text(tmp_path / "lines.txt", sentences=1500)
+def test_a_disk_that_fills_up_is_named_and_the_build_resumes(
+    probe, workspace, bert, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("features.building.planning.BLOCK_WORDS", 100)
+    corpus = write_text(tmp_path / "lines.txt")
     workspace.vectors(model=bert, corpus=corpus, limit=3)
     write, calls = Path.write_bytes, count()
 

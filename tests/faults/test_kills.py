@@ -76,7 +76,7 @@ def test_an_interrupted_run_ends_as_killed(workspace, bert, undrawn, tmp_path, e
 
 def test_two_first_runs_at_once_while_a_notebook_reads(bert, tmp_path):
     home, arguments = tmp_path / "new", ("run", "agreement", "--model", bert, "--layer", 1)
-    processes = [start(home, *arguments) for _ in range(2)]
+    processes = [start(home, *arguments, "--limit", 900) for _ in range(2)]
     counts = []
     while any(process.poll() is None for process in processes) and not list(
         home.glob("store/runs/2*")
@@ -88,7 +88,7 @@ def test_two_first_runs_at_once_while_a_notebook_reads(bert, tmp_path):
 
     assert counts == sorted(counts)
     alone = Workspace(tmp_path / "alone")
-    probes.run("agreement", workspace=alone, model=bert, layer=1)
+    probes.run("agreement", workspace=alone, model=bert, layer=1, limit=900)
     assert_same_store(home, alone.path)
     client = open_client(Workspace(home).store)
     copies = client.search_runs([client.get_experiment_by_name("agreement").experiment_id])

@@ -30,6 +30,13 @@ FIXED_COLUMNS = {
     "predictions": "run_id layer example_id label predicted",
 }
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
+
+@pytest.fixture
+def running_duckdb():
+    """Here each query starts its own, as it does for users."""
+
 
 @pytest.fixture
 def words(workspace, bert, tmp_path):

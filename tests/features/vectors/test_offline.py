@@ -32,6 +32,7 @@ def test_an_unreachable_hub_is_named_and_leaves_nothing(probe, workspace, closed
     assert workspace.sql("select 1 from runs union all select 1 from feature_sets").is_empty()
 
 
+@pytest.mark.slow
 @pytest.mark.tracked
 def test_built_features_need_no_network_cache_or_transformers(
     probe, workspace, closed_hub, tmp_path, undrawn

@@ -58,7 +58,7 @@ def test_a_unit_that_also_differs_is_said_first(run):
 
 
 def test_a_slice_can_head_the_columns(workspace, bert):
-    runs = probes.run("pairs", model=bert, limit=40, bos=[True, False])
+    runs = probes.run("pairs", model=bert, limit=10, bos=[True, False])
     cells = probes.compare(*runs, rows="bos", columns="attractors").tables["table"]
 
     assert cells["attractors"].n_unique() > 1 and not cells["best"].any()

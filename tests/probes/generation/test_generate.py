@@ -1,6 +1,8 @@
 import json
 import shutil
 from collections import Counter
+from copy import deepcopy
+from functools import cache
 from unittest.mock import Mock
 
 import numpy as np
@@ -51,10 +53,14 @@ def replies(workspace, models):
     return written
 
 
+@cache
+def plain_model(folder):
+    return hf.AutoModelForCausalLM.from_pretrained(folder), hf.AutoTokenizer.from_pretrained(folder)
+
+
 def by_hand(folder, prompt, chat=False, hook=None):
     """All the ids, the reply's text, its mean log-probability, and whether it was cut off."""
-    model = hf.AutoModelForCausalLM.from_pretrained(folder)
-    tokenizer = hf.AutoTokenizer.from_pretrained(folder)
+    model, tokenizer = plain_model(folder)
     if chat:
         asked = [{"role": "user", "content": prompt}]
         ids = tokenizer.apply_chat_template(asked, add_generation_prompt=True)["input_ids"]
@@ -63,7 +69,7 @@ def by_hand(folder, prompt, chat=False, hook=None):
     ends = np.atleast_1d(model.generation_config.eos_token_id).tolist()
     model.generation_config = hf.GenerationConfig(eos_token_id=ends)
     if hook:
-        hook(model)
+        hook(model := deepcopy(model))
     output = model.generate(
         torch.tensor([ids]),
         attention_mask=torch.ones(1, len(ids), dtype=int),

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -12,16 +11,28 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from features import UserError, Workspace
-from tests.stores import start
+from tests.stores import finish, start
 
 ARCHIVE = Path(__file__).parents[3] / "formats" / "format-1.zip"
-# Unlike an exception, a kill leaves drafts behind and runs no `finally`.
-DIES_AT_A_RENAME = """
+# Unlike an exception, a kill leaves drafts behind and runs no `finally`. Each attempt is a fork,
+# so that the tokenizer's modules are imported only once.
+DIES_AT_LATER_AND_LATER_RENAMES = """
 import itertools, os, signal, sys
+import features.extraction.loading
+
+for fatal in range(3, 600, 6):
+    if not os.fork():
+        break
+    status = os.waitstatus_to_exitcode(os.wait()[1])
+    if status != -signal.SIGKILL:
+        sys.exit(status)
+    print("killed", flush=True)
+else:
+    sys.exit("It never ends.")
 renames = itertools.count(1)
 
 def die(event, _):
-    if event == "os.rename" and next(renames) == int(os.environ["FATAL"]):
+    if event == "os.rename" and next(renames) == fatal:
         os.kill(os.getpid(), signal.SIGKILL)
 
 sys.addaudithook(die)
@@ -65,14 +76,10 @@ def test_it_is_stopped_again_and_again(home, monkeypatch):
 
 @pytest.mark.slow
 def test_it_is_killed_again_and_again(home):
-    for attempt in range(100):
-        settings = {"FATAL": str(3 + 6 * attempt), "PYTHONPATH": str(ARCHIVE.parents[2])}
-        process = start(home, "features", "list", prelude=DIES_AT_A_RENAME, **settings)
-        _, said = process.communicate()
-        if process.returncode != -signal.SIGKILL:
-            break
+    settings = {"prelude": DIES_AT_LATER_AND_LATER_RENAMES, "PYTHONPATH": str(ARCHIVE.parents[2])}
+    out, _ = finish(start(home, "features", "list", **settings))
 
-    assert attempt > 2 and process.returncode == 0, said
+    assert out.count("killed") > 2
     assert_is_whole(Workspace(home))
 
 

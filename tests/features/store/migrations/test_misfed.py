@@ -39,6 +39,8 @@ WRONG = [
     {"model": "bert", "corpus": "unspaced.txt", "site": "scores"},
 ]
 
+pytestmark = pytest.mark.usefixtures("loads")
+
 
 @pytest.fixture
 def old(tmp_path, monkeypatch):

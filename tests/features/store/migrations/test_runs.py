@@ -26,6 +26,17 @@ def home(tmp_path):
     return home
 
 
+@pytest.fixture
+def twins(tmp_path):
+    """The folders of a run of 0.1 and of its copy, in the small workspace at `tmp_path`."""
+    shutil.unpack_archive(FORMATS / "format-1.zip", tmp_path)
+    (record,) = records(tmp_path, "agreement")
+    run = tmp_path / "store" / "runs" / record["run_id"]
+    twin = shutil.copytree(run, run.with_name("twin"))
+    (twin / "manifest.json").write_text(json.dumps(record | {"run_id": "twin"}))
+    return run, twin
+
+
 def records(home, probe, **options):
     """The oldest first."""
     paths = sorted(home.glob("store/runs/*/manifest.json"))
@@ -69,33 +80,26 @@ def test_an_old_range_over_seeds_does_not_pass_for_a_confidence_interval(home, t
     assert "seeds" in table and "95%" not in table
 
 
-def test_invented_example_ids_do_not_keep_runs_from_being_paired(home):
-    ids = [each["run_id"] for each in records(home, "agreement", model="model")[:2]]
-    for shift, run_id in enumerate(ids, 1):
-        path = home / "store" / "runs" / run_id / "views" / "predictions.parquet"
+def test_invented_example_ids_do_not_keep_runs_from_being_paired(twins, tmp_path):
+    for shift, run in enumerate(twins, 1):
+        path = run / "views" / "predictions.parquet"
         rows = pl.read_parquet(path).with_columns(pl.col("example_id") + 1000 * shift)
         rows.write_parquet(path)
-    compared = probes.compare(*ids, workspace=Workspace(home))
+    compared = probes.compare(*(run.name for run in twins), workspace=Workspace(tmp_path))
 
     assert compared.tables["paired_tests"]["n"].item() == rows["example_id"].n_unique()
 
 
-def test_a_run_on_superseded_vectors_is_marked(tmp_path):
-    shutil.unpack_archive(FORMATS / "format-1.zip", tmp_path)
+def test_a_run_on_superseded_vectors_is_marked(twins, tmp_path):
     for path in tmp_path.glob("store/models/*.json"):  # as if it had been a RoBERTa
         path.write_text(path.read_text().replace('"bert"', '"roberta"'))
-    (record,) = records(tmp_path, "agreement")
-    runs = tmp_path / "store" / "runs"
-    shutil.copytree(runs / record["run_id"], runs / "twin")
-    (runs / "twin" / "manifest.json").write_text(json.dumps(record | {"run_id": "twin"}))
 
-    warnings = probes.compare("twin", record["run_id"], workspace=Workspace(tmp_path)).warnings
+    warnings = probes.compare(*(run.name for run in twins), workspace=Workspace(tmp_path)).warnings
     assert ["superseded" in each for each in warnings] == [True, True]
 
 
-def test_a_run_with_damaged_predictions_keeps_its_metrics(home):
-    run_id = records(home, "agreement")[0]["run_id"]
-    (home / "store" / "runs" / run_id / "views" / "predictions.parquet").write_bytes(b"cut")
-    run = probes.Run.load(run_id, Workspace(home))
+def test_a_run_with_damaged_predictions_keeps_its_metrics(twins, tmp_path):
+    (twins[0] / "views" / "predictions.parquet").write_bytes(b"cut")
+    run = probes.Run.load(twins[0].name, Workspace(tmp_path))
 
     assert run.metrics.height and run.item_scores.is_empty()

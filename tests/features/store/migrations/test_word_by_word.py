@@ -16,6 +16,8 @@ from tests.stores import shards
 TABLE = {"corpus": "table.csv", "unit": "last", "limit": 2}
 TREEBANK = {"corpus": "glued.conllu", "unit": "word"}
 
+pytestmark = pytest.mark.usefixtures("loads")
+
 
 @pytest.fixture
 def unpacked(tmp_path, monkeypatch):
