@@ -9,7 +9,6 @@ from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -55,13 +54,17 @@ def _duckdb():
 def running_duckdb(_duckdb, monkeypatch):
     """A query gets an empty database in one DuckDB, since starting DuckDB is most of its time.
 
-    Tests of connecting and querying themselves override this fixture.
+    Tests of the views themselves override this fixture.
     """
+    from features.query.catalogue import view_statements
 
-    def connect(config):
-        return _duckdb.cursor().execute("attach or replace ':memory:' as empty; use empty")
+    def connect(store, query):
+        connection = _duckdb.cursor().execute("attach or replace ':memory:' as empty; use empty")
+        for statement in view_statements(store, query):
+            connection.execute(statement)
+        return connection
 
-    monkeypatch.setattr("features.query.catalogue.duckdb", SimpleNamespace(connect=connect))
+    monkeypatch.setattr("features.query.queries.connect", connect)
 
 
 @pytest.fixture(scope="session")

@@ -93,6 +93,11 @@ def metric(run, name, **place):
     return run.metrics.filter(pl.col("metric") == name, *wanted).row(0, named=True)
 
 
+def mentions(messages, *facts):
+    """Whether one of the messages holds all the facts, however it is worded around them."""
+    return any(all(fact in message for fact in facts) for message in messages)
+
+
 def _extracted(need, layer, vectors):
     readings, columns, widths = np.arange(len(vectors), dtype=np.int32), {}, None
     if need.site == "attention":

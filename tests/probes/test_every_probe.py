@@ -112,11 +112,7 @@ def test_the_command_reports_alike(probe, workspace, bert, name):
 @every_probe
 @pytest.mark.parametrize("model", ["gpt2", "t5"])
 def test_a_model_without_cls_or_mask_gives_sound_values(workspace, models, model, name):
-    if model == "t5" and name in ("pairs", "surprisal"):
-        with pytest.raises(UserError, match="cannot score text: it has no trained output head"):
-            computed(workspace, name, **quick(name, models[model]))
-        return
-    if model == "t5" and name in ("erase", "patch", "steer"):
+    if model == "t5" and name in ("erase", "pairs", "patch", "steer", "surprisal"):
         with pytest.raises(UserError, match="no trained output head"):
             computed(workspace, name, **quick(name, models[model]))
         return

@@ -183,7 +183,7 @@ def test_a_comma_in_every_line_makes_no_table(name):
 @pytest.mark.parametrize(
     ("file", "options", "message"),
     [
-        ("three_sheets.xlsx", {}, "--sheet all, or name one of 'List 1', 'List 2', 'List 3'"),
+        ("three_sheets.xlsx", {}, "--sheet all.*'List 1', 'List 2', 'List 3'"),
         ("three_sheets.xlsx", {"sheet": "4"}, "no sheet '4'"),
         ("pairs_clean.csv", {"sheet": "all"}, "--sheet is for"),
         (

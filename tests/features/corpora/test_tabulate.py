@@ -66,7 +66,7 @@ def test_a_perturbed_sentence_shares_its_origins_split():
 def test_sentences_without_a_split_among_others_are_reported():
     tables = tabulate([*many(5, "train"), *many(5, "test"), *many(3, None)], "table")
     assert tables.sentences.filter(pl.col("split").is_null()).is_empty()
-    assert "No split is given for 3 sentences (the first: a.txt, line 0)" in notes(tables)
+    assert all(fact in notes(tables) for fact in ("No split", "3 sentences", "a.txt, line 0"))
 
 
 def test_the_chunk_size_changes_nothing(monkeypatch):

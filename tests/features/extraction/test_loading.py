@@ -195,7 +195,7 @@ def test_running_out_of_memory_at_load_gives_advice(bert, monkeypatch):
 
 def test_values_that_are_not_finite_are_refused(bert):
     change_weights(bert, lambda name, each: each * torch.inf if "2.output" in name else each)
-    with pytest.raises(UserError, match="NaN or infinite values at the site hidden, layer 3"):
+    with pytest.raises(UserError, match=r"NaN.*hidden, layer 3"):
         vector(bert)
 
 

@@ -53,8 +53,8 @@ def test_a_projection_whose_input_does_not_give_its_output_is_refused(folder_of,
 @pytest.mark.parametrize(
     ("module", "reason"),
     [
-        ("mlp.absent", "the feed-forward projection of its architecture is not known"),
-        ("mlp.c_fc", "its feed-forward projection does not give each token a vector"),
+        ("mlp.absent", "is not known"),
+        ("mlp.c_fc", "each token a vector"),
     ],
 )
 def test_a_row_that_does_not_fit_a_model_is_refused(monkeypatch, folder_of, module, reason):

@@ -149,5 +149,5 @@ def test_the_last_layer_of_the_lens_is_the_model(extractor_of, kind, unit):
 
 
 def test_a_model_without_a_head_is_refused(extractor_of):
-    with pytest.raises(UserError, match="cannot score text: it has no trained output head"):
+    with pytest.raises(UserError, match="no trained output head"):
         scored(extractor_of("t5"))

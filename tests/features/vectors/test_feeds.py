@@ -9,6 +9,7 @@ import pytest
 from transformers import AutoModel, AutoTokenizer
 
 from features import UserError
+from tests.planting import mentions
 from tests.tiny_models import CHAT_TEMPLATE, tiny_bert, tiny_gpt2
 
 GLUED = "".join(
@@ -153,7 +154,7 @@ def test_long_texts_are_read_and_a_cut_or_a_loss_is_told(workspace, write, tmp_p
     assert workspace.vectors(**shared, long="leave-out").rows.height == 10
     assert "12 tokens" in caplog.text and "long 50%, short 0%" in caplog.text
     assert workspace.vectors(**shared).rows.height == 12
-    assert "2 rows at hidden/cls read from a text that was truncated" in caplog.text
+    assert mentions(caplog.messages, "2 rows", "hidden/cls", "truncated")
     windowed = workspace.vectors(**shared, long="window")
     assert (windowed.unit, windowed.rows.height) == ("mean", 12)
 

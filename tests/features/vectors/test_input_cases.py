@@ -10,7 +10,7 @@ import transformers as hf
 from features import UserError
 from probes.running.computing import configure
 from tests.features.extraction import by_hand
-from tests.planting import computed, metric
+from tests.planting import computed, mentions, metric
 from tests.tiny_models import THINKING_WITH_TOOLS, tiny_instruct
 
 CASES = Path(__file__).parents[2] / "cases" / "inputs"
@@ -53,7 +53,7 @@ def test_a_written_chat_has_the_tokenizers_tokens_and_is_counted(workspace, inst
 
     assert tokens(workspace, instruct, "prerendered.jsonl") == expected
     workspace.vectors(model=instruct, corpus=CASES / "prerendered.jsonl", unit="end")
-    assert "In 4 rows at hidden/end the text spells out a special token" in caplog.text
+    assert mentions(caplog.messages, "4 rows", "hidden/end", "special token")
 
 
 def test_a_column_after_the_text_is_scored_with_it_or_alone(workspace, instruct):

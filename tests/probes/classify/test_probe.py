@@ -96,7 +96,7 @@ def test_numbers_get_a_regression_and_folds_test_every_author(workspace, bert, t
 
     assert metric(run, "best_r2")["value"] > 0.95 and metric(run, "r2", layer=2)["value"] < 0.1
     assert metric(run, "mae", layer=1)["n"] == 150
-    assert "each fold at its own best layer (over all folds, 1 is best)" in run.result.finding
+    assert "each fold" in run.result.finding and "1 is best" in run.result.finding
     assert any("regression" in notice for notice in run.notices)
     assert run.result.figures["r2_by_layer"][0]().axes[0].get_ylabel() == "R²"
 

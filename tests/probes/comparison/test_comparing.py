@@ -10,7 +10,7 @@ from probes.comparison.options import CompareOptions
 from probes.comparison.pairing import holm, item_shares, paired_tests
 from probes.shared.metrics import Metric, proportion
 from probes.spans.clustering import nmi_terms
-from tests.planting import metric, plant, signal_at
+from tests.planting import mentions, metric, plant, signal_at
 from tests.stores import write_pairs
 from tests.tiny_models import tiny_bert
 
@@ -239,10 +239,8 @@ def test_a_users_probe_is_compared_from_plain_names_and_its_item_scores(workspac
 
     lengths = workspace.corpus().select_sentences(20)["length"]
     low, high = stats.ttest_rel(3 * lengths, lengths).confidence_interval()
-    assert compared.finding == (
-        f"In scaled length, against seed 1: seed 3 {2 * lengths.mean():+.3f} "
-        f"(95% interval {low:+.3f} to {high:+.3f})."
-    )
+    facts = f"seed 3 {2 * lengths.mean():+.3f}", f"{low:+.3f} to {high:+.3f}"
+    assert mentions([compared.finding], "scaled length", "seed 1", *facts)
     assert compared.tables["curves"].rows() == [(1, lengths.mean(), 3 * lengths.mean())]
 
 

@@ -163,7 +163,7 @@ def test_ties_are_counted_and_named(workspace, bert, tmp_path):
 def test_what_cannot_be_done_is_refused(workspace, gpt2, tmp_path):
     with pytest.raises(UserError, match="has no minimal pairs"):
         computed(workspace, "pairs", model=gpt2, corpus=saved(tmp_path, "Dogs run\n", "a.txt"))
-    with pytest.raises(UserError, match="--score original is for the scores of a masked model"):
+    with pytest.raises(UserError, match=r"--score original.*masked model"):
         computed(workspace, "pairs", model=gpt2, score="original")
     with pytest.raises(UserError, match="--task-column"):
         computed(workspace, "pairs", model=gpt2, label_column="condition")
@@ -176,7 +176,7 @@ def test_two_models_are_compared_on_the_same_pairs(probe, workspace, gpt2, bert,
     runs = [probe("run", "pairs", "--corpus", corpus, "--json", "--model", *m) for m in models]
     first, second = (run.json()["metrics"][0]["value"] for run in runs)
 
-    assert "A masked model reads a text once for each of its tokens" in runs[1].err
+    assert "once for each" in runs[1].err
     assert probe("compare", "pairs").status == 0
     tests = pl.read_csv(next(workspace.path.glob("store/comparisons/*/paired_tests.csv")))
     assert tests["n"].to_list() == [2, 1, 1]

@@ -10,7 +10,7 @@ import probes
 from features import UserError
 from probes.shared.display.tables import as_markdown
 from tests.browsing import browse, console_errors
-from tests.planting import computed, metric, noise, planned, plant
+from tests.planting import computed, mentions, metric, noise, planned, plant
 from tests.tiny_models import tiny_gpt2, tiny_roberta
 
 MARKUP = "</script><script>document.title='x'</script> <img/src=x> $x^$ [bold]&amp; {{7*7}}"
@@ -98,7 +98,7 @@ def test_the_default_run_equals_a_plain_computation_and_can_be_queried(
     settings = run.metrics["site", "layer"].unique(maintain_order=True).rows()
     assert settings == [("pooler", None), ("ff", 1), ("ff", 2), ("ff", 3)]
     assert "unit" not in run.metrics
-    assert any("this model has 3, so this reads 1, 2, 3" in notice for notice in run.notices)
+    assert mentions(run.notices, "has 3", "1, 2, 3")
     rows = workspace.sql("""
         select sentence_id, vector, list(form) as forms
         from activations join sentences using (corpus, sentence_id)
@@ -143,7 +143,7 @@ def test_repeats_are_folded_and_are_no_evidence(workspace, probe, bert, tmp_path
     listed = pl.read_csv(folder / "sentences.csv").filter(pc=1)["text"]
     assert listed.filter(listed.str.contains("Yes")).to_list() == ["Yes . ×30"]
     assert pl.read_csv(folder / "enriched.csv").is_empty()
-    assert "The root vectors are left out: talk has no dependency trees." in run.notices
+    assert mentions(run.notices, "root", "talk", "no dependency trees")
     last = probe("sql", "--file", "component_extremes", "--format", "json").json()[-1]
     assert (last["text"], last["repeats"]) == ("Yes .", 30)
 
@@ -154,7 +154,7 @@ def test_other_sites_and_units_work_and_a_constant_matrix_is_skipped(workspace, 
         workspace, "pca", model=bert, limit=15, site="hidden,pooler", unit=units, layer=0, **FEW
     )
 
-    assert "hidden/cls 0 is skipped: it has no two vectors that differ." in run.notices
+    assert mentions(run.notices, "hidden/cls 0", "skipped", "differ")
     assert set(run.metrics["unit"]) == {"word", "subword", "span", "mask", None}
     words = workspace.corpus().select_sentences(15)["length"].sum()
     assert metric(run, "components_for_50", site="hidden", unit="word", layer=0)["n"] == words
@@ -169,13 +169,13 @@ def test_few_sentences_a_constant_neuron_and_faulty_trees_are_named(workspace, b
     plant(workspace, "pca", lambda _, rows, __: noise(0, rows) * (np.arange(32) > 0), **options)
     run = computed(workspace, "pca", **options)
 
-    for expected in (
-        "ff/root 1: its 3 vectors have only 2 components, not 5.",
-        "pooler: its 5 vectors have only 4 components, not 5.",
-        "pooler: 1 constant dimension left out of the heat map.",
-        "2 rows left out at ff/root: the sentence has no single root.",
+    for facts in (
+        ("ff/root 1", "3 vectors", "2 components"),
+        ("pooler", "5 vectors", "4 components"),
+        ("pooler", "1 constant dimension"),
+        ("2 rows", "ff/root", "no single root"),
     ):
-        assert expected in run.notices
+        assert mentions(run.notices, *facts)
     assert run.metrics.filter(site="ff", metric="explained_variance")[
         "value"
     ].sum() == pytest.approx(1)

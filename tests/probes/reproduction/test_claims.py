@@ -13,6 +13,7 @@ from probes.reproduction import nikolaev_claims as nikolaev
 from probes.reproduction.evidence import FAILS, HOLDS, INAPPLICABLE, UNDECIDED, Evidence, absolute
 from probes.reproduction.resampling import resampled_nmi
 from probes.shared.statistics.intervals import Estimate
+from tests.planting import mentions
 
 LAYERS = range(1, 13)
 
@@ -224,11 +225,11 @@ def test_each_setting_follows_length_by_itself_and_layer_3_plays_no_part():
     ]
     evidence = given(results=measured(*rows))
     claims = [claim for claim in nikolaev.CLAIMS[2:] if claim.experiment == "pca"]
-    assert [claim.decision(evidence) for claim in claims] == [
-        (HOLDS, "PC 3 has a correlation of 0.60 [0.55, 0.65]."),
-        (UNDECIDED, "PC 2 at layer 6 has a correlation of 0.47 [0.42, 0.52]."),
-        (FAILS, "PC 1 at layer 11 has a correlation of 0.30 [0.25, 0.35]."),
-    ]
+    verdicts, reasons = zip(*(claim.decision(evidence) for claim in claims), strict=True)
+    assert verdicts == (HOLDS, UNDECIDED, FAILS)
+    assert mentions(reasons[:1], "PC 3", "0.60 [0.55, 0.65]")
+    assert mentions(reasons[1:2], "PC 2", "layer 6", "0.47 [0.42, 0.52]")
+    assert mentions(reasons[2:], "PC 1", "layer 11", "0.30 [0.25, 0.35]")
 
 
 def test_a_shallower_model_without_a_pooler():

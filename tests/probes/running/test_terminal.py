@@ -67,7 +67,7 @@ def test_the_findings_row_is_the_runs_score_in_mlflow(talk, workspace):
 
 def test_a_repeated_flag_that_counts_once_gets_a_notice(talk):
     outcome = talk("--name", "a", "--name", "b", "--tag", "a=1", "--tag", "b=2")
-    assert "--name was given 2 times, and only the last counts: b." in outcome.err
+    assert "--name" in outcome.err and "last counts: b" in outcome.err
     assert "--tag" not in outcome.err
 
 

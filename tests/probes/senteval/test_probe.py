@@ -4,7 +4,7 @@ import pytest
 
 from features import UserError
 from probes.senteval.probe import TASKS
-from tests.planting import computed, metric, noise, planned, plant, signal_at
+from tests.planting import computed, mentions, metric, noise, planned, plant, signal_at
 from tests.tiny_models import tiny_gpt2
 
 
@@ -108,10 +108,9 @@ def test_a_failing_task_is_named_and_the_others_run(workspace, bert, tmp_path):
     run = computed(workspace, "senteval", model=bert, corpus=corpus, layer=1)
 
     assert tasks_of(run) == ["tree_depth", "mood"]
-    notices = "\n".join(run.notices)
-    assert "past_present cannot run: it needs two classes, and has PAST: 70" in notices
-    assert "mood: 1 label of the test split never seen in training (C;" in notices
-    assert "Not in the corpus tasks: sentence_length, word_content, top_constituents" in notices
+    assert mentions(run.notices, "past_present", "two classes", "PAST: 70")
+    assert mentions(run.notices, "mood", "1 label", "never seen", "(C;")
+    assert mentions(run.notices, "Not in", "sentence_length, word_content, top_constituents")
 
 
 def test_a_task_that_fails_after_the_build_is_named_too(workspace, bert, tmp_path):
@@ -196,4 +195,4 @@ def test_the_mean_has_a_layer_zero_and_other_units_work(workspace, bert, tmp_pat
     assert run.metrics.filter(metric="accuracy")["layer"].to_list() == [0, 1]
     assert {"selectivity", "compression"} <= set(run.tables)
     assert set(workspace.sql("select unit from feature_sets")["unit"]) == {"mean", "last", "end"}
-    assert at_end.tables["senteval"].title == "Accuracy (%) from end-of-input vectors"
+    assert "end-of-input" in at_end.tables["senteval"].title

@@ -7,7 +7,7 @@ import pytest
 from features import UserError
 from probes.running.computing import configure
 from probes.shared.outliers import screen_outliers
-from tests.planting import computed, metric, noise, plant, signal_at
+from tests.planting import computed, mentions, metric, noise, plant, signal_at
 
 FIRST_WORD = pl.col("word_id") == 1
 
@@ -51,11 +51,8 @@ def test_first_words_make_unrelated_layers_alike_until_they_are_dropped(workspac
     others = (stored.rows["word_id"] != 1).to_numpy()
     matrices = [stored.matrix(layer).astype(float) for layer in (1, 2)]
     share = max(1 - 160 * x[others].var(0).sum() / (200 * x.var(0).sum()) for x in matrices)
-    facts = (
-        f"40 of 200 vectors ({bert}, hidden/word) with over 5 times the median norm and up to "
-        f"{share:.1%} of the variance at layers 1-2. Commonest: first word (40)."
-    )
-    assert facts in told(kept)[0] and facts in told(dropped)[0]
+    facts = "40 of 200", bert, "hidden/word", f"{share:.1%}", "layers 1-2", "first word (40)"
+    assert mentions(told(kept), *facts) and mentions(told(dropped), *facts)
     assert metric(kept, "debiased_cka", layer=1, other_layer=2)["value"] > 0.99
     assert abs(metric(dropped, "debiased_cka", layer=1, other_layer=2)["value"]) < 0.05
     assert set(dropped.metrics.filter(metric="cka")["n"]) == {160}
@@ -81,7 +78,7 @@ def test_a_few_full_stops_make_the_first_component_until_they_are_dropped(worksp
     options = {"model": bert, "corpus": lines, "unit": "word", "layer": "1,2", "points": 10}
     kept, dropped = with_and_without(workspace, "pca", huge_at({2: stop}), **options)
 
-    assert "4 of 200 vectors" in told(kept)[0] and "layer 2. Commonest: '.' (4)." in told(kept)[0]
+    assert mentions(told(kept), "4 of 200", "layer 2", "'.' (4)")
     assert metric(kept, "explained_variance", site="hidden", layer=2, pc=1)["value"] > 0.95
     assert metric(dropped, "explained_variance", site="hidden", layer=2, pc=1)["value"] < 0.1
     raw = metric(dropped, "raw_explained_variance", site="hidden", layer=2, pc=1)

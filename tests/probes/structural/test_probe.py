@@ -4,7 +4,7 @@ import pytest
 import safetensors.numpy
 
 from features import UserError
-from tests.planting import computed, metric, noise, plant
+from tests.planting import computed, mentions, metric, noise, plant
 
 
 def tree_at(planted_layer):
@@ -55,8 +55,8 @@ def test_sentences_that_cannot_be_scored_are_counted(workspace, bert, tmp_path):
     corpus = treebank(tmp_path / "chains.conllu", sentences)
     run = computed(workspace, "structural", model=bert, corpus=corpus, layer=1, rank=2)
 
-    assert "1 sentence left out: under two words beside punctuation." in run.notices
-    assert "1 sentence left out: a word has no vector." in run.notices
+    assert mentions(run.notices, "1 sentence", "under two words")
+    assert mentions(run.notices, "1 sentence", "no vector")
     assert metric(run, "baseline_uuas")["value"] == 1
 
 

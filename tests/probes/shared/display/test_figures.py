@@ -32,9 +32,10 @@ def test_a_weak_baseline_that_would_flatten_the_curves_is_named_instead():
     assert [line.get_label() for line in axes.lines] == ["a", "words"]
 
 
-def test_the_majority_is_dotted_wherever_it_stands_among_the_baselines():
-    rows = pl.DataFrame({"layer": [1, 2], "value": [0.5, 0.6], "low": 0.4, "high": 0.7})
-    for names in (["majority", "words"], ["words", "majority"]):
-        figure = layer_curves(rows, proportion(""), title="", baselines=dict.fromkeys(names, 0.5))
-        styles = {line.get_label(): line.get_linestyle() for line in figure.axes[0].lines}
-        assert (styles["majority"], styles["words"]) == (":", "--")
+def test_the_majority_looks_the_same_wherever_it_stands_among_the_baselines():
+    def dashes(*names):
+        axes = draw("a", (1, 2), baselines=dict.fromkeys(names, 0.5))
+        return {line.get_label(): line.get_linestyle() for line in axes.lines}
+
+    first, last = dashes("majority", "words"), dashes("words", "majority")
+    assert first == last and first["majority"] != first["words"]
