@@ -65,7 +65,7 @@ class Surprisal(ScoringProbe):
         if _lacks_spaces(corpus):
             study.tell("The text has no spaces between its words, so each character counts as one.")
             corpus = corpus_of_characters(study.store, corpus)
-        elif not study.settings.as_feed().is_prompt:
+        elif not (corpus.context or study.settings.as_feed().is_prompt):
             _refuse_single_words(corpus)
         rows = corpus.select_sentences(limit).with_columns(group=pl.lit(None, pl.String))
         rows = with_groups(study, given, rows)["sentence_id", "sort_key", "group"]

@@ -9,7 +9,7 @@ from tests.features.corpora.test_published import FILES
 from tests.features.extraction import by_hand
 from tests.planting import computed, metric
 from tests.probes.shared.display.test_shaded import sections_of
-from tests.tiny_models import tiny_bert, tiny_gpt2
+from tests.tiny_models import tiny_bert, tiny_gpt2, tiny_instruct
 
 LINES = ["The dogs sleep, Jo said.", "We know that old man"]
 
@@ -141,6 +141,18 @@ def test_reading_times_come_back_in_their_order_with_surprisals(probe, gpt2, tmp
     written = pl.read_csv(tmp_path / "out.csv")
     assert written[:, :4].equals(rows)
     np.testing.assert_allclose(written["surprisal_2"], rows["surprisal"], atol=1e-3)
+
+
+def test_replies_of_one_word_have_their_context_and_are_scored(workspace, tmp_path):
+    chats = [
+        [{"role": "user", "content": question}, {"role": "assistant", "content": "sleep"}]
+        for question in LINES
+    ]
+    pl.DataFrame({"messages": chats, "id": [1, 2]}).write_ndjson(path := tmp_path / "a.jsonl")
+    run = computed(workspace, "surprisal", model=tiny_instruct(tmp_path / "model"), corpus=path)
+
+    assert run.views["surprisals"]["form"].to_list() == ["sleep", "sleep"]
+    assert run.views["surprisals"]["surprisal"].n_unique() == 2
 
 
 def test_the_output_replaces_no_file_in_the_folder_of_a_corpus(probe, gpt2, tmp_path):
