@@ -165,6 +165,6 @@ def _products_on(target: "torch.device", x: Array, streamed: bool) -> tuple[Prod
     def backward(errors: Array) -> Array:
         shares = torch.as_tensor(errors).split(list(map(len, parts)), dim=1)
         products = (e.to(target) @ part.to(target) for e, part in zip(shares, parts, strict=True))
-        return reduce(torch.add, products).cpu().numpy()
+        return np.asarray(reduce(torch.add, products).cpu())
 
     return forward, backward
