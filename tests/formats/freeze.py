@@ -14,7 +14,7 @@ from features import Workspace
 from features.corpora.sample.contrasts import sample_contrasts
 from features.store.files import FORMAT_VERSION
 from tests.stores import write_pairs, write_text
-from tests.tiny_models import tiny_bert, tiny_gpt2
+from tests.tiny_models import tiny_bert, tiny_gpt2, tiny_instruct
 
 KINDS = [
     ("hidden", "word"),
@@ -22,8 +22,11 @@ KINDS = [
     ("ff", "mean"),
     ("pooler", "cls"),
     ("attention", "word"),
+    ("head", "word"),
+    ("neuron", "mean"),
 ]
-# Between them they store another label of one table, a prompt, probes, scores and edited vectors.
+# Between them they store another label of one table, a prompt, probes, scores, edited vectors,
+# attributions, a monitor, and a model's own replies.
 RUNS = [
     ("classify", {"model": "model", "corpus": "table.csv"}),
     ("classify", {"model": "decoder", "corpus": "table.csv", "label_column": "length"}),
@@ -32,6 +35,19 @@ RUNS = [
     ("surprisal", {"model": "decoder", "corpus": "lines"}),
     ("erase", {"model": "decoder", "corpus": "pairs", "layer": 1, "test_limit": 8}),
     ("patch", {"model": "decoder", "corpus": "contrasts.csv", "layer": 1}),
+    ("patch", {"model": "decoder", "corpus": "contrasts.csv", "site": "head"}),
+    ("steer", {"model": "decoder", "corpus": "contrasts.csv", "layer": 1, "strength": "1"}),
+    (
+        "classify",
+        {
+            "model": "decoder",
+            "corpus": "table.csv",
+            "unit": "subword",
+            "positive": "yes",
+            "fpr": 0.4,
+        },
+    ),
+    ("surprisal", {"model": "instruct", "corpus": "replies"}),
 ]
 
 
@@ -44,12 +60,13 @@ def write_files():
     lengths = ["long" if len(text) > 28 else "short" for text in texts]
     labels = ["yes" if "the" in text or "cat" in text else "no" for text in texts]
     pl.DataFrame({"text": texts, "label": labels, "length": lengths}).write_csv("table.csv")
-    pl.DataFrame(sample_contrasts()).head(8).write_csv("contrasts.csv")
+    pl.DataFrame(sample_contrasts()).head(40).write_csv("contrasts.csv")
 
 
 def freeze(archive):
     tiny_bert("model", layers=2, dim=8, heads=2)
     tiny_gpt2("decoder", layers=2, dim=8, heads=2)
+    tiny_instruct("instruct")
     write_files()
     workspace = Workspace(".")
     workspace.add_corpus("pairs", "pairs.tsv")
@@ -57,6 +74,8 @@ def freeze(archive):
     for site, unit in KINDS:
         workspace.vectors(model="model", corpus="lines", site=site, unit=unit, limit=4)
     workspace.vectors(model="model", corpus="lines", untrained=True, storage="float16")
+    asked = {"model": "instruct", "corpus": "lines", "chat": True, "max_new_tokens": 4}
+    probes.generate(workspace=workspace, name="replies", **asked)
     probes.run("agreement", workspace=workspace, model="model", corpus="pairs")
     runs = {
         probes.run(name, workspace=workspace, **options).run_id: (name, options)
