@@ -8,6 +8,7 @@ import pytest
 
 from features import Workspace
 from features.corpora.sample import corpus as sample
+from tests import tiny_models
 from tests.command_reference import reference
 from tests.tiny_models import tiny_bert, tiny_gpt2, tiny_roberta
 
@@ -16,12 +17,16 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*
 EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```", re.M | re.S)
 
 
-@pytest.fixture(scope="session")
-def hub(tmp_path_factory):
+@pytest.fixture(scope="module")
+def hub(_template, tmp_path_factory):
     """Tiny models in folders that are named like the real ones, so no example needs a change."""
     folder = tmp_path_factory.mktemp("hub")
-    for name in ("uncased", "cased"):
-        tiny_bert(folder / f"google-bert/bert-base-{name}", layers=12, dim=24, heads=12)
+    forms = Workspace(_template).corpus("sample").words["form"].str.to_lowercase().unique().sort()
+    with pytest.MonkeyPatch.context() as patch:
+        # Spelt letter by letter, a sentence would have three times the tokens.
+        patch.setattr(tiny_models, "WORDS", [*tiny_models.WORDS, *filter(str.isalpha, forms)])
+        for name in ("uncased", "cased"):
+            tiny_bert(folder / f"google-bert/bert-base-{name}", layers=12, dim=24, heads=12)
     tiny_roberta(folder / "FacebookAI/roberta-base")
     tiny_gpt2(folder / "openai-community/gpt2")
     return folder
