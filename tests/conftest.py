@@ -5,6 +5,7 @@ import json
 import logging
 import shutil
 import signal
+from collections import Counter
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache
@@ -86,6 +87,27 @@ def _template(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def _small_template(tmp_path_factory):
+    from features import Workspace
+    from features.corpora.sample import corpus as sample
+
+    workspace = Workspace(tmp_path_factory.mktemp("template"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sample, "_RECIPE", [(make, count // 3) for make, count in sample._RECIPE])
+        workspace.corpus("sample")
+    return workspace.path
+
+
+@pytest.fixture(scope="session")
+def common_words(_small_template):
+    """Those of the sample. Its rarer words are left for a tokenizer to split."""
+    from features import Workspace
+
+    forms = Workspace(_small_template).corpus("sample").words["form"].str.to_lowercase()
+    return sorted(word for word, count in Counter(forms).items() if word.isalpha() and count > 9)
+
+
+@pytest.fixture(scope="session")
 def _copy_of_new_database(tmp_path_factory):
     """Likewise MLflow's database, which is made only if a test comes to need one."""
     from probes.running.tracking.database import _create
@@ -133,11 +155,13 @@ def loads(_extractors, monkeypatch):
 
 
 @pytest.fixture
-def workspace(_template, _copy_of_new_database, loads, tmp_path, monkeypatch, request):
+def workspace(_copy_of_new_database, loads, tmp_path, monkeypatch, request):
     """A workspace that holds only the sample corpus. PROBE_HOME names it."""
     from features import Workspace
 
-    home = shutil.copytree(_template, tmp_path / "home")
+    is_small = request.node.get_closest_marker("small_sample")
+    template = request.getfixturevalue("_small_template" if is_small else "_template")
+    home = shutil.copytree(template, tmp_path / "home")
     monkeypatch.setenv("PROBE_HOME", str(home))
     monkeypatch.setattr("probes.running.tracking.database._create", _copy_of_new_database)
     if not request.node.get_closest_marker("tracked"):

@@ -6,25 +6,19 @@ from pathlib import Path
 
 import pytest
 
-from features import Workspace
-from features.corpora.sample import corpus as sample
-from tests import tiny_models
 from tests.command_reference import reference
-from tests.tiny_models import tiny_bert, tiny_gpt2, tiny_roberta
+from tests.tiny_models import knowing, tiny_bert, tiny_gpt2, tiny_roberta
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```", re.M | re.S)
 
 
-@pytest.fixture(scope="module")
-def hub(_template, tmp_path_factory):
+@pytest.fixture(scope="session")
+def hub(common_words, tmp_path_factory):
     """Tiny models in folders that are named like the real ones, so no example needs a change."""
     folder = tmp_path_factory.mktemp("hub")
-    forms = Workspace(_template).corpus("sample").words["form"].str.to_lowercase().unique().sort()
-    with pytest.MonkeyPatch.context() as patch:
-        # Spelt letter by letter, a sentence would have three times the tokens.
-        patch.setattr(tiny_models, "WORDS", [*tiny_models.WORDS, *filter(str.isalpha, forms)])
+    with knowing(common_words):
         for name in ("uncased", "cased"):
             tiny_bert(folder / f"google-bert/bert-base-{name}", layers=12, dim=24, heads=12)
     tiny_roberta(folder / "FacebookAI/roberta-base")
@@ -32,17 +26,8 @@ def hub(_template, tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module")
-def _template(tmp_path_factory):
-    """With a third of the sample, since most examples set no limit."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sample, "_RECIPE", [(make, count // 3) for make, count in sample._RECIPE])
-        workspace = Workspace(tmp_path_factory.mktemp("template"))
-        workspace.corpus("sample")
-    return workspace.path
-
-
 @pytest.mark.slow
+@pytest.mark.small_sample
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.stem
 )

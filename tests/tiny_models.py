@@ -2,6 +2,7 @@
 
 import string
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 import transformers as hf
@@ -40,6 +41,11 @@ THINKING_WITH_TOOLS = (
     "{% for call in m.tool_calls %}<call>{{ call.function | tojson }}{% endfor %}<|im_end|>\n"
     "{% endfor %}" + _OPENING + "{% if enable_thinking is false %}<think></think>{% endif %}"
 )
+
+
+def knowing(words):
+    """Models that are made in this context also have a token for each of these words."""
+    return patch(f"{__name__}.WORDS", list(dict.fromkeys([*WORDS, *words])))
 
 
 def tiny_bert(folder, layers=3, dim=32, heads=4, seed=0, head=True, pooler=True, **settings):

@@ -15,7 +15,7 @@ from probes.comparison.pairing import item_shares
 from probes.running.computing import configure
 from probes.running.registry import built_in_probes, find_probe
 from tests.planting import computed
-from tests.tiny_models import tiny_bert, tiny_gpt2, tiny_t5
+from tests.tiny_models import knowing, tiny_bert, tiny_gpt2, tiny_t5
 
 # Only for probes whose defaults are slow or need more rows.
 QUICK = {
@@ -51,18 +51,20 @@ QUICK_FLAGS = {
 NUMBERS = ("value", "low", "high", "n")
 PROPORTIONS = re.compile(r".*accuracy|majority|uu?as|nmi|cka|explained_variance|macro_f1")
 every_probe = pytest.mark.parametrize("name", built_in_probes())
-pytestmark = pytest.mark.usefixtures("brief_training")
+pytestmark = [pytest.mark.small_sample, pytest.mark.usefixtures("brief_training")]
 
 
 @pytest.fixture(scope="session")
-def models(tmp_path_factory):
+def models(common_words, tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
-    return {
-        "gpt2": tiny_gpt2(folder / "gpt2"),
-        "t5": tiny_t5(folder / "t5"),
-        # A short window, so that rows are left out between those that are kept.
-        "short": tiny_bert(folder / "short", max_position_embeddings=64),
-    }
+    with knowing(common_words):
+        return {
+            "bert": str(tiny_bert(folder / "bert")),
+            "gpt2": tiny_gpt2(folder / "gpt2"),
+            "t5": tiny_t5(folder / "t5"),
+            # A short window, so that rows are left out between those that are kept.
+            "short": tiny_bert(folder / "short", max_position_embeddings=28),
+        }
 
 
 def quick(name, model):
@@ -92,9 +94,9 @@ def assert_as_declared(run):
 
 @every_probe
 @pytest.mark.tracked
-def test_the_command_reports_alike(probe, workspace, bert, name):
+def test_the_command_reports_alike(probe, workspace, models, name):
     """The one whole run of each probe, with its figures and MLflow."""
-    flags = QUICK_FLAGS.get(name, "--limit 60").split()
+    bert, flags = models["bert"], QUICK_FLAGS.get(name, "--limit 60").split()
     outcome = probe("run", name, "--model", bert, "--layer", 2, "--json", *flags)
     run = outcome.json()
 

@@ -10,6 +10,8 @@ from features import Workspace
 from features.building import planning
 from features.store import corpus as corpora
 
+pytestmark = pytest.mark.small_sample
+
 
 @pytest.fixture
 def as_large(monkeypatch):

@@ -14,7 +14,7 @@ from tests.planting import mentions, metric, plant, signal_at
 from tests.stores import write_pairs
 from tests.tiny_models import tiny_bert
 
-pytestmark = pytest.mark.usefixtures("undrawn")
+pytestmark = [pytest.mark.small_sample, pytest.mark.usefixtures("undrawn")]
 
 
 def planted_run(workspace, model, planted_layer, **options):

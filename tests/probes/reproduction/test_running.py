@@ -14,7 +14,7 @@ from tests.conftest import SHARED_DATA
 from tests.stores import write_pairs
 from tests.tiny_models import tiny_bert
 
-pytestmark = pytest.mark.usefixtures("undrawn", "brief_training")
+pytestmark = [pytest.mark.small_sample, pytest.mark.usefixtures("undrawn", "brief_training")]
 
 
 @pytest.fixture
