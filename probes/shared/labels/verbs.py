@@ -5,6 +5,7 @@ from dataclasses import replace
 import polars as pl
 
 from features.corpora.splits import take
+from features.messages import counted
 from features.study import Study
 from probes.shared.folds import without_leaks
 from probes.shared.labels.dataset import Dataset
@@ -34,5 +35,11 @@ def agreeing_verbs(
     rows = study.corpus.examples_in_full(take(examples, study.limit))
     verbs = Dataset(name, study.corpus, rows, unit=study.target_unit(), test_only=hard)
     verbs = verbs.split(study, None, folds)
+    if moved := verbs.rows.filter(is_hard, pl.col("split") != "test").height:
+        study.tell(
+            f"Moved to the test split: {counted(moved, 'example')} from sentences with more than "
+            f"{counted(max_train_attractors, 'attractor')}.",
+            detail=True,
+        )
     tested = pl.when(is_hard).then(pl.lit("test")).otherwise("split")
     return replace(verbs, rows=verbs.rows.with_columns(split=tested))

@@ -52,6 +52,7 @@ def test_every_sentence_with_more_attractors_is_tested(workspace, bert, tmp_path
 def test_the_metrics_follow_from_the_predictions_in_sql(workspace, bert, undrawn):
     run = probes.run("agreement", model=bert, limit=600, layer=3)
     assert any("synthetic" in each and "data fetch gulordava" in each for each in run.notices)
+    assert any("Moved to the test split" in each for each in run.notices)
     recounted = workspace.sql("""
         select e.attractors, avg((p.label = predicted)::int) as accuracy, count(*) as n,
             avg((p.label = 'Sing')::int) as singular, avg(distance) as distance
