@@ -35,6 +35,7 @@ def chatting(tmp_path_factory):
 
     def with_template(template):
         extractor.tokenizer.backend.chat_template = template
+        extractor._aligner.cache_clear()  # it holds the last template
         return extractor
 
     return with_template

@@ -99,12 +99,13 @@ def test_a_fit_repeats_exactly_and_leaves_its_input_alone():
 
 def test_on_the_device_auto_only_a_large_fit_looks_for_a_gpu(monkeypatch):
     train, dev, _ = planted()
-    monkeypatch.setitem(sys.modules, "torch", None)  # so that importing it fails
+    for module in ("torch", "features.extraction.devices"):
+        monkeypatch.setitem(sys.modules, module, None)  # so that importing it fails
     fit_linear(train, dev, 3, "auto")
 
     monkeypatch.setattr("probes.shared.classifiers.logistic.SMALL_PROBLEM", 1000)
     fit_linear(train, dev, 3, "cpu")
-    with pytest.raises(ModuleNotFoundError, match="torch"):
+    with pytest.raises(ModuleNotFoundError, match="devices"):
         fit_linear(train, dev, 3, "auto")
 
 
