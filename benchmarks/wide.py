@@ -57,13 +57,14 @@ def erasers(count: int, width: int, rounds: int) -> None:
 def fits(folder: Path, model: Path, count: int, width: int) -> None:
     treebank = corpora.write_treebank(folder / "words.conllu", count // 10)
     common = "--corpus", treebank, "--model", model, "--layer", 1
-    print(f"\nPeak memory of a command on {count:,} words, beyond that on 500")
+    few = peak(folder, "run", "classify", "--label", "upos", *common, "--limit", 500)
+    print(f"\nPeak memory of a command on {count:,} words, beyond that of classify on 500")
     for title, command in {
         "classes": ("classify", "--label", "upos"),
         "numbers": ("classify", "--query", HEADS, "--label-type", "number"),
         "erase": ("erase", "--label", "upos", "--test-limit", 2),
     }.items():
-        few, many = (peak(folder, "run", *command, *common, "--limit", n) for n in (500, count))
+        many = peak(folder, "run", *command, *common, "--limit", count)
         print(f"  {title:14}{(many - few) / (4 * count * width):6.2f} matrices", flush=True)
 
 
