@@ -14,6 +14,7 @@ from probes import Run
 from probes.comparison.pairing import item_shares
 from probes.running.computing import configure
 from probes.running.registry import built_in_probes, find_probe
+from probes.shared.display import style
 from tests.planting import computed
 from tests.tiny_models import knowing, tiny_bert, tiny_gpt2, tiny_t5
 
@@ -94,8 +95,11 @@ def assert_as_declared(run):
 
 @every_probe
 @pytest.mark.tracked
-def test_the_command_reports_alike(probe, workspace, models, name):
+def test_the_command_reports_alike(probe, workspace, models, name, monkeypatch):
     """The one whole run of each probe, with its figures and MLflow."""
+    # Small pictures, and no font to cut down. Other tests save figures as they are.
+    for setting, value in {"savefig.dpi": 50, "pdf.fonttype": 3}.items():
+        monkeypatch.setitem(style._SETTINGS, setting, value)
     bert, flags = models["bert"], QUICK_FLAGS.get(name, "--limit 60").split()
     outcome = probe("run", name, "--model", bert, "--layer", 2, "--json", *flags)
     run = outcome.json()
