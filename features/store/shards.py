@@ -52,7 +52,7 @@ def save_shard(folder: Path, block: str, rows: int, content: bytes | memoryview)
     with atomically(Path(shard.path), draft_name=block) as draft:
         draft.write_bytes(content)
         for name in os.listdir(folder):  # noqa: PTH208
-            if name.startswith(block) and name != shard.name:
+            if name.startswith(f"{block}-") and name != shard.name:
                 (folder / name).unlink()
 
 
