@@ -123,7 +123,7 @@ def replies(folder: Path, corpus: str, count: int, rounds: int, steps: int = 24)
     """From prompts to a stored corpus, beside a script that only keeps the ids in memory."""
     workspace = Workspace(folder)
     texts = workspace.corpus(corpus).select_sentences(count)["text"].unique(maintain_order=True)
-    prompts = [" ".join(text.split()[:-1]) for text in texts]
+    prompts = [text.rsplit(maxsplit=1)[0] for text in texts]
     asked = workspace.add_corpus("prompts", prompts)
 
     def ours(**options: Any) -> np.ndarray:
