@@ -17,7 +17,7 @@ from benchmarks.timing import race_to_equal
 from features.corpora.sample.contrasts import sample_contrasts
 from features.settings import Settings
 from features.study import Study
-from probes.erase.leace import Whitening
+from probes.erase.leace import fit_erasers
 
 LAYERS = range(13)
 
@@ -76,10 +76,11 @@ def erase(folder: Path, corpus: str, count: int, rounds: int) -> None:
     concept = study.vectors(study.need(verbs, "mask"))
     tested = study.vectors(study.need(verbs, "mask", "logits")).rows.head(count)
     labels = (concept.rows["label"] == "Plur").to_numpy().astype(int)
+    shuffled = np.random.default_rng(0).permutation(labels)
     erasers = [
-        (layer, Whitening(concept.matrix(layer)).eraser(each))
+        (layer, eraser)
         for layer in LAYERS
-        for each in (labels, np.random.default_rng(0).permutation(labels))
+        for eraser in fit_erasers(concept.matrix(layer), labels, shuffled)
     ]
 
     def ours() -> np.ndarray:

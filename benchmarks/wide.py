@@ -18,7 +18,7 @@ from benchmarks import corpora
 from benchmarks.commands import probe
 from benchmarks.timing import check_equal, race
 from probes.erase.controls import shuffled_labels
-from probes.erase.leace import Eraser, Whitening
+from probes.erase.leace import Eraser, fit_erasers
 
 VOCABULARY, WINDOW, LAYERS = 128_000, 1024, 2
 CLASSES, SHUFFLES = 17, 8
@@ -41,7 +41,7 @@ def erasers(count: int, width: int, rounds: int) -> None:
     theirs: list[LeaceEraser] = []
 
     def with_one_whitening() -> None:
-        ours[:] = map(Whitening(x).eraser, labellings)
+        ours[:] = fit_erasers(x, *labellings)
 
     def one_by_one() -> None:
         fit = partial(LeaceEraser.fit, svd_tol=1e-8, constrain_cov_trace=False)

@@ -9,7 +9,7 @@ from probes.erase import report
 from probes.erase.checking import ErasureCheck
 from probes.erase.controls import shuffled_labels
 from probes.erase.effects import METRICS as ERASE_METRICS
-from probes.erase.leace import Eraser, Whitening
+from probes.erase.leace import Eraser, fit_erasers
 from probes.erase.probe import Erase
 from probes.patch.probe import METRICS as PATCH_METRICS
 from probes.patch.recovery import add_finding, add_untouched, recovery_interval
@@ -62,7 +62,7 @@ def _erasers(case: Case) -> list[Eraser]:
     shuffles = shuffled_labels(
         labels, [groups, np.arange(len(x))], Erase.shuffles, case.rng.integers(2**32)
     )
-    return list(map(Whitening(x).eraser, [labels, *shuffles]))
+    return fit_erasers(x, labels, *shuffles)
 
 
 def _erased(result: Result, untouched: str, cost: str, truths: list[float]) -> Draw:
@@ -124,6 +124,6 @@ def erase_completeness(case: Case) -> Draw:
     for layer in range(2):
         x = case.noise(task.groups, 8).astype(np.float32)
         x[:, 0] += case.effect * task.y * check.held_out
-        eraser = Whitening(x[check.train]).eraser(task.dataset.y[check.train])
+        (eraser,) = fit_erasers(x[check.train], task.dataset.y[check.train])
         check.report_layer(result, layer, x, eraser)
     return Draw(claims=bool(report.incomplete_layers(result)))

@@ -5,10 +5,11 @@ C (C' S⁻¹ C)⁻¹ C' S⁻¹ (h - mean). Only C depends on the labels, so S is
 """
 
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 import numpy as np
 import polars as pl
-from scipy import linalg
+from scipy import linalg, sparse
 
 from features.extraction.changes import Where
 from probes import Edit
@@ -33,34 +34,36 @@ class Eraser:
         return Edit(layer, at, matrix=(self.left, self.right), add=self.add)
 
 
-class Whitening:
-    """The covariance of some vectors (n, dim), factored once for all their erasers."""
+def fit_erasers(x: Array, *labellings: Array) -> list[Eraser]:
+    """For vectors (n, dim), one for each labelling: class indices or real numbers (n,)."""
+    centred, (n, dim) = Centred(x), x.shape
+    covariance = centred.gram()
+    covariance /= n
+    share, variance = _shrinkage(covariance, n, dim), np.trace(covariance) / dim
+    covariance *= 1 - share
+    factor = cholesky(covariance, share * variance)
 
-    def __init__(self, x: Array) -> None:
-        self._x, (n, dim) = Centred(x), x.shape
-        covariance = self._x.gram()
-        covariance /= n
-        share, variance = _shrinkage(covariance, n, dim), np.trace(covariance) / dim
-        covariance *= 1 - share
-        self._factor = cholesky(covariance, share * variance)
-
-    def eraser(self, y: Array) -> Eraser:
-        """For class indices or real numbers (n,)."""
-        weights = _contrasts(y)
-        cross = self._x.sums(weights)
-        solved = self._x.solve(self._factor, weights, cross)
-        inverse = linalg.pinvh(cross.T @ solved, atol=_ROUNDING)
-        left, right = -cross @ inverse, solved.T
-        add = -left @ (right @ self._x.mean)
-        return Eraser(*(each.astype(np.float32) for each in (left, right, add)))
+    contrasts = [_contrasts(y) for y in labellings]
+    weights = sparse.hstack(contrasts, format="csr")  # so one pass over the vectors serves all
+    cross = centred.sums(weights)
+    solved = centred.solve(factor, weights, cross)
+    edges = accumulate((each.shape[1] for each in contrasts), initial=0)
+    return [_eraser(centred.mean, cross[:, a:b], solved[:, a:b]) for a, b in pairwise(edges)]
 
 
-def _contrasts(y: Array) -> Array:
+def _eraser(mean: Array, cross: Array, solved: Array) -> Eraser:
+    inverse = linalg.pinvh(cross.T @ solved, atol=_ROUNDING)
+    left, right = -cross @ inverse, solved.T
+    add = -left @ (right @ mean)
+    return Eraser(*(each.astype(np.float32) for each in (left, right, add)))
+
+
+def _contrasts(y: Array) -> sparse.csr_array:
     """Weights that give each class's mean but the first, which follows from the others."""
     if not np.issubdtype(y.dtype, np.integer):
-        return np.asarray((y - y.mean()) / y.std() / len(y))[:, None]
-    members = y[:, None] == np.unique(y)[1:]
-    return np.asarray((members - members.mean(axis=0)) / members.sum(axis=0))
+        return sparse.csr_array(((y - y.mean()) / y.std() / len(y))[:, None])
+    _, classes, counts = np.unique(y, return_inverse=True, return_counts=True)
+    return sparse.csr_array((1 / counts[classes], (np.arange(len(y)), classes)))[:, 1:]
 
 
 def _shrinkage(triangle: Array, n: int, dim: int) -> float:

@@ -18,7 +18,7 @@ from probes.erase.checking import ErasureCheck
 from probes.erase.controls import shuffled_labels
 from probes.erase.designs import Design, of_verbs, of_words
 from probes.erase.effects import METRICS, add_effect, add_score
-from probes.erase.leace import Whitening
+from probes.erase.leace import fit_erasers
 from probes.erase.report import add_report, tell_of_doubts
 from probes.shared.contract import LABELS, TABLES, TARGETS
 from probes.shared.folds import Mask, groups_of
@@ -107,7 +107,7 @@ class Erase(Probe):
         labellings = [labels, *shuffled_labels(labels, units, self.shuffles, study.seed)]
         layers, edited = [], {}
         for layer, x in varying_layers(study, "Fitting erasers", concept.layers, concept.matrix):
-            erasers = list(map(Whitening(x[check.train]).eraser, labellings))
+            erasers = fit_erasers(x[check.train], *labellings)
             check.report_layer(result, layer, x, erasers[0])
             for number, eraser in enumerate(erasers):
                 edited[f"{layer} {number}"] = design.behaviour(

@@ -1,9 +1,10 @@
 """Solving (X'X + cI) w = X'y for centred vectors X, as ridge regression and LEACE both do."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from probes.shared.statistics.arrays import Array
 
@@ -29,14 +30,16 @@ class Centred:
             gram = linalg.blas.dsyrk(1, batch.T, beta=1, c=gram, overwrite_c=True)
         return gram
 
-    def sums(self, y: Array) -> Array:
+    def sums(self, y: Array | sparse.csr_array) -> Array:
         """X'y, for y (n, columns)."""
         return np.asarray(sum(y[rows].T @ batch for rows, batch in self._batches())).T
 
-    def solve(self, factor: Array, y: Array, sums: Array) -> Array:
+    def solve(self, factor: Array, y: Array | sparse.csr_array, sums: Array) -> Array:
         """From the `cholesky` factor of the Gram matrix plus cI, and y with its `sums`."""
-        solved = linalg.cho_solve((factor, False), y if self._in_span else sums, check_finite=False)
-        return self.sums(solved) if self._in_span else np.asarray(solved)
+        solve = partial(linalg.cho_solve, (factor, False), check_finite=False)
+        if self._in_span:
+            return self.sums(solve(y.toarray() if isinstance(y, sparse.csr_array) else y))
+        return np.asarray(solve(sums))
 
     def _batches(self) -> Iterator[tuple[slice, Array]]:
         for start in range(0, len(self._x), _BATCH):

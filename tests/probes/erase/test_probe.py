@@ -13,7 +13,7 @@ from probes import Result
 from probes.erase.checking import ErasureCheck
 from probes.erase.controls import shuffled_labels
 from probes.erase.effects import METRICS
-from probes.erase.leace import Whitening
+from probes.erase.leace import fit_erasers
 from probes.erase.report import incomplete_layers
 from probes.shared.labels.dataset import Dataset
 from probes.shared.statistics.controls import beyond_controls
@@ -66,32 +66,31 @@ def test_an_eraser_leaves_no_linear_trace_even_of_a_rare_class():
     random = np.random.default_rng(0)
     y = np.r_[random.integers(2, size=5000), 2]
     x = random.normal(size=(len(y), 8)) + y[:, None]
-    erased = Whitening(x).eraser(y)(x)
+    numbers = 1e-3 * (x[:, 0] + random.normal(size=len(y)))
+    erased, without_numbers = (eraser(x) for eraser in fit_erasers(x, y, numbers))
     for label in range(3):
         assert erased[y == label].mean(axis=0) == pytest.approx(x.mean(axis=0), abs=1e-4)
-    numbers = 1e-3 * (x[:, 0] + random.normal(size=len(y)))
-    assert np.abs(np.corrcoef(Whitening(x).eraser(numbers)(x).T, numbers)[-1, :-1]).max() < 1e-4
+    assert np.abs(np.corrcoef(without_numbers.T, numbers)[-1, :-1]).max() < 1e-4
 
 
 @pytest.mark.parametrize(("rows", "classes"), [(3000, 3), (20, 3), (20, None)])
 def test_erasers_equal_the_authors_with_more_or_fewer_rows_than_dimensions(rows, classes):
     random = np.random.default_rng(0)
     x, new = np.split(5 + random.normal(size=(rows + 9, 32)) / np.arange(1, 33), [rows])
-    whitening = Whitening(x)
-    for _ in range(2):
-        y = random.integers(classes, size=rows) if classes else random.normal(size=rows)
+    labellings = (
+        random.integers(classes, size=(2, rows)) if classes else random.normal(size=(2, rows))
+    )
+    for y, ours in zip(labellings, fit_erasers(x, *labellings), strict=True):
         z = torch.tensor(np.eye(classes)[y] if classes else y)
         theirs = LeaceEraser.fit(torch.tensor(x), z, svd_tol=1e-8, constrain_cov_trace=False)
-        assert whitening.eraser(y)(new) == pytest.approx(
-            theirs(torch.tensor(new)).numpy(), abs=1e-4
-        )
+        assert ours(new) == pytest.approx(theirs(torch.tensor(new)).numpy(), abs=1e-4)
 
 
 def test_a_fit_needs_less_memory_than_its_matrix_and_an_eraser_grows_with_the_width():
     random = np.random.default_rng(0)
     x, y = random.standard_normal((50_000, 64), np.float32), random.integers(3, size=50_000)
     tracemalloc.start()
-    eraser = Whitening(x).eraser(y)
+    (eraser,) = fit_erasers(x, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < x.nbytes and eraser.left.shape == eraser.right.T.shape == (64, 2)
@@ -104,7 +103,7 @@ def test_the_check_tells_a_complete_erasure_from_a_partial_one():
     rows = pl.DataFrame({"label": y.astype(str), "split": splits, "sort_key": range(3000)})
     check = ErasureCheck(Dataset("it", None, rows), splits == "test", "cpu")
     x = (random.normal(size=(3000, 8)) + np.eye(8)[0] * 3 * y[:, None]).astype(np.float32)
-    eraser, result = Whitening(x[:2400]).eraser(y[:2400]), Result(METRICS)
+    (eraser,), result = fit_erasers(x[:2400], y[:2400]), Result(METRICS)
     check.report_majorities(result)
     check.report_layer(result, 1, x, eraser)
     assert result.row("accuracy", 1)["low"] > 0.85
