@@ -26,6 +26,10 @@ def pytest_runtest_setup(item):
         pytest.skip("needs Chromium and chromedriver")
 
 
+def pytest_sessionfinish():
+    gc.freeze()  # or pytest spends seconds collecting what the process is about to give back
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _away_from_the_users_work(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
@@ -78,16 +82,7 @@ def bert(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def _template(tmp_path_factory):
-    """Making the sample takes a second or two, so each test copies it."""
-    from features import Workspace
-
-    workspace = Workspace(tmp_path_factory.mktemp("template"))
-    workspace.corpus("sample")
-    return workspace.path
-
-
-@pytest.fixture(scope="session")
-def _small_template(tmp_path_factory):
+    """A third of the sample. Making it takes time, so each test copies it."""
     from features import Workspace
     from features.corpora.sample import corpus as sample
 
@@ -99,11 +94,11 @@ def _small_template(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def common_words(_small_template):
+def common_words(_template):
     """Those of the sample. Its rarer words are left for a tokenizer to split."""
     from features import Workspace
 
-    forms = Workspace(_small_template).corpus("sample").words["form"].str.to_lowercase()
+    forms = Workspace(_template).corpus("sample").words["form"].str.to_lowercase()
     return sorted(word for word, count in Counter(forms).items() if word.isalpha() and count > 9)
 
 
@@ -155,13 +150,11 @@ def loads(_extractors, monkeypatch):
 
 
 @pytest.fixture
-def workspace(_copy_of_new_database, loads, tmp_path, monkeypatch, request):
-    """A workspace that holds only the sample corpus. PROBE_HOME names it."""
+def workspace(_template, _copy_of_new_database, loads, tmp_path, monkeypatch, request):
+    """A workspace that holds only a third of the sample corpus. PROBE_HOME names it."""
     from features import Workspace
 
-    is_small = request.node.get_closest_marker("small_sample")
-    template = request.getfixturevalue("_small_template" if is_small else "_template")
-    home = shutil.copytree(template, tmp_path / "home")
+    home = shutil.copytree(_template, tmp_path / "home")
     monkeypatch.setenv("PROBE_HOME", str(home))
     monkeypatch.setattr("probes.running.tracking.database._create", _copy_of_new_database)
     if not request.node.get_closest_marker("tracked"):

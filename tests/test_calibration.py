@@ -6,6 +6,8 @@ import pytest
 from benchmarks.calibration import every_design
 from benchmarks.calibration.designs import measure
 
+pytestmark = pytest.mark.slow
+
 DRAWS = 3
 
 

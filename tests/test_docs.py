@@ -27,7 +27,6 @@ def hub(common_words, tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.small_sample
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.stem
 )

@@ -12,6 +12,8 @@ import pytest
 from features import Workspace
 from tests.stores import assert_same_store, write_text
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_disk_too_small_is_refused_beforehand(probe, workspace, bert, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(1000))

@@ -30,7 +30,7 @@ REDEFINED = {"agreement": ["lm_accuracy", "lens_accuracy"]}  # now of the test s
 # The changelog's way to the earlier vectors and splits.
 AS_THEN = {"drop_outliers": False, "grouping": False}
 
-pytestmark = pytest.mark.usefixtures("undrawn")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
 
 
 def zip_file(archive):

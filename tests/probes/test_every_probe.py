@@ -52,7 +52,7 @@ QUICK_FLAGS = {
 NUMBERS = ("value", "low", "high", "n")
 PROPORTIONS = re.compile(r".*accuracy|majority|uu?as|nmi|cka|explained_variance|macro_f1")
 every_probe = pytest.mark.parametrize("name", built_in_probes())
-pytestmark = [pytest.mark.small_sample, pytest.mark.usefixtures("brief_training")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("brief_training")]
 
 
 @pytest.fixture(scope="session")

@@ -134,6 +134,7 @@ def test_a_limit_sees_the_same_selection_whatever_else_is_stored(workspace, bert
     np.testing.assert_array_equal(again.matrix(3), first.matrix(3))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("parts", [2, 5])
 def test_the_shards_of_an_array_add_up_to_one_build(probe, workspace, bert, text, tmp_path, parts):
     counts = []
@@ -275,6 +276,7 @@ def test_what_the_model_cannot_read_is_left_out_reported_and_not_tried_again(
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("room", "layers"), [(2e9, [0, 1, 2, 3]), (1e3, [2])])
 def test_a_run_stores_every_layer_where_that_is_cheap(workspace, bert, monkeypatch, room, layers):
     monkeypatch.setattr(planning, "EVERY_LAYER_BELOW", room)
@@ -337,6 +339,7 @@ def test_a_need_takes_numpys_layers_and_margins_need_only_the_rows_ids(workspace
     np.testing.assert_array_equal(bare.margins(2), whole.margins(2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [{"unit": "word"}, {"unit": "subword"}, {"site": "scores"}], ids=str
 )

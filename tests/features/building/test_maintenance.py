@@ -25,6 +25,7 @@ def one_bit_flipped(content):
     return content[:400] + bytes([content[400] ^ 1]) + content[401:]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("harm", [cut_short, one_bit_flipped])
 def test_a_damaged_shard_is_named_never_served_and_rebuilt_on_request(
     probe, workspace, built, bert, tmp_path, harm

@@ -59,6 +59,7 @@ def numbers(vectors, layer):
     return vectors.maps(layer) if vectors.site == "attention" else [vectors.matrix(layer)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -156,6 +157,7 @@ def test_a_block_whose_keys_are_damaged_is_built_again(
     assert_same_store(empty_workspace.path, tmp_path / "fresh")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unit", ["cls", "word"])
 def test_stored_vectors_are_found_without_making_their_items(
     empty_workspace, build, jobs, lines, monkeypatch, unit
@@ -204,6 +206,7 @@ def test_the_cost_is_that_of_what_will_run(probe, workspace, jobs, lines, bert, 
     assert jobs[-2:] == [NEW[:1], NEW[1:]]
 
 
+@pytest.mark.slow
 def test_blocks_run_together_where_the_device_takes_more(
     empty_workspace, build, jobs, lines, tmp_path, monkeypatch
 ):

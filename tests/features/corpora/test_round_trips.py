@@ -5,6 +5,7 @@ import io
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -36,6 +37,7 @@ def lines(pattern, sentences):
     return "".join(pattern.format(" ".join(words), len(words)) + "\n" for words in sentences)
 
 
+@pytest.mark.slow
 @seeded
 @given(sentences_of(any_word))
 def test_formats_with_a_sentence_a_line(sentences):

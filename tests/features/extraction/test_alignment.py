@@ -30,6 +30,7 @@ def every_word(text, pooling="mean"):
     return Request("hidden", "word", (2,), readings, pooling)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
 @given(data=st.data())

@@ -43,6 +43,7 @@ def words(workspace, bert, tmp_path):
     return workspace.vectors(model=bert, corpus=write_text(tmp_path / "lines.txt"), unit="word")
 
 
+@pytest.mark.slow
 def test_the_views_have_the_same_columns_and_types_when_empty_and_when_full(
     workspace, bert, tmp_path
 ):

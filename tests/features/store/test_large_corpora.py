@@ -10,7 +10,7 @@ from features import Workspace
 from features.building import planning
 from features.store import corpus as corpora
 
-pytestmark = pytest.mark.small_sample
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture

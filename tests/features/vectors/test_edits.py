@@ -121,6 +121,7 @@ def test_each_change_equals_a_hook(study_of, model, site):
     assert read["swap"].left_out == {"the edit names no word or source there": 2}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("to", ["zero", "mean"])
 def test_heads_and_neurons_of_several_layers_are_ablated_as_by_hooks(study_of, model, to):
     study, hooked = study_of(model), Hooked(model)
@@ -269,6 +270,7 @@ def test_what_cannot_be_meant_is_refused(study_of, bert, make, more, message):
         ends(study_of(bert), make(), **more)
 
 
+@pytest.mark.slow
 def test_the_manuals_ablation_runs(workspace, model, tmp_path):
     page = (Path(__file__).parents[3] / "docs/edits.md").read_text()
     (tmp_path / "ablate.py").write_text(re.search(r"# ablate.py\n(.*?)```", page, re.S)[1])
@@ -291,7 +293,7 @@ def test_the_manuals_steering_probe_equals_a_hook(workspace, bert, undrawn, tmp_
     corpus, shares = workspace.corpus("sample"), []
     for row in corpus.select_examples("agreement", 30).rows(named=True):
         forms = [row["right_form"], row["wrong_form"]][:: 1 if row["label"] == "Plur" else -1]
-        if any(len(tokenizer.tokenize(form)) > 1 for form in forms):
+        if None in forms or any(len(tokenizer.tokenize(form)) > 1 for form in forms):
             continue
         words = corpus.words.filter(sentence_id=row["sentence_id"])["form"].to_list()
         words[row["word_id"] - 1] = "[MASK]"

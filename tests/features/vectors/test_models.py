@@ -171,6 +171,7 @@ def build_as_release_2(workspace, monkeypatch, **request):
     return built.feature_set
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["phi3", "fp8", "gemma4-experts", "llama"])
 def test_sets_that_a_release_built_wrongly_are_superseded(workspace, tmp_path, monkeypatch, name):
     folder = ARCHITECTURES["llama" if name == "fp8" else name].save(tmp_path / name)

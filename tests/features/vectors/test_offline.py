@@ -49,6 +49,7 @@ def test_built_features_need_no_network_cache_or_transformers(
     assert more.status == 2 and "hub cannot be reached" in more.err
 
 
+@pytest.mark.slow
 def test_a_hub_name_stays_at_its_first_commit(workspace, closed_hub, tmp_path):
     first = publish(tmp_path, "a" * 40, seed=1)
     workspace.vectors(model="lab/model", limit=3)

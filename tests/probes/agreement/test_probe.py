@@ -49,6 +49,7 @@ def test_every_sentence_with_more_attractors_is_tested(workspace, bert, tmp_path
         assert (tested == 40) == (attractors > most)
 
 
+@pytest.mark.slow
 def test_the_metrics_follow_from_the_predictions_in_sql(workspace, bert, undrawn):
     run = probes.run("agreement", model=bert, limit=600, layer=3)
     assert any("synthetic" in each and "data fetch gulordava" in each for each in run.notices)
@@ -198,6 +199,7 @@ def test_bert_knows_the_number_at_its_last_layer_and_not_at_its_first(workspace)
     assert metric(run, "lm_accuracy")["value"] > 0.9
 
 
+@pytest.mark.slow
 def test_the_lens_ends_at_the_model_and_is_given_whatever_was_stored(
     probe, workspace, bert, undrawn
 ):

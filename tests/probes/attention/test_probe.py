@@ -121,6 +121,7 @@ def test_broken_trees_are_named_and_left_out(workspace, bert, tmp_path):
         assert any(words in notice for notice in run.notices)
 
 
+@pytest.mark.slow
 def test_a_sentences_tree_is_that_of_a_plain_pass_in_every_output(workspace, probe, bert):
     sentence = "the dog of the man is here"
     flags = ("--sentence", sentence, "--layer", 2, "--head", 3, "--root", "is", "--json")

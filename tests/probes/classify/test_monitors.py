@@ -65,6 +65,7 @@ def tokens_of(workspace, bert):
     return run
 
 
+@pytest.mark.slow
 def test_a_monitor_is_fitted_on_the_replys_tokens_and_scores_new_ones(workspace, instruct, chats):
     home, away = chats("home", replies(0, 200)), chats("away", replies(1, 40))
     options = {"model": instruct, "unit": "subword", "layer": 1}
@@ -148,6 +149,7 @@ def alarm(workspace, bert):
     return {"corpus": corpus, "model": bert, "layer": 1, "positive": "lie", "grouping": False}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shift", [0, 4])
 def test_the_threshold_is_set_on_devs_negatives(workspace, alarm, shift):
     plant(workspace, "classify", shifted(shift), **alarm)

@@ -23,6 +23,7 @@ def options(workspace, bert):
     return {"model": bert, "corpus": workspace.add_corpus("places", table), "layer": "1,2,3"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folds", [None, 3])
 def test_the_mean_chooses_one_layer_for_all(workspace, options, folds):
     def vectors_for(name, rows, layer):

@@ -32,6 +32,7 @@ def options(bert, tmp_path):
     return {"model": bert, "layer": "1,2", "corpus": home, "test_corpus": [home, same, negated]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classifier", ["linear", "mass-mean"])
 def test_one_fit_is_scored_on_each_corpus_and_an_inversion_is_told(
     workspace, options, undrawn, classifier
@@ -62,6 +63,7 @@ def test_one_fit_is_scored_on_each_corpus_and_an_inversion_is_told(
     assert sizes == {"home": held_out, "same": 50, "negated": 70}
 
 
+@pytest.mark.slow
 def test_a_corpus_scores_the_same_alone_as_among_others(workspace, options):
     plant(workspace, "classify", truth_inverted_and_shifted, **options)
     among = computed(workspace, "classify", **options)
@@ -106,6 +108,7 @@ def test_a_corpus_that_was_all_trained_on_is_refused(workspace, options, tmp_pat
         planned(workspace, "classify", **options | {"test_corpus": [options["corpus"], known]})
 
 
+@pytest.mark.slow
 @pytest.mark.tracked
 def test_one_test_corpus_is_recorded_and_its_metrics_need_no_slice_in_mlflow(
     workspace, options, undrawn

@@ -47,6 +47,7 @@ def by_hand(folder, rows):
             yield model(**tokens, output_hidden_states=True).hidden_states[2][0, at].flatten()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stored_first", [False, True])
 @pytest.mark.parametrize(
     "columns", [OFFSETS, {"target_column": "one", "second_target_column": "other"}]

@@ -14,7 +14,7 @@ from tests.planting import mentions, metric, plant, signal_at
 from tests.stores import write_pairs
 from tests.tiny_models import tiny_bert
 
-pytestmark = [pytest.mark.small_sample, pytest.mark.usefixtures("undrawn")]
+pytestmark = pytest.mark.usefixtures("undrawn")
 
 
 def planted_run(workspace, model, planted_layer, **options):
@@ -47,6 +47,7 @@ def test_a_real_gap_is_found_by_the_paired_test_and_a_repeat_shows_none(
     assert r"other\_100\%" in (tmp_path / "out" / "curves.tex").read_text()
 
 
+@pytest.mark.slow
 def test_with_folds_the_paired_test_uses_no_layer_that_the_tested_rows_chose(
     workspace, bert, tmp_path
 ):
@@ -76,6 +77,7 @@ def test_the_p_value_is_mcnemars_where_each_sentence_has_one_example(
     assert float(table(tmp_path / "out", "paired_tests")["p"][0]) == pytest.approx(exact, abs=0.02)
 
 
+@pytest.mark.slow
 def test_a_glob_of_checkpoints_makes_a_run_each_and_a_step_by_layer_map(probe, tmp_path):
     for step in (1000, 20, 300):
         tiny_bert(tmp_path / f"checkpoint-{step}", seed=step)
@@ -144,6 +146,7 @@ def write_labels(path, first=0):
     return path
 
 
+@pytest.mark.slow
 def test_runs_are_named_by_their_test_corpus_and_another_task_is_not_taken(probe, bert, tmp_path):
     home, away = write_labels(tmp_path / "home.csv"), write_labels(tmp_path / "away.csv", 100)
     other_task = probes.run("classify", model=bert, corpus=home, label="third", layer=1)
@@ -161,6 +164,7 @@ def test_runs_are_named_by_their_test_corpus_and_another_task_is_not_taken(probe
     assert "different tasks" in probe("compare", other_task.run_id, own.run_id).err
 
 
+@pytest.mark.slow
 def test_transfer_runs_make_a_matrix_of_training_by_test_corpus(probe, bert, tmp_path):
     paths = [write_labels(tmp_path / f"{name}.csv", 100 * n) for n, name in enumerate("abc")]
     runs = [
@@ -177,6 +181,7 @@ def test_transfer_runs_make_a_matrix_of_training_by_test_corpus(probe, bert, tmp
         assert {name: row[name] for name in "abc" if row[name] is not None} == dict(scores.rows())
 
 
+@pytest.mark.slow
 def test_labels_and_relative_depth_for_models_of_different_depth(probe, bert, tmp_path):
     corpus = write_pairs(tmp_path / "pairs.tsv")
     for model in (bert, tiny_bert(tmp_path / "deep", layers=6)):
@@ -189,6 +194,7 @@ def test_labels_and_relative_depth_for_models_of_different_depth(probe, bert, tm
     assert "once for each of the 2 runs" in probe("compare", *labels[:2]).err
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("brief_training")
 @pytest.mark.parametrize(
     ("name", "options", "score"),

@@ -57,6 +57,7 @@ def test_a_unit_that_also_differs_is_said_first(run):
     assert "unit" not in probes.compare(*runs, rows="right,unit").finding.split(":")[0]
 
 
+@pytest.mark.slow
 def test_a_slice_can_head_the_columns(workspace, bert):
     runs = probes.run("pairs", model=bert, limit=10, bos=[True, False])
     cells = probes.compare(*runs, rows="bos", columns="attractors").tables["table"]

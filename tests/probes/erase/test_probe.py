@@ -144,6 +144,7 @@ def test_labels_of_noise_are_not_read_and_cost_nothing(workspace, wired, texts):
     assert "does not clearly cost more" in run.result.finding
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("at", ["verb", "subject"])
 def test_a_masked_model_equals_plain_hooks(workspace, bert, at):
     run = computed(
@@ -199,6 +200,7 @@ def test_a_masked_model_equals_plain_hooks(workspace, bert, at):
     assert run.result.score["metric"] == "lm_accuracy"  # an untrained model fails the task
 
 
+@pytest.mark.slow
 def test_a_decoders_loss_equals_plain_hooks(workspace, gpt2, tmp_path):
     rows = [(f"a {noun} {place}", right) for noun, place, right, _ in CLAUSES[::2]]
     pl.DataFrame(rows, ["text", "label"], orient="row").write_csv(tmp_path / "labelled.csv")
@@ -261,6 +263,7 @@ def test_without_a_limit_only_enough_words_are_stored(workspace, gpt2, texts, mo
     assert any(f"140 of the {5 * len(CLAUSES)} labelled" in notice for notice in run.notices)
 
 
+@pytest.mark.slow
 def test_only_words_that_are_predicted_from_an_erased_one_are_scored(workspace, gpt2, bert, texts):
     options = {"corpus": texts, "layer": 1, "test_limit": 2, "shuffles": 2}
     for model, affected in ((gpt2, {3, 4, 5}), (bert, {1, 3, 4, 5})):

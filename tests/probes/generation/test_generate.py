@@ -88,6 +88,7 @@ def ids_of(row):
     return json.loads(row["token_ids"])["ids"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["gpt2", "llama", "chat", "sliding", "trocr"])
 def test_greedy_replies_equal_plain_generate_one_prompt_at_a_time(
     replies, models, model, monkeypatch
@@ -126,6 +127,7 @@ def test_samples_follow_the_models_distribution_at_that_temperature(replies, mod
     assert rows.columns["group"].n_unique() == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["gpt2", "chat"])
 def test_the_model_reads_what_it_wrote_also_after_an_export(
     replies, workspace, models, model, tmp_path
@@ -243,6 +245,7 @@ def test_what_cannot_be_answered_is_refused(replies, workspace, bert):
         replies(samples=2)
 
 
+@pytest.mark.slow
 def test_own_answers_have_their_log_probability_as_a_baseline_and_are_not_paired(
     replies, workspace, models, undrawn
 ):

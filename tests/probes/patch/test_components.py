@@ -76,6 +76,7 @@ class ByHand:
         return totals[:2] / totals[2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "site", "at", "positions"),
     [
@@ -117,6 +118,7 @@ def test_all_heads_together_recover_all_and_noise_gives_no_finding(patch, gpt2):
     assert run.result.score["metric"] == "lm_accuracy"
 
 
+@pytest.mark.slow
 def test_many_patches_are_made_some_items_at_a_time(patch, gpt2, tmp_path, monkeypatch):
     whole = patch(FEW, gpt2, site="head", top=2)
     monkeypatch.setattr("probes.patch.components.PATCHES_AT_ONCE", 4 * 14)

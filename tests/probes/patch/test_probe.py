@@ -39,6 +39,7 @@ def by_hand(folder, rows, site, layer, positions):
     return ((totals[2] - totals[1]) / (totals[0] - totals[1])).item()
 
 
+@pytest.mark.slow
 def test_a_causal_model_meets_the_exact_checks_and_equals_hooks(patch, gpt2):
     rows = [(f"a {text[3:]}", f"a {contrast[3:]}", *rest) for text, contrast, *rest in NUMBER[::5]]
     rows += [("a cat by me", "a dog by me", "sleepy", "runner")]  # scored by their first tokens

@@ -90,6 +90,7 @@ def test_a_planted_length_is_put_down_to_the_surface(workspace, bert):
     assert metric(run, "surface_r2", site="pooler", pc=2)["value"] < 0.1
 
 
+@pytest.mark.slow
 def test_the_default_run_equals_a_plain_computation_and_can_be_queried(
     workspace, probe, bert, undrawn
 ):
@@ -148,6 +149,7 @@ def test_repeats_are_folded_and_are_no_evidence(workspace, probe, bert, tmp_path
     assert (last["text"], last["repeats"]) == ("Yes .", 30)
 
 
+@pytest.mark.slow
 def test_other_sites_and_units_work_and_a_constant_matrix_is_skipped(workspace, bert):
     units = "cls,word,subword,span,mask"
     run = computed(
@@ -288,6 +290,7 @@ def marked_up(probe, workspace, bert, tmp_path):
     return outcome.out, next(workspace.path.glob("store/runs/*/artifacts"))
 
 
+@pytest.mark.slow
 def test_the_terminal_shows_text_as_typed_and_every_figure_is_saved(marked_up):
     out, folder = marked_up
 

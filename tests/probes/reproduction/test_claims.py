@@ -82,6 +82,7 @@ def test_phrases(slope, verdict):
     assert decision == verdict and words.endswith(": none.") == (slope >= 0)
 
 
+@pytest.mark.slow
 def test_a_lead_within_the_spread_of_the_seeds_is_not_above():
     def with_seeds(*noises):
         runs = (clusters(lambda layer, low=low: 0.5 if layer > 4 else low, 3000) for low in noises)

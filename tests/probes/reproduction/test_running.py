@@ -14,7 +14,7 @@ from tests.conftest import SHARED_DATA
 from tests.stores import write_pairs
 from tests.tiny_models import tiny_bert
 
-pytestmark = [pytest.mark.small_sample, pytest.mark.usefixtures("undrawn", "brief_training")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn", "brief_training")]
 
 
 @pytest.fixture
@@ -155,7 +155,6 @@ def test_bad_input_is_refused(probe, arguments):
     assert outcome.status == 2 and arguments[-1] in outcome.err
 
 
-@pytest.mark.slow
 @pytest.mark.real_data
 def test_the_papers_own_corpus_is_recognised_among_others(probe, bert):
     outcome = probe("reproduce", "nikolaev", "--data", SHARED_DATA, "--model", bert, "--dry-run")

@@ -176,6 +176,7 @@ def test_labels_of_which_the_probe_knows_none_are_refused(train):
         train().apply(claims(100, 4).with_columns(truth=pl.Series(["yes", "no"] * 2)))
 
 
+@pytest.mark.slow
 def test_rows_that_trained_or_tuned_count_in_no_metric(workspace, train):
     run = train()
     shouted = claims(0).with_columns(pl.col("statement").str.to_uppercase())
@@ -209,6 +210,7 @@ def test_the_output_never_replaces_the_corpus(probe, train, tmp_path):
     assert outcome.status == 2 and file.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_positive_sets_the_sign_of_scores_and_directions(train):
     usual, turned = train(layer=2), train(layer=2, positive="0")
     assert turned.fitted().classes == ("1", "0")
@@ -221,6 +223,7 @@ def test_positive_sets_the_sign_of_scores_and_directions(train):
         train(positive="lie")
 
 
+@pytest.mark.slow
 def test_what_is_related_to_trained_examples_counts_in_no_metric(workspace, bert):
     texts = [" ".join(f"w{n}x{at}" for at in range(12 + n % 5)) for n in range(120)]
     rows = pl.DataFrame({"text": texts, "author": [f"a{n % 20}" for n in range(120)]})

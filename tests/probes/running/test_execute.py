@@ -83,6 +83,7 @@ def test_publishing_draws_in_the_one_style(workspace, bert):
     assert files["page.html"].read_text(encoding="utf-8") == "<p>é"
 
 
+@pytest.mark.slow
 @pytest.mark.tracked
 def test_a_slice_keeps_its_fraction_in_json_sql_and_mlflow(probe, workspace, bert, tmp_path):
     (file := tmp_path / "steering.py").write_text("""

@@ -28,6 +28,7 @@ def counting(monkeypatch, method):
     return calls
 
 
+@pytest.mark.slow
 def test_a_grid_loads_each_model_once_and_shares_its_pass(
     probe, bert, loads, tmp_path, monkeypatch
 ):

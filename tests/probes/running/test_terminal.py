@@ -56,6 +56,7 @@ def test_warnings_are_shown_before_an_error_too(talk):
     assert outcome.status == 2 and outcome.err.index("Mind the gap.") < outcome.err.index("Error")
 
 
+@pytest.mark.slow
 @pytest.mark.tracked
 def test_the_findings_row_is_the_runs_score_in_mlflow(talk, workspace):
     talk()

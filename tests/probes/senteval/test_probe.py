@@ -71,6 +71,7 @@ def test_the_mlp_finds_what_the_linear_classifier_cannot(workspace, bert, tmp_pa
     assert metric(mlp, "best_accuracy", task="bigram_shift")["value"] > 0.95
 
 
+@pytest.mark.slow
 def test_all_ten_run_on_the_sample_and_follow_from_the_predictions(probe, workspace, bert, undrawn):
     outcome = probe(
         "run", "senteval", "--model", bert, "--limit", 60, "--layer", "0,2", "--verbose"

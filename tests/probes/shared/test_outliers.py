@@ -150,6 +150,7 @@ def test_an_outlier_with_little_of_the_variance_is_named_only_when_dropped(works
     assert dropped.metrics["n"][0] == kept.metrics["n"][0] - 1
 
 
+@pytest.mark.slow
 def test_a_layer_is_never_in_memory_whole(workspace, bert, monkeypatch):
     monkeypatch.setattr("features.building.planning.BLOCK_WORDS", 128)
     options = {"model": bert, "limit": 600, "layer": 1}

@@ -20,6 +20,7 @@ def test_a_copied_layer_is_alike_and_noise_is_not(workspace, bert):
         assert value == pytest.approx(float(alike), abs=0.03)
 
 
+@pytest.mark.slow
 def test_two_models_are_compared_on_the_words_that_both_read(
     workspace, bert, tmp_path, monkeypatch
 ):

@@ -154,6 +154,7 @@ def test_broken_tags_and_a_short_supply_are_named(workspace, bert, tmp_path):
     assert "split" not in notices
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("tsne", "panels"), [(None, [1, 2, 4, 5]), ("0,3", [0, 3])])
 def test_tsne_draws_the_outer_layers_or_those_asked_for(workspace, tmp_path, tsne, panels):
     model = tiny_gpt2(tmp_path / "gpt2", layers=5)

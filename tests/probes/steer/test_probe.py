@@ -53,6 +53,7 @@ def steer(workspace):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("causal", [True, False])
 @torch.no_grad()
 def test_slopes_and_loss_equal_plain_hooks(steer, models, bert, tmp_path, causal):
@@ -116,6 +117,7 @@ def test_nothing_is_claimed_of_random_labels(steer, models):
     assert "steers" not in run.result.finding
 
 
+@pytest.mark.slow
 def test_a_probes_direction_is_as_long_as_the_classes_are_apart(steer, workspace, models, undrawn):
     sides = [NUMBER.select("split", text="text", label="answer")]
     sides.append(NUMBER.select("split", text="contrast", label="contrast_answer"))
@@ -167,6 +169,7 @@ def test_a_probe_of_spans_has_no_direction_to_steer_along(steer, workspace, bert
         steer(NUMBER, bert, from_="classify")
 
 
+@pytest.mark.slow
 def test_steered_replies_equal_plain_hooks(workspace, models, probe, undrawn):
     folder, prompts = models["llama"], ["the cat", "who is that big dog"]
     items = workspace.add_corpus("items", NUMBER)
@@ -200,6 +203,7 @@ def test_steered_replies_equal_plain_hooks(workspace, models, probe, undrawn):
     assert shown.status == 0 and "random" in shown.out
 
 
+@pytest.mark.slow
 def test_a_study_steers_with_its_own_probe_and_its_export_does_so_elsewhere(
     probe, workspace, models, tmp_path, monkeypatch, undrawn
 ):

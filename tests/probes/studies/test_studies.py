@@ -43,6 +43,7 @@ def folder(tmp_path, bert):
     return folder
 
 
+@pytest.mark.slow
 def test_a_study_runs_from_its_file_and_repeats_only_what_changed(probe, folder):
     def made_by_running():
         before = probes.runs().height
@@ -61,6 +62,7 @@ def test_a_study_runs_from_its_file_and_repeats_only_what_changed(probe, folder)
     assert made_by_running() == 4
 
 
+@pytest.mark.slow
 def test_other_labels_from_the_same_query_file_are_another_run(probe, bert, tmp_path):
     (file := tmp_path / "labels.toml").write_text(
         f"probe = 'classify'\nmodel = '{bert}'\nquery = 'q.sql'\nlimit = 200\nlayer = 1"

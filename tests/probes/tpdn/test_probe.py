@@ -81,6 +81,7 @@ def test_the_scheme_that_made_the_vectors_wins_and_noise_has_none(
     assert not any("still improving" in notice for notice in run.notices)
 
 
+@pytest.mark.slow
 def test_the_metrics_follow_from_the_errors_in_sql(workspace, bert, undrawn):
     options = {"limit": 100, "layer": 2, "scheme": "tree,bag-of-words", "seeds": 2}
     run = probes.run("tpdn", model=bert, **options)

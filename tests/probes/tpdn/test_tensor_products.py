@@ -81,6 +81,7 @@ def test_the_folded_network_computes_what_the_plain_one_does(bindings):
     torch.testing.assert_close(folded.own.grad, plain.roles.weight.grad, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_training_does_as_well_as_the_plain_network_trained_at_length(bindings, targets):
     torch.manual_seed(0)
     train, dev, test = MASKS

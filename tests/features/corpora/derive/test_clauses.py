@@ -6,6 +6,7 @@ from features.corpora.derive.perturbations import coordination_inversion
 from tests.features.corpora.derive.treebanks import bracketed, originals, parsed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "find",
     [clauses.main_tense, clauses.subject_number, clauses.object_number, clauses.coordination],

@@ -8,6 +8,8 @@ import pytest
 from features import Workspace
 from tests.features.corpora.format_samples import covered, texts
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def home(tmp_path):

@@ -13,6 +13,8 @@ from polars.testing import assert_frame_equal
 from features import UserError, Workspace
 from tests.stores import finish, start
 
+pytestmark = pytest.mark.slow
+
 ARCHIVE = Path(__file__).parents[3] / "formats" / "format-1.zip"
 # Unlike an exception, a kill leaves drafts behind and runs no `finally`. Each attempt is a fork,
 # so that the tokenizer's modules are imported only once.
@@ -74,7 +76,6 @@ def test_it_is_stopped_again_and_again(home, monkeypatch):
     assert_is_whole(Workspace(home))
 
 
-@pytest.mark.slow
 def test_it_is_killed_again_and_again(home):
     settings = {"prelude": DIES_AT_LATER_AND_LATER_RENAMES, "PYTHONPATH": str(ARCHIVE.parents[2])}
     out, _ = finish(start(home, "features", "list", **settings))

@@ -39,7 +39,7 @@ WRONG = [
     {"model": "bert", "corpus": "unspaced.txt", "site": "scores"},
 ]
 
-pytestmark = pytest.mark.usefixtures("loads")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("loads")]
 
 
 @pytest.fixture

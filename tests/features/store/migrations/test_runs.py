@@ -10,7 +10,7 @@ from features import Workspace
 
 FORMATS = Path(__file__).parents[3] / "formats"
 
-pytestmark = pytest.mark.usefixtures("undrawn")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from tests.stores import shards
 TABLE = {"corpus": "table.csv", "unit": "last", "limit": 2}
 TREEBANK = {"corpus": "glued.conllu", "unit": "word"}
 
-pytestmark = pytest.mark.usefixtures("loads")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("loads")]
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from probes.running.tracking.database import open_client
 from probes.running.tracking.describing import metric_key
 from tests.planting import metric
 
-pytestmark = [pytest.mark.tracked, pytest.mark.usefixtures("undrawn")]
+pytestmark = [pytest.mark.slow, pytest.mark.tracked, pytest.mark.usefixtures("undrawn")]
 
 
 class Curve(probes.Probe):

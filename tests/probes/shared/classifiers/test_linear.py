@@ -59,12 +59,14 @@ def test_noise_gives_chance():
     assert accuracy(fit_linear(train, dev, 4), test) == pytest.approx(0.25, abs=0.045)
 
 
+@pytest.mark.slow
 def test_a_thousand_classes():
     train, dev, test = planted(1000, 20, (2000, 200, 300), dim=16)
     seen = test.take(np.isin(test.y, train.y))
     assert accuracy(fit_linear(train, dev, 1000), seen) > 0.7
 
 
+@pytest.mark.slow
 def test_many_classes_take_three_copies_of_the_logits():
     train, dev, _ = planted(200, 20, (4000, 100, 1), dim=8)
     tracemalloc.start()

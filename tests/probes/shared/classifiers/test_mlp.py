@@ -39,6 +39,7 @@ def plain_checks(train, dev, classes, decay, seed):
         yield (correct, -float(cross_entropy(logits, dev_y))), decay, epochs, logits
 
 
+@pytest.mark.slow
 def test_the_grid_equals_one_network_at_a_time(monkeypatch):
     train, dev, _ = planted(3, 3, (1000, 100, 0), dim=8)
     checks = [list(plain_checks(train, dev, 3, decay, 7)) for decay in mlp.WEIGHT_DECAYS]
@@ -79,6 +80,7 @@ def test_members_with_dropout_follow_autograd_while_others_leave():
             np.testing.assert_allclose(ours, theirs.detach(), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_it_finds_what_no_linear_probe_can():
     rng = np.random.default_rng(0)
     x = rng.standard_normal((6000, 4)).astype(np.float32)

@@ -100,6 +100,7 @@ def test_letters_that_a_figure_cannot_show_get_one_notice(caplog, recwarn):
     assert caplog.text.count("lacks some letters") == 1 and not recwarn
 
 
+@pytest.mark.slow
 @pytest.mark.tracked
 def test_odd_labels_and_names_pass_through_a_run_sql_compare_and_mlflow(
     probe, workspace, bert, undrawn, tmp_path

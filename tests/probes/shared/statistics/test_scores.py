@@ -32,6 +32,7 @@ def test_the_value_is_scikit_learns_averaged_over_seeds(score):
     assert estimate.n == 200
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("score", REFERENCES)
 def test_intervals_cover_with_clustered_errors(score):
     rng = np.random.default_rng(0)
