@@ -93,6 +93,7 @@ def test_every_options_class_checks_its_switches_and_numbers(kind):
                 kind(**{each.name: given})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layer", [2, np.int64(2), [2], range(2, 3), np.array([2]), "2"])
 def test_a_layer_is_a_number_or_numbers_and_a_model_may_be_a_path(workspace, bert, layer):
     vectors = workspace.vectors(model=Path(bert), layer=layer, limit=np.int64(3))

@@ -56,6 +56,7 @@ def forms_of(corpus, sentence_id):
     return corpus.words.filter(sentence_id=sentence_id)["form"].to_list()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unit", ["cls", "word", "subword", "root", "span", "mask"])
 def test_each_vector_is_filed_under_its_own_place_in_numpy_and_in_sql(workspace, bert, unit):
     vectors, corpus = workspace.vectors(model=bert, unit=unit, limit=5), workspace.corpus()

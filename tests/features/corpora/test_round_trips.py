@@ -46,6 +46,7 @@ def test_formats_with_a_sentence_a_line(sentences):
     assert forms(read_back("xprobe", {"a": lines("{}\tx", sentences)})) == sentences
 
 
+@pytest.mark.slow
 @seeded
 @given(sentences_of(any_word))
 def test_agreement_formats(sentences):

@@ -118,6 +118,7 @@ def test_top_sentences(probe, words):
     assert [(row["sentence_id"], row["form"]) for row in rows] == top["sentence_id", "form"].rows()
 
 
+@pytest.mark.slow
 def test_best_layer(probe, bert):
     run = probes.run("agreement", model=bert, limit=200)
     (row,) = probe("sql", "--file", "best_layer", "--format", "json").json()

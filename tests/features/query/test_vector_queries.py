@@ -68,6 +68,7 @@ def test_means_by_label_and_their_difference(probe, claims):
     np.testing.assert_allclose(row["direction"], no - yes, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_projection_covers_the_corpora_that_were_read_alike(probe, workspace, bert, claims):
     options = {"model": bert, "unit": "mean", "layer": 2}
     probes.run("classify", corpus="claims", classifier="mass-mean", grouping=False, **options)

@@ -91,6 +91,7 @@ def test_a_table_without_labels_shows_the_first_that_are_chosen(workspace, table
     assert set(workspace.sql("select label from examples")["label"]) == {"good", "bad"}
 
 
+@pytest.mark.slow
 def test_no_vector_is_in_sql_twice(workspace, table, bert):
     choices = [{}, {"label_column": "mood"}, {"group_column": "author"}]
     for unit, target in (("cls", None), ("cls", "word"), ("mask", "word")):
@@ -104,6 +105,7 @@ def test_no_vector_is_in_sql_twice(workspace, table, bert):
     assert found.rows() == [("reviews", "cls", 8, 8), ("reviews", "mask", 6, 6)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("unit", "feed"),
     [("word", "text"), ("word", "words"), ("mask", "text"), ("span", "text"), ("before", "text")],

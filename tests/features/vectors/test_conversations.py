@@ -49,6 +49,7 @@ def plain(folder, messages, **options):
     return encoded.input_ids, states.numpy(), slice(next(ends), next(ends) + 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("template", TEMPLATES)
 def test_the_replys_vectors_equal_plain_transformers(workspace, models, table, template):
     wanted = {"model": models[template], "corpus": table(REPLIES)}

@@ -78,6 +78,7 @@ class Hooked:
             return self.model(torch.tensor([self.ids(text)])).last_hidden_state[0, -1].numpy()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("site", ["hidden", "ff"])
 def test_each_change_equals_a_hook(study_of, model, site):
     study, hooked = study_of(model), Hooked(model)
@@ -278,6 +279,7 @@ def test_the_manuals_ablation_runs(workspace, model, tmp_path):
     assert cost["low"] < cost["value"] < cost["high"]
 
 
+@pytest.mark.slow
 def test_the_manuals_steering_probe_equals_a_hook(workspace, bert, undrawn, tmp_path):
     page = (Path(__file__).parents[3] / "docs/edits.md").read_text()
     (tmp_path / "steer.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])

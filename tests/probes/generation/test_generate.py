@@ -104,6 +104,7 @@ def test_greedy_replies_equal_plain_generate_one_prompt_at_a_time(
     assert model != "gpt2" or set(rows["cut_off"]) == {"0", "1"}
 
 
+@pytest.mark.slow
 def test_a_sample_depends_on_its_seed_and_not_on_its_batch(replies, tmp_path):
     def drawn(prompts, name, **options):
         home = Workspace(tmp_path / name)

@@ -81,6 +81,7 @@ def test_items_that_change_other_words_get_roles(patch, gpt2):
     assert found["value"] == pytest.approx(1, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_group_is_one_draw(patch, gpt2):
     rows, columns = [(*row, row[0].split()[1]) for row in NUMBER], [*COLUMNS, "noun"]
     alone, grouped = (

@@ -139,6 +139,7 @@ def test_words_with_their_punctuation_are_named(workspace, bert):
     assert run.apply(["the cat is here ."]).warnings == []
 
 
+@pytest.mark.slow
 def test_a_model_of_the_same_architecture_is_read_if_it_is_named(workspace, train, bert, tmp_path):
     folder = shutil.copytree(bert, tmp_path / "trained")
     run, texts = train(model=folder), workspace.add_corpus("new", ["the cat", "a dog"])
@@ -155,6 +156,7 @@ def test_a_model_of_the_same_architecture_is_read_if_it_is_named(workspace, trai
         run.apply(texts)
 
 
+@pytest.mark.slow
 def test_another_models_vectors_are_refused(workspace, train, bert, tmp_path, caplog):
     run, other = train(), tiny_bert(tmp_path / "other", layers=2)
     with pytest.raises(UserError, match="depth is 2, not 3"):
@@ -190,6 +192,7 @@ def test_rows_that_trained_or_tuned_count_in_no_metric(workspace, train):
     assert run.apply(shouted).metrics.filter(metric="accuracy")["n"].item() == tested
 
 
+@pytest.mark.slow
 def test_the_output_has_the_users_rows_order_and_columns(probe, workspace, bert, tmp_path):
     home = claims(0).select(text="statement", label=pl.Series(["a", "b"] * 40))
     run = probes.run("classify", model=bert, layer=1, corpus=workspace.add_corpus("home", home))

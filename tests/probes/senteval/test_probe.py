@@ -185,6 +185,7 @@ def test_folds_keep_a_target_word_together_or_say_that_they_cannot(workspace, be
     assert "--folds is not used" in notices
 
 
+@pytest.mark.slow
 def test_the_mean_has_a_layer_zero_and_other_units_work(workspace, bert, tmp_path):
     options = {"task": "SentLen", "limit": 60, "layer": "0,1"}
     run = computed(

@@ -138,6 +138,7 @@ def test_a_probes_direction_is_as_long_as_the_classes_are_apart(steer, workspace
         steer(NUMBER, models["wired"], from_="classify", layer=1)
 
 
+@pytest.mark.slow
 def test_a_newer_source_run_or_other_ordinary_text_makes_a_new_run(
     workspace, models, tmp_path, undrawn
 ):

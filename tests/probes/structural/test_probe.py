@@ -50,6 +50,7 @@ def test_a_planted_tree_is_found_at_its_layer_and_noise_loses_to_the_chain(works
     assert saved["distance"].shape == (32, 32)
 
 
+@pytest.mark.slow
 def test_sentences_that_cannot_be_scored_are_counted(workspace, bert, tmp_path):
     sentences = [f"the cat {n} is here ." for n in range(30)] + ["here .", "the \u00ad cat is"]
     corpus = treebank(tmp_path / "chains.conllu", sentences)

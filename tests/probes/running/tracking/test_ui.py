@@ -48,6 +48,7 @@ def test_the_ui_serves_the_runs_of_a_moved_workspace_and_stops(workspace, bert, 
         assert connection.connect_ex((address.hostname, address.port)) != 0
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("undrawn")
 def test_the_headings_of_the_charts_differ_in_their_first_letters(workspace, bert):
     probes.run("pca", model=bert, limit=40, layer=2, site="hidden,ff", points=10, components=2)

@@ -48,6 +48,7 @@ def test_errors_get_students_interval_although_they_lie_between_0_and_1(unit):
     assert (ratio.low + ratio.high) / 2 == pytest.approx(errors.mean())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("count", "rate"), [(15, 0.5), (60, 0.8), (200, 0.97)])
 def test_accuracy_over_sentences_is_covered(count, rate):
     assert 0.93 < coverage(lambda rng: proportion(*sentences(rng, count, rate)), rate) < 0.975
