@@ -5,7 +5,7 @@ import torch
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 import probes
-from features import UserError
+from features import UserError, Workspace
 from tests.planting import computed, metric, planned, plant, signal_at
 from tests.stores import write_pairs
 from tests.tiny_models import tiny_bert, tiny_gpt2
@@ -191,7 +191,8 @@ def test_a_corpus_without_agreement_is_refused(workspace, bert, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.real_model
-def test_bert_knows_the_number_at_its_last_layer_and_not_at_its_first(workspace):
+def test_bert_knows_the_number_at_its_last_layer_and_not_at_its_first(tmp_path):
+    workspace = Workspace(tmp_path)  # with the whole sample
     run = computed(workspace, "agreement", limit=250, layer="0,12", max_train_attractors=0)
 
     accuracy = run.metrics.filter(pl.col("attractors").is_null(), metric="accuracy")["value"]
