@@ -26,10 +26,6 @@ def pytest_runtest_setup(item):
         pytest.skip("needs Chromium and chromedriver")
 
 
-def pytest_sessionfinish():
-    gc.freeze()  # or pytest spends seconds collecting what the process is about to give back
-
-
 @pytest.fixture(scope="session", autouse=True)
 def _away_from_the_users_work(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
