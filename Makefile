@@ -13,8 +13,9 @@ demo: $(INSTALLED)
 	@echo
 	@echo "To compare runs in your browser: $(BIN)/probe ui"
 
+# On tiny data, threads cost more than they gain. The slow tests keep them, as users have them.
 test: $(INSTALLED)
-	$(PYTEST) -m "not (slow or browser)"
+	POLARS_MAX_THREADS=1 TOKENIZERS_PARALLELISM=false $(PYTEST) -m "not (slow or browser)"
 
 test-slow: $(INSTALLED)
 	$(PYTEST) -m "slow or browser"

@@ -19,6 +19,10 @@ SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 gc.set_threshold(700_000)
 
 
+def pytest_collection_finish():
+    gc.freeze()  # the collector need not search the imported modules again, only what tests make
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("real_data") and not SHARED_DATA.is_dir():
         pytest.skip("needs ../shared/data")

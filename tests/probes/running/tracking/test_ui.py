@@ -72,6 +72,7 @@ def test_a_team_server_is_pointed_to_without_its_password(probe, monkeypatch):
     assert "secret" not in outcome.err
 
 
+@pytest.mark.slow
 def test_an_experiment_without_runs_is_named(probe):
     outcome = probe("ui", "agreement")
     assert outcome.status == 2 and "probe run agreement" in outcome.err
