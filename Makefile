@@ -13,9 +13,10 @@ demo: $(INSTALLED)
 	@echo
 	@echo "To compare runs in your browser: $(BIN)/probe ui"
 
-# On tiny data, threads cost more than they gain. The slow tests keep them, as users have them.
+# On tiny tables, Polars' threads cost more than they gain.
+test: export POLARS_MAX_THREADS ?= 1
 test: $(INSTALLED)
-	POLARS_MAX_THREADS=1 TOKENIZERS_PARALLELISM=false $(PYTEST) -m "not (slow or browser)"
+	$(PYTEST) -m "not (slow or browser)"
 
 test-slow: $(INSTALLED)
 	$(PYTEST) -m "slow or browser"
